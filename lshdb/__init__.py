@@ -1,0 +1,64 @@
+"""A persistent near-duplicate index in PostgreSQL.
+
+>>> import lshdb
+>>> lshdb.compare("one two three four", "one two three five").similarity
+0.3333333333333333
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lshdb.errors import BadRecordError, DatabaseError, LshdbError, NotFoundError, SchemaError, UsageError
+
+if TYPE_CHECKING:
+    from lshdb.collection import Collection
+    from lshdb.comparing import compare, s_curve, shared_passages
+    from lshdb.database import Database, connect
+    from lshdb.settings import Settings
+    from lshdb.sources.databases import read_query
+    from lshdb.sources.files import read
+    from lshdb.sources.frames import read_table
+    from lshdb.store.server import PrivateServer
+
+__all__ = [
+    "BadRecordError",
+    "Collection",
+    "Database",
+    "DatabaseError",
+    "LshdbError",
+    "NotFoundError",
+    "PrivateServer",
+    "SchemaError",
+    "Settings",
+    "UsageError",
+    "compare",
+    "connect",
+    "read",
+    "read_query",
+    "read_table",
+    "s_curve",
+    "shared_passages",
+]
+
+# Loaded on first use, so that ``lshdb --help`` waits for neither NumPy nor psycopg.
+_HOMES = {
+    "Collection": "collection",
+    "Database": "database",
+    "PrivateServer": "store.server",
+    "Settings": "settings",
+    "compare": "comparing",
+    "connect": "database",
+    "read": "sources.files",
+    "read_query": "sources.databases",
+    "read_table": "sources.frames",
+    "s_curve": "comparing",
+    "shared_passages": "comparing",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'lshdb' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"lshdb.{_HOMES[name]}"), name)
+        return globals()[name]

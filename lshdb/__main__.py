@@ -1,0 +1,3 @@
+from lshdb.cli import main
+
+main()

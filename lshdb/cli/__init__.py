@@ -1,0 +1,65 @@
+"""The command line. A command parses its arguments, calls one public method, and prints."""
+
+import os
+import sys
+from contextlib import suppress
+
+import click
+
+from lshdb.cli import admin, finding, loading, plagiarism, upkeep
+from lshdb.cli.options import database_option
+from lshdb.cli.printing import say
+from lshdb.errors import LshdbError, UsageError
+
+_INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="lshdb")
+@database_option
+def commands() -> None:
+    """Find near-duplicate documents, and keep finding them as the corpus changes.
+
+    \b
+      lshdb add news articles.jsonl
+      lshdb pairs news
+      lshdb search news "some text"
+    """
+
+
+for _module in (loading, finding, plagiarism, upkeep, admin):
+    for _command in _module.COMMANDS:
+        commands.add_command(_command)
+
+
+def main() -> None:
+    # lshdb does no linear algebra, and starting the library's threads is part of every command's wait.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        status = commands.main(arguments, prog_name="lshdb", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort as error:
+        interrupted = isinstance(error.__cause__, KeyboardInterrupt)
+        say(
+            "Interrupted. What was committed stays."
+            if interrupted
+            else "Nothing was done. Give --yes to go ahead without asking."
+        )
+        return _INTERRUPTED if interrupted else 1
+    except LshdbError as error:
+        say(f"Error: {error}", one_line=True)
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        with suppress(OSError):
+            say(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+        return 1
+    except MemoryError:
+        say("Error: out of memory. What was committed stays.")
+        return 1
+    return status or 0

@@ -1,0 +1,92 @@
+"""Commands about the database itself."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+import lshdb
+from lshdb.cli.options import command, database, output_options, target
+from lshdb.cli.printing import Output, say, show
+
+
+@command()
+@click.option("--status", is_flag=True, help="Only show the schema's revision.")
+@click.option("--sql", "offline", is_flag=True, help="Print the SQL and connect to nothing.")
+@click.option(
+    "--since",
+    metavar="REVISION",
+    help="With --sql: the revision to start from.  [default: an empty database]",
+)
+@output_options
+def migrate(status: bool, offline: bool, since: str | None, output: Output) -> None:
+    """Set up or upgrade the schema."""
+    if since and not offline:
+        raise click.UsageError("--since goes with --sql.")
+    if not offline:
+        output.record(database().schema_status() if status else database().migrate())
+    elif output.file and not output.to_stdout:
+        with open(output.file, "w", encoding="utf-8") as file:
+            file.write(lshdb.Database.migration_sql(since))
+    else:
+        show(lshdb.Database.migration_sql(since))
+
+
+@command()
+@click.argument("role")
+@click.option("--write", is_flag=True, help="Also let it create, add, remove and rebuild.")
+@click.option("--revoke", is_flag=True, help="Take all access away.")
+def grant(role: str, write: bool, revoke: bool) -> None:
+    """Let a PostgreSQL role read every collection."""
+    database().grant(role, write=write, revoke=revoke)
+    say(f'"{role}" now has {"no" if revoke else "read and write" if write else "read-only"} access.')
+
+
+@command()
+@click.argument("query", required=False)
+@output_options
+def sql(query: str | None, output: Output) -> None:
+    """Run a query; with none, open psql."""
+    if query is None:
+        from lshdb.store.targets import psql_command
+
+        arguments, environment = psql_command(target())
+        os.execve(arguments[0], arguments, environment)
+    result = database().sql(query)
+    if result.columns:
+        output.rows(result.columns, result.rows)
+
+
+@command()
+@click.option("--shards", type=int, help="Of each table.  [default: Citus's setting]")
+def distribute(shards: int | None) -> None:
+    """Spread the index over the workers of a Citus cluster."""
+    database().distribute(shards=shards)
+    say("The index is distributed. lshdb stats shows each node's share.")
+
+
+@command()
+@click.argument("action", type=click.Choice(["start", "stop", "status", "url"]))
+def server(action: str) -> None:
+    """Control the private server.
+
+    It starts by itself when needed; url starts it too.
+    """
+    from lshdb.store.targets import locate
+
+    private = locate(target())
+    if isinstance(private, str):
+        raise click.UsageError("The database is a URL, so its server is not lshdb's. Give a folder with --db.")
+    if action == "url":
+        show(private.start())
+    elif action == "start":
+        private.start()
+        say(f"The server in {private.folder} is running.")
+    elif action == "stop":
+        say(f"The server in {private.folder} {'has stopped' if private.stop() else 'was not running'}.")
+    else:
+        show(f"{'running' if private.running else 'stopped'}: {private.folder}")
+
+
+COMMANDS = [migrate, grant, sql, distribute, server]

@@ -1,0 +1,122 @@
+"""Commands that find similar documents."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import click
+
+from lshdb.cli.options import (
+    SIMILARITY,
+    Reading,
+    command,
+    confirm,
+    database,
+    exactly_one,
+    output_options,
+    reading_options,
+    where_option,
+    yes_option,
+)
+from lshdb.cli.printing import Output, say
+from lshdb.results import Duplicate, Match, Member, Pair, QueryMatch, Signature
+
+_threshold = click.option("--threshold", type=SIMILARITY, help="The lowest similarity.  [default: the collection's]")
+_exact = click.option("--exact", is_flag=True, help="Do without the bands, and miss nothing.")
+
+
+@command()
+@click.argument("collection")
+@click.argument("text", required=False)
+@click.option("--file", "path", metavar="FILE", help="Search for this file's content; - is standard input.")
+@click.option("--id", "key", metavar="ID", help="Search for a stored document.")
+@click.option("--item", "items", metavar="ITEM", multiple=True, help="Search for a set of items; repeat for each.")
+@click.option("--from", "sources", metavar="SOURCE", multiple=True, help="Search for each record of a file or folder.")
+@_threshold
+@click.option("--limit", type=click.IntRange(0), help="At most this many matches a query.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="The K nearest, whatever the threshold.")
+@where_option
+@_exact
+@reading_options
+@output_options
+def search(
+    collection: str,
+    text: str | None,
+    path: str | None,
+    key: str | None,
+    items: tuple[str, ...],
+    sources: tuple[str, ...],
+    reading: Reading,
+    output: Output,
+    **how: Any,
+) -> None:
+    """Find the documents similar to a text, best first."""
+    exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--item": items, "--from": sources})
+    target = database()[collection]
+    if sources:
+        output.rows(QueryMatch._fields, target.search_from(reading.source(sources), skip_bad=reading.skip_bad, **how))
+    elif key is not None:
+        output.rows(Match._fields, target.similar_to(key, **how))
+    else:
+        query = (items or text) if path is None else reading.document(path, target.settings.unit)
+        output.rows(Match._fields, target.search(query, **how))
+
+
+@command()
+@click.argument("collection")
+@_threshold
+@click.option("--against", metavar="OTHER", help="Pairs between this collection and another.")
+@where_option
+@_exact
+@click.option("--candidates", is_flag=True, help="Add the band hits that fail verification.")
+@output_options
+def pairs(collection: str, output: Output, **how: Any) -> None:
+    """List every similar pair once."""
+    output.rows(Pair._fields, database()[collection].pairs(**how))
+
+
+@command()
+@click.argument("collection")
+@output_options
+def clusters(collection: str, output: Output) -> None:
+    """List the clusters of two or more, largest first."""
+    output.rows(Member._fields, database()[collection].clusters())
+
+
+@command()
+@click.argument("collection")
+@click.option(
+    "--keep",
+    type=click.Choice(["oldest", "newest", "longest"], case_sensitive=False),
+    default="oldest",
+    show_default=True,
+)
+@click.option("--delete", is_flag=True, help="Remove them.")
+@yes_option
+@output_options
+def dedup(
+    collection: str, keep: Literal["oldest", "newest", "longest"], delete: bool, yes: bool, output: Output
+) -> None:
+    """List the documents that duplicate a kept one."""
+    target = database()[collection]
+    if delete and not yes:
+        confirm(f'Remove {sum(1 for _ in target.dedup(keep=keep)):,} duplicates from "{collection}"?', yes)
+    output.rows(Duplicate._fields, target.dedup(keep=keep, delete=delete))
+    if delete:
+        say(f"The duplicates were removed; {len(target):,} documents remain.")
+
+
+@command()
+@click.argument("collection")
+@click.option("--num-perm", type=int, help="Values in a signature.  [default: the collection's bands times rows]")
+@where_option
+@output_options
+def signatures(collection: str, output: Output, **how: Any) -> None:
+    """Print MinHash signatures, as features for a model.
+
+    -o also takes a .npz file.
+    """
+    output.rows(Signature._fields, database()[collection].signatures(**how))
+
+
+COMMANDS = [search, pairs, clusters, dedup, signatures]

@@ -1,0 +1,281 @@
+"""Commands that put documents in and take them out."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lshdb.cli.options import (
+    Reading,
+    command,
+    confirm,
+    database,
+    exactly_one,
+    output_options,
+    reading_options,
+    settings_options,
+    where_option,
+    yes_option,
+)
+from lshdb.cli.printing import Output, progress, say
+from lshdb.errors import LshdbError, NotFoundError
+from lshdb.results import AddResult, Document, Duplicate, SyncResult
+
+if TYPE_CHECKING:
+    from lshdb import Collection
+
+_source_db = click.option(
+    "--source-db", metavar="URL", help="Read a query on this PostgreSQL database in place of files."
+)
+_query = click.option("--query", metavar="SQL", help="The query for --source-db.")
+
+
+@command()
+@click.argument("collection")
+@settings_options
+def create(collection: str, settings: dict[str, Any]) -> None:
+    """Make an empty collection."""
+    made = database().create(collection, **settings).settings
+    recall = made.banding.probability(made.threshold)
+    say(
+        f'Created "{collection}": {made.bands} bands of {made.rows} rows find {recall:.1%} of the pairs at {made.threshold}.'
+    )
+
+
+@command()
+@click.argument("collection")
+@click.argument("sources", nargs=-1, type=click.Path())
+@click.option("--skip-duplicates", is_flag=True, help="Add only what matches nothing kept, and list the rest.")
+@click.option("--kept", metavar="FILE", help="With --skip-duplicates: write the surviving records.")
+@_source_db
+@_query
+@reading_options
+@settings_options
+@output_options
+def add(
+    collection: str,
+    sources: tuple[str, ...],
+    skip_duplicates: bool,
+    kept: str | None,
+    source_db: str | None,
+    query: str | None,
+    reading: Reading,
+    settings: dict[str, Any],
+    output: Output,
+) -> None:
+    """Insert or replace documents from files, folders or - (standard input).
+
+    The collection is made on first use.
+    """
+    if kept and not skip_duplicates:
+        raise click.UsageError("--kept goes with --skip-duplicates.")
+    source = reading.source(sources, source_db, query)
+    with _destination(collection, reading, settings) as target, progress("Adding") as advance:
+        result = target.add(
+            source, skip_duplicates=skip_duplicates, kept=kept, skip_bad=reading.skip_bad, progress=advance
+        )
+    _mention_repeats(result)
+    if skip_duplicates:
+        say(f"{_counts(result, AddResult._fields[:4])}, {len(result.duplicates):,} skipped as duplicates.")
+        output.rows(Duplicate._fields, result.duplicates)
+    else:
+        output.record(result, AddResult._fields[:4])
+
+
+@command()
+@click.argument("collection")
+@click.argument("sources", nargs=-1, type=click.Path())
+@click.option("--dry-run", is_flag=True, help="Count the changes and make none.")
+@click.option("--force", is_flag=True, help="Allow removing over half of the collection.")
+@_source_db
+@_query
+@reading_options
+@settings_options
+@output_options
+def sync(
+    collection: str,
+    sources: tuple[str, ...],
+    dry_run: bool,
+    force: bool,
+    source_db: str | None,
+    query: str | None,
+    reading: Reading,
+    settings: dict[str, Any],
+    output: Output,
+) -> None:
+    """Make a collection mirror its sources: add, replace and remove."""
+    source = reading.source(sources, source_db, query)
+    if dry_run:
+        database()[collection]  # a dry run makes no collection
+    with _destination(collection, reading, settings) as target, progress("Syncing") as advance:
+        result = target.sync(source, dry_run=dry_run, force=force, skip_bad=reading.skip_bad, progress=advance)
+    _mention_repeats(result)
+    if result.rejected:
+        say(f"{result.rejected:,} rejected; their documents were not removed.")
+    if result.spared:
+        say(
+            f"A rejected record had no readable id, so {result.spared:,} documents that the sources seem to lack were kept."
+        )
+    output.record(result, SyncResult._fields[:4])
+
+
+@command()
+@click.argument("collection")
+@click.option(
+    "--table",
+    metavar="NAME",
+    help="As SQL would name it. Leave it out to go on with the one followed before.",
+)
+@click.option("--id-field", metavar="COLUMN", default="id", show_default=True)
+@click.option(
+    "--text-field",
+    metavar="COLUMN",
+    multiple=True,
+    default=["text"],
+    show_default=True,
+    help="Repeat to join several.",
+)
+@click.option("--metadata-field", metavar="COLUMN", multiple=True, help="Copy this column too; repeatable.")
+@click.option("--once", is_flag=True, help="Catch up and exit.")
+@click.option("--resync", is_flag=True, help="Read the whole table again.")
+@settings_options
+@output_options
+def follow(
+    collection: str,
+    table: str | None,
+    id_field: str,
+    text_field: tuple[str, ...],
+    metadata_field: tuple[str, ...],
+    once: bool,
+    resync: bool,
+    settings: dict[str, Any],
+    output: Output,
+) -> None:
+    """Keep a collection in step with a table of the same database.
+
+    The text is not copied unless you give --store-text.
+    """
+    stop, store_text = threading.Event(), bool(settings["store_text"])
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    if table is None:
+        database()[collection]  # nothing to make a collection from
+    if (settings["passages"] or settings["min_words"]) and table and not store_text:
+        raise click.UsageError("Passages are verified in the stored text. Give --store-text too.")
+    with _destination(collection, None, settings) as target:
+        result = target.follow(
+            table,
+            id_field=id_field,
+            text_field=text_field,
+            metadata_fields=metadata_field,
+            store_text=store_text,
+            resync=resync,
+            once=once,
+            stop=stop,
+            on_change=None if once else lambda change: say(_counts(change, SyncResult._fields[:4])),
+        )
+    output.record(result, SyncResult._fields[:4])
+
+
+@command()
+@click.argument("collection")
+def unfollow(collection: str) -> None:
+    """Detach a collection from its table. The documents stay."""
+    database()[collection].unfollow()
+    say(f'"{collection}" no longer follows a table.')
+
+
+@command()
+@click.argument("collection")
+@click.argument("ids", nargs=-1, required=True)
+@output_options
+def get(collection: str, ids: tuple[str, ...], output: Output) -> None:
+    """Print documents by id."""
+    found = database()[collection].get(ids)
+    output.rows(Document._fields, found)
+    if missing := set(ids) - {document.id for document in found}:
+        raise NotFoundError(
+            f'The collection "{collection}" has no document {", ".join(map(_quoted, sorted(missing)))}.'
+        )
+
+
+@command()
+@click.argument("collection")
+@click.argument("ids", nargs=-1)
+@where_option
+@click.option("--from", "listing", metavar="FILE", help="A file of ids: one a line, or a table with an id column.")
+@click.option("--encoding", metavar="NAME", help="Of that file.  [default: utf-8]")
+@yes_option
+@output_options
+def remove(
+    collection: str,
+    ids: tuple[str, ...],
+    where: dict[str, str],
+    listing: str | None,
+    encoding: str | None,
+    yes: bool,
+    output: Output,
+) -> None:
+    """Remove documents by id or by metadata."""
+    exactly_one(**{"IDS": ids, "--where": where, "--from": listing})
+    target = database()[collection]
+    if where:
+        if not yes:
+            confirm(f'Remove {target.count(where=where):,} documents from "{collection}"?', yes)
+        removed = target.remove(where=where)
+    else:
+        from lshdb.sources.id_lists import read_ids
+
+        removed = target.remove(ids or read_ids(str(listing), encoding))
+    output.rows(["removed"], [[removed]])
+
+
+@command()
+@click.argument("collection")
+@where_option
+@output_options
+def export(collection: str, where: dict[str, str], output: Output) -> None:
+    """Write out every document, oldest first.
+
+    JSON Lines and Parquet load back with nothing lost.
+    """
+    output.rows(Document._fields, database()[collection].documents(where=where))
+
+
+@contextmanager
+def _destination(name: str, reading: Reading | None, settings: dict[str, Any]) -> Iterator[Collection]:
+    """A first attempt that stores nothing leaves no collection, whose settings would hinder the second."""
+    db = database()
+    is_new = name not in db
+    if is_new and reading and reading.fields["item_field"]:
+        settings["unit"] = settings["unit"] or "item"
+    target = db.create(name, exist_ok=True, **settings)
+    try:
+        yield target
+    except LshdbError:
+        if is_new:
+            with suppress(LshdbError):
+                db.drop(name, if_unused=True)
+        raise
+
+
+def _mention_repeats(result: AddResult | SyncResult) -> None:
+    if result.repeated:
+        say(
+            f"{result.repeated:,} record{'s' * (result.repeated > 1)} repeated an earlier id; the last one of each id was kept."
+        )
+
+
+def _counts(result: Any, names: tuple[str, ...]) -> str:
+    return ", ".join(f"{getattr(result, name):,} {name}" for name in names)
+
+
+def _quoted(key: str) -> str:
+    return f'"{key}"'
+
+
+COMMANDS = [create, add, sync, follow, unfollow, get, remove, export]

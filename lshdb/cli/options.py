@@ -1,0 +1,188 @@
+"""Options that several commands share. Each group reaches the command as one object."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+import lshdb
+from lshdb.cli.printing import Output, say
+from lshdb.formats import INPUT_FORMATS, OUTPUT_FORMATS
+
+if TYPE_CHECKING:
+    from lshdb.sources.base import Reject, Source
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+SIMILARITY = click.FloatRange(0, 1, min_open=True)
+_DATABASE = "lshdb.database"
+
+
+def _remember_database(context: click.Context, _: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        context.meta[_DATABASE] = value
+
+
+database_option = click.option(
+    "--db",
+    metavar="URL|FOLDER",
+    expose_value=False,
+    callback=_remember_database,
+    help="A PostgreSQL URL, or a folder for a private server.  [default: $LSHDB_DB, else a folder of your own]",
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+def target() -> str | None:
+    return click.get_current_context().meta.get(_DATABASE)
+
+
+def database() -> lshdb.Database:
+    return click.get_current_context().with_resource(lshdb.connect(target()))
+
+
+def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
+    return lambda function: click.command(name)(database_option(function))
+
+
+def _group(keyword: str, build: Callable[..., Any], **options: Decorator) -> Decorator:
+    """Adds the options, and passes ``build`` of their values under one keyword."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def wrapper(**values: Any) -> Any:
+            grouped = build(**{name: values.pop(name) for name in options})
+            return function(**values, **{keyword: grouped})
+
+        for option in reversed(options.values()):
+            option(wrapper)
+        return wrapper
+
+    return decorate
+
+
+output_options = _group(
+    "output",
+    Output,
+    format=click.option(
+        "--format",
+        type=click.Choice(OUTPUT_FORMATS, case_sensitive=False),
+        help="Default: by the file's name, a table on a terminal, else CSV.",
+    ),
+    file=click.option("--output", "-o", "file", metavar="FILE", help="Write to a file."),
+)
+
+settings_options = _group(
+    "settings",
+    dict,
+    threshold=click.option("--threshold", type=SIMILARITY, help="The lowest similarity to find.  [default: 0.8]"),
+    unit=click.option(
+        "--unit",
+        type=click.Choice(["word", "char", "byte", "item"], case_sensitive=False),
+        help="What shingles are made of.  [default: word]",
+    ),
+    shingle_size=click.option(
+        "--shingle-size", type=int, help="Units in a shingle.  [default: 3 words, 5 characters, 8 bytes]"
+    ),
+    bands=click.option("--bands", type=int, help="With --rows, in place of those chosen from the threshold."),
+    rows=click.option("--rows", type=int, help="Signature values in a band."),
+    passages=click.option(
+        "--passages/--no-passages", default=None, help="Also index runs of words, for lshdb passages."
+    ),
+    min_words=click.option("--min-words", type=int, help="The shortest passage.  [default: 8]"),
+    store_text=click.option(
+        "--store-text/--no-text", "store_text", default=None, help="Keep the text, or only its hashes."
+    ),
+)
+
+
+class Reading(NamedTuple):
+    """How to read sources."""
+
+    fields: dict[str, Any]
+    files: dict[str, Any]
+    skip_bad: bool | Reject
+
+    def source(self, paths: tuple[str, ...], url: str | None = None, query: str | None = None) -> Source:
+        if bool(url) != bool(query) or bool(paths) == bool(url):
+            raise click.UsageError("Give files, folders or -; or else --source-db with --query.")
+        return (
+            lshdb.read_query(url, query, **self.fields)
+            if url and query
+            else lshdb.read(paths, **self.fields, **self.files)
+        )
+
+    def document(self, path: str, unit: Any) -> Any:
+        from lshdb.sources.files import read_document
+
+        return read_document(path, unit, self.files["encoding"]).content
+
+
+def _reading(
+    id_field: str | None, text_field: tuple[str, ...], item_field: str | None, skip_bad: bool, **files: Any
+) -> Reading:
+    fields = {"id_field": id_field, "text_field": text_field, "item_field": item_field}
+    return Reading(fields, files, (lambda error: say(f"Rejected {error}", one_line=True)) if skip_bad else False)
+
+
+reading_options = _group(
+    "reading",
+    _reading,
+    id_field=click.option("--id-field", metavar="NAME", help="The field with the id.  [default: id]"),
+    text_field=click.option(
+        "--text-field",
+        metavar="NAME",
+        multiple=True,
+        help="The field with the text; repeat to join several.  [default: text]",
+    ),
+    item_field=click.option(
+        "--item-field", metavar="NAME", help="For a table of one item a row: the field with the item."
+    ),
+    input_format=click.option(
+        "--input-format",
+        type=click.Choice(INPUT_FORMATS, case_sensitive=False),
+        metavar="FORMAT",
+        help=f"{', '.join(INPUT_FORMATS)}.  [default: by the file's name]",
+    ),
+    encoding=click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
+    glob=click.option(
+        "--glob", metavar="PATTERN", multiple=True, help="In folders, only the files that match; repeatable."
+    ),
+    sheet=click.option("--sheet", metavar="NAME", help="Of a workbook."),
+    skip_bad=click.option("--skip-bad", is_flag=True, help="List bad records and go on."),
+)
+
+
+def _conditions(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    conditions: dict[str, str] = {}
+    for condition in given:
+        key, equals, value = condition.partition("=")
+        if not (key and equals):
+            raise click.BadParameter(f"write it as KEY=VALUE, not {condition!r}.")
+        if conditions.setdefault(key, value) != value:
+            raise click.BadParameter(f"all conditions must hold, and {key!r} cannot have two values.")
+    return conditions
+
+
+where_option = click.option(
+    "--where",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_conditions,
+    help="Only documents with this metadata; repeatable.",
+)
+
+
+def exactly_one(**given: Any) -> None:
+    """Keywords are as the user writes them."""
+    if sum(value not in (None, (), {}) for value in given.values()) != 1:
+        raise click.UsageError(f"Give exactly one of {', '.join(given)}.")
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes:
+        from lshdb.output.terminal import harmless
+
+        click.confirm(harmless(question), abort=True, err=True)

@@ -1,0 +1,137 @@
+"""Commands that show evidence: shared passages, two texts side by side, and the report."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+import lshdb
+from lshdb.cli.options import Reading, command, database, exactly_one, output_options, reading_options
+from lshdb.cli.printing import Output, closing_pipe, say
+from lshdb.results import Passage, QueryPassage
+
+
+@command()
+@click.argument("collection")
+@click.argument("text", required=False)
+@click.option("--file", "path", metavar="FILE", help="Check this file; - is standard input.")
+@click.option("--id", "key", metavar="ID", help="Check a stored document against the others.")
+@click.option("--from", "sources", metavar="SOURCE", multiple=True, help="Check each record of a file or folder.")
+@click.option(
+    "--min-containment",
+    type=click.FloatRange(0, 1),
+    default=0,
+    help="Only sources with this share of the text's words.",
+)
+@reading_options
+@output_options
+def passages(
+    collection: str,
+    text: str | None,
+    path: str | None,
+    key: str | None,
+    sources: tuple[str, ...],
+    min_containment: float,
+    reading: Reading,
+    output: Output,
+) -> None:
+    """Find the runs of words that a text shares with stored documents.
+
+    -o FILE.html writes the evidence side by side.
+    """
+    exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--from": sources})
+    target = database()[collection]
+    if path is not None:
+        text = reading.document(path, "word")
+    if output.page:
+        one = [target[key]] if key is not None else [(path or "The text", text)]
+        queries = reading.source(sources) if sources else one
+        target.passages_report(queries, output.page, min_containment=min_containment, skip_bad=reading.skip_bad)
+        say(f"Wrote {output.page}.")
+    elif sources:
+        found = target.passages_from(
+            reading.source(sources), min_containment=min_containment, skip_bad=reading.skip_bad
+        )
+        output.rows(QueryPassage._fields, found)
+    else:
+        output.rows(Passage._fields, target.passages(text, id=key, min_containment=min_containment))
+
+
+@command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--text", "are_texts", is_flag=True, help="A and B are the texts themselves.")
+@click.option("--collection", metavar="C", help="A and B are ids in this collection.")
+@click.option(
+    "--unit",
+    type=click.Choice(["word", "char", "byte", "item"], case_sensitive=False),
+    help="[default: word]",
+)
+@click.option("--shingle-size", type=int)
+@click.option("--min-words", type=int, help="The shortest passage to mark.  [default: 8]")
+@click.option("--encoding", metavar="NAME", help="Of the files.  [default: utf-8]")
+@output_options
+def compare(
+    a: str,
+    b: str,
+    are_texts: bool,
+    collection: str | None,
+    unit: str | None,
+    shingle_size: int | None,
+    min_words: int | None,
+    encoding: str | None,
+    output: Output,
+) -> None:
+    """Compare two files, and mark the passages that they share.
+
+    Files and texts need no database. -o FILE.html writes them side by side.
+    """
+    from lshdb.settings import DEFAULT_MIN_WORDS
+
+    if collection is not None:
+        if are_texts or unit or shingle_size:
+            raise click.UsageError("--collection has its own settings: it takes no --text, --unit or --shingle-size.")
+        target = database()[collection]
+        comparison, contents = target.compare(a, b), [target[key].text for key in (a, b)]
+        min_words = min_words or target.settings.min_words
+    else:
+        reading = Reading({}, {"encoding": encoding}, False)
+        contents = [
+            (text.split() if unit == "item" else text) if are_texts else reading.document(text, unit or "word")
+            for text in (a, b)
+        ]
+        comparison = lshdb.compare(*contents, unit=unit or "word", shingle_size=shingle_size)
+    first, second = contents
+    if output.page and not (isinstance(first, str) and isinstance(second, str)):
+        raise click.UsageError("A page shows two texts, and these documents have none stored.")
+    if not output.page:
+        output.record(comparison)
+    if (output.page or output.for_people) and isinstance(first, str) and isinstance(second, str):
+        from lshdb.output.terminal import draw_marked
+        from lshdb.report.evidence import side_by_side, write_comparison
+
+        names, min_words = (
+            ("A", "B") if are_texts else (a, b),
+            DEFAULT_MIN_WORDS if min_words is None else min_words,
+        )
+        sides = side_by_side(first, second, lshdb.shared_passages(first, second, min_words=min_words))
+        if output.page:
+            write_comparison(output.page, names, sides, comparison, min_words)
+            say(f"Wrote {output.page}.")
+        else:
+            with closing_pipe():
+                for name, pieces in zip(names, sides, strict=True):
+                    draw_marked(sys.stdout, name, [(piece.text, piece.marked) for piece in pieces])
+
+
+@command()
+@click.argument("collection")
+@click.option("--output", "-o", "file", metavar="FILE.html", required=True)
+def report(collection: str, file: str) -> None:
+    """Write one self-contained page about a collection."""
+    database()[collection].report(file)
+    say(f"Wrote {file}.")
+
+
+COMMANDS = [passages, compare, report]

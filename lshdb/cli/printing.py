@@ -1,0 +1,115 @@
+"""Data to stdout; progress and messages to stderr."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+from lshdb.formats import split_extension
+from lshdb.output.terminal import console, harmless
+
+T = TypeVar("T")
+_QUIET_SECONDS = 0.4  # quicker work shows no progress bar
+
+
+def say(message: str, one_line: bool = False) -> None:
+    print(harmless(message.replace("\n", "\\n") if one_line else message), file=sys.stderr, flush=True)
+
+
+class Output(NamedTuple):
+    format: str | None
+    file: str | None
+
+    @property
+    def to_stdout(self) -> bool:
+        return self.file in (None, "-")
+
+    @property
+    def for_people(self) -> bool:
+        """Whether charts and marked text are welcome."""
+        return self.to_stdout and (self.format == "table" or (self.format is None and sys.stdout.isatty()))
+
+    @property
+    def page(self) -> str | None:
+        """The file, if it is to be an HTML page."""
+        return self.file if self.file and not self.format and split_extension(self.file)[0] in ("html", "htm") else None
+
+    def rows(self, columns: Sequence[str], rows: Iterable[Sequence[Any]], usual: str = "csv") -> None:
+        from lshdb.output import rows as formats
+
+        if self.file and not self.to_stdout:
+            with progress("Writing", "rows") as advance:
+                formats.save(self.file, columns, _counted(rows, advance), self.format, usual)
+            return
+        with closing_pipe():
+            if sys.stdout.isatty():
+                formats.show(sys.stdout, columns, rows, self.format or "table")
+            else:
+                formats.write(sys.stdout.buffer, columns, rows, self.format or usual)
+
+    def record(self, record: Any, columns: Sequence[str] | None = None) -> None:
+        columns = columns or record._fields
+        self.rows(columns, [[getattr(record, name) for name in columns]])
+
+
+@contextmanager
+def closing_pipe() -> Iterator[None]:
+    """A reader that has seen enough, such as ``head``, is no failure."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise click.exceptions.Exit(0) from None
+
+
+def show(text: str) -> None:
+    with closing_pipe():
+        print(harmless(text))
+
+
+@contextmanager
+def progress(label: str, things: str = "documents") -> Iterator[Callable[[int, float | None], None]]:
+    """Gives the function that takes the count done and, if it is known, the fraction."""
+    started = time.monotonic()
+    bars: list[tuple[Any, Any]] = []
+    with ExitStack() as stack:
+
+        def advance(done: int, fraction: float | None) -> None:
+            elapsed = time.monotonic() - started
+            if elapsed < _QUIET_SECONDS or not sys.stderr.isatty():
+                return
+            if not bars:
+                from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+                columns = (
+                    label,
+                    BarColumn(),
+                    TaskProgressColumn(),
+                    "{task.description}",
+                    TimeRemainingColumn(),
+                )
+                bar = Progress(
+                    *columns,
+                    console=console(sys.stderr),
+                    transient=True,
+                    redirect_stdout=False,
+                    refresh_per_second=4,
+                )
+                bars.append((stack.enter_context(bar), bar.add_task("", total=None if fraction is None else 1)))
+            bars[0][0].update(bars[0][1], completed=fraction, description=f"{done:,} {things}, {done / elapsed:,.0f}/s")
+
+        yield advance
+
+
+def _counted(rows: Iterable[T], advance: Callable[[int, float | None], None]) -> Iterator[T]:
+    for done, row in enumerate(rows):
+        if not done % 4096:
+            advance(done, None)
+        yield row

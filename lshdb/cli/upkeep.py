@@ -1,0 +1,147 @@
+"""Commands that show, tune and mend an index."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import lshdb
+from lshdb.cli.options import (
+    SIMILARITY,
+    command,
+    confirm,
+    database,
+    output_options,
+    settings_options,
+    yes_option,
+)
+from lshdb.cli.printing import Output, progress, say, show
+from lshdb.output.charts import s_curve_chart, size_text
+from lshdb.results import CollectionInfo, CurvePoint, Problem, Stats, Trial
+
+
+@command("list")
+@output_options
+def list_collections(output: Output) -> None:
+    """List the collections."""
+    columns = CollectionInfo._fields[:-2] if output.for_people else CollectionInfo._fields
+    output.rows(columns, [info[: len(columns)] for info in database().list()])
+
+
+@command()
+@click.argument("collection")
+@output_options
+def stats(collection: str, output: Output) -> None:
+    """Show a collection's counts, sizes and settings."""
+    found = database()[collection].stats()
+    if output.for_people:
+        output.rows(["measure", "value"], _described(found))
+    else:
+        output.record(found)
+
+
+def _described(found: Stats) -> list[tuple[str, str]]:
+    shingles = "items" if found.unit == "item" else f"{found.shingle_size} {found.unit}s"
+    rows = [(name.replace("_", " "), f"{getattr(found, name):,}") for name in Stats._fields[1:7]]
+    return [
+        *rows,
+        ("duplicate rate", f"{found.duplicate_rate:.1%} (documents beyond one a cluster)"),
+        ("shingles", shingles),
+        ("threshold", str(found.threshold)),
+        ("bands", f"{found.bands} of {found.rows} rows: {found.recall:.2%} recall at the threshold"),
+        ("passages", f"{found.min_words} words or more" if found.min_words else "not indexed"),
+        ("text", "stored" if found.store_text else "not stored"),
+        ("hottest buckets", ", ".join(f"{size:,}" for size in found.hottest_buckets)),
+        *([("following", f"{found.following}, {found.backlog:,} changes waiting")] if found.following else []),
+        ("bytes per document", f"{found.bytes_per_document:,} (over all collections, like the sizes below)"),
+        *((f"table {name}", size_text(size)) for name, size in found.table_bytes.items()),
+        *(
+            (f"node {name}", f"{size_text(size)}, {size / sum(found.node_bytes.values()):.0%}")
+            for name, size in found.node_bytes.items()
+        ),
+    ]
+
+
+@command()
+@click.argument("collection", required=False)
+@click.option("--threshold", type=SIMILARITY, help="Try this one too; with no collection, draw its curve.")
+@click.option("--truth", metavar="FILE", help="Known pairs, two ids a line: adds precision, recall and F1.")
+@click.option("--sample", type=int, default=20_000, show_default=True, help="Distinct sets to measure on.")
+@output_options
+def tune(collection: str | None, threshold: float | None, truth: str | None, sample: int, output: Output) -> None:
+    """Show the trade between missed pairs and wasted comparisons."""
+    if collection is None:
+        if threshold is None or truth:
+            raise click.UsageError("Give a collection, or --threshold alone.")
+        curve = lshdb.s_curve(threshold)
+        (show if output.for_people else say)(s_curve_chart(curve, threshold))
+        if not output.for_people:
+            output.rows(CurvePoint._fields, curve)
+        return
+    from lshdb.sources.id_lists import read_pairs
+
+    target, tell = database()[collection], show if output.for_people else say
+    tuning = target.tune(threshold=threshold, truth=read_pairs(truth) if truth else None, sample=sample)
+    settings = target.settings
+    curve = lshdb.s_curve(threshold) if threshold else lshdb.s_curve(bands=settings.bands, rows=settings.rows)
+    tell(s_curve_chart(curve, threshold or settings.threshold))
+    tell(f"\nMeasured against brute force: {tuning.queries:,} queries among {tuning.sampled:,} distinct sets.\n")
+    columns = Trial._fields if truth else Trial._fields[:7]
+    output.rows(
+        [name.replace("_", "\n", 1) for name in columns] if output.for_people else columns,
+        [trial[: len(columns)] for trial in tuning.trials],
+    )
+    tell("\n".join(["", *tuning.advice, f"To change the settings: {tuning.command}"]))
+
+
+@command()
+@click.argument("collection")
+@settings_options
+def rebuild(collection: str, settings: dict[str, Any]) -> None:
+    """Index again with other settings, while searches and writes go on."""
+    with progress("Rebuilding") as advance:
+        made = database()[collection].rebuild(progress=advance, **settings)
+    say(
+        f'Rebuilt "{collection}": threshold {made.threshold}, unit {made.unit}, {made.bands} bands of {made.rows} rows.'
+    )
+
+
+@command()
+@click.argument("collection", required=False)
+@click.option("--repair", is_flag=True, help="Index the documents afresh if anything is wrong.")
+@output_options
+def check(collection: str | None, repair: bool, output: Output) -> None:
+    """Look for damage in the index; exit 1 if any is left."""
+    with progress("Checking") as advance:
+        problems = database().check(collection, repair=repair, progress=advance)
+    if problems or not output.for_people:
+        output.rows(Problem._fields, problems)
+    if all(problem.repaired for problem in problems):
+        say("Repaired." if problems else "No damage found.")
+    elif repair:
+        raise lshdb.LshdbError("Some sets are lost, and their text was not stored. Add or sync those documents again.")
+    else:
+        raise lshdb.LshdbError("The index is damaged. Mend it with lshdb check --repair.")
+
+
+@command()
+@click.option("--full", is_flag=True, help="Rewrite every table. Searches and writes wait meanwhile.")
+def vacuum(full: bool) -> None:
+    """Give back unused space and refresh statistics."""
+    database().vacuum(full=full)
+    say("Vacuumed.")
+
+
+@command()
+@click.argument("collection")
+@yes_option
+def drop(collection: str, yes: bool) -> None:
+    """Delete a collection and its documents."""
+    db = database()
+    confirm(f'Delete "{collection}" and its {len(db[collection]):,} documents?', yes)
+    db.drop(collection)
+    say(f'Dropped "{collection}".')
+
+
+COMMANDS = [list_collections, stats, tune, rebuild, check, vacuum, drop]

@@ -1,0 +1,495 @@
+"""A collection's public methods. Each checks its arguments and hands the work to one module."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import Any, Literal, TypeAlias, TypeVar, Unpack
+
+import numpy as np
+
+from lshdb import limits
+from lshdb.comparing import compare_sets
+from lshdb.entries import MadeUpId, as_content, as_id
+from lshdb.errors import LshdbError, UsageError
+from lshdb.intake import Intake, Progress
+from lshdb.results import (
+    AddResult,
+    Comparison,
+    Document,
+    Duplicate,
+    Match,
+    Member,
+    Pair,
+    Passage,
+    Problem,
+    QueryMatch,
+    QueryPassage,
+    Signature,
+    Stats,
+    SyncResult,
+    Tuning,
+)
+from lshdb.settings import Options, Settings, check_count, check_threshold
+from lshdb.sketch.minhash import signatures
+from lshdb.sketch.shingles import shingle
+from lshdb.sources.base import Reject
+from lshdb.store import generations, reading, searching
+from lshdb.store.connections import Connections
+from lshdb.store.generations import Generation
+from lshdb.store.searching import Search
+from lshdb.store.session import Session
+
+T = TypeVar("T")
+Where: TypeAlias = Mapping[str, Any] | None
+File: TypeAlias = str | os.PathLike[str]
+
+_QUERIES_AT_A_TIME = 4096
+
+
+class Collection:
+    """A named corpus, from ``Database.create`` or ``db[name]``.
+
+    Modules that one method alone needs are imported there, to keep the start of a search short.
+    """
+
+    def __init__(self, connections: Connections, generation: Generation) -> None:
+        self._connections, self._generation = connections, generation
+        self.name = generation.name
+
+    def __repr__(self) -> str:
+        return f"<lshdb.Collection {self.name!r}>"
+
+    def __len__(self) -> int:
+        return self._live().documents
+
+    def __contains__(self, id: object) -> bool:
+        return bool(self.get([id]))
+
+    @property
+    def settings(self) -> Settings:
+        return self._live().settings
+
+    # Writing
+
+    def add(
+        self,
+        documents: Any,
+        *,
+        skip_duplicates: bool = False,
+        kept: File | None = None,
+        skip_bad: bool | Reject = False,
+        batch_size: int | None = None,
+        progress: Progress | None = None,
+    ) -> AddResult:
+        """Insert or replace by id, in batches that each commit.
+
+        ``documents`` is an iterable of ``(id, text)``, ``(id, text, metadata)`` or dictionaries; a pandas,
+        Polars or Arrow table; or a source from ``lshdb.read``. ``skip_bad`` may be a function, which is
+        given each rejected record's error.
+        """
+        from lshdb import updating
+
+        generation = self._live()
+        intake = Intake(documents, generation.settings.unit, skip_bad, batch_size)
+        with self._connections.session() as session:
+            return updating.add(session, generation, intake, skip_duplicates, kept, progress)
+
+    def sync(
+        self,
+        documents: Any,
+        *,
+        dry_run: bool = False,
+        force: bool = False,
+        skip_bad: bool | Reject = False,
+        batch_size: int | None = None,
+        progress: Progress | None = None,
+    ) -> SyncResult:
+        """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
+        from lshdb import updating
+
+        generation = self._live()
+        intake = Intake(documents, generation.settings.unit, skip_bad, batch_size)
+        with self._connections.session() as session:
+            return updating.sync(session, generation, intake, dry_run, force, progress)
+
+    def remove(self, ids: Any = None, *, where: Where = None) -> int:
+        """Remove by id or by metadata, and return how many documents there were."""
+        from lshdb.store import loading
+
+        if (ids is None) == (not where):
+            raise UsageError("Give either ids or a filter on metadata. To remove everything, drop the collection.")
+        with self._connections.session() as session:
+            if ids is not None:
+                return loading.remove(session, self.name, _ids(ids))
+            with generations.locked(session, self.name) as lock:
+                loading.refuse_if_followed(lock.generation)
+                pages = reading.all_ids(session, lock.generation, reading.conditions_for(where))
+                return loading.remove(session, self.name, chain.from_iterable(pages))
+
+    def follow(
+        self,
+        table: str | None = None,
+        *,
+        id_field: str = "id",
+        text_field: str | Sequence[str] = "text",
+        metadata_fields: Sequence[str] = (),
+        store_text: bool = False,
+        resync: bool = False,
+        once: bool = False,
+        stop: threading.Event | None = None,
+        on_change: Callable[[SyncResult], None] | None = None,
+    ) -> SyncResult:
+        """Keep in step with a table of the same database until ``stop`` is set, or with ``once`` until caught up.
+
+        Without ``table`` it goes on with the one followed before. The text is not copied unless ``store_text``.
+        """
+        from lshdb import follower
+
+        if self._connections.lent and not once:
+            raise UsageError("A lent connection is never committed, so it can follow only with once=True.")
+        texts = [text_field] if isinstance(text_field, str) else list(text_field)
+        follower.prepare(
+            self._connections, self.name, table, id_field, texts, list(metadata_fields), store_text, resync
+        )
+        return follower.run(
+            self._connections, self.name, self.settings.unit, once, stop or threading.Event(), on_change
+        )
+
+    def unfollow(self) -> None:
+        """Remove the trigger. The documents stay, and can be written to again."""
+        from lshdb.store import following
+
+        with self._connections.session() as session, generations.locked(session, self.name) as lock:
+            if not following.detach(lock):
+                raise LshdbError(f'The collection "{self.name}" does not follow a table.')
+
+    # Reading
+
+    def get(self, ids: Any) -> list[Document]:
+        """The documents of these ids that exist, in the order asked."""
+        with self._snapshot() as (session, generation):
+            return [
+                record.document(generation.settings) for record in reading.records(session, generation, list(_ids(ids)))
+            ]
+
+    def __getitem__(self, id: Any) -> Document:
+        with self._snapshot() as (session, generation):
+            return reading.record(session, generation, as_id(id)).document(generation.settings)
+
+    def count(self, *, where: Where = None) -> int:
+        with self._snapshot() as (session, generation):
+            return (
+                sum(map(len, reading.all_ids(session, generation, reading.conditions_for(where))))
+                if where
+                else generation.documents
+            )
+
+    def documents(self, *, where: Where = None) -> Iterator[Document]:
+        """Every document, oldest first."""
+
+        def produce(session: Session, generation: Generation) -> Iterator[Document]:
+            for records in reading.all_records(session, generation, reading.conditions_for(where)):
+                yield from (record.document(generation.settings) for record in records)
+
+        return self._stream(produce)
+
+    __iter__ = documents
+
+    def export(self, file: File, *, format: str | None = None, where: Where = None) -> None:
+        """Write the documents to a file. JSON Lines and Parquet load back with nothing lost."""
+        from lshdb.output.rows import save
+
+        save(file, Document._fields, self.documents(where=where), format, usual="jsonl")
+
+    def signatures(self, *, num_perm: int | None = None, where: Where = None) -> Iterator[Signature]:
+        """Fixed-length features, oldest document first. Position j is the same hash function in every collection."""
+        if num_perm is not None:
+            check_count("--num-perm", num_perm, 1, limits.NUM_PERM)
+
+        def produce(session: Session, generation: Generation) -> Iterator[Signature]:
+            length = num_perm or generation.settings.banding.num_perm
+            for page in reading.listing(session, generation, reading.conditions_for(where), extra_bytes=4 * length):
+                sets = reading.sets(session, np.array([row[1] for row in page]))
+                for row, signature in zip(page, signatures(sets.shingles, length), strict=True):
+                    yield Signature(row[0], signature.tolist())
+
+        return self._stream(produce)
+
+    # Searching
+
+    def search(
+        self,
+        query: Any,
+        *,
+        threshold: float | None = None,
+        limit: int | None = None,
+        where: Where = None,
+        exact: bool = False,
+        top: int | None = None,
+    ) -> list[Match]:
+        """The documents similar to a text, byte string or set of items; best first, then oldest.
+
+        ``exact`` compares with every document, as does a threshold below the collection's. ``top`` gives that
+        many nearest documents, whatever their similarity.
+        """
+        search = Search.checked(threshold, limit, where, exact, top)
+        with self._connections.session() as session:
+            while True:
+                generation = self._generation
+                settings = generation.settings
+                sets = shingle([_content(query, settings)], settings.unit, settings.shingle_size)
+                if (matches := searching.one(session, generation, sets, search)) is not None:
+                    return matches
+                self._generation = generations.live(session, self.name)
+
+    def similar_to(
+        self,
+        id: Any,
+        *,
+        threshold: float | None = None,
+        limit: int | None = None,
+        where: Where = None,
+        exact: bool = False,
+        top: int | None = None,
+    ) -> list[Match]:
+        """Like ``search``, for a stored document, which is left out of the answer."""
+        search = Search.checked(threshold, limit, where, exact, top)
+        with self._connections.session() as session:
+            while (matches := searching.by_id(session, self._generation, as_id(id), search)) is None:
+                self._generation = generations.live(session, self.name)
+            return matches
+
+    def search_many(
+        self,
+        queries: Iterable[Any],
+        *,
+        threshold: float | None = None,
+        limit: int | None = None,
+        where: Where = None,
+        exact: bool = False,
+        top: int | None = None,
+    ) -> list[list[Match]]:
+        """A list of matches for each query: several times faster than as many searches."""
+        if isinstance(queries, str | bytes):
+            raise UsageError("search_many takes a list of queries. For one, use search.")
+        search, queries = Search.checked(threshold, limit, where, exact, top), iter(queries)
+        answers = []
+        while page := list(islice(queries, _QUERIES_AT_A_TIME)):
+            answers += self._search_page(page, search)
+        return answers
+
+    def search_from(
+        self,
+        queries: Any,
+        *,
+        threshold: float | None = None,
+        limit: int | None = None,
+        where: Where = None,
+        exact: bool = False,
+        top: int | None = None,
+        skip_bad: bool | Reject = False,
+    ) -> Iterator[QueryMatch]:
+        """Search for each record of anything that ``add`` takes. A query with no id is known by its line number."""
+        search, intake = (
+            Search.checked(threshold, limit, where, exact, top),
+            Intake(queries, self.settings.unit, skip_bad),
+        )
+        return (
+            QueryMatch(_label(entry.id), *match)
+            for page in intake.pages()
+            for entry, matches in zip(page, self._search_page([entry.content for entry in page], search), strict=True)
+            for match in matches
+        )
+
+    def compare(self, id_a: Any, id_b: Any) -> Comparison:
+        ids = [as_id(id_a), as_id(id_b)]
+        with self._snapshot() as (session, generation):
+            sketch_of = reading.sketches_of(session, generation, ids)
+            sets = reading.sets(session, np.array([sketch_of[key] for key in ids]))
+        return compare_sets(sets, generation.settings.banding.num_perm)
+
+    def passages(self, text: str | None = None, *, id: Any = None, min_containment: float = 0) -> list[Passage]:
+        """Every run of words that a text, or a stored document, shares with another; best source first."""
+        from lshdb.store import passages
+
+        if (text is None) == (id is None):
+            raise UsageError("Give either a text or the id of a stored document.")
+        with self._snapshot() as (session, generation):
+            own = None if id is None else as_id(id)
+            query = (
+                _content(text, generation.settings) if own is None else reading.record(session, generation, own).text
+            )
+            return passages.find(session, generation, str(query), min_containment, own)
+
+    def passages_from(
+        self, queries: Any, *, min_containment: float = 0, skip_bad: bool | Reject = False
+    ) -> Iterator[QueryPassage]:
+        """The passages of each record of anything that ``add`` takes. A record is not compared with its own id."""
+        checked = self._check_all(queries, min_containment, skip_bad)
+        return (QueryPassage(label, *passage) for label, _, passages in checked for passage in passages)
+
+    def passages_report(
+        self, queries: Any, file: File, *, min_containment: float = 0, skip_bad: bool | Reject = False
+    ) -> None:
+        """Write what ``passages_from`` finds as a page that shows each text beside its sources."""
+        from lshdb.report.evidence import write_evidence
+
+        def texts(ids: list[str]) -> dict[str, str]:
+            return {document.id: str(document.text) for document in self.get(ids)}
+
+        write_evidence(
+            file, f"Passages found in {self.name}", self._check_all(queries, min_containment, skip_bad), texts
+        )
+
+    # Pairs and clusters
+
+    def pairs(
+        self,
+        *,
+        threshold: float | None = None,
+        against: Collection | str | None = None,
+        where: Where = None,
+        exact: bool = False,
+        candidates: bool = False,
+    ) -> Iterator[Pair]:
+        """Each pair once, streamed, with the older document first; or with ``against``, this collection's first."""
+        from lshdb.store import pairing
+
+        other = against.name if isinstance(against, Collection) else against
+        checked = None if threshold is None else check_threshold(threshold)
+        request = pairing.Request(checked, other, reading.conditions_for(where), exact, candidates)
+        return self._stream(lambda session, generation: pairing.pairs(session, generation, request))
+
+    def clusters(self) -> Iterator[Member]:
+        """The members of every cluster of two or more: the largest cluster first, and its oldest member first."""
+        from lshdb.store import clusters
+
+        return self._stream(clusters.members)
+
+    def dedup(
+        self, *, keep: Literal["oldest", "newest", "longest"] = "oldest", delete: bool = False
+    ) -> Iterator[Duplicate]:
+        """The documents that match a kept one. With ``delete`` they are gone, in one transaction, on return."""
+        from lshdb.store import deduplicating
+
+        if keep not in deduplicating.KEEP_RULES:
+            raise UsageError(f'Keep the oldest, newest or longest, not "{keep}".')
+        if not delete:
+            return self._stream(
+                lambda session, generation: chain.from_iterable(deduplicating.duplicates(session, generation, keep))
+            )
+        with self._connections.session() as session:
+            return iter(deduplicating.delete(session, self.name, keep))
+
+    # Administration
+
+    def stats(self) -> Stats:
+        from lshdb.store import statistics
+
+        with self._snapshot() as (session, generation):
+            return statistics.stats(session, generation)
+
+    def tune(
+        self,
+        *,
+        threshold: float | None = None,
+        truth: Iterable[tuple[Any, Any]] | None = None,
+        sample: int = 20_000,
+    ) -> Tuning:
+        """Measure this and other thresholds on a sample, and against known pairs of ids if there are any."""
+        from lshdb import tuning
+
+        with self._snapshot() as (session, generation):
+            return tuning.tune(session, generation, threshold, truth, check_count("--sample", sample, 2))
+
+    def rebuild(self, *, progress: Progress | None = None, **options: Unpack[Options]) -> Settings:
+        """Index again with other settings, from what is stored. Searches and writes go on meanwhile."""
+        from lshdb.store import rebuilding
+
+        self._generation = rebuilding.rebuild(self._connections, self.name, options, self._counter(progress))
+        return self._generation.settings
+
+    def check(self, *, repair: bool = False, progress: Progress | None = None) -> list[Problem]:
+        """Find damage; with ``repair``, index the documents afresh if there is any."""
+        from lshdb.store import checking
+
+        return checking.check(self._connections, self.name, repair, self._counter(progress))
+
+    def report(self, file: File) -> None:
+        """Write one self-contained HTML page about the collection."""
+        from lshdb.report.overview import write_overview
+
+        with self._snapshot() as (session, generation):
+            write_overview(file, session, generation)
+
+    def _live(self) -> Generation:
+        with self._connections.session() as session:
+            self._generation = generations.live(session, self.name)
+        return self._generation
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[tuple[Session, Generation]]:
+        with self._connections.session() as session, session.reading():
+            yield session, generations.live(session, self.name)
+
+    def _stream(self, produce: Callable[[Session, Generation], Iterator[T]]) -> Iterator[T]:
+        """Rows from one snapshot, taken at the first row. A request that cannot be met fails at once."""
+        with self._snapshot() as (session, generation):
+            produce(session, generation)
+
+        def rows() -> Iterator[T]:
+            with self._snapshot() as (session, generation):
+                yield from produce(session, generation)
+
+        return rows()
+
+    def _search_page(self, queries: list[Any], search: Search) -> list[list[Match]]:
+        with self._snapshot() as (session, generation):
+            settings = generation.settings
+            sets = shingle([_content(query, settings) for query in queries], settings.unit, settings.shingle_size)
+            return searching.many(session, generation, sets, search)
+
+    def _check_all(
+        self, queries: Any, min_containment: float, skip_bad: bool | Reject
+    ) -> Iterator[tuple[str, str, list[Passage]]]:
+        from lshdb.store import passages
+
+        passages.check(self._live(), min_containment)
+
+        def found(own: str, text: str) -> tuple[str, str, list[Passage]]:
+            with self._snapshot() as (session, generation):
+                return _label(own), text, passages.find(session, generation, text, min_containment, own)
+
+        pages = Intake(queries, self._generation.settings.unit, skip_bad).pages()
+        return (found(entry.id, str(entry.content)) for page in pages for entry in page)
+
+    def _counter(self, progress: Progress | None) -> Callable[[int], None]:
+        total, done = len(self), 0
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            if progress:
+                progress(done, min(1, done / max(total, 1)))
+
+        return advance
+
+
+def _content(query: Any, settings: Settings) -> Any:
+    try:
+        return as_content(query, settings.unit)[0]
+    except ValueError as error:
+        raise UsageError(f"The query does not fit this collection of {settings.kind}: {error}.") from error
+
+
+def _ids(ids: Any) -> Iterator[str]:
+    """One id or several."""
+    return map(as_id, [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids)
+
+
+def _label(key: str) -> str:
+    return str(key.place) if isinstance(key, MadeUpId) else key

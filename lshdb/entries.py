@@ -1,0 +1,198 @@
+"""A document on its way in: checked against the limits and put in the form that PostgreSQL stores."""
+
+import datetime
+import decimal
+import json
+import math
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from lshdb import limits
+from lshdb.errors import BadRecordError
+from lshdb.sketch.shingles import Content, Unit
+
+NO_METADATA = b"{}"
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_JSON_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
+
+
+class MadeUpId(str):
+    """The id of a record that came without one. Identical records are told apart later, by a suffix."""
+
+    place: int
+
+
+class Entry(NamedTuple):
+    id: str
+    content: Content
+    body: bytes  # the content as stored
+    metadata: bytes  # JSON
+    record: Any  # as it was read, for --kept
+
+
+def as_id(value: Any) -> str:
+    """Ids are text: 7, 7.0 and "7" are one id, and "007" is another."""
+    if type(value) is str:
+        if len(value) <= limits.ID_BYTES // 4 and value.isprintable():
+            return value
+    elif isinstance(value, Mapping | list | tuple | set | bytes | np.ndarray) or value is None:
+        raise BadRecordError(f"an id must be text or a number, not {type(value).__name__}")
+    text = _scalar(value)
+    if _UNSTORABLE.search(text):
+        raise BadRecordError("the id holds a NUL or a character that is not valid Unicode. Give it another id")
+    if len(text.encode()) > limits.ID_BYTES:
+        raise BadRecordError(f"the id is longer than {limits.ID_BYTES} bytes. Use a shorter field with --id-field")
+    return text
+
+
+def as_content(value: Any, unit: Unit) -> tuple[Content, bytes]:
+    """What is sketched, and what is stored. A missing value is a blank document."""
+    content: Content
+    if unit == "item":
+        content = _items(value)
+        body = orjson.dumps(content)
+    elif unit == "byte":
+        content = body = _bytes(value)
+    else:
+        content, body = _text(value)
+    if len(body) > limits.DOCUMENT_BYTES:
+        raise too_large()
+    return content, body
+
+
+def too_large() -> BadRecordError:
+    return BadRecordError(f"the document is over the limit of {limits.DOCUMENT_BYTES >> 20} MiB. Split it into parts")
+
+
+def as_metadata(fields: Mapping[Any, Any]) -> bytes:
+    try:
+        encoded = orjson.dumps(fields, plain, _JSON_OPTIONS)
+        # The rare record that may break a rule takes the slow, thorough way.
+        suspect = b"\\u0000" in encoded or (len(encoded) > 2 * limits.METADATA_DEPTH and _brackets(encoded))
+    except orjson.JSONEncodeError:
+        suspect = True
+    if suspect:
+        encoded = json.dumps(_storable(fields, 1), ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode()
+    if len(encoded) > limits.METADATA_BYTES:
+        raise BadRecordError(f"the metadata is over the limit of {limits.METADATA_BYTES >> 20} MiB. Drop some fields")
+    return encoded
+
+
+def is_missing(value: Any) -> bool:
+    """None, and the ways in which data frames spell it."""
+    return (
+        value is None
+        or (isinstance(value, float) and math.isnan(value))
+        or type(value).__name__ in ("NAType", "NaTType")
+    )
+
+
+def storable(text: str) -> str:
+    """PostgreSQL holds neither NUL nor lone surrogates. U+FFFD separates words as they do, and keeps offsets."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(plain(value) if isinstance(value, decimal.Decimal) else value)
+
+
+def _text(value: Any) -> tuple[str, bytes]:
+    if not isinstance(value, str):
+        if isinstance(value, bytes | bytearray | memoryview):
+            raise BadRecordError("the text is bytes. Decode it, or use a collection with --unit byte")
+        if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
+            raise BadRecordError(f"the text is a {type(value).__name__}. For sets use a collection with --unit item")
+        value = "" if is_missing(value) else _scalar(value)
+    if len(value) > limits.DOCUMENT_BYTES:
+        raise too_large()
+    try:
+        if "\0" not in value:
+            return value, value.encode()
+    except UnicodeEncodeError:
+        pass
+    value = storable(value)
+    return value, value.encode()
+
+
+def _items(value: Any) -> list[str]:
+    if is_missing(value) or (isinstance(value, str) and not value.strip()):
+        return []
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise BadRecordError('the items are not a JSON list such as ["milk", "tea"]') from None
+    if isinstance(value, str | bytes | Mapping) or not hasattr(value, "__iter__"):
+        raise BadRecordError(
+            'an item collection needs a list such as ["milk", "tea"], or one item a row with --item-field'
+        )
+    items = [item if type(item) is str else _item(item) for item in value]
+    present = {item for item in items if item is not None}
+    return sorted(set(map(storable, present)) if _UNSTORABLE.search("".join(present)) else present)
+
+
+def _item(item: Any) -> str | None:
+    if type(item) is int:
+        return str(item)
+    if isinstance(item, Mapping | list | set | np.ndarray):
+        raise BadRecordError(f"an item must be text or a number, not a {type(item).__name__}")
+    return None if is_missing(item) else _scalar(item)
+
+
+def _bytes(value: Any) -> bytes:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Mapping) and isinstance(value.get("base64"), str):
+        try:
+            return b64decode(value["base64"], validate=True)
+        except ValueError:
+            raise BadRecordError("the content is not valid base64") from None
+    return _text(value)[1]
+
+
+def _brackets(encoded: bytes) -> bool:
+    return encoded.count(b"{") + encoded.count(b"[") > limits.METADATA_DEPTH
+
+
+def plain(value: Any) -> Any:
+    """A JSON value for what JSON has no type for."""
+    if is_missing(value):
+        return None
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, decimal.Decimal) and value.is_finite():
+        if value == value.to_integral_value() and value.adjusted() < 1000:
+            return int(value)
+        return float(value) if decimal.Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return {"base64": b64encode(value).decode()}
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, tuple) else str(value)
+
+
+def _storable(value: Any, depth: int) -> Any:
+    if isinstance(value, dict | list) and depth > limits.METADATA_DEPTH:
+        raise BadRecordError(f"the metadata nests deeper than {limits.METADATA_DEPTH} levels. Flatten it")
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, dict):
+        return {storable(_scalar(key)): _storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item, depth + 1) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else _storable(plain(value), depth)

@@ -1,0 +1,14 @@
+"""The stated limits on input. docs/limits.md lists them."""
+
+DOCUMENT_BYTES = 64 << 20
+METADATA_BYTES = 8 << 20
+METADATA_DEPTH = 64
+# A B-tree entry holds about 2,700 bytes.
+ID_BYTES = 2000
+NAME_CHARACTERS = 200
+SHINGLE_SIZE = 64
+NUM_PERM = 4096
+# One line or row of a file: room for a whole document and its escapes.
+RECORD_CHARACTERS = 2 * DOCUMENT_BYTES
+# A PDF or docx, whose pictures are not text; and the unpacked XML that a docx or xlsx reader must hold.
+CONTAINER_BYTES = 256 << 20

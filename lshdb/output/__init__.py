@@ -1,0 +1,1 @@
+"""Rows out: to files, pipes and terminals."""

@@ -1,0 +1,71 @@
+"""Parquet and NumPy files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from lshdb.errors import LshdbError, UsageError, needing_extra
+from lshdb.output.cells import to_text
+from lshdb.spool import Spool
+
+_GROUP_BYTES = 16 << 20
+
+
+def write_parquet(
+    stream: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[Any]], nested: bool = False
+) -> None:
+    """Dictionaries become JSON text, since their keys differ from row to row; with ``nested``, structs."""
+    with needing_extra("parquet"):
+        import pyarrow as arrow
+        from pyarrow.parquet import ParquetWriter
+
+    def column(name: str, values: Sequence[Any]) -> Any:
+        if not nested and any(isinstance(value, dict) for value in values):
+            values = [None if value is None else to_text(value) for value in values]
+        return arrow.array(values, arrow.list_(arrow.int32()) if name == "signature" and not nested else None)
+
+    # A column's type may show only in a late row, and the file needs it first.
+    tables = Spool[Any]()
+    schema = arrow.schema([(name, arrow.null()) for name in columns])
+    try:
+        for page in _pages(rows):
+            table = arrow.table(
+                [column(name, values) for name, values in zip(columns, zip(*page, strict=True), strict=True)],
+                list(columns),
+            )
+            schema = arrow.unify_schemas([schema, table.schema], promote_options="permissive")
+            tables.extend([table])
+        with ParquetWriter(stream, schema) as writer:
+            for table in tables:
+                writer.write_table(table.cast(schema))
+    except (arrow.ArrowException, OverflowError, UnicodeError) as error:
+        raise LshdbError(
+            f"These rows do not fit Parquet's typed columns ({error}). Write JSON Lines instead."
+        ) from error
+
+
+def write_npz(stream: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """The arrays ``id`` and ``signature``. Neither needs pickle to load."""
+    if list(columns) != ["id", "signature"]:
+        raise UsageError("Only lshdb signatures writes .npz files.")
+    ids, blocks = [], []
+    for page in _pages(rows):
+        ids += [row[0] for row in page]
+        blocks.append(np.array([row[1] for row in page], np.int32))
+    np.savez(stream, id=np.array(ids, str), signature=np.concatenate(blocks or [np.empty((0, 0), np.int32)]))
+
+
+def _pages(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
+    page, size = [], 0
+    for row in rows:
+        page.append(row)
+        size += sum(
+            len(cell) * (32 if isinstance(cell, list) else 1) + 64 if isinstance(cell, str | bytes | list) else 64
+            for cell in row
+        )
+        if size > _GROUP_BYTES:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page

@@ -1,0 +1,42 @@
+"""``--kept``: the surviving records, with the fields that they came with."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from lshdb.errors import needing_extra
+from lshdb.output import binary, rows
+from lshdb.output.atomic import atomic_file
+from lshdb.spool import Spool
+
+
+@contextmanager
+def kept_file(file: str | os.PathLike[str], repeated_ids: set[str]) -> Iterator[Spool[tuple[str, Any]]]:
+    """Collects (id, record) and writes the file on success. A file that cannot be written fails first."""
+    format, survivors = rows.format_of(file, usual="lines"), Spool[tuple[str, Any]]()
+    if format == "parquet":
+        with needing_extra("parquet"):
+            import pyarrow  # noqa: F401
+    with atomic_file(file) as stream:
+        yield survivors
+        last = {key: at for at, (key, _) in enumerate(survivors) if key in repeated_ids} if repeated_ids else {}
+        _write(
+            stream,
+            format,
+            lambda: (record for at, (key, record) in enumerate(survivors) if last.get(key, at) == at),
+        )
+
+
+def _write(stream: BinaryIO, format: str, records: Callable[[], Iterator[Any]]) -> None:
+    if format == "lines" and all(hasattr(record, "written") for record in records()):
+        stream.writelines(f"{record.written}\n".encode() for record in records())
+    elif format in ("lines", "jsonl", "json"):
+        stream.writelines(rows.json_pieces(records(), "json" if format == "json" else "jsonl"))
+    else:
+        names = list({name: None for record in records() for name in record}) or ["id", "text"]
+        columns, table = list(map(str, names)), ([record.get(name) for name in names] for record in records())
+        if format == "parquet":
+            binary.write_parquet(stream, columns, table, nested=True)
+        else:
+            rows.write(stream, columns, table, format)

@@ -1,0 +1,105 @@
+"""Rows in each output format, streamed."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, BinaryIO, TextIO
+
+from lshdb.errors import UsageError
+from lshdb.formats import OUTPUT_FORMATS, split_extension
+from lshdb.output.atomic import atomic_file
+from lshdb.output.cells import to_cell, to_json
+from lshdb.output.terminal import draw_table, harmless
+
+Rows = Iterable[Sequence[Any]]
+BINARY_FORMATS = ("parquet", "npz")
+_CHARACTERS_AT_A_TIME = 1 << 16
+
+
+def format_of(file: str | os.PathLike[str], usual: str) -> str:
+    extension = split_extension(file)[0]
+    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx"):
+        raise UsageError(f"These rows cannot be written as .{extension}. Use .csv, .tsv, .json, .jsonl or .parquet.")
+    return {"ndjson": "jsonl", "pq": "parquet"}.get(
+        extension, extension if extension in (*OUTPUT_FORMATS, "npz") else usual
+    )
+
+
+def save(
+    file: str | os.PathLike[str],
+    columns: Sequence[str],
+    rows: Rows,
+    format: str | None = None,
+    usual: str = "csv",
+) -> None:
+    format = format or format_of(file, usual)
+    with atomic_file(file) as stream:
+        write(stream, columns, rows, format)
+
+
+def write(stream: BinaryIO, columns: Sequence[str], rows: Rows, format: str) -> None:
+    if format in BINARY_FORMATS:
+        from lshdb.output import binary
+
+        (binary.write_npz if format == "npz" else binary.write_parquet)(stream, columns, rows)
+    elif format == "table":
+        text = io.TextIOWrapper(stream, "utf-8", write_through=True)
+        draw_table(text, columns, rows)
+        text.detach()
+    else:
+        stream.writelines(_pieces(columns, rows, format))
+
+
+def show(stream: TextIO, columns: Sequence[str], rows: Rows, format: str) -> None:
+    """On a terminal, where no format may pass a control character on."""
+    if format in BINARY_FORMATS:
+        raise UsageError(f"{format} is not for a terminal. Give -o FILE.")
+    if format == "table":
+        draw_table(stream, columns, rows)
+    else:
+        stream.writelines(harmless(piece.decode()) for piece in _pieces(columns, rows, format))
+
+
+def _pieces(columns: Sequence[str], rows: Rows, format: str) -> Iterator[bytes]:
+    if format in ("json", "jsonl"):
+        return json_pieces((dict(zip(columns, row, strict=True)) for row in rows), format)
+    if format in ("csv", "tsv"):
+        return _delimited(chain([columns], rows), "," if format == "csv" else "\t")
+    raise UsageError(f'There is no format "{format}". Choose from {", ".join(OUTPUT_FORMATS)}.')
+
+
+def json_pieces(records: Iterable[Any], format: str) -> Iterator[bytes]:
+    if format == "jsonl":
+        yield from (to_json(record) + b"\n" for record in records)
+        return
+    opening = b"[\n"
+    for record in records:
+        yield opening + to_json(record)
+        opening = b",\n"
+    yield b"[]\n" if opening == b"[\n" else b"\n]\n"
+
+
+class _Lines(list[str]):
+    """Takes the csv module's rows. It quotes a lone carriage return only when that is in its line ending."""
+
+    size = 0
+
+    def write(self, line: str) -> None:
+        self.append(line[:-2])
+        self.size += len(line)
+
+    def drain(self) -> bytes:
+        text, self[:], self.size = "\n".join([*self, ""]), [], 0
+        return text.encode(errors="replace")
+
+
+def _delimited(rows: Rows, separator: str) -> Iterator[bytes]:
+    lines = _Lines()
+    writer = csv.writer(lines, delimiter=separator)
+    for row in rows:
+        writer.writerow(map(to_cell, row))
+        if lines.size > _CHARACTERS_AT_A_TIME:
+            yield lines.drain()
+    yield lines.drain()

@@ -1,0 +1,191 @@
+"""What the public methods return: named tuples, so ``pandas.DataFrame(rows)`` works."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Match(NamedTuple):
+    id: str
+    similarity: float
+    metadata: dict[str, Any]
+
+
+class QueryMatch(NamedTuple):
+    query: str
+    id: str
+    similarity: float
+    metadata: dict[str, Any]
+
+
+class Pair(NamedTuple):
+    id_a: str
+    id_b: str
+    similarity: float
+
+
+class Member(NamedTuple):
+    cluster: str
+    id: str
+    size: int
+
+
+class Duplicate(NamedTuple):
+    id: str
+    duplicate_of: str
+    similarity: float
+
+
+class Document(NamedTuple):
+    """``text`` is a list for items, bytes for a byte collection, and None where text is not stored."""
+
+    id: str
+    text: str | list[str] | bytes | None
+    metadata: dict[str, Any]
+
+
+class Signature(NamedTuple):
+    id: str
+    signature: list[int]
+
+
+class AddResult(NamedTuple):
+    """``repeated`` counts the records whose id had come before in the same call."""
+
+    added: int
+    updated: int
+    unchanged: int
+    rejected: int
+    repeated: int = 0
+    duplicates: Sequence[Duplicate] = ()
+
+
+class SyncResult(NamedTuple):
+    """``spared`` counts the documents that stayed only because a rejected record may have been theirs."""
+
+    added: int
+    updated: int
+    unchanged: int
+    removed: int
+    rejected: int = 0
+    repeated: int = 0
+    spared: int = 0
+
+
+class Passage(NamedTuple):
+    id: str
+    containment: float
+    query_start: int
+    query_end: int
+    source_start: int
+    source_end: int
+    text: str
+
+
+class QueryPassage(NamedTuple):
+    query: str
+    id: str
+    containment: float
+    query_start: int
+    query_end: int
+    source_start: int
+    source_end: int
+    text: str
+
+
+class Comparison(NamedTuple):
+    """``containment_a`` is the share of A's shingles that B has too."""
+
+    similarity: float
+    estimate: float
+    containment_a: float
+    containment_b: float
+
+
+class CollectionInfo(NamedTuple):
+    name: str
+    documents: int
+    threshold: float
+    unit: str
+    shingle_size: int
+    bands: int
+    rows: int
+    passages: bool
+    min_words: int | None
+    store_text: bool
+
+
+class Stats(NamedTuple):
+    """``table_bytes`` and ``node_bytes`` cover all collections; ``bytes_per_document`` is their mean."""
+
+    name: str
+    documents: int
+    distinct_sets: int
+    blank: int
+    clusters: int
+    clustered: int
+    largest_cluster: int
+    duplicate_rate: float
+    threshold: float
+    unit: str
+    shingle_size: int
+    bands: int
+    rows: int
+    min_words: int | None
+    store_text: bool
+    recall: float
+    bytes_per_document: int
+    table_bytes: dict[str, int]
+    node_bytes: dict[str, int]
+    hottest_buckets: list[int]
+    following: str | None
+    backlog: int | None
+
+
+class Trial(NamedTuple):
+    """One threshold, measured on a sample. The last three need known pairs."""
+
+    threshold: float
+    bands: int
+    rows: int
+    pairs: int
+    recall: float | None
+    candidates_per_pair: float | None
+    estimate_error: float | None
+    precision: float | None = None
+    truth_recall: float | None = None
+    f1: float | None = None
+
+
+class Tuning(NamedTuple):
+    sampled: int
+    queries: int
+    median_shingles: int
+    trials: list[Trial]
+    advice: list[str]
+    command: str
+
+
+class CurvePoint(NamedTuple):
+    similarity: float
+    probability: float
+    bands: int
+    rows: int
+
+
+class Problem(NamedTuple):
+    collection: str | None
+    problem: str
+    found: int
+    repaired: bool = False
+
+
+class SchemaStatus(NamedTuple):
+    """``current`` is None in a database that lshdb has not set up."""
+
+    current: str | None
+    latest: str
+
+
+class QueryResult(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]

@@ -1,0 +1,78 @@
+"""Step three: each signature is cut into bands, and sets that agree on a whole band become candidates.
+
+Leskovec, Rajaraman and Ullman, "Mining of Massive Datasets", section 3.4.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.sketch.hashing import MULTIPLIER, powers
+from lshdb.sketch.minhash import signatures
+from lshdb.sketch.ragged import Array, Ragged
+
+# The promise is 0.99. Aiming higher keeps it on a real corpus too, whose pairs are few or come in families
+# that the bands hit or miss together.
+RECALL = 0.995
+MAX_BANDS = 128
+MAX_ROWS = 32
+HASH_BITS = 48
+# With one row to a band, sharing a single common shingle would make most documents candidates.
+_MIN_ROWS = 2
+_DROPPED_BITS = np.array(64 - HASH_BITS, np.uint64)
+
+
+class Banding(NamedTuple):
+    bands: int
+    rows: int
+
+    @property
+    def num_perm(self) -> int:
+        return self.bands * self.rows
+
+    def probability(self, similarity: float) -> float:
+        """The S-curve: the chance that two sets of this similarity share a band."""
+        return 1 - (1 - similarity**self.rows) ** self.bands
+
+    def hash_signatures(self, signature: Array) -> Array:
+        """Shape (sets, bands): a 48-bit hash of each band's number and values."""
+        factors, numbers = _coefficients(self)
+        sums: Array = signature.reshape(-1, self.bands, self.rows).astype(np.uint64) @ factors
+        sums += numbers
+        sums >>= _DROPPED_BITS
+        return sums.view(np.int64)
+
+    def hash_sets(self, shingles: Ragged) -> Array:
+        return self.hash_signatures(signatures(shingles, self.num_perm))
+
+
+@cache
+def _coefficients(banding: Banding) -> tuple[Array, Array]:
+    """Horner's rule, from the band's number through its values to a final zero, as a dot product."""
+    factors = powers(MULTIPLIER, banding.rows + 2)
+    return factors[-2:0:-1].copy(), np.arange(1, banding.bands + 1, dtype=np.uint64) * factors[-1:]
+
+
+def choose(threshold: float) -> Banding | None:
+    """The cheapest banding that finds a pair at the threshold with probability ``RECALL``, if any does.
+
+    The cost of a document is its band rows plus its false candidates, in a model corpus where it has
+    100,000 strangers at similarity 0.02 and 40 relatives at half the threshold.
+    """
+    options = []
+    for rows in range(_MIN_ROWS, MAX_ROWS + 1):
+        agree = threshold**rows
+        if Banding(MAX_BANDS, rows).probability(threshold) >= RECALL:
+            bands = 1 if agree >= RECALL else math.ceil(math.log(1 - RECALL) / math.log1p(-agree))
+            options.append(Banding(bands, rows))
+    return min(
+        options,
+        key=lambda option: option.bands + 1e5 * option.probability(0.02) + 40 * option.probability(threshold / 2),
+        default=None,
+    )
+
+
+def lowest_threshold() -> float:
+    return next(percent / 100 for percent in range(1, 101) if choose(percent / 100))

@@ -1,0 +1,47 @@
+"""Step two: each set becomes a signature, its minimum under each of several hash functions.
+
+Broder, "On the resemblance and containment of documents" (1997). Function ``j`` multiplies by an odd
+constant modulo 2**32. Shingles are already well mixed, so adding a second constant buys nothing.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from lshdb.sketch.hashing import mix
+from lshdb.sketch.ragged import Array, Ragged, slices
+
+EMPTY = np.iinfo(np.int32).max
+_CELLS = 1 << 18  # products held at a time
+
+
+@cache
+def multipliers(num_perm: int) -> Array:
+    """Shape (num_perm, 1). Position ``j`` is the same function for every ``num_perm``."""
+    seeds = mix(np.arange(1, num_perm + 1, dtype=np.uint64))
+    return (seeds.view(np.int32)[1::2] | 1)[:, None]
+
+
+def signatures(shingles: Ragged, num_perm: int) -> Array:
+    """Shape (sets, num_perm), ``int32``. An empty set has ``EMPTY`` everywhere."""
+    factors = multipliers(num_perm)
+    if len(shingles) == 1 and len(shingles.values) * num_perm <= _CELLS:
+        return np.minimum.reduce(factors * shingles.values, axis=1, initial=EMPTY)[None]  # type: ignore[no-any-return]
+    result = np.full((len(shingles), num_perm), EMPTY, np.int32)
+    sizes = shingles.sizes
+    filled = sizes.nonzero()[0]
+    for part in slices(sizes[filled], _CELLS // 16):
+        rows = filled[part]
+        starts = shingles.offsets[rows]
+        values = shingles.values[starts[0] : shingles.offsets[rows[-1] + 1]]
+        step = max(1, _CELLS // len(values))
+        for first in range(0, num_perm, step):
+            products = factors[first : first + step] * values
+            result[rows, first : first + step] = np.minimum.reduceat(products, starts - starts[0], axis=1).T
+    return result
+
+
+def estimate(first: Array, second: Array) -> Array:
+    """The share of agreeing positions along the last axis: an unbiased estimate of the similarity."""
+    agreeing: Array = ((first == second) & (first != EMPTY)).mean(axis=-1)
+    return agreeing

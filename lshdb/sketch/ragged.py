@@ -1,0 +1,118 @@
+"""Rows of different lengths in one flat array, and the index arithmetic that goes with them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+NOTHING: Array = np.empty(0, np.int64)
+
+
+@dataclass(slots=True)
+class Ragged:
+    """Row ``i`` is ``values[offsets[i]:offsets[i + 1]]``."""
+
+    values: Array
+    offsets: Array
+
+    @classmethod
+    def from_sizes(cls, values: Array, sizes: Array | Sequence[int]) -> Ragged:
+        return cls(values, offsets_of(sizes))
+
+    @classmethod
+    def empty(cls, rows: int, dtype: type = np.int32) -> Ragged:
+        return cls(np.empty(0, dtype), np.zeros(rows + 1, np.int64))
+
+    @classmethod
+    def stack(cls, parts: Sequence[Ragged]) -> Ragged:
+        if len(parts) == 1:
+            return parts[0]
+        values = np.concatenate([part.values for part in parts])
+        return cls.from_sizes(values, np.concatenate([part.sizes for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Array:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def sizes(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def owners(self) -> Array:
+        """The row of each value."""
+        return np.arange(len(self)).repeat(self.sizes)
+
+    def take(self, rows: Array) -> Ragged:
+        starts = self.offsets[rows]
+        sizes = self.offsets[rows + 1] - starts
+        if sizes.sum() > 256 * len(rows):  # long rows: slices spare an index array twice their size
+            return Ragged.from_sizes(np.concatenate([self[row] for row in rows.tolist()]), sizes)
+        return Ragged.from_sizes(self.values[ranges(starts, sizes)], sizes)
+
+    def keep(self, mask: Array) -> Ragged:
+        """The same rows, with only the values that ``mask`` marks."""
+        kept = mask.nonzero()[0]
+        return Ragged(self.values[kept], kept.searchsorted(self.offsets))
+
+    def as_bytes(self) -> list[bytes]:
+        data, bounds = self.values.tobytes(), (self.offsets * self.values.itemsize).tolist()
+        return [data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
+
+
+def offsets_of(sizes: Array | Sequence[int]) -> Array:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """``arange(start, start + size)`` for each start and size, end to end."""
+    offsets = offsets_of(sizes)
+    indexes: Array = (starts - offsets[:-1]).repeat(sizes)
+    indexes += np.arange(offsets[-1])
+    return indexes
+
+
+def slices(sizes: Array | Sequence[int], budget: int) -> Iterator[slice]:
+    """Consecutive slices whose sizes add up to at most ``budget``, or that hold a single row."""
+    offsets, start = offsets_of(sizes), 0
+    while start < len(sizes):
+        stop = max(start + 1, int(offsets.searchsorted(offsets[start] + budget, "right")) - 1)
+        yield slice(start, stop)
+        start = stop
+
+
+def changes(values: Array) -> Array:
+    """True where a value differs from the one before it, and at the first."""
+    differs = np.empty(len(values), bool)
+    differs[:1] = True
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
+
+
+def runs_of(values: Array) -> tuple[Array, Array]:
+    """The start and the length of each run of equal values."""
+    starts = changes(values).nonzero()[0]
+    return starts, np.append(starts[1:], len(values)) - starts
+
+
+def distinct(values: Array) -> Array:
+    """The sorted distinct values: on integers, several times faster than ``np.unique``."""
+    ordered = np.sort(values, axis=None)
+    unique: Array = ordered[changes(ordered)]
+    return unique
+
+
+def among(values: Array, ordered: Array) -> Array:
+    """True for each value that the sorted array holds."""
+    if not len(ordered):
+        return np.zeros(values.shape, bool)
+    found: Array = ordered.take(ordered.searchsorted(values), mode="clip") == values
+    return found

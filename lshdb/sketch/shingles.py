@@ -1,0 +1,104 @@
+"""Step one: each document becomes a set of hashed shingles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from lshdb.sketch.characters import code_points
+from lshdb.sketch.hashing import hash_spans, hash_windows, mix
+from lshdb.sketch.ragged import Array, Ragged, changes, offsets_of, ranges, slices
+from lshdb.sketch.words import PIECE, symbol_token, tokenise
+
+Unit: TypeAlias = Literal["word", "char", "byte", "item"]
+Content: TypeAlias = str | bytes | list[str]
+
+# Among a million one-shingle sets, a hundred pairs collide in 32 bits. Sets up to this size therefore keep
+# the other half of each hash too.
+SMALL_SET = 8
+
+
+@dataclass(slots=True)
+class Sets:
+    """Shingle sets as sorted ``int32`` rows. ``confirm`` rows are empty for all but small sets."""
+
+    shingles: Ragged
+    confirm: Ragged
+
+    @classmethod
+    def stack(cls, parts: Sequence[Sets]) -> Sets:
+        return cls(Ragged.stack([p.shingles for p in parts]), Ragged.stack([p.confirm for p in parts]))
+
+    def __len__(self) -> int:
+        return len(self.shingles)
+
+    def take(self, rows: Array) -> Sets:
+        return Sets(self.shingles.take(rows), self.confirm.take(rows))
+
+
+def shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
+    """The shingle set of each text, byte string or list of items."""
+    if len(contents) <= 1:
+        return _shingle(contents, unit, size)
+    parts = slices([len(content) + 1 for content in contents], PIECE)
+    return Sets.stack([_shingle(contents[part], unit, size) for part in parts])
+
+
+def _shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
+    hashes = windows(_tokens(contents, unit), size)
+    # Little-endian halves: the high one is the shingle.
+    halves = hashes.values.view(np.int32)
+    shingles = _sorted_sets(Ragged(halves[1::2], hashes.offsets))
+    small = shingles.sizes <= SMALL_SET
+    if not small.any():
+        return Sets(shingles, Ragged.empty(len(shingles)))
+    return Sets(shingles, _sorted_sets(Ragged(halves[::2], hashes.offsets).keep(small.repeat(hashes.sizes))))
+
+
+def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
+    if unit == "byte":
+        values = np.frombuffer(b"".join(contents), np.uint8).astype(np.uint64)
+        values += 1  # zero would mix to zero, and vanish from a shingle
+        return Ragged.from_sizes(mix(values), [len(content) for content in contents])
+    if unit == "item":
+        items = [item for content in contents for item in content]
+        starts = offsets_of([len(item) + 1 for item in items])[:-1]
+        values = hash_spans(code_points("\x01".join(["", *items])), starts)
+        return Ragged.from_sizes(values, [len(content) for content in contents])
+    tokens = tokenise(contents, by_character=unit == "char")
+    sizes = tokens.sizes
+    if sizes.all():
+        return tokens
+    wordless = (sizes == 0).nonzero()[0]
+    symbols = [symbol_token(contents[row]) for row in wordless.tolist()]
+    sizes[wordless] = [len(token) for token in symbols]
+    places = tokens.offsets[wordless].repeat(sizes[wordless])
+    return Ragged.from_sizes(np.insert(tokens.values, places, np.concatenate(symbols)), sizes)
+
+
+def windows(tokens: Ragged, size: int) -> Ragged:
+    """The 64-bit hash of every ``size`` neighbouring tokens. A row that has fewer gets one, of them all."""
+    if len(tokens) == 1:
+        hashes = mix(hash_windows(tokens.values, size)[: max(1, len(tokens.values) - size + 1)])
+        return Ragged(hashes, np.array([0, len(hashes)]))
+    sizes = tokens.sizes
+    # Zeros between the rows keep a short row's window from reaching into the next.
+    starts = tokens.offsets[:-1] + np.arange(len(tokens)) * size
+    padded = np.zeros(len(tokens.values) + len(tokens) * size, np.uint64)
+    padded[ranges(starts, sizes)] = tokens.values
+    counts = np.maximum(sizes - (size - 1), sizes > 0)
+    return Ragged.from_sizes(mix(hash_windows(padded, size)[ranges(starts, counts)]), counts)
+
+
+def _sorted_sets(rows: Ragged) -> Ragged:
+    if len(rows) == 1:
+        values = np.sort(rows.values)
+        values = values[changes(values)]
+        return Ragged(values, np.array([0, len(values)]))
+    keys = (np.arange(len(rows)) << 32).repeat(rows.sizes)
+    keys += rows.values
+    keys.sort()
+    return Ragged(keys.astype(np.int32), rows.offsets).keep(changes(keys))

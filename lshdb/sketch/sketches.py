@@ -1,0 +1,65 @@
+"""A batch of documents, sketched: one row for each distinct shingle set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from lshdb.sketch.banding import Banding
+from lshdb.sketch.components import Forest, connect
+from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.minhash import signatures
+from lshdb.sketch.ragged import Array, Ragged
+from lshdb.sketch.shingles import Sets
+
+BLANK = -1
+
+
+@dataclass
+class Sketches:
+    of_document: Array  # each document's row here, or BLANK
+    sets: Sets
+    fingerprints: Ragged | None
+    digests: list[bytes]
+    signatures: Array
+    hashes: Array
+    threshold: float
+    banding: Banding
+
+    @classmethod
+    def of(cls, sets: Sets, fingerprints: Ragged | None, threshold: float, banding: Banding) -> Sketches:
+        rows: dict[bytes, int] = {}
+        named = zip(digests(sets, fingerprints), sets.shingles.sizes.tolist(), strict=True)
+        of_document = np.array([rows.setdefault(name, len(rows)) if size else BLANK for name, size in named], np.int64)
+        if len(rows) < len(sets):
+            found, firsts = np.unique(of_document, return_index=True)
+            sets = sets.take(firsts[found != BLANK])
+            fingerprints = None if fingerprints is None else fingerprints.take(firsts[found != BLANK])
+        signature = signatures(sets.shingles, banding.num_perm)
+        hashes = banding.hash_signatures(signature)
+        return cls(of_document, sets, fingerprints, list(rows), signature, hashes, threshold, banding)
+
+    @cached_property
+    def buckets(self) -> Buckets:
+        return Buckets.of_bands(self.hashes).by_key()
+
+    @cached_property
+    def links(self) -> Array:
+        """Shape (links, 2): a spanning forest of the edges among these rows."""
+        forest = Forest(np.arange(len(self.sets)))
+        if len(self.sets) > 1:
+            connect(Graph(self.sets, self.threshold, self.banding), self.buckets, forest)
+        return forest.links
+
+
+def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
+    """A 128-bit name for each sketch. Word order changes fingerprints, so they are part of it."""
+    parts = [sets.shingles.as_bytes()]
+    if len(sets.confirm.values):
+        parts.append(sets.confirm.as_bytes())
+    if fingerprints is not None:
+        parts.append(fingerprints.as_bytes())
+    return list(map(xxh3_128_digest, map(b"".join, zip(*parts, strict=True))))

@@ -1,0 +1,30 @@
+"""Fingerprints that no shared run of words can slip through: the minimum hash of each window.
+
+Schleimer, Wilkerson and Aiken, "Winnowing: local algorithms for document fingerprinting" (2003).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.ragged import Ragged, changes, ranges
+from lshdb.sketch.shingles import windows
+from lshdb.sketch.words import tokenise
+
+
+def fingerprints(texts: Sequence[str], min_words: int) -> Ragged:
+    """Sorted sets of 48-bit hashes. Two texts that share ``min_words`` words in a row share one of them."""
+    window = min_words // 2
+    words = tokenise(texts)
+    grams = windows(words, min_words - window + 1)
+    values = (grams.values >> np.uint64(64 - HASH_BITS)).view(np.int64)
+    minima = values.copy()
+    for step in range(1, window):
+        np.minimum(minima[:-step], values[step:], out=minima[:-step])
+    counts = np.maximum(words.sizes - min_words + 1, 0)
+    chosen = Ragged.from_sizes(minima[ranges(grams.offsets[:-1], counts)], counts)
+    bounds = chosen.offsets.tolist()
+    for row in counts.nonzero()[0].tolist():
+        chosen.values[bounds[row] : bounds[row + 1]].sort()
+    return chosen.keep(changes(chosen.values) | changes(chosen.owners()))

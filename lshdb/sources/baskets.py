@@ -1,0 +1,41 @@
+"""Sets from a long table of one item a row, in any order and of any size."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import groupby
+from operator import itemgetter
+
+from lshdb.entries import NO_METADATA, Entry, as_content
+from lshdb.errors import BadRecordError, LshdbError, UsageError
+from lshdb.sketch.shingles import Unit
+from lshdb.sources.base import Reject
+
+# In the order in which each id first came, which makes "oldest" mean what it does for other files.
+_GROUPED = (
+    "SELECT id, item FROM rows JOIN (SELECT id, min(rowid) AS first FROM rows GROUP BY id) USING (id) ORDER BY first"
+)
+
+
+def group(rows: Iterable[Entry], unit: Unit, reject: Reject) -> Iterator[Entry]:
+    if unit != "item":
+        raise UsageError("--item-field needs a collection made with --unit item.")
+    try:
+        # A nameless SQLite database is a temporary file, so the sort needs little memory.
+        with closing(sqlite3.connect("")) as sorter:
+            sorter.execute("CREATE TABLE rows (id TEXT, item TEXT)")
+            sorter.executemany(
+                "INSERT INTO rows VALUES (?, ?)",
+                ((row.id, row.content[0] if row.content else None) for row in rows),
+            )
+            for key, basket in groupby(sorter.execute(_GROUPED), itemgetter(0)):
+                try:
+                    items, body = as_content({item for _, item in basket}, "item")
+                except BadRecordError as error:
+                    reject(BadRecordError(f'The set "{key}": {error}.', key))
+                else:
+                    yield Entry(key, items, body, NO_METADATA, {"id": key, "text": items})
+    except sqlite3.OperationalError as error:
+        raise LshdbError(
+            f"Cannot sort the rows in the temporary folder: {error}. Set TMPDIR to one with room."
+        ) from error

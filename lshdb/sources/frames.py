@@ -1,0 +1,85 @@
+"""Records that are in Python already: tuples, dictionaries, and pandas, Polars or Arrow tables."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from lshdb.entries import Entry
+from lshdb.errors import BadRecordError, UsageError
+from lshdb.sketch.shingles import Unit
+from lshdb.sources import baskets
+from lshdb.sources.base import Fields, Origin, Placed, Reject, Source
+
+_ROWS = 1024
+
+
+class Table(Source):
+    def __init__(self, table: Any, fields: Fields, origin: Origin = Origin("", "record")) -> None:  # noqa: B008
+        self._table, self._fields, self._origin = table, fields, origin
+
+    def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
+        entries = self._fields.entries(self._origin, self._records(), unit, reject)
+        return baskets.group(entries, unit, reject) if self._fields.item else entries
+
+    def _records(self) -> Iterator[Placed]:
+        key, text = self._fields.id or "id", self._fields.texts[0]
+        for number, row in enumerate(_rows(self._table), 1):
+            if isinstance(row, dict | Mapping):
+                yield number, row
+            elif hasattr(row, "_asdict") and text in row._fields:
+                yield number, row._asdict()
+            elif isinstance(row, str | bytes | set | frozenset):
+                yield number, {text: row}
+            elif isinstance(row, Sequence) and len(row) == 2:
+                yield number, {key: row[0], text: row[1]}
+            elif isinstance(row, Sequence) and len(row) == 3 and isinstance(row[2], Mapping | None):
+                yield number, {key: row[0], text: row[1], "metadata": row[2]}
+            else:
+                yield (
+                    number,
+                    BadRecordError("a record is (id, text), (id, text, metadata), a dictionary, or a text alone"),
+                )
+
+
+def read_table(
+    table: Any,
+    *,
+    id_field: str | None = None,
+    text_field: str | Sequence[str] | None = None,
+    item_field: str | None = None,
+) -> Source:
+    """A data frame or an iterable of records whose fields are not called ``id`` and ``text``.
+
+    >>> source = read_table([{"user": 1, "product": "tea"}], id_field="user", item_field="product")
+    """
+    if isinstance(table, str | bytes | os.PathLike) or not (
+        isinstance(table, Iterable) or hasattr(table, "to_batches")
+    ):
+        raise UsageError('Give an iterable of records, such as [("a1", "some text")], or a file as lshdb.read(path).')
+    return Table(table, Fields.named(id_field, text_field, item_field))
+
+
+def _rows(table: Any) -> Iterable[Any]:
+    """Recognised by their methods, so that none of these libraries is imported."""
+    if hasattr(table, "iter_rows"):  # Polars
+        yield from table.iter_rows(named=True)
+    elif hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas; an index counts only if it has a name
+        named = any(name is not None and name not in table.columns for name in table.index.names)
+        for start in range(0, len(table), _ROWS):
+            yield from table.iloc[start : start + _ROWS].reset_index(drop=not named).to_dict("records")
+    elif hasattr(table, "schema") and type(table).__module__.startswith("pyarrow"):
+        for batch in (
+            table.to_batches() if hasattr(table, "to_batches") else [table] if hasattr(table, "slice") else table
+        ):
+            for start in range(0, len(batch), _ROWS):
+                yield from batch.slice(start, _ROWS).to_pylist()
+    elif isinstance(table, Mapping):
+        if "text" in table:
+            raise UsageError(
+                'That is one record, not an iterable of them. Put it in a list: [{"id": ..., "text": ...}].'
+            )
+        yield from table.items()
+    else:
+        if isinstance(table, tuple) and len(table) == 2 and all(isinstance(part, str) for part in table):
+            raise UsageError("That looks like one (id, text) record, not an iterable of them. Put it in a list.")
+        yield from table

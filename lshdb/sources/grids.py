@@ -1,0 +1,95 @@
+"""Rows of cells as people save them: the header may stand below a title, and rows may be empty or ragged."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from lshdb.errors import BadRecordError
+from lshdb.sources.base import Fields, Placed, plain_name
+from lshdb.sources.text import Input
+
+ROWS_SEARCHED = 50
+
+
+class Header(NamedTuple):
+    """Better headers sort higher."""
+
+    has_id: bool
+    width: int
+    earliness: int
+    cells: Sequence[Any]
+
+    @property
+    def row(self) -> int:
+        return -self.earliness
+
+
+def find_header(rows: Iterable[Sequence[Any]], fields: Fields) -> Header | None:
+    """The first row that names the text column, unless a later one also names the id column."""
+    texts, key, first = {plain_name(name) for name in fields.texts}, plain_name(fields.id or "id"), None
+    for at, cells in enumerate(rows):
+        names = {plain_name(cell) for cell in cells if isinstance(cell, str | int) and len(str(cell)) < 200}
+        if texts <= names:
+            header = Header(key in names, len(cells), -at, cells)
+            if header.has_id:
+                return header
+            first = first or header
+    return first
+
+
+def no_header(source: Input, rows: Sequence[Sequence[Any]]) -> BadRecordError:
+    """Names the columns of the row that looks most like a header."""
+    filled = [[cell for cell in cells if not _is_empty(cell)] for cells in rows]
+    widest = max(filled, key=len)
+    try:
+        source.fields.match(widest, "column")
+    except BadRecordError as error:
+        return source.origin.error(filled.index(widest) + 1, error)
+    return source.origin.error(1, "no row names the columns. Add a header row")
+
+
+def records(
+    source: Input, header: Header, rows: Iterable[tuple[int, Sequence[Any] | BadRecordError]]
+) -> Iterator[Placed]:
+    """Names are lower-cased, so that one table gives the same metadata however its header was typed."""
+    names = ["" if cell is None else " ".join(str(cell).replace("\ufeff", "").split()).lower() for cell in header.cells]
+    while not names[-1]:
+        names.pop()
+    unnamed = [name or f"column {at}" for at, name in enumerate(names, 1) if not name]
+    names = [name or f"column {at}" for at, name in enumerate(names, 1)]
+    try:
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise BadRecordError(f'two columns are called "{repeated[0]}". Rename one')
+        keys = source.fields.match(names, "column")
+    except BadRecordError as error:
+        raise source.origin.error(header.row + 1, error) from error
+    width, needed = (
+        len(names),
+        max(names.index(name) for name in (keys.id, *keys.texts) if name is not None) + 1,
+    )
+    trimmed = [name for name in (keys.id, *(keys.texts if source.fields.item else ())) if name is not None]
+    for number, cells in rows:
+        if isinstance(cells, BadRecordError):
+            yield number, cells
+        elif all(map(_is_empty, cells)) or cells == header.cells:
+            continue
+        elif len(cells) != width and (len(cells) < needed or not all(map(_is_empty, cells[width:]))):
+            yield (
+                number,
+                BadRecordError(
+                    f"{len(cells)} cells under {width} columns. Put quotes around a cell that holds the separator"
+                ),
+            )
+        else:
+            record = dict(zip(names, cells if len(cells) >= width else [*cells, *[""] * width], strict=False))
+            for name in trimmed:
+                if type(record[name]) is str:
+                    record[name] = record[name].strip()
+            for name in unnamed:
+                if _is_empty(record[name]):
+                    del record[name]
+            yield number, record
+
+
+def _is_empty(cell: Any) -> bool:
+    return cell is None or (type(cell) is str and (not cell or cell.isspace()))

@@ -1,0 +1,70 @@
+"""Files that list ids, or pairs of ids: plain lines, or what lshdb itself prints."""
+
+import csv
+from collections.abc import Iterator
+
+from lshdb.entries import as_id
+from lshdb.errors import BadRecordError
+from lshdb.formats import split_extension
+from lshdb.sources.base import plain_name, stop
+from lshdb.sources.files import read
+from lshdb.sources.grids import ROWS_SEARCHED
+
+_STRUCTURED = ("jsonl", "ndjson", "json", "parquet", "xlsx")
+_PAIR_HEADERS = (["id a", "id b"], ["a", "b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "duplicate of"])
+
+
+def read_ids(path: str, encoding: str | None = None) -> list[str]:
+    """One a line, or a table's ``id`` column. Read to the end before any is used, so a bad line removes nothing."""
+    extension = split_extension(path)[0]
+    if extension not in _STRUCTURED:
+        lines = list(_lines(path, encoding))
+        for at, line in enumerate(lines[:ROWS_SEARCHED]):
+            names = list(map(plain_name, _cells(line)))
+            if "id" in names and (extension in ("csv", "tsv") or (at == 0 and len(names) > 1)):
+                if path == "-" or extension not in ("csv", "tsv"):  # piped from search, dedup or clusters
+                    return [
+                        row[names.index("id")]
+                        for row in csv.reader(lines[1:], delimiter=_separator(line))
+                        if len(row) == len(names)
+                    ]
+                break
+        else:
+            if extension not in ("csv", "tsv"):
+                return lines
+            if all(len(_cells(line)) == 1 for line in lines):
+                return [_cells(line)[0] for line in lines]
+    return [
+        entry.id
+        for entry in read(path, id_field="id", text_field="id", encoding=encoding).entries("word", stop)
+        if entry.content
+    ]
+
+
+def read_pairs(path: str, encoding: str | None = None) -> list[tuple[str, str]]:
+    """Two ids a line, parted by a comma, semicolon, tab or spaces. A header and further columns are ignored."""
+    pairs = []
+    for line in _lines(path, encoding):
+        cells = _cells(line)
+        cells = cells if len(cells) > 1 else line.split()
+        if not any(cells) or line.startswith(("#", "sep=")) or list(map(plain_name, cells[:2])) in _PAIR_HEADERS:
+            continue
+        if len(cells) < 2:
+            raise BadRecordError(f'{path}: the line "{line[:80]}" does not hold two ids. Write a pair as: a1,a2')
+        pairs.append((as_id(cells[0]), as_id(cells[1])))
+    return pairs
+
+
+def _lines(path: str, encoding: str | None) -> Iterator[str]:
+    return (
+        str(entry.content).strip()
+        for entry in read(path, input_format="lines", encoding=encoding).entries("word", stop)
+    )
+
+
+def _separator(line: str) -> str:
+    return max(",;\t", key=lambda mark: len(next(csv.reader([line], delimiter=mark))))
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=_separator(line), skipinitialspace=True))]

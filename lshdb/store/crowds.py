@@ -1,0 +1,120 @@
+"""Crowded buckets, and how to get at the sketches of any bucket in bounded memory.
+
+A bucket of more than ``CROWD`` sketches has a row in ``lshdb.crowds``. If one cluster dominates it, the row
+names a *delegate* of that cluster and lists the *outsiders*, so a newcomer that matches the delegate need not
+meet anyone else.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.sketch.graph import Buckets
+from lshdb.sketch.ragged import NOTHING, Array, among, distinct
+from lshdb.store.generations import Generation
+from lshdb.store.queries import Queries
+from lshdb.store.session import Session
+
+SQL = Queries("crowds")
+CROWD = 256
+SKETCHES_AT_A_TIME = 1 << 14
+_ROWS_AT_A_TIME = 1 << 18
+
+
+class Crowd(NamedTuple):
+    delegate: int | None
+    outsiders: list[int]
+
+
+def look_up(session: Session, generation: Generation, hashes: Array) -> tuple[Buckets, dict[int, Crowd]]:
+    """For sorted hashes: the sketches of the ordinary buckets, and the crowded ones by hash."""
+    if not len(hashes):
+        return Buckets(NOTHING, NOTHING), {}
+    crowds = find(session, generation, hashes)
+    ordinary = hashes[~among(hashes, np.array(sorted(crowds)))] if crowds else hashes
+    return Buckets(*session.integers(SQL.buckets, hashes=ordinary, generation=generation.id)), crowds
+
+
+def find(session: Session, generation: Generation, hashes: Array) -> dict[int, Crowd]:
+    if len(hashes) > 1000:  # there are few crowds, so listing them beats probing for each hash
+        listed = np.sort(session.integers(SQL.hashes, generation=generation.id, **generation.hash_span)[0])
+        hashes = hashes[among(hashes, listed)]
+    return {row[0]: Crowd(*row[1:]) for row in session.rows(SQL.find, hashes=hashes, generation=generation.id)}
+
+
+def scan(session: Session, generation: Generation, wanted: Callable[[], Array], span: int) -> Iterator[Buckets]:
+    """The sketches of crowded buckets, oldest first, in windows of ids that start ``span`` wide.
+
+    ``wanted`` gives the hashes that are still of interest, so a caller that is satisfied stops the scan.
+    """
+    first, last = generation.blank, generation.span["last"]
+    while first <= last and len(hashes := wanted()):
+        found = Buckets(
+            *session.integers(
+                SQL.window, hashes=hashes, first=first, last=min(first + span - 1, last), most=_ROWS_AT_A_TIME
+            )
+        )
+        if len(found.keys) == _ROWS_AT_A_TIME and span > 1:
+            span = max(1, span // 4)
+            continue
+        if len(found.keys):
+            yield found
+        fullness = max(len(distinct(found.nodes)) / SKETCHES_AT_A_TIME, 2 * len(found.keys) / _ROWS_AT_A_TIME, 1 / 8)
+        first, span = first + span, max(1, int(span / fullness))
+
+
+def by_sketch(found: Buckets, size: int = SKETCHES_AT_A_TIME) -> Iterator[tuple[Array, Buckets]]:
+    """Rising sketch ids, at first ``size`` of them at a time, with their entries numbered from zero."""
+    found = found.keep(found.nodes.argsort())
+    ids, start = distinct(found.nodes), 0
+    while start < len(ids):
+        part = ids[start : start + size]
+        at = slice(found.nodes.searchsorted(part[0]), found.nodes.searchsorted(part[-1], "right"))
+        yield part, Buckets(found.keys[at], part.searchsorted(found.nodes[at]))
+        start, size = start + size, min(size * 4, SKETCHES_AT_A_TIME)
+
+
+def save(session: Session, generation: Generation, crowds: dict[int, Crowd]) -> None:
+    for key, crowd in crowds.items():
+        outsiders = np.array(crowd.outsiders, np.int64)
+        session.run(SQL.save, hash=key, generation=generation.id, delegate=crowd.delegate, outsiders=outsiders)
+
+
+def depart(session: Session, generation: Generation, hashes: Array, sketches: Array) -> None:
+    """These sorted sketches have left these buckets."""
+    for key, crowd in find(session, generation, hashes).items():
+        if session.value(SQL.size, hash=key, most=CROWD) < CROWD // 2:
+            session.run(SQL.forget, hash=key, generation=generation.id)
+        elif crowd.delegate is not None and among(np.array([crowd.delegate]), sketches)[0]:
+            save(session, generation, {key: Crowd(None, [])})
+
+
+class Census:
+    """Sorts a bucket's sketches by cluster, for as long as one cluster may yet turn out to dominate."""
+
+    def __init__(self, delegate: int | None) -> None:
+        self._delegate = delegate
+        self._groups: dict[int, list[int]] | None = {}  # a cluster's list stops once it is too long for outsiders
+
+    def count(self, sketches: Array, roots: Array) -> None:
+        if self._groups is not None and len(clusters := distinct(roots)) <= CROWD:
+            for root in clusters.tolist():
+                group = self._groups.setdefault(root, [])
+                # The newest first: a delegate should outlive the removals of the oldest.
+                group[:] = sorted({*group, *np.sort(sketches[roots == root])[-CROWD - 1 :].tolist()})[-CROWD - 1 :]
+            if len(self._groups) <= 4 * CROWD:
+                return
+        self._groups = None
+
+    def result(self, root_of: Callable[[int], int], delegate_root: int | None) -> Crowd:
+        merged: dict[int, set[int]] = {}
+        for root, group in (self._groups or {}).items():
+            merged.setdefault(root_of(root), set()).update(group)
+        if not merged:
+            return Crowd(None, [])
+        main = merged.pop(max(merged, key=lambda root: len(merged[root])) if delegate_root is None else delegate_root)
+        outsiders = sorted(set().union(*merged.values()))
+        return Crowd(self._delegate or max(main), outsiders) if len(outsiders) <= CROWD else Crowd(None, [])

@@ -1,0 +1,35 @@
+"""The driver's errors as one line that says what to do."""
+
+import psycopg
+from psycopg import errors
+
+from lshdb.errors import DatabaseError
+from lshdb.urls import first_line
+
+_ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]] = [
+    (
+        errors.DiskFull,
+        "The database's disk is full. Committed documents are safe: free some space and run this again.",
+    ),
+    (errors.InsufficientPrivilege, "Ask the owner to run: lshdb grant ROLE (with --write to add or remove)."),
+    (errors.ReadOnlySqlTransaction, "This needs a primary server and a transaction that may write."),
+    (
+        (errors.SerializationFailure, errors.DeadlockDetected),
+        "Another writer came first. Retry the transaction.",
+    ),
+    (errors.ConnectionFailure, "Committed documents are safe: run this again when every server is back."),
+]
+
+
+def explain(error: psycopg.Error, advise_grant: bool = True) -> DatabaseError:
+    message = first_line(error)
+    if (error.sqlstate is None and isinstance(error, psycopg.OperationalError)) or isinstance(
+        error, errors.AdminShutdown
+    ):
+        return DatabaseError(
+            f"Lost the connection to PostgreSQL ({message}). Committed documents are safe: run this again."
+        )
+    advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), error.diag.message_hint or "")
+    if isinstance(error, errors.InsufficientPrivilege) and not advise_grant:
+        advice = error.diag.message_hint or ""
+    return DatabaseError(f"PostgreSQL: {message}. {' '.join(advice.split())}".rstrip())

@@ -1,0 +1,145 @@
+"""A stream of batches into a collection, each in a transaction, with the next sketched meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import psycopg
+
+from lshdb.errors import LshdbError
+from lshdb.results import Duplicate
+from lshdb.store import generations
+from lshdb.store.batches import Batch
+from lshdb.store.generations import Generation, Lock
+from lshdb.store.maintenance import analyse_after
+from lshdb.store.novelty import Novelty
+from lshdb.store.screening import find_duplicates
+from lshdb.store.session import Session
+from lshdb.store.writing import Writer, changed_rows
+
+# Smaller batches are written before a thread would have started.
+_WORTH_A_THREAD = 1 << 16
+_REMOVALS_AT_A_TIME = 16_384
+
+
+class Outcome(NamedTuple):
+    batch: Batch
+    added: int
+    updated: int
+    unchanged: int
+    duplicates: dict[int, Duplicate]  # by row
+
+
+def refuse_if_followed(generation: Generation) -> None:
+    if generation.follow is not None:
+        raise LshdbError(
+            f'The collection "{generation.name}" follows a table. Change the table instead, or detach it with lshdb unfollow.'
+        )
+
+
+def upsert(lock: Lock, batch: Batch, novelty: Novelty | None = None, skip_duplicates: bool = False) -> Outcome:
+    writer = Writer(lock, novelty)
+    rows, replaced = writer.changes(batch)
+    changed, duplicates = batch.take(rows), {}
+    if skip_duplicates:
+        found = find_duplicates(writer, changed, replaced)
+        duplicates = {rows[row]: found[row] for row in sorted(found)}
+        refused = {duplicate.id for duplicate in found.values()}
+        changed = changed.take([row for row in range(len(changed)) if row not in found])
+        replaced = [key for key in replaced if key not in refused]
+    writer.write(changed, replaced)
+    return Outcome(batch, len(changed) - len(replaced), len(replaced), len(batch) - len(rows), duplicates)
+
+
+def preview(session: Session, name: str, batch: Batch) -> Outcome:
+    """What ``upsert`` would do."""
+    with session.reading():
+        rows, replaced = changed_rows(session, generations.live(session, name), batch, batch.column("id"))
+    return Outcome(batch, len(rows) - len(replaced), len(replaced), len(batch) - len(rows), {})
+
+
+def remove(session: Session, name: str, ids: Iterable[str]) -> int:
+    """In batches, each in a transaction unless the caller holds one."""
+    ids, removed = iter(ids), 0
+    while batch := list(islice(ids, _REMOVALS_AT_A_TIME)):
+        with generations.locked(session, name) as lock:
+            refuse_if_followed(lock.generation)
+            removed += Writer(lock).remove(batch)
+    return removed
+
+
+class Load:
+    """``report`` is called in the caller's thread, in order, after each commit."""
+
+    def __init__(
+        self,
+        session: Session,
+        generation: Generation,
+        report: Callable[[Outcome], None],
+        skip_duplicates: bool = False,
+    ) -> None:
+        self._session, self._generation, self._report = session, generation, report
+        self._skip_duplicates, self._novelty = skip_duplicates, Novelty()
+        self._mostly_changes, self._written = not generation.documents, 0
+
+    def run(self, batches: Iterable[Batch]) -> None:
+        """An error in ``batches`` is raised once all that came before it is committed."""
+        pending: Future[Outcome] | None = None
+        with ThreadPoolExecutor(1, "lshdb-writer") as thread:
+            try:
+                try:
+                    for batch in batches:
+                        # Sketching unchanged documents would be wasted; then the writer sketches the few that changed.
+                        if self._mostly_changes:
+                            _ = batch.sketches(self._generation.settings).links
+                        previous, pending = pending, None
+                        pending = self._submit(thread, previous, batch)
+                except Exception:
+                    if pending:
+                        self._finish(pending.result())
+                    raise
+                if pending:
+                    self._finish(pending.result())
+            except KeyboardInterrupt:
+                self._interrupt(thread)
+                raise
+        analyse_after(self._session, self._generation, self._written)
+
+    def _submit(
+        self, thread: ThreadPoolExecutor, previous: Future[Outcome] | None, batch: Batch
+    ) -> Future[Outcome] | None:
+        outcome = previous.result() if previous else None
+        # The source of the batches may be reading through a lent connection.
+        inline = self._session.lent or sum(map(len, batch.column("body"))) + 100 * len(batch) < _WORTH_A_THREAD
+        pending = None if inline else thread.submit(self._write, batch)
+        if outcome:
+            self._finish(outcome)
+        if inline:
+            self._finish(self._write(batch))
+        return pending
+
+    def _write(self, batch: Batch) -> Outcome:
+        with generations.locked(self._session, self._generation.name) as lock:
+            refuse_if_followed(lock.generation)
+            if lock.generation.settings.kind != self._generation.settings.kind:
+                raise LshdbError(
+                    f'The collection "{lock.generation.name}" was dropped and made again with another unit.'
+                )
+            self._generation = lock.generation
+            return upsert(lock, batch, self._novelty, self._skip_duplicates)
+
+    def _finish(self, outcome: Outcome) -> None:
+        self._mostly_changes = 2 * outcome.unchanged < len(outcome.batch)
+        self._written += outcome.added + outcome.updated
+        self._report(outcome)
+
+    def _interrupt(self, thread: ThreadPoolExecutor) -> None:
+        """The writer may be waiting for another's lock, so its statement is cancelled rather than awaited."""
+        drained = thread.submit(int)
+        while not wait([drained], 0.05).done:
+            with suppress(psycopg.Error):
+                self._session.connection.cancel_safe()

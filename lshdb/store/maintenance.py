@@ -1,0 +1,62 @@
+"""Planner statistics, and giving space back without blocking a reader."""
+
+from psycopg import sql
+
+from lshdb.errors import LshdbError
+from lshdb.store.generations import Generation
+from lshdb.store.queries import Queries
+from lshdb.store.session import Session
+
+SQL = Queries("maintenance")
+INDEX_TABLES = ("records", "sketches", "bands", "fingerprints", "crowds", "components", "members", "links")
+_OTHER_TABLES = ("generations", "follow_queue", "rebuild_queue")
+_WORTH_ANALYSING = 1000
+_MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
+_FEW_PAGES = 8
+_BLOAT = 1.25
+
+
+def analyse_after(session: Session, generation: Generation, written: int) -> None:
+    """Analysts' queries need statistics before autovacuum gets to them. A small sample keeps this quick."""
+    if written >= max(_WORTH_ANALYSING, generation.documents // 10) and not session.lent:
+        with session.writing():
+            session.script("SET LOCAL default_statistics_target = 10")
+            session.script(sql.SQL("ANALYZE (SKIP_LOCKED) {}").format(_names(*INDEX_TABLES, "generations")))
+
+
+def vacuum(session: Session, full: bool, distributed: bool) -> None:
+    if not session.value(SQL.is_owner):
+        raise LshdbError("Only the role that owns the lshdb schema's tables can vacuum them. Connect as that role.")
+    for index in session.column(SQL.unfinished_indexes):
+        session.script(sql.SQL("DROP INDEX CONCURRENTLY {}").format(_names(index)))
+    everything = _names(*INDEX_TABLES, *_OTHER_TABLES)
+    session.script(sql.SQL("VACUUM (FULL, ANALYZE) {}" if full else "VACUUM (ANALYZE) {}").format(everything))
+    if full or distributed:
+        return
+    for table in INDEX_TABLES:
+        if _compact(session, table):
+            session.script(sql.SQL("VACUUM (ANALYZE) {}").format(_names(table)))
+    for index in session.column(SQL.bloated_indexes, factor=_BLOAT):
+        session.script(sql.SQL("REINDEX INDEX CONCURRENTLY {}").format(_names(index)))
+
+
+def _compact(session: Session, table: str) -> bool:
+    """Move the last pages' rows into the gaps before them: VACUUM can only cut empty pages off the end."""
+    end = pages = session.value(SQL.pages, table=f"lshdb.{table}")
+    step = 4
+    while end > _FEW_PAGES:
+        start = max(end - step, 0)
+        with session.writing():
+            # A writer that met a row in mid-move would take it for deleted.
+            session.run(SQL.stop_writers)
+            session.script("SAVEPOINT move")
+            statement = sql.SQL(SQL.move).format(table=_names(table))
+            if session.value(statement, start=f"({start},0)", end=f"({end},0)"):
+                session.script("ROLLBACK TO move")  # the gaps are full
+                return bool(end < pages)
+        end, step = start, min(step * 2, _MOST_PAGES_MOVED, max(start // 16, 1))
+    return bool(end < pages)
+
+
+def _names(*relations: str) -> sql.Composable:
+    return sql.SQL(", ").join(sql.Identifier("lshdb", name) for name in relations)

@@ -1,0 +1,70 @@
+"""Many sets against a stored collection at once: the batch counterpart of ``lshdb.matches``."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lshdb.sketch.graph import Buckets, Edges, Graph
+from lshdb.sketch.joins import banded_edges, exact_edges
+from lshdb.sketch.ragged import Array, among, distinct
+from lshdb.sketch.shingles import Sets
+from lshdb.store import crowds, reading
+from lshdb.store.generations import Generation
+from lshdb.store.novelty import Novelty
+from lshdb.store.session import Session
+
+# Each exact join sorts both blocks, so large blocks make for few joins.
+EXACT_BLOCK_BYTES = 8 << 20
+
+
+def by_bands(
+    session: Session,
+    generation: Generation,
+    sets: Sets,
+    threshold: float,
+    wanted: Array | None = None,
+    novelty: Novelty | None = None,
+) -> Iterator[Edges]:
+    """Edges from rows of ``sets`` to stored sketch ids, each once.
+
+    A caller that needs just one match a row passes a mask, ``wanted``, and clears rows as it goes. Stored
+    sketches then come a few at a time, so that a crowd of near-copies is not compared with every row.
+    """
+    banding = generation.settings.banding
+    ours = Buckets.of_bands(banding.hash_sets(sets.shingles) | generation.tag)
+    ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
+    hashes = distinct(ours.keys)
+    ordinary, crowded = crowds.look_up(
+        session, generation, hashes if novelty is None else hashes[novelty.may_exist(hashes)]
+    )
+
+    def open_buckets(hashes: Array) -> Buckets:
+        return ours.keep(among(ours.keys, hashes) & (True if wanted is None else wanted[ours.nodes]))
+
+    def meet(found: Buckets, size: int) -> Iterator[Edges]:
+        for ids, theirs in crowds.by_sketch(found, size):
+            probes = open_buckets(distinct(theirs.keys))
+            if len(rows := distinct(probes.nodes)):
+                graph = Graph(Sets.stack([sets.take(rows), reading.sets(session, ids)]), threshold, banding, len(rows))
+                nodes = np.append(rows.searchsorted(probes.nodes), len(rows) + theirs.nodes)
+                for edges in banded_edges(graph, Buckets(np.append(probes.keys, theirs.keys), nodes)):
+                    yield Edges(rows[edges.first], ids[edges.second - len(rows)], edges.similarity)
+
+    size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
+    scanned = np.array(sorted(crowded), np.int64)
+    for window in (
+        crowds.scan(session, generation, lambda: distinct(open_buckets(scanned).keys), size) if crowded else ()
+    ):
+        # Ordinary buckets join the window that holds their sketches, or a pair in both would come twice.
+        inside = ordinary.nodes <= window.nodes.max()
+        yield from meet(Buckets(*np.hstack([window, ordinary.keep(inside)])), size)
+        ordinary, size = ordinary.keep(~inside), min(size * 8, crowds.SKETCHES_AT_A_TIME)
+    yield from meet(ordinary, size)
+
+
+def exactly(session: Session, generation: Generation, sets: Sets, threshold: float, start: int = 0) -> Iterator[Edges]:
+    """The same without bands, against the sketches from id ``start`` up."""
+    for ids, stored in reading.all_sets(session, generation, EXACT_BLOCK_BYTES, start):
+        graph = Graph(Sets.stack([sets, stored]), threshold, generation.settings.banding, len(sets))
+        for edges in exact_edges(graph):
+            yield Edges(edges.first, ids[edges.second - len(sets)], edges.similarity)

@@ -1,0 +1,169 @@
+"""Stored documents and shingle sets, fetched in pieces of bounded size."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lshdb.entries import storable
+from lshdb.errors import NotFoundError
+from lshdb.results import Document
+from lshdb.settings import Settings
+from lshdb.sketch.ragged import Array, Ragged, distinct, slices
+from lshdb.sketch.shingles import Content, Sets
+from lshdb.store import wire
+from lshdb.store.generations import Generation
+from lshdb.store.queries import Queries
+from lshdb.store.session import Session
+
+SQL = Queries("reading")
+PAGE_BYTES = 8 << 20
+
+
+class Record(NamedTuple):
+    """A row of ``lshdb.records``; the times and the digest are in their binary form."""
+
+    id: str
+    text: str | None
+    data: bytes | None
+    metadata: str
+    sketch: int
+    ordinal: int
+    size: int
+    digest: bytes
+    added_at: bytes
+    updated_at: bytes
+
+    def content(self, settings: Settings) -> Content | None:
+        if settings.unit == "item" and self.text is not None:
+            return list(json.loads(self.text))
+        return self.data if settings.unit == "byte" else self.text
+
+    def document(self, settings: Settings) -> Document:
+        return Document(self.id, self.content(settings), parse_metadata(self.metadata))
+
+
+class Owners(NamedTuple):
+    """The documents of some sketches, each sketch's oldest first. ``ordinals`` has a row for each sketch."""
+
+    ordinals: Ragged
+    ids: Array
+    sizes: Array
+
+
+def parse_metadata(text: str) -> dict[str, Any]:
+    return {} if text == "{}" else json.loads(text)
+
+
+def conditions_for(where: Mapping[str, Any] | None) -> str | None:
+    """The argument of ``lshdb.meets``. Values compare as text, so 2020 finds "2020" too."""
+    if not where:
+        return None
+    texts = (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        for value in where.values()
+    )
+    return json.dumps(
+        [[storable(key), storable(key.lower()), storable(text)] for key, text in zip(where, texts, strict=True)]
+    )
+
+
+def records(session: Session, generation: Generation, ids: list[str]) -> list[Record]:
+    """Those that exist, in the order asked."""
+    found = {row[0]: row for row in session.rows(SQL.records, generation=generation.id, ids=ids)}
+    return [Record._make(found[key]) for key in ids if key in found]
+
+
+def record(session: Session, generation: Generation, key: str) -> Record:
+    if found := records(session, generation, [key]):
+        return found[0]
+    raise no_document(generation.name, key)
+
+
+def sketches_of(session: Session, generation: Generation, ids: list[str]) -> dict[str, int]:
+    """Each document's sketch id, oldest document first. All must exist."""
+    found = dict(session.rows(SQL.sketches_of, generation=generation.id, ids=ids))
+    for key in ids:
+        if key not in found:
+            raise no_document(generation.name, key)
+    return found
+
+
+def no_document(name: str, key: str) -> NotFoundError:
+    return NotFoundError(f'The collection "{name}" has no document "{key}". Ids are text, and case matters.')
+
+
+def listing(
+    session: Session, generation: Generation, conditions: str | None = None, extra_bytes: int = 0
+) -> Iterator[list[tuple[Any, ...]]]:
+    """Pages of (id, sketch, weight), oldest first, each light enough to fetch whole."""
+    for page in session.stream(SQL.listing, 10_000, conditions=conditions, **generation.span):
+        for part in slices([row[2] + extra_bytes for row in page], PAGE_BYTES):
+            yield page[part]
+
+
+def all_records(session: Session, generation: Generation, conditions: str | None = None) -> Iterator[list[Record]]:
+    for page in listing(session, generation, conditions):
+        yield records(session, generation, [row[0] for row in page])
+
+
+def all_ids(session: Session, generation: Generation, conditions: str | None = None) -> Iterator[list[str]]:
+    """In no particular order."""
+    for page in session.stream(SQL.ids, conditions=conditions, **generation.span):
+        yield [row[0] for row in page]
+
+
+def sets(session: Session, sketches: Array) -> Sets:
+    """A row for each id; it is empty where there is no such sketch."""
+    found = {row[0]: row for row in session.rows(SQL.sets, ids=distinct(sketches))}
+    absent = (0, b"", b"")
+    rows = [found.get(sketch, absent) for sketch in sketches.tolist()]
+    return Sets(wire.read_arrays([row[1] for row in rows]), wire.read_arrays([row[2] for row in rows]))
+
+
+def digests(session: Session, sketches: Array) -> dict[int, bytes]:
+    return dict(session.rows(SQL.digests, ids=distinct(sketches)))
+
+
+def all_sets(
+    session: Session, generation: Generation, budget: int = PAGE_BYTES, start: int = 0
+) -> Iterator[tuple[Array, Sets]]:
+    """Blocks of sketch ids, rising from ``start``, with their sets."""
+    first = max(start, generation.blank)
+    for page in session.stream(SQL.sketches, budget // 256, first=first, last=generation.span["last"]):
+        ids, weights = np.array(page).T
+        for part in slices(weights, budget):
+            yield ids[part], sets(session, ids[part])
+
+
+def owners(session: Session, sketches: Array, conditions: str | None = None) -> Owners:
+    ordered = distinct(sketches)
+    rows = session.rows(SQL.owners, ids=ordered, conditions=conditions)
+    sketch, ordinals, sizes = (np.array([row[at] for row in rows], np.int64) for at in range(3))
+    order = np.lexsort((ordinals, sketch))
+    offsets = np.append(sketch[order].searchsorted(ordered), len(rows))
+    at = Ragged(order, offsets).take(ordered.searchsorted(sketches))
+    ids = np.array([row[3] for row in rows], object)
+    return Owners(Ragged(ordinals[at.values], at.offsets), ids[at.values], sizes[at.values])
+
+
+def cluster_groups(session: Session, generation: Generation) -> Iterator[tuple[Array, Array]]:
+    """Sketch ids and their clusters, a few whole clusters at a time."""
+    held: list[Array] = []
+    for page in session.stream(SQL.members, **generation.span):
+        rows = np.array(page)
+        for part in slices(rows[:, 2], PAGE_BYTES):
+            piece = rows[part]
+            # The last cluster may go on in the next piece.
+            cut = int(piece[:, 1].searchsorted(piece[-1, 1]))
+            if cut or (held and held[-1][-1, 1] != piece[0, 1]):
+                group = np.concatenate([*held, piece[:cut]])
+                yield group[:, 0], group[:, 1]
+                held = []
+            held.append(piece[cut:])
+    if held:
+        group = np.concatenate(held)
+        yield group[:, 0], group[:, 1]

@@ -1,0 +1,173 @@
+"""One connection in use: statements, COPY, cursors and transactions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+import psycopg
+from psycopg import sql
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+
+from lshdb.sketch.ragged import Array
+from lshdb.store import wire
+
+# lshdb's statements are index look-ups with large arrays. A table that is still loading has no statistics,
+# and the planner would scan all of it for every batch.
+_PLANNING = {
+    # Sends the rest to Citus's workers, so it comes first. Plain PostgreSQL ignores the citus settings.
+    "citus.propagate_set_commands": "local",
+    "citus.all_modifications_commutative": "on",
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+}
+_SET_PLANNING = "".join(f"; SET LOCAL {name} = '{value}'" for name, value in _PLANNING.items())
+_cursor_numbers = count()
+
+
+class Session:
+    """``guard`` is given for a lent connection, whose threads must take turns."""
+
+    def __init__(self, connection: psycopg.Connection[Any], guard: AbstractContextManager[Any] | None = None) -> None:
+        self.connection, self.lent = connection, guard is not None
+        self.direct = self.may_prepare = False  # direct: no pooler stands in between
+        self._guard = guard or nullcontext()
+        self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+        self._writing = False
+        wire.register(self._cursor.adapters)
+
+    @property
+    def idle(self) -> bool:
+        return self.connection.pgconn.transaction_status == TransactionStatus.IDLE
+
+    def run(self, statement: Any, **parameters: Any) -> int:
+        """Execute, and return the number of rows affected."""
+        with self._guard:
+            values = {name: wire.parameter(value) for name, value in parameters.items()}
+            return self._cursor.execute(statement, values, prepare=False, binary=True).rowcount
+
+    def script(self, statements: Any) -> None:
+        with self._guard:
+            self._cursor.execute(statements, prepare=False)
+
+    def rows(self, statement: Any, **parameters: Any) -> list[tuple[Any, ...]]:
+        self.run(statement, **parameters)
+        return self._cursor.fetchall()
+
+    def column(self, statement: Any, **parameters: Any) -> list[Any]:
+        return [row[0] for row in self.rows(statement, **parameters)]
+
+    def value(self, statement: Any, **parameters: Any) -> Any:
+        rows = self.rows(statement, **parameters)
+        return rows[0][0] if rows else None
+
+    def integers(self, statement: Any, **parameters: Any) -> Array:
+        """Shape (columns, rows), so that it unpacks into columns."""
+        rows = self.rows(statement, **parameters)
+        width = self._cursor.pgresult.nfields if self._cursor.pgresult else 0
+        return np.fromiter(chain.from_iterable(rows), np.int64, len(rows) * width).reshape(-1, width).T
+
+    def verbatim(self, statements: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The column names and rows of the last of a user's statements."""
+        self.script(statements)
+        while self._cursor.nextset():
+            pass
+        columns = self._cursor.description
+        return ([], []) if columns is None else ([column.name for column in columns], self._cursor.fetchall())
+
+    def hot_rows(self, statement: Any, values: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+        """For a statement that runs very often: prepared, where the connection allows it."""
+        with self._guard:
+            return self._cursor.execute(statement, values, prepare=self.may_prepare, binary=True).fetchall()
+
+    def copy(self, table: str, /, **columns: wire.Column) -> None:
+        if len(next(iter(columns.values()))):
+            self.copy_encoded(table, list(columns), wire.copy_data(list(columns.values())))
+
+    def copy_encoded(self, table: str, columns: list[str], data: bytes) -> None:
+        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
+            sql.Identifier("lshdb", table), sql.SQL(", ").join(map(sql.Identifier, columns))
+        )
+        with self._cursor.copy(statement) as copy:
+            copy.write(memoryview(data))
+
+    def stream(self, statement: str, size: int = 20_000, /, **parameters: Any) -> Iterator[list[tuple[Any, ...]]]:
+        """Pages of rows from a cursor on the server. Other statements may run between pages."""
+        name = f"lshdb_{next(_cursor_numbers)}"
+        # The owner of a lent connection may commit between two pages.
+        hold = "WITH HOLD" if self.lent else ""
+        self.run(f"DECLARE {name} NO SCROLL CURSOR {hold} FOR {statement}", **parameters)
+        try:
+            while page := self.rows(f"FETCH {size} FROM {name}"):
+                yield page
+                if len(page) < size:
+                    break
+        finally:
+            # A rollback has closed it already, and an error here would abort the next transaction.
+            with suppress(psycopg.Error):
+                if self.value("SELECT true FROM pg_cursors WHERE name = %(name)s", name=name):
+                    self.script(f"CLOSE {name}")
+
+    def reading(self) -> AbstractContextManager[None]:
+        """One snapshot for several statements. A lent connection keeps its owner's isolation level."""
+        if self.lent or not self.idle:
+            return nullcontext()
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + _SET_PLANNING)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All or nothing. Inside the transaction of a lent connection this is a savepoint, never a commit."""
+        if self._writing:
+            yield
+            return
+        own = self.connection.autocommit and self.idle
+        with (
+            self._guard,
+            self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED" + _SET_PLANNING) if own else self._savepoint(),
+        ):
+            self._writing = True
+            try:
+                yield
+            finally:
+                self._writing = False
+
+    @contextmanager
+    def scanning(self) -> Iterator[None]:
+        """Inside ``reading`` or ``writing``: let the planner choose freely, for statements on whole tables."""
+        names = [name for name in _PLANNING if name.startswith("enable_")] if self._writing or not self.lent else []
+        self.script("; ".join(f"SET LOCAL {name} = on" for name in names))
+        yield
+        self.script("; ".join(f"SET LOCAL {name} = off" for name in names))
+
+    @contextmanager
+    def _transaction(self, begin: str, commit: Any = "COMMIT", rollback: str = "ROLLBACK") -> Iterator[None]:
+        try:
+            self.script(begin)
+            yield
+        except BaseException:
+            with suppress(psycopg.Error):
+                self.script(rollback)
+            raise
+        self.script(commit)
+
+    def _savepoint(self) -> AbstractContextManager[None]:
+        before = self.rows(
+            "SELECT name, current_setting(name, true) FROM unnest(%(names)s) AS name", names=[*_PLANNING]
+        )
+        restore = [
+            sql.SQL("SET LOCAL {} = {}").format(sql.Identifier(*name.split(".")), value or sql.DEFAULT)
+            for name, value in reversed(before)
+        ]
+        return self._transaction(
+            "SAVEPOINT lshdb" + _SET_PLANNING,
+            sql.SQL("; ").join([*restore, sql.SQL("RELEASE lshdb")]),
+            "ROLLBACK TO lshdb; RELEASE lshdb",
+        )

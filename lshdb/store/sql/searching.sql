@@ -1,0 +1,14 @@
+-- name: matches
+SELECT id, similarity, metadata::text FROM lshdb.matches(%s, %s, %s, %s, %s, %s, %s);
+
+-- name: matches_of
+SELECT id, similarity, metadata::text FROM lshdb.matches_of(%s, %s, %s, %s, %s, %s);
+
+-- name: documents
+SELECT s.id, d.ordinal, d.id, d.metadata::text
+FROM lshdb.sketches s, LATERAL (
+    SELECT r.ordinal, r.id, r.metadata FROM lshdb.records r
+    WHERE r.sketch = s.id AND lshdb.meets(r.metadata, %(conditions)s::jsonb) IS NOT FALSE
+    ORDER BY r.ordinal LIMIT %(most)s::bigint
+) AS d
+WHERE s.id = ANY (%(ids)s);

@@ -1,0 +1,58 @@
+"""How the similarities of a collection's pairs are spread, in time that follows its clusters' sizes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.results import Pair
+from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.joins import banded_edges
+from lshdb.sketch.ragged import runs_of
+from lshdb.store import reading
+from lshdb.store.generations import Generation
+from lshdb.store.session import Session
+
+_BINS = 10
+_SKETCHES_A_CLUSTER = 1000
+
+
+class Survey(NamedTuple):
+    histogram: list[tuple[float, int]]  # each bin's lower edge and pairs, identical sets aside
+    identical: int
+    closest: list[Pair]  # of different sets, each from another cluster
+    sampled: bool  # whether some counts are scaled up from a sample of a large cluster
+
+
+def survey(session: Session, generation: Generation, closest: int) -> Survey:
+    settings, generator = generation.settings, np.random.default_rng(0)
+    edges_of_bins = np.linspace(settings.threshold, 1, _BINS + 1)
+    counts, identical, sampled = np.zeros(_BINS), 0, False
+    best: dict[int, Pair] = {}
+    for sketches, clusters in reading.cluster_groups(session, generation):
+        owners = reading.owners(session, sketches)
+        copies = owners.ordinals.sizes
+        identical += int((copies * (copies - 1) // 2).sum())
+        _, sizes = runs_of(clusters)
+        chance = np.minimum(1, _SKETCHES_A_CLUSTER / sizes.repeat(sizes))
+        nodes = (generator.random(len(sketches)) < chance).nonzero()[0]
+        sampled |= len(nodes) < len(sketches)
+        sets, weights = reading.sets(session, sketches[nodes]), (copies / chance)[nodes]
+        buckets = Buckets.of_bands(settings.banding.hash_sets(sets.shingles), apart=clusters[nodes])
+        for edges in banded_edges(Graph(sets, settings.threshold, settings.banding), buckets):
+            pairs, same = weights[edges.first] * weights[edges.second], edges.similarity == 1
+            identical += round(pairs[same].sum())
+            edges, pairs = edges.keep(~same), pairs[~same]
+            counts += np.bincount((edges_of_bins[1:] - 1e-12).searchsorted(edges.similarity), pairs, _BINS)[:_BINS]
+            edges = edges.keep(np.argsort(-edges.similarity, kind="stable"))
+            tops = edges.keep(np.sort(np.unique(clusters[nodes[edges.first]], return_index=True)[1])[:closest])
+            for first, second, similarity in zip(
+                nodes[tops.first], nodes[tops.second], tops.similarity.tolist(), strict=True
+            ):
+                cluster = int(clusters[first])
+                if cluster not in best or best[cluster].similarity < similarity:
+                    best[cluster] = Pair(
+                        *(owners.ids[owners.ordinals.offsets[node]] for node in (first, second)), similarity
+                    )  # type: ignore[call-arg]
+            best = dict(sorted(best.items(), key=lambda item: -item[1].similarity)[:closest])
+    histogram = list(zip(edges_of_bins.tolist(), map(round, counts), strict=False)) if settings.threshold < 1 else []
+    return Survey(histogram, identical, list(best.values()), sampled)

@@ -1,0 +1,215 @@
+"""One write under a collection's lock: documents, their sketches and bands, and the clusters."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.entries import NO_METADATA
+from lshdb.sketch.graph import Buckets
+from lshdb.sketch.ragged import Array, Ragged, among, distinct
+from lshdb.sketch.sketches import BLANK, Sketches
+from lshdb.store import clusters, crowds, splitting, wire
+from lshdb.store.batches import Batch, History
+from lshdb.store.clusters import Component, Merges
+from lshdb.store.generations import Generation, Lock
+from lshdb.store.linking import Linker
+from lshdb.store.novelty import Novelty
+from lshdb.store.queries import Queries
+from lshdb.store.session import Session
+
+SQL = Queries("writing")
+_UNSTORED = 0
+
+
+class Stored(NamedTuple):
+    """The version of a document that a write replaces."""
+
+    sketch: int
+    ordinal: int
+    added_at: bytes
+
+
+def changed_rows(
+    session: Session, generation: Generation, batch: Batch, doubtful: list[str]
+) -> tuple[list[int], list[str]]:
+    """The rows that are not stored as they are, and the ids that they replace. Only ``doubtful`` ids may exist."""
+    if not doubtful:
+        return list(range(len(batch))), []
+    ids, stored = batch.column("id"), dict(session.rows(SQL.digests, generation=generation.id, ids=doubtful))
+    rows = [row for row, (key, digest) in enumerate(zip(ids, batch.digests, strict=True)) if stored.get(key) != digest]
+    return rows, [ids[row] for row in rows if ids[row] in stored]
+
+
+class Writer:
+    def __init__(self, lock: Lock, novelty: Novelty | None = None) -> None:
+        self.lock, self.session, self.generation = lock, lock.session, lock.generation
+        self.novelty = novelty or Novelty()
+        self.novelty.begin(lock)
+
+    def changes(self, batch: Batch) -> tuple[list[int], list[str]]:
+        ids = batch.column("id")
+        keys = np.fromiter(map(hash, ids), np.int64, len(ids))
+        self.novelty.add(keys)
+        doubtful = [ids[row] for row in self.novelty.may_exist(keys).nonzero()[0].tolist()]
+        return changed_rows(self.session, self.generation, batch, doubtful)
+
+    def remove(self, ids: list[str]) -> int:
+        removed = self._delete(ids)
+        self._log(list(removed))
+        self._release(list(removed.values()), np.empty(0, np.int64))
+        return len(removed)
+
+    def write(self, batch: Batch, replaced: list[str]) -> None:
+        if not len(batch):
+            return
+        sketches, ids = batch.sketches(self.generation.settings), batch.column("id")
+        old, known = self._delete(replaced), self._find(sketches)
+        history = batch.history or self._history(batch, old)
+        # A document that keeps its sketch changes no cluster, and neither does a blank one.
+        arriving = sketches.of_document != BLANK
+        if old:
+            before = np.array([old[key].sketch if key in old else -1 for key in ids])
+            staying = before == self._of_documents(sketches, known)
+            arriving &= ~staying
+            departed = [old[ids[row]] for row in ((before >= 0) & ~staying).nonzero()[0].tolist()]
+            # Clusters are recounted from the stored documents, so these go back first.
+            self._copy_records(batch, history, before, staying.nonzero()[0])
+            known[among(known, self._release(departed, distinct(before[staying])))] = _UNSTORED
+        else:
+            staying = np.zeros(len(batch), bool)
+        fresh = known == _UNSTORED
+        known[fresh] = self.lock.new_ids(int(fresh.sum()))
+        buckets = sketches.buckets if fresh.all() else sketches.buckets.keep(fresh[sketches.buckets.nodes])
+        buckets = Buckets(buckets.keys | self.generation.tag, buckets.nodes)
+        self._cluster(ids, sketches, known, fresh, buckets, history.ordinals, arriving)
+        self._copy_records(batch, history, self._of_documents(sketches, known), (~staying).nonzero()[0])
+        self._copy_sketches(sketches, known, fresh.nonzero()[0], buckets)
+        self._log(ids)
+
+    def _of_documents(self, sketches: Sketches, ids: Array) -> Array:
+        result: Array = np.append(ids, self.generation.blank)[sketches.of_document]  # BLANK is the last
+        return result
+
+    def _delete(self, ids: list[str]) -> dict[str, Stored]:
+        rows = self.session.rows(SQL.delete_records, generation=self.generation.id, ids=ids) if ids else []
+        self.lock.documents -= len(rows)
+        return {row[0]: Stored(*row[1:]) for row in rows}
+
+    def _find(self, sketches: Sketches) -> Array:
+        """The id under which each sketch is stored already."""
+        keys = np.frombuffer(b"".join(sketches.digests), np.int64)[::2].copy()
+        self.novelty.add(keys)
+        doubtful = [sketches.digests[row] for row in self.novelty.may_exist(keys).nonzero()[0].tolist()]
+        if not doubtful:
+            return np.full(len(keys), _UNSTORED)
+        found = dict(self.session.rows(SQL.sketches, digests=wire.uuids(doubtful), generation=self.generation.id))
+        return np.array([found.get(digest, _UNSTORED) for digest in sketches.digests], np.int64)
+
+    def _history(self, batch: Batch, old: dict[str, Stored]) -> History:
+        now = [self.lock.now] * len(batch)
+        ordinals, added_at = self.lock.new_ordinals(len(batch)), list(now)
+        for row, key in enumerate(batch.column("id") if old else ()):
+            if key in old:
+                _, ordinals[row], added_at[row] = old[key]
+        return History(ordinals, added_at, now, np.fromiter(map(len, batch.column("content")), np.int32, len(batch)))
+
+    def _release(self, departed: list[Stored], in_use: Array) -> Array:
+        """After documents were deleted: drop the sketches that they leave unused, and return those ids."""
+        sketches, ordinals = np.array([row[:2] for row in departed], np.int64).reshape(-1, 2).T
+        suspects = distinct(sketches[(sketches != self.generation.blank) & ~among(sketches, in_use)])
+        rows = self.session.rows(SQL.delete_unused, ids=suspects) if len(suspects) else []
+        orphans = np.array([row[0] for row in rows], np.int64)
+        if rows:
+            banding = self.generation.settings.banding
+            hashes = banding.hash_signatures(wire.read_arrays([row[1] for row in rows]).values) | self.generation.tag
+            self._delete_hashes(SQL.delete_bands, hashes.ravel(), orphans.repeat(banding.bands))
+            prints = wire.read_arrays([row[2] or b"" for row in rows], 8)
+            self._delete_hashes(
+                SQL.delete_fingerprints, prints.values | self.generation.tag, orphans.repeat(prints.sizes)
+            )
+            orphans.sort()
+            crowds.depart(self.session, self.generation, distinct(hashes), orphans)
+        splitting.depart(self.lock, sketches, ordinals, orphans)
+        return orphans
+
+    def _delete_hashes(self, statement: str, hashes: Array, sketches: Array) -> None:
+        if len(hashes):
+            order = hashes.argsort()
+            self.session.run(statement, hashes=hashes[order], sketches=sketches[order])
+
+    def _cluster(
+        self,
+        names: list[str],
+        sketches: Sketches,
+        ids: Array,
+        fresh: Array,
+        buckets: Buckets,
+        ordinals: Array,
+        arriving: Array,
+    ) -> None:
+        keys, merges = ids.copy(), Merges()
+        keys[~fresh] = clusters.keys(self.session, ids[~fresh])
+        merges.join(ids[sketches.links], keys[sketches.links])
+        linker = Linker(self.session, self.generation, merges, ids, keys, sketches.sets, buckets)
+        crowds.save(self.session, self.generation, linker.link(self.novelty))
+        self.novelty.add(buckets.keys)
+        # Most documents are alone with a new sketch that matches nothing, and need no bookkeeping.
+        rows = arriving.nonzero()[0]
+        involved = ~fresh | (np.bincount(sketches.of_document[rows], minlength=len(ids)) > 1)
+        involved |= among(ids, np.array(sorted(merges.key_of), np.int64))
+        rows = rows[involved[sketches.of_document[rows]]]
+        rows = rows[ordinals[rows].argsort()]
+        touched, firsts, counts = np.unique(keys[sketches.of_document[rows]], return_index=True, return_counts=True)
+        oldest = rows[firsts]
+        arrived = map(Component, counts.tolist(), ordinals[oldest].tolist(), map(names.__getitem__, oldest.tolist()))
+        clusters.merge(self.lock, merges, dict(zip(touched.tolist(), arrived, strict=True)), ids[fresh])
+
+    def _copy_records(self, batch: Batch, history: History, sketches: Array, rows: Array) -> None:
+        settings = self.generation.settings
+        columns: dict[str, Array | list[bytes]] = {
+            "sketch": sketches,
+            "ordinal": history.ordinals,
+            "added_at": np.frombuffer(b"".join(history.added_at), ">i8"),
+            "updated_at": np.frombuffer(b"".join(history.updated_at), ">i8"),
+            "generation": np.full(len(batch), self.generation.id, np.int32),
+            "size": history.sizes,
+            "digest": np.frombuffer(b"".join(batch.digests), "V16"),
+            "id": list(map(str.encode, batch.column("id"))),
+        }
+        if (metadata := batch.column("metadata")).count(NO_METADATA) < len(batch):
+            columns["metadata"] = [b"\x01" + value for value in metadata]  # jsonb's version byte
+        if settings.store_text:
+            columns["data" if settings.unit == "byte" else "text"] = batch.column("body")
+        if len(rows) < len(batch):
+            for name, column in columns.items():
+                columns[name] = [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
+        self.session.copy("records", **columns)
+        self.lock.documents += len(rows)
+
+    def _copy_sketches(self, sketches: Sketches, ids: Array, rows: Array, buckets: Buckets) -> None:
+        sets = sketches.sets if len(rows) == len(ids) else sketches.sets.take(rows)
+        signatures = sketches.signatures[rows]
+        prints = {} if sketches.fingerprints is None else {"fingerprints": sketches.fingerprints.take(rows)}
+        self.session.copy(
+            "sketches",
+            id=ids[rows],
+            digest=np.frombuffer(b"".join(sketches.digests), "V16")[rows],
+            signature=Ragged(signatures.ravel(), np.arange(len(rows) + 1) * signatures.shape[1]),
+            confirm=sets.confirm,
+            shingles=sets.shingles,
+            **prints,
+        )
+        # Sorted rows walk the index once instead of jumping about in it.
+        self.session.copy("bands", hash=buckets.keys, sketch=ids[buckets.nodes])
+        for fingerprints in prints.values():
+            order = fingerprints.values.argsort()
+            owners = ids[rows].repeat(fingerprints.sizes)
+            self.session.copy(
+                "fingerprints", hash=fingerprints.values[order] | self.generation.tag, sketch=owners[order]
+            )
+
+    def _log(self, ids: list[str]) -> None:
+        if self.generation.successor and ids:
+            self.session.run(SQL.log, generation=self.generation.successor, ids=ids)

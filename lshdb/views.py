@@ -1,0 +1,47 @@
+"""The analysts' views as SQLAlchemy tables, to join to an application's own models.
+
+They have a ``MetaData`` of their own, so the application's ``create_all`` and Alembic never see them.
+
+>>> from sqlalchemy import select
+>>> query = select(clusters.c.id).where(clusters.c.collection == "news")
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, Table, Text
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+_metadata = MetaData(schema="lshdb")
+
+
+def _view(view: str, /, **types: Any) -> Table:
+    return Table(view, _metadata, *(Column(name, kind) for name, kind in types.items()))
+
+
+collections = _view(
+    "collections",
+    name=Text,
+    documents=BigInteger,
+    threshold=Double,
+    unit=Text,
+    shingle_size=Integer,
+    bands=Integer,
+    rows=Integer,
+    passages=Boolean,
+    min_words=Integer,
+    store_text=Boolean,
+    created_at=DateTime(timezone=True),
+)
+documents = _view(
+    "documents",
+    collection=Text,
+    id=Text,
+    text=Text,
+    metadata=JSONB,
+    signature=ARRAY(Integer),
+    added_at=DateTime(timezone=True),
+    updated_at=DateTime(timezone=True),
+    sketch=BigInteger,
+)
+bands = _view("bands", hash=BigInteger, sketch=BigInteger)
+clusters = _view("clusters", collection=Text, cluster=Text, id=Text, size=BigInteger)
