@@ -1,0 +1,131 @@
+"""Every test that needs a database gets a real one. None skips for want of it."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import psycopg
+import pytest
+from hypothesis import HealthCheck, settings
+
+import lshdb
+from lshdb import cli
+from tests.servers import scratch_database, temporary_server
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--docker", action="store_true", help="Run PostgreSQL in a container.")
+
+
+@pytest.fixture(scope="session")
+def private_url():
+    """A superuser's URL on a private server, for tests that need databases or settings of their own."""
+    with temporary_server() as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def admin_url(request):
+    if os.environ.get("LSHDB_TEST_DB"):
+        yield os.environ["LSHDB_TEST_DB"]
+    elif request.config.getoption("--docker"):
+        from testcontainers.postgres import PostgresContainer
+
+        with PostgresContainer("postgres:17", driver=None) as container:
+            yield container.get_connection_url()
+    else:
+        yield request.getfixturevalue("private_url")
+
+
+@pytest.fixture(scope="session")
+def distributed(admin_url):
+    with psycopg.connect(admin_url) as connection:
+        return bool(connection.execute("SELECT 1 FROM pg_extension WHERE extname = 'citus'").fetchone())
+
+
+@pytest.fixture(scope="session")
+def shared_url(admin_url, distributed):
+    """A scratch database. Citus cannot make one across its nodes, so there it is the given database itself."""
+    with ExitStack() as stack:
+        url = admin_url if distributed else stack.enter_context(scratch_database(admin_url))
+        with lshdb.connect(url) as db:
+            if db.list():
+                pytest.exit("The tests drop every collection, and LSHDB_TEST_DB has some. Give an empty database.")
+            db.distribute(shards=4) if distributed else db.migrate()
+        yield url
+
+
+@pytest.fixture
+def url(shared_url):
+    yield shared_url
+    with lshdb.connect(shared_url) as db:
+        for info in db.list():
+            db.drop(info.name)
+
+
+@pytest.fixture
+def empty_url(private_url):
+    with scratch_database(private_url) as url:
+        yield url
+
+
+@pytest.fixture
+def db(url):
+    with lshdb.connect(url) as database:
+        yield database
+
+
+@pytest.fixture
+def sql(url):
+    """Runs a statement and returns its rows."""
+    with psycopg.connect(url, autocommit=True) as connection:
+
+        def run(statement, *parameters):
+            cursor = connection.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description else None
+
+        yield run
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return self.out.splitlines()
+
+
+@pytest.fixture
+def run(url, capfd, monkeypatch, tmp_path):
+    """The command line, in this process and in an empty folder."""
+    monkeypatch.setenv("LSHDB_DB", url)
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments, status=0):
+        result = Run(cli.run(list(map(str, arguments))), *capfd.readouterr())
+        assert result.status == status, result
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def spawn(url):
+    """The command line as a process of its own."""
+    with ExitStack() as stack:
+
+        def start(*arguments, **options):
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+            command = [sys.executable, "-m", "lshdb", "--db", url, *map(str, arguments)]
+            process = stack.enter_context(subprocess.Popen(command, **options))
+            stack.callback(process.kill)
+            return process
+
+        yield start

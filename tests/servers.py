@@ -1,0 +1,86 @@
+"""Servers, databases and roles that exist for one test or one run."""
+
+import os
+import pwd
+import secrets
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+
+import lshdb
+from lshdb.store import programs
+
+
+@contextmanager
+def open_folder():
+    """A temporary folder that the server's account can enter when the tests run as root."""
+    folder = Path(tempfile.mkdtemp(prefix="lshdb-test-"))
+    folder.chmod(0o711)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def temporary_server():
+    with open_folder() as folder:
+        server = lshdb.PrivateServer(folder)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@contextmanager
+def scratch_role(admin_url, options=""):
+    """Gives the role's name, and the URL with which it logs in."""
+    name, password = f"lshdb_test_{secrets.token_hex(4)}", secrets.token_hex(8)
+    with psycopg.connect(admin_url, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{password}' {options}")
+    try:
+        yield name, make_conninfo(admin_url, user=name, password=password)
+    finally:
+        with psycopg.connect(admin_url, autocommit=True) as admin:
+            admin.execute(f"GRANT {name} TO CURRENT_USER")
+            admin.execute(f"DROP OWNED BY {name}")
+            admin.execute(f"DROP ROLE {name}")
+
+
+@contextmanager
+def scratch_database(admin_url, options="ENCODING 'UTF8'"):
+    """A database in the C locale whose owner is no superuser."""
+    with scratch_role(admin_url, "CREATEROLE") as (name, url):
+        with psycopg.connect(admin_url, autocommit=True) as admin:
+            admin.execute(f"GRANT {name} TO CURRENT_USER")
+            admin.execute(f"CREATE DATABASE {name} OWNER {name} TEMPLATE template0 LOCALE 'C' {options}")
+        try:
+            yield make_conninfo(url, dbname=name)
+        finally:
+            with psycopg.connect(admin_url, autocommit=True) as admin:
+                admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def unprivileged():
+    """Arguments for subprocess, for programs that refuse to run as root."""
+    return {"user": pwd.getpwnam("postgres").pw_uid, "cwd": "/"} if os.geteuid() == 0 else {}
+
+
+def postgres(program, *arguments, **options):
+    return subprocess.run([programs.newest() / program, *map(str, arguments)], check=True, capture_output=True, **options)
+
+
+def eventually(condition, seconds=30):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result

@@ -1,0 +1,70 @@
+"""The joins, components and greedy pass, against brute force, on inputs that crowd the buckets."""
+
+import random
+
+import numpy as np
+import pytest
+
+from lshdb.settings import resolve
+from lshdb.sketch import duplicates, joins
+from lshdb.sketch.components import Forest, connect
+from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.shingles import shingle
+from tests import oracle
+
+
+def family(shape, generator):
+    if shape == "template":  # most of each set is shared, and few match
+        return [*range(32), *(generator.randrange(100, 130) for _ in range(generator.randrange(4, 14)))]
+    if shape == "chain":
+        start = generator.randrange(300)
+        return list(range(start, start + generator.randrange(18, 24)))
+    return generator.sample(range(9), generator.randrange(1, 7))
+
+
+@pytest.fixture(params=[(shape, threshold) for shape in ("template", "chain", "tiny") for threshold in (0.5, 0.8, 0.9, 1)], ids=str)
+def case(request, monkeypatch):
+    shape, threshold = request.param
+    monkeypatch.setattr(joins, "CHUNK", 500)
+    monkeypatch.setattr(duplicates, "CHUNK", 500)
+    generator = random.Random(shape)
+    items = {node: family(shape, generator) for node in range(300)}
+    settings = resolve({"threshold": threshold, "unit": "item"})
+    sets = shingle([list(map(str, values)) for values in items.values()], "item", 1)
+    graph, buckets = Graph(sets, threshold, settings.banding), Buckets.of_bands(settings.banding.hash_sets(sets.shingles))
+    return items, graph, buckets, oracle.findable_pairs(items, settings)
+
+
+def listed(chunks):
+    return oracle.scores(row for edges in chunks for row in zip(*(column.tolist() for column in edges), strict=True))
+
+
+def across(pairs, split):
+    return {(a, b): score for (a, b), score in pairs.items() if split is None or a < split <= b}
+
+
+@pytest.mark.parametrize("split", [None, 100])
+def test_joins(case, split):
+    items, graph, buckets, findable = case
+    graph.split = split
+    assert listed(joins.banded_edges(graph, buckets)) == across(findable, split)
+    assert listed(joins.exact_edges(graph)) == across(oracle.true_pairs(items, graph.threshold), split)
+
+
+@pytest.mark.parametrize("split", [None, 100])
+def test_components(case, split):
+    items, graph, buckets, findable = case
+    graph.split, forest = split, Forest(np.arange(len(items)))
+    connect(graph, buckets, forest)
+    links = [tuple(link) for link in forest.links.tolist()]
+    assert set(links) <= set(findable)
+    assert oracle.components(links, items) == oracle.components(across(findable, split), items)
+    assert len(links) == len(items) - len(set(forest.labels.tolist()))
+
+
+def test_duplicates(case):
+    items, graph, buckets, findable = case
+    original, similarity = duplicates.first_kept_match(graph, buckets)
+    dropped = {node: int(original[node]) for node in items if original[node] != duplicates.KEPT}
+    assert dropped == oracle.greedy_duplicates(findable, items)
+    assert all(similarity[node] == findable[kept, node] for node, kept in dropped.items())

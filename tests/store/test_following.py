@@ -1,0 +1,131 @@
+import random
+import signal
+
+import psycopg
+import pytest
+
+import lshdb
+from tests import oracle
+from tests.oracle import sentence
+from tests.servers import eventually, scratch_role
+
+FOLLOW = ("follow", "texts", "--table", "articles", "--text-field", "body")
+
+
+@pytest.fixture
+def articles(sql):
+    sql("CREATE TABLE articles (id bigint PRIMARY KEY, body text, author text)")
+    yield
+    sql("DROP TABLE IF EXISTS articles")
+
+
+def catch_up(db, **options):
+    return db.create("texts", exist_ok=True).follow("articles", **{"text_field": "body", "once": True} | options)
+
+
+def test_random_changes_with_the_follower_killed_meanwhile(url, db, sql, spawn, articles):
+    generator, pool = random.Random(1), [*oracle.texts(40).values(), None]
+    sql("INSERT INTO articles SELECT n, 'text number ' || n FROM generate_series(1, 30) n")
+    catch_up(db)
+    follower = spawn(*FOLLOW)
+    with psycopg.connect(url) as late:
+        for step in range(400):
+            key, other = generator.sample(range(60), 2)
+            with psycopg.connect(url) as connection:
+                connection.execute(
+                    *generator.choice(
+                        [
+                            *[("INSERT INTO articles VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET body = excluded.body", (key, generator.choice(pool)))] * 3,
+                            ("UPDATE articles SET id = %s WHERE id = %s AND NOT EXISTS (SELECT FROM articles WHERE id = %s)", (other, key, other)),
+                            ("DELETE FROM articles WHERE id = %s", (key,)),
+                        ]
+                    )
+                )
+                if step % 7 == 0:
+                    connection.rollback()
+            if step == 150:
+                sql("TRUNCATE articles")
+            if step == 200:  # queued now and committed last
+                late.execute("INSERT INTO articles VALUES (1000, %s)", (pool[0],))
+            if step % 130 == 129:
+                follower.stderr.readline()
+                follower.kill()
+                follower = spawn(*FOLLOW)
+        eventually(lambda: db["texts"].stats().backlog == 0)
+    eventually(lambda: "1000" in db["texts"])
+    follower.send_signal(signal.SIGTERM)
+    assert follower.wait(30) == 0
+    fresh = db.create("fresh", store_text=False)
+    fresh.add(sql("SELECT id, body FROM articles"))
+    assert oracle.state(fresh)[1]
+    assert oracle.state(db["texts"]) == oracle.state(fresh)
+    assert sorted(db["texts"].signatures()) == sorted(fresh.signatures())
+    assert db.check() == []
+
+
+def test_the_follower_reconnects(db, sql, spawn, articles):
+    catch_up(db)
+    follower = spawn(*FOLLOW)
+    for key in (1, 2):
+        sql("INSERT INTO articles VALUES (%s, 'some words')", key)
+        eventually(lambda key=key: sql("SELECT documents FROM lshdb.collections") == [(key,)])
+        sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lshdb' AND usename = current_user")
+    assert follower.poll() is None
+
+
+def test_nothing_private_is_copied_unless_asked(db, sql, articles):
+    sql("INSERT INTO articles VALUES (1, 'secret words', 'someone')")
+    assert catch_up(db)[:4] == (1, 0, 0, 0)
+    assert db["texts"][1] == ("1", None, {})
+    db.drop("texts")
+    catch_up(db, store_text=True, metadata_fields=["AUTHOR"])
+    assert db["texts"][1] == ("1", "secret words", {"author": "someone"})
+
+
+def test_other_writes_are_refused_until_it_is_detached(db, sql, articles):
+    sql("INSERT INTO articles VALUES (1, 'some words')")
+    catch_up(db)
+    texts = db["texts"]
+    texts.rebuild(threshold=0.5)
+    for write in (lambda: texts.add({2: "x"}), lambda: texts.sync({}), lambda: texts.remove(1), lambda: texts.dedup(delete=True)):
+        with pytest.raises(lshdb.LshdbError, match="unfollow"):
+            write()
+    texts.unfollow()
+    assert texts.remove(1) == 1
+    assert sql("SELECT count(*) FROM pg_trigger WHERE tgname LIKE 'lshdb%'") == [(0,)]
+
+
+def test_following_does_not_wipe_an_unrelated_collection(db, articles):
+    db.create("texts").add(oracle.texts(5))
+    with pytest.raises(lshdb.UsageError, match="would remove them"):
+        catch_up(db, store_text=True)
+    assert len(db["texts"]) == 5
+
+
+def test_the_tables_writes_never_break(url, db, sql, articles):
+    catch_up(db)
+    with scratch_role(url) as (role, role_url), psycopg.connect(role_url, autocommit=True) as application:
+        sql(f"GRANT INSERT ON articles TO {role}")
+        application.execute("INSERT INTO articles VALUES (1, 'before')")
+        sql("ALTER TABLE articles RENAME id TO number")
+        application.execute("INSERT INTO articles VALUES (2, 'after')")
+    with pytest.raises(lshdb.LshdbError, match='no longer has a column "id"'):
+        db["texts"].follow(once=True)
+    assert catch_up(db, id_field="number").added == 2
+
+
+def test_partitions_and_awkward_names_and_keys(db, sql):
+    table = '"My 100% Table"'
+    sql(f'CREATE TABLE {table} ("the %s key" timestamptz, "te""xt" text) PARTITION BY RANGE ("the %s key")')
+    sql(f"CREATE TABLE part PARTITION OF {table} DEFAULT")
+    try:
+        texts = db.create("texts")
+        texts.follow(table, id_field="the %s key", text_field='te"xt', once=True)
+        sql("SET timezone = 'Asia/Seoul'")
+        sql("INSERT INTO part VALUES ('2020-01-01 09:00', %s)", sentence(1))
+        texts.follow(once=True)
+        assert [match.id for match in texts.search(sentence(1))] == ["2020-01-01 00:00:00+00"]
+        sql("TRUNCATE part")
+        assert texts.follow(once=True).removed == 1
+    finally:
+        sql(f"DROP TABLE {table}")

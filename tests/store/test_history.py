@@ -1,0 +1,113 @@
+"""After any history of writes, the stored state is that of a fresh load."""
+
+import random
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from lshdb.store import crowds
+from tests import oracle
+
+ids = st.integers(0, 24).map(str)
+# Overlapping ranges form chains, so removals split clusters.
+contents = st.just([]) | st.builds(lambda start, size: list(range(start, start + size)), st.integers(0, 12), st.integers(10, 12))
+
+
+@pytest.fixture(params=[256, 3], ids=["ordinary buckets", "crowded buckets"])
+def crowd(request, monkeypatch):
+    monkeypatch.setattr(crowds, "CROWD", request.param)
+    monkeypatch.setattr(crowds, "SKETCHES_AT_A_TIME", 2 * request.param + 2)
+
+
+def assert_matches(collection, model):
+    pairs = oracle.findable_pairs(model, collection.settings)
+    assert oracle.scores(collection.pairs()) == pairs
+    assert set(collection.clusters()) == oracle.components(pairs, model)
+    assert {row.id: row.duplicate_of for row in collection.dedup()} == oracle.greedy_duplicates(pairs, model)
+    assert [document.id for document in collection] == list(model)
+
+
+def screen(model, documents, settings):
+    """What --skip-duplicates must do, one record at a time. Returns each refused id's possible originals."""
+    refused = {}
+    for key, items in documents.items():
+        if set(model.get(key, [None])) != set(items):
+            pairs = oracle.findable_pairs({other: model[other] for other in model if other != key} | {key: items}, settings)
+            if originals := {a: score for (a, b), score in pairs.items() if b == key}:
+                refused[key] = originals
+            else:
+                model[key] = items
+    return refused
+
+
+def add_screened(collection, model, documents, batch_size):
+    result = collection.add(documents, skip_duplicates=True, batch_size=batch_size)
+    refused = screen(model, documents, collection.settings)
+    assert [row.id for row in result.duplicates] == list(refused)
+    assert all(refused[row.id][row.duplicate_of] == row.similarity for row in result.duplicates)
+
+
+def test_any_history(db, crowd):
+    class History(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.sets, self.model = db.create("sets", unit="item"), {}
+
+        @rule(documents=st.dictionaries(ids, contents, max_size=15), batch_size=st.sampled_from([None, 1, 4]))
+        def add(self, documents, batch_size):
+            self.sets.add(documents, batch_size=batch_size)
+            self.model.update(documents)
+
+        @rule(documents=st.dictionaries(ids, contents, max_size=10), batch_size=st.sampled_from([None, 3]))
+        def add_skipping_duplicates(self, documents, batch_size):
+            add_screened(self.sets, self.model, documents, batch_size)
+
+        @rule(keys=st.sets(ids, max_size=6))
+        def remove(self, keys):
+            assert self.sets.remove(keys) == len(keys & self.model.keys())
+            self.model = {key: items for key, items in self.model.items() if key not in keys}
+
+        @invariant()
+        def agrees_with_brute_force(self):
+            assert_matches(self.sets, self.model)
+
+        def teardown(self):
+            try:
+                fresh = db.create("fresh", unit="item")
+                fresh.add(self.model)
+                assert list(fresh.clusters()) == list(self.sets.clusters())
+                assert self.sets.check() == []
+            finally:
+                db.drop("sets")
+                db.drop("fresh")
+
+    run_state_machine_as_test(History, settings=settings(max_examples=12, stateful_step_count=15))
+
+
+@pytest.mark.parametrize("shape", ["star", "template", "chain"])
+def test_long_history_of_skewed_sets(db, crowd, shape):
+    generator, sets, model = random.Random(shape), db.create("sets", unit="item"), {}
+
+    def content():
+        if shape == "chain":
+            return list(range(start := generator.randrange(120), start + 20))
+        return sorted({*range(24), *(generator.randrange(100, 125) for _ in range(generator.randrange(1, 6) if shape == "star" else 8))})
+
+    for step in range(24):
+        documents = {str(generator.randrange(150)): content() for _ in range(generator.choice([1, 5, 40]))}
+        if step % 4 == 3:
+            sets.remove(documents)
+            model = {key: items for key, items in model.items() if key not in documents}
+        elif step % 8 == 6 and len(documents) < 10:
+            add_screened(sets, model, documents, None)
+        else:
+            sets.add(documents)
+            model.update(documents)
+        assert_matches(sets, model)
+    sets.add((key, items, {"new": "metadata"}) for key, items in model.items())
+    assert_matches(sets, model)
+    assert sets.check() == []
+    queries = list(model.values())[:20]
+    assert sets.search_many(queries) == [sets.search(query) for query in queries]

@@ -1,0 +1,152 @@
+"""stats, tune, rebuild, check and vacuum."""
+
+import pytest
+
+import lshdb
+from tests import oracle
+
+TEXTS = oracle.texts(80, seed=5)
+FIRST = "(SELECT min(sketch) FROM lshdb.members)"
+LONER = "(SELECT min(id) FROM lshdb.sketches WHERE id NOT IN (SELECT sketch FROM lshdb.members))"
+DAMAGE = {
+    "missing bands": f"DELETE FROM lshdb.bands WHERE sketch = {FIRST}",
+    "stray bands": f"INSERT INTO lshdb.bands SELECT hash + 1, sketch FROM lshdb.bands WHERE sketch = {FIRST}",
+    "missing fingerprints": f"DELETE FROM lshdb.fingerprints WHERE sketch = {FIRST}",
+    "stray fingerprints": f"INSERT INTO lshdb.fingerprints SELECT 7, {FIRST}",
+    "missing sketches": f"DELETE FROM lshdb.sketches WHERE id = {FIRST}",
+    "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles FROM lshdb.sketches WHERE id = {FIRST}",
+    "wrong signatures": f"UPDATE lshdb.sketches SET signature[1] = 5 WHERE id = {FIRST}",
+    "wrong shingle sets": f"UPDATE lshdb.sketches SET shingles = shingles[2:] WHERE id = {FIRST}",
+    "documents that differ from their sketch": f"UPDATE lshdb.records SET sketch = {LONER} WHERE id = 'd0'",
+    "misplaced documents": "UPDATE lshdb.records SET sketch = 5 WHERE id = 'd0'",
+    "wrong document count": "UPDATE lshdb.generations SET documents = 3",
+    "wrong counters": "UPDATE lshdb.generations SET next_serial = 2, next_ordinal = 2",
+    "pairs in different clusters": "TRUNCATE lshdb.members, lshdb.links, lshdb.components",
+    "clusters that do not hold together": "UPDATE lshdb.members SET cluster = (SELECT min(id) FROM lshdb.components)",
+    "wrong cluster sizes or names": "UPDATE lshdb.components SET size = size + 1",
+    "stray clusters": "INSERT INTO lshdb.components SELECT id + 9999, size, oldest, name FROM lshdb.components",
+    "stray cluster members": f"INSERT INTO lshdb.members SELECT sketch + 9999, cluster FROM lshdb.members WHERE sketch = {FIRST}",
+    "unclustered copies": "DELETE FROM lshdb.members",
+    "false links": f"INSERT INTO lshdb.links SELECT {FIRST}, {LONER}",
+    "stray links": f"INSERT INTO lshdb.links SELECT {LONER}, {FIRST}",
+    "wrong crowds": f"INSERT INTO lshdb.crowds SELECT hash, sketch >> 40, {LONER}, '{{}}' FROM lshdb.bands WHERE sketch = {FIRST}",
+    "rows of no collection": "INSERT INTO lshdb.bands VALUES (1, 1)",
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damage_is_found_and_repaired(db, sql, kind):
+    texts = db.create("texts", passages=True)
+    texts.add(TEXTS)
+    before = oracle.state(texts), list(texts.clusters())
+    assert db.check() == []
+    if DAMAGE[kind].startswith("UPDATE lshdb.records"):  # Citus cannot update the column that places a row
+        sketch = DAMAGE[kind].partition("sketch = ")[2].rpartition(" WHERE")[0]
+        (row,) = sql(f"SELECT (to_jsonb(r) || jsonb_build_object('sketch', {sketch}))::text FROM lshdb.records r WHERE id = 'd0'")
+        sql("DELETE FROM lshdb.records WHERE id = 'd0'")
+        sql("INSERT INTO lshdb.records SELECT * FROM jsonb_populate_record(NULL::lshdb.records, %s::jsonb)", *row)
+    else:
+        sql(DAMAGE[kind])
+    assert kind in [problem.problem for problem in db.check()]
+    assert all(problem.repaired for problem in db.check(repair=True))
+    assert db.check() == []
+    assert (oracle.state(texts), list(texts.clusters())) == before
+
+
+def test_text_changed_by_hand_is_indexed_as_it_now_reads(db, sql):
+    texts = db.create("texts")
+    texts.add(TEXTS)
+    sql("UPDATE lshdb.records SET text = 'quite other words' WHERE id = 'd0'")
+    assert db.check(repair=True)
+    assert texts.search("quite other words")[0].id == "d0"
+    assert texts.add(TEXTS).updated == 1
+
+
+def test_a_lost_set_without_its_text_is_mended_by_adding_it_again(db, sql):
+    texts = db.create("texts", store_text=False)
+    texts.add(TEXTS)
+    before = oracle.state(texts)
+    sql(DAMAGE["wrong shingle sets"])
+    assert not all(problem.repaired for problem in db.check(repair=True))
+    assert texts.add(TEXTS).updated >= 1
+    assert oracle.state(texts) == before
+
+
+def test_rebuild_keeps_order_and_times_and_needs_no_text(db, sql):
+    texts = db.create("texts", store_text=False)
+    texts.add(TEXTS)
+    times = "SELECT id, added_at, updated_at FROM lshdb.documents ORDER BY id"
+    before = sql(times)
+    assert texts.rebuild(threshold=0.5).threshold == 0.5
+    assert oracle.scores(texts.pairs()) == oracle.true_pairs({key: oracle.word_shingles(text) for key, text in TEXTS.items()}, 0.5)
+    assert sql(times) == before
+    assert texts.add(TEXTS).unchanged == len(TEXTS)
+    with pytest.raises(lshdb.UsageError, match="does not store its text"):
+        texts.rebuild(shingle_size=2)
+
+
+def test_an_interrupted_rebuild_leaves_the_old_index_and_nothing_else(db, sql):
+    texts = db.create("texts")
+    texts.add(TEXTS)
+    before = oracle.state(texts), sql("SELECT count(*) FROM lshdb.bands")
+
+    def interrupt(*_):
+        with pytest.raises(lshdb.LshdbError, match="being rebuilt"):
+            texts.rebuild()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        texts.rebuild(threshold=0.5, progress=interrupt)
+    assert (oracle.state(texts), sql("SELECT count(*) FROM lshdb.bands")) == before
+    assert sql("SELECT state, successor FROM lshdb.generations") == [("live", None)]
+
+
+def test_stats(db):
+    texts = db.create("texts")
+    texts.add({"a": oracle.sentence(1), "b": oracle.sentence(1), "c": oracle.sentence(1, 41), "d": "other words", "e": ""})
+    stats = texts.stats()
+    assert stats[1:8] == (5, 3, 1, 1, 3, 3, 0.4)
+    assert stats.hottest_buckets[0] == 2
+    assert stats.bytes_per_document == sum(stats.table_bytes.values()) // 5 > 0
+
+
+def test_tune_measures_against_brute_force_and_known_pairs(db):
+    texts, sets = db.create("texts"), {key: oracle.word_shingles(text) for key, text in TEXTS.items()}
+    texts.add(TEXTS)
+    truth = oracle.true_pairs(sets, 0.6)
+    tuning = texts.tune(truth=truth)
+    trials = {trial.threshold: trial for trial in tuning.trials}
+    distinct = dict(enumerate({frozenset(shingles) for shingles in sets.values()}))
+    assert all(trial.pairs == len(oracle.true_pairs(distinct, threshold)) for threshold, trial in trials.items())
+    assert trials[0.6][-3:] == (1, 1, 1)
+    assert trials[0.8].truth_recall == len(list(texts.pairs())) / len(truth)
+    assert trials[0.8].candidates_per_pair > 1
+    assert 0 < trials[0.8].estimate_error < 0.1
+    assert (tuning.command, tuning.advice) == ("lshdb rebuild texts --threshold 0.6", [])
+
+
+def test_tune_advises_characters_for_very_short_texts(db):
+    texts = db.create("short texts")
+    assert texts.tune().sampled == 0
+    texts.add(oracle.texts(20, words=5))
+    assert texts.tune().command == "lshdb rebuild 'short texts' --threshold 0.8 --unit char"
+
+
+def test_size_returns_after_ten_turnovers(empty_url):
+    with lshdb.connect(empty_url) as db:
+        texts = db.create("texts")
+
+        def load(turn):
+            texts.sync({f"{turn}-{key}": text for key, text in oracle.texts(2000, seed=turn).items()}, force=True)
+
+        load(0)
+        db.vacuum()
+        fresh = texts.stats().bytes_per_document
+        for turn in range(1, 11):
+            load(turn)
+        before = oracle.state(texts)
+        assert texts.stats().bytes_per_document > 2 * fresh
+        db.vacuum()
+        assert texts.stats().bytes_per_document < 1.5 * fresh
+        assert oracle.state(texts) == before
+        assert db.check() == []
