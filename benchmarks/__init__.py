@@ -1,0 +1,1 @@
+"""Timings. Run ``python -m benchmarks --help`` from the project folder."""
