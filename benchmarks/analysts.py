@@ -39,5 +39,10 @@ def main(documents):
         for view in ("documents", "clusters"):
             statement = f"SELECT * FROM lshdb.{view} WHERE collection = 'corpus' AND id = %s"
             plan = str(query(f"EXPLAIN {statement}")(ids[0]))
-            rows.append((f"{view} by id, {'using' if 'records_id' in plan else 'without'} its index", median_ms(query(statement), ids)))
+            rows.append(
+                (
+                    f"{view} by id, {'using' if 'records_id' in plan else 'without'} its index",
+                    median_ms(query(statement), ids),
+                )
+            )
         table(f"{documents:,} documents of about 50 words", ["query", "ms"], rows)

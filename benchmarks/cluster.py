@@ -9,7 +9,12 @@ from benchmarks.harness import bench, median_ms, table, timed
 
 def answers(collection, texts):
     searches = [collection.search(text) for text in texts]
-    return sorted(collection.pairs()), list(collection.clusters()), searches, [collection.passages(text) for text in texts[:50]]
+    return (
+        sorted(collection.pairs()),
+        list(collection.clusters()),
+        searches,
+        [collection.passages(text) for text in texts[:50]],
+    )
 
 
 @click.command("citus")
@@ -27,15 +32,30 @@ def main(coordinator, file, add_worker):
             rate = len(corpus) / timed(lambda plain=plain: plain.add(corpus))[0]
             adding = median_ms(lambda document, plain=plain: plain.add([document]), corpora.natural(50, 60, seed=2))
             many = 1000 * timed(lambda plain=plain: plain.search_many(texts))[0] / len(texts)
-            rows.append([name, rate, adding, median_ms(plain.search, texts), many, timed(lambda plain=plain: list(plain.pairs()))[0]])
+            rows.append(
+                [
+                    name,
+                    rate,
+                    adding,
+                    median_ms(plain.search, texts),
+                    many,
+                    timed(lambda plain=plain: list(plain.pairs()))[0],
+                ]
+            )
             db.drop("plain")
             db.create("corpus", passages=True).add(corpus)
-        table(f"{len(corpus):,} documents", ["", "added/s", "add one, ms", "search, ms", "search_many, ms", "pairs, s"], rows)
+        table(
+            f"{len(corpus):,} documents",
+            ["", "added/s", "add one, ms", "search, ms", "search_many, ms", "pairs, s"],
+            rows,
+        )
         expected = answers(run.db["corpus"], texts)
 
         def compare():
             same = answers(cluster["corpus"], texts) == expected
-            print(f"\nSame pairs, clusters, searches and passages: {same}. Bytes: {cluster['corpus'].stats().node_bytes}")
+            print(
+                f"\nSame pairs, clusters, searches and passages: {same}. Bytes: {cluster['corpus'].stats().node_bytes}"
+            )
 
         compare()
         if add_worker:

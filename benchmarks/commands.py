@@ -43,9 +43,18 @@ def main(sizes):
     for size in sizes:
         with bench() as run:
             path = corpora.write(run.folder / "corpus.jsonl", corpora.natural(size, 60))
-            searching = statistics.median(run.command("search", run.db.create("corpus", exist_ok=True).name, "some words").seconds for _ in range(15))
+            searching = statistics.median(
+                run.command("search", run.db.create("corpus", exist_ok=True).name, "some words").seconds
+                for _ in range(15)
+            )
             columns.append([run.command(*command.format(path=path).split()).seconds for command in _COMMANDS])
     names = [command.replace("{path}", "FILE") for command in _COMMANDS]
     table("Seconds", ["command", *(f"{size:,}" for size in sizes)], zip(names, *columns, strict=True))
-    imports = statistics.median(process(sys.executable, "-c", "import numpy, psycopg, click").seconds for _ in range(15))
-    table("Starting", ["lshdb search, s", "importing NumPy, psycopg and click, s", "ratio"], [[searching, imports, searching / imports]])
+    imports = statistics.median(
+        process(sys.executable, "-c", "import numpy, psycopg, click").seconds for _ in range(15)
+    )
+    table(
+        "Starting",
+        ["lshdb search, s", "importing NumPy, psycopg and click, s", "ratio"],
+        [[searching, imports, searching / imports]],
+    )

@@ -16,7 +16,9 @@ def _vocabulary():
     generator, ranks = np.random.default_rng(0), np.arange(50_000)
     lengths = 2 + np.log10(ranks + 1).astype(int) + generator.integers(0, 3, len(ranks))
     weights = 1 / (ranks + 20)
-    return np.array(["".join(generator.choice(_LETTERS, n)) for n in lengths], object), (weights / weights.sum()).cumsum()
+    return np.array(["".join(generator.choice(_LETTERS, n)) for n in lengths], object), (
+        weights / weights.sum()
+    ).cumsum()
 
 
 def random_words(generator, *shape):

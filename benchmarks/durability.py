@@ -15,7 +15,11 @@ from tests.crashes import crash_rounds
 def main(rounds, documents):
     """Crash writes and verify the result; then replace a corpus ten times."""
     outcomes = Counter(crash_rounds(rounds, documents=6000))
-    table("Rounds that lost nothing", ["write", "fault", "cut short", "rounds"], [(*key[:2], "yes" if key[2] else "no", count) for key, count in sorted(outcomes.items())])
+    table(
+        "Rounds that lost nothing",
+        ["write", "fault", "cut short", "rounds"],
+        [(*key[:2], "yes" if key[2] else "no", count) for key, count in sorted(outcomes.items())],
+    )
     with bench() as run:
         corpus, rows = run.db.create("corpus"), []
         for turn in range(11):
@@ -24,5 +28,15 @@ def main(rounds, documents):
             if turn in (0, 10):
                 run.db.vacuum()
                 run.settle()
-                rows.append([turn, corpus.stats().bytes_per_document, median_ms(corpus.search, [text for _, text in current[:3000]])])
-        table(f"{documents:,} documents, vacuumed only at the start and the end", ["turnovers", "bytes/document", "search, ms"], rows)
+                rows.append(
+                    [
+                        turn,
+                        corpus.stats().bytes_per_document,
+                        median_ms(corpus.search, [text for _, text in current[:3000]]),
+                    ]
+                )
+        table(
+            f"{documents:,} documents, vacuumed only at the start and the end",
+            ["turnovers", "bytes/document", "search, ms"],
+            rows,
+        )

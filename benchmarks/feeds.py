@@ -26,14 +26,18 @@ def main(documents):
             rows.append((f"add, {format}", run.command("add", "corpus", path).seconds))
             if format == "jsonl":
                 run.settle()
-                _save(path, [(key, f"{text} changed" if at % 100 == 0 else text) for at, (key, text) in enumerate(corpus)])
+                _save(
+                    path, [(key, f"{text} changed" if at % 100 == 0 else text) for at, (key, text) in enumerate(corpus)]
+                )
                 rows.append(("sync with 1% changed", run.command("sync", "corpus", path).seconds))
     with bench() as run, psycopg.connect(run.url, autocommit=True) as connection:
         connection.execute("CREATE TABLE articles (id text PRIMARY KEY, text text)")
         with connection.cursor().copy("COPY articles FROM STDIN") as copy:
             for row in corpus:
                 copy.write_row(row)
-        rows.append(("follow --once, the first time", run.command("follow", "corpus", "--table", "articles", "--once").seconds))
+        rows.append(
+            ("follow --once, the first time", run.command("follow", "corpus", "--table", "articles", "--once").seconds)
+        )
         followed = run.db["corpus"]
 
         def change(document):
@@ -44,10 +48,16 @@ def main(documents):
         command = [sys.executable, "-m", "lshdb", "--db", run.url, "follow", "corpus"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as follower:
             try:
-                rows.append(("a followed insert, until it is found", median_ms(change, corpora.natural(51, 60, seed=2)) / 1000))
+                rows.append(
+                    ("a followed insert, until it is found", median_ms(change, corpora.natural(51, 60, seed=2)) / 1000)
+                )
             finally:
                 follower.terminate()
-    table(f"{documents:,} documents of about 60 words", ["job", "seconds", "to add, jsonl"], [(*row, row[1] / rows[0][1]) for row in rows])
+    table(
+        f"{documents:,} documents of about 60 words",
+        ["job", "seconds", "to add, jsonl"],
+        [(*row, row[1] / rows[0][1]) for row in rows],
+    )
 
 
 def _save(path, corpus):

@@ -41,7 +41,9 @@ class Bench(NamedTuple):
 
 
 def process(*command):
-    done = subprocess.run([sys.executable, "-S", "-c", _MEASURE, *map(str, command)], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _MEASURE, *map(str, command)], capture_output=True, text=True, check=True
+    )
     seconds, peak, status = done.stdout.split()
     if int(status):
         raise RuntimeError(done.stderr)

@@ -86,7 +86,12 @@ def main(file, documents, words, seed, peers, chart):
             ]
         sets = [set(systems.shingles(text)) for text in sample[:700]]
         loop = timed(lambda: [len(a & b) / len(a | b) for a, b in islice(combinations(sets, 2), 100_000)])[0]
-        ratios.append(("add and pairs, against a loop over all pairs", loop / 1e5 * count * (count - 1) / 2 / (seconds + pairs_seconds)))
+        ratios.append(
+            (
+                "add and pairs, against a loop over all pairs",
+                loop / 1e5 * count * (count - 1) / 2 / (seconds + pairs_seconds),
+            )
+        )
         table("Times better; against datasketch at lshdb's bands unless stated", ["measure", "ratio"], ratios)
     if chart:
         _draw(rows, chart)
@@ -114,11 +119,17 @@ def _draw(rows, file):
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, axes = pyplot.subplots(1, 3, figsize=(10.5, 2.8), sharey=True, layout="constrained")
     names = [f"{row.system}\nrecall {row.recall or '?'}, precision {row.precision or '?'}" for row in rows]
-    titles = ["Documents added a second (more is better)", "One search, ms (less is better)", "All pairs, s (less is better)"]
+    titles = [
+        "Documents added a second (more is better)",
+        "One search, ms (less is better)",
+        "All pairs, s (less is better)",
+    ]
     for column, (axis, title) in enumerate(zip(axes, titles, strict=True), 1):
         values = [row[column] for row in rows]
         bars = axis.barh(names, values, color=["#2f5fd0", *["#aab2c2"] * (len(rows) - 1)], log=True)
-        axis.bar_label(bars, [f"{value:,.0f}" if value >= 100 else f"{value:.2g}" for value in values], padding=3, fontsize=8)
+        axis.bar_label(
+            bars, [f"{value:,.0f}" if value >= 100 else f"{value:.2g}" for value in values], padding=3, fontsize=8
+        )
         axis.set_title(title, fontsize=9)
         axis.set_xlim(min(values) / 3, max(values) * 8)
         axis.tick_params(labelsize=8)

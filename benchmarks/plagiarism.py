@@ -27,5 +27,13 @@ def main(file):
             run.settle()
             stored = run.db["corpus"]
             checking = median_ms(stored.passages, essays) if options else None
-            rows.append([" ".join(options) or "plain", seconds, stored.stats().bytes_per_document, median_ms(stored.search, essays), checking])
+            rows.append(
+                [
+                    " ".join(options) or "plain",
+                    seconds,
+                    stored.stats().bytes_per_document,
+                    median_ms(stored.search, essays),
+                    checking,
+                ]
+            )
     table(f"{len(corpus):,} documents", ["collection", "add, s", "bytes/document", "search, ms", "passages, ms"], rows)

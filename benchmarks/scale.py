@@ -37,11 +37,18 @@ def main(documents):
         rates = [first[0] / (first[1] - marks[0][1]), (documents - last[0]) / (marks[-1][1] - last[1])]
         table("Load rate, documents a second", ["first tenth", "last tenth", "ratio"], [[*rates, rates[0] / rates[1]]])
         run.settle()
-        at_scale = single_operations(large, [text for _, text in islice(corpora.read(path), 0, None, documents // 1000)], 4)
+        at_scale = single_operations(
+            large, [text for _, text in islice(corpora.read(path), 0, None, documents // 1000)], 4
+        )
         beside = single_operations(small, [text for _, text in few[::10]], 5)
         columns = ["ms", "10,000 alone", f"{documents:,}", f"10,000 beside {documents:,}"]
         table("One operation", columns, zip(["search", "add", "remove"], alone, at_scale, beside, strict=True))
-        commands = [("pairs", "large"), ("clusters", "large"), ("dedup", "large"), ("export", "large", "--format", "jsonl")]
+        commands = [
+            ("pairs", "large"),
+            ("clusters", "large"),
+            ("dedup", "large"),
+            ("export", "large", "--format", "jsonl"),
+        ]
         costs = [(command[0], *run.command(*command)) for command in commands]
         costs.append(("report", *run.command("report", "large", "-o", run.folder / "report.html")))
         stats = large.stats()

@@ -49,7 +49,11 @@ def main(scale):
             with bench() as run:
                 texts = iter(shape(np.random.default_rng(1), count + 50 * (shape is not template)))
                 path = corpora.write(run.folder / "corpus.jsonl", zip(map(str, range(count)), texts, strict=False))
-                costs = [run.command("add", "corpus", path), run.command("clusters", "corpus"), run.command("dedup", "corpus")]
+                costs = [
+                    run.command("add", "corpus", path),
+                    run.command("clusters", "corpus"),
+                    run.command("dedup", "corpus"),
+                ]
                 corpus, seconds = run.db["corpus"], sum(cost.seconds for cost in costs)
                 stats = corpus.stats()
                 run.settle()
@@ -59,6 +63,30 @@ def main(scale):
                 gate = run.command("add", "gate", path, "--skip-duplicates").seconds
             baselines.setdefault(size, seconds)
             peak = max(cost.megabytes for cost in costs)
-            rows.append([shape.__name__.replace("_", " "), count, stats.clusters, stats.largest_cluster, seconds, seconds / baselines[size], peak, adding, removing, gate])
-    columns = ["corpus", "documents", "clusters", "largest", "add, clusters, dedup: s", "to unrelated", "peak MB", "add one, ms", "remove one, ms", "--skip-duplicates, s"]
+            rows.append(
+                [
+                    shape.__name__.replace("_", " "),
+                    count,
+                    stats.clusters,
+                    stats.largest_cluster,
+                    seconds,
+                    seconds / baselines[size],
+                    peak,
+                    adding,
+                    removing,
+                    gate,
+                ]
+            )
+    columns = [
+        "corpus",
+        "documents",
+        "clusters",
+        "largest",
+        "add, clusters, dedup: s",
+        "to unrelated",
+        "peak MB",
+        "add one, ms",
+        "remove one, ms",
+        "--skip-duplicates, s",
+    ]
     table(f"Texts of {_WORDS} words", columns, rows)

@@ -93,7 +93,9 @@ class Gaoya:
     name = "gaoya, in memory"
 
     def __init__(self, banding):
-        self._index = MinHashStringIndex(32, THRESHOLD, banding.bands, banding.rows, analyzer="word", ngram_range=(3, 3))
+        self._index = MinHashStringIndex(
+            32, THRESHOLD, banding.bands, banding.rows, analyzer="word", ngram_range=(3, 3)
+        )
         self._keys = []
 
     @staticmethod

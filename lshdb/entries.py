@@ -18,6 +18,7 @@ from lshdb.sketch.shingles import Content, Unit
 
 NO_METADATA = b"{}"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_SURELY_SHORT_ID = limits.ID_BYTES // 4
 _JSON_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
 
 
@@ -37,10 +38,9 @@ class Entry(NamedTuple):
 
 def as_id(value: Any) -> str:
     """Ids are text: 7, 7.0 and "7" are one id, and "007" is another."""
-    if type(value) is str:
-        if len(value) <= limits.ID_BYTES // 4 and value.isprintable():
-            return value
-    elif isinstance(value, Mapping | list | tuple | set | bytes | np.ndarray) or value is None:
+    if type(value) is int and value.bit_length() < 128:
+        return str(value)
+    if isinstance(value, Mapping | list | tuple | set | bytes | np.ndarray) or value is None:
         raise BadRecordError(f"an id must be text or a number, not {type(value).__name__}")
     text = _scalar(value)
     if _UNSTORABLE.search(text):
@@ -50,12 +50,19 @@ def as_id(value: Any) -> str:
     return text
 
 
+def given_id(value: Any) -> str | None:
+    """None for a missing or blank id."""
+    if type(value) is str and len(value) <= _SURELY_SHORT_ID and value.isprintable():
+        return value if value.strip() else None
+    return None if is_missing(value) or not (key := as_id(value)).strip() else key
+
+
 def as_content(value: Any, unit: Unit) -> tuple[Content, bytes]:
     """What is sketched, and what is stored. A missing value is a blank document."""
     content: Content
     if unit == "item":
         content = _items(value)
-        body = orjson.dumps(content)
+        body = _dumps(content)
     elif unit == "byte":
         content = body = _bytes(value)
     else:
@@ -71,7 +78,7 @@ def too_large() -> BadRecordError:
 
 def as_metadata(fields: Mapping[Any, Any]) -> bytes:
     try:
-        encoded = orjson.dumps(fields, plain, _JSON_OPTIONS)
+        encoded = _dumps(fields)
         # The rare record that may break a rule takes the slow, thorough way.
         suspect = b"\\u0000" in encoded or (len(encoded) > 2 * limits.METADATA_DEPTH and _brackets(encoded))
     except orjson.JSONEncodeError:
@@ -157,6 +164,11 @@ def _bytes(value: Any) -> bytes:
         except ValueError:
             raise BadRecordError("the content is not valid base64") from None
     return _text(value)[1]
+
+
+def _dumps(value: Any) -> bytes:
+    # Copied, because orjson's result keeps a buffer of several kilobytes however short it is.
+    return memoryview(orjson.dumps(value, plain, _JSON_OPTIONS)).tobytes()
 
 
 def _brackets(encoded: bytes) -> bool:

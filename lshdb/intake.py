@@ -19,8 +19,8 @@ from lshdb.store.batches import Batch
 
 # Batches start small, so that the database is soon at work, and double up to these sizes.
 _FIRST_BATCH = 2048
-_LARGEST_BATCH = 16_384
-_BYTES_PER_ENTRY = 512
+_LARGEST_BATCH = 8192
+_BYTES_PER_ENTRY = 768
 # Bytes and characters each make a shingle, where it takes about six to make a word.
 _WEIGHTS = {"word": 1, "item": 1, "char": 4, "byte": 4}
 

@@ -14,7 +14,9 @@ import lshdb
 from lshdb import cli
 from tests.servers import scratch_database, temporary_server
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 

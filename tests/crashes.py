@@ -43,7 +43,11 @@ def crash_rounds(rounds, documents):
         path, expected, durations = oracle.write_jsonl(folder / "new.jsonl", new), {}, {}
 
         def start(write):
-            writer = subprocess.Popen([sys.executable, "-c", _WRITER, server.url, write, path], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            writer = subprocess.Popen(
+                [sys.executable, "-c", _WRITER, server.url, write, path],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
             writer.stdout.readline()
             return writer
 
@@ -70,7 +74,9 @@ def crash_rounds(rounds, documents):
             stored = {document.id: document.text for document in texts}
             assert all(stored.get(key) == (None if write == "remove" else new[key]) for key in acknowledged)
             assert all(text in (base.get(key), new.get(key)) for key, text in stored.items())
-            assert all(key in stored for key in base if (key in new) != (write == "remove") or write in ("add", "rebuild"))
+            assert all(
+                key in stored for key in base if (key in new) != (write == "remove") or write in ("add", "rebuild")
+            )
             assert db.check() == []
             finish(write)
             assert oracle.state(texts) == expected[write]
@@ -87,4 +93,6 @@ def _strike(fault, writer, server):
         postgres("pg_ctl", "stop", "-m", "immediate", "-D", server.folder / "postgres", **unprivileged())
     else:
         with psycopg.connect(server.url) as connection:
-            connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lshdb'")
+            connection.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lshdb'"
+            )

@@ -76,7 +76,9 @@ def texts(count, seed=0, words=40):
     """By id. Half are copies of an earlier text with up to three words changed."""
     generator, made = random.Random(seed), []
     for number in range(count):
-        text = (generator.choice(made) if made and generator.random() < 0.5 else sentence(f"{seed}-{number}", words)).split()
+        text = (
+            generator.choice(made) if made and generator.random() < 0.5 else sentence(f"{seed}-{number}", words)
+        ).split()
         for _ in range(generator.randrange(4)):
             text[generator.randrange(words)] = f"x{generator.randrange(100_000)}"
         made.append(" ".join(text))
@@ -84,6 +86,8 @@ def texts(count, seed=0, words=40):
 
 
 def write_jsonl(path, documents):
-    records = [{"id": key, "text": text} for key, text in documents.items()] if isinstance(documents, dict) else documents
+    records = (
+        [{"id": key, "text": text} for key, text in documents.items()] if isinstance(documents, dict) else documents
+    )
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path

@@ -74,7 +74,9 @@ def unprivileged():
 
 
 def postgres(program, *arguments, **options):
-    return subprocess.run([programs.newest() / program, *map(str, arguments)], check=True, capture_output=True, **options)
+    return subprocess.run(
+        [programs.newest() / program, *map(str, arguments)], check=True, capture_output=True, **options
+    )
 
 
 def eventually(condition, seconds=30):

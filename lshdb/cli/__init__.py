@@ -1,5 +1,6 @@
 """The command line. A command parses its arguments, calls one public method, and prints."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -35,6 +36,8 @@ for _module in (loading, finding, plagiarism, upkeep, admin):
 def main() -> None:
     # lshdb does no linear algebra, and starting the library's threads is part of every command's wait.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and batches allocate many objects and hardly any cycles, so looking for those can be rare.
+    gc.set_threshold(200_000)
     sys.exit(run(sys.argv[1:]))
 
 

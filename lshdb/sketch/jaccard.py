@@ -6,7 +6,7 @@ from lshdb.sketch.ragged import Array, Ragged, slices
 from lshdb.sketch.shingles import Sets
 
 _MERGED = 1 << 16  # shingles merged at a time
-_BITMAP_WORDS = 8
+_BITMAP_BITS = 512
 
 
 def overlap(rows: Ragged, first: Array, second: Array) -> Array:
@@ -46,14 +46,14 @@ def bitmaps(shingles: Ragged) -> Array:
 
     Sandes, Teodoro and Melo, "Bitmap filter: speeding up exact set similarity joins with bitwise operations".
     """
-    maps = np.zeros(len(shingles) * _BITMAP_WORDS, np.uint64)
-    sizes = shingles.sizes
-    for part in slices(sizes, _MERGED):
-        values = shingles.values[shingles.offsets[part.start] : shingles.offsets[part.stop]]
-        words = (np.arange(part.start, part.stop) * _BITMAP_WORDS).repeat(sizes[part])
-        words += (values >> 6) & (_BITMAP_WORDS - 1)
-        np.bitwise_xor.at(maps, words, np.uint64(1) << (values & 63).astype(np.uint64))
-    return maps.reshape(-1, _BITMAP_WORDS)
+    maps, sizes = np.empty((len(shingles), _BITMAP_BITS // 8), np.uint8), shingles.sizes
+    for part in slices(sizes + _BITMAP_BITS // 8, _MERGED):
+        places = (np.arange(part.stop - part.start) * _BITMAP_BITS).repeat(sizes[part])
+        places += shingles.values[shingles.offsets[part.start] : shingles.offsets[part.stop]] & (_BITMAP_BITS - 1)
+        flips = np.zeros((part.stop - part.start) * _BITMAP_BITS, np.uint8)
+        np.add.at(flips, places, np.uint8(1))
+        maps[part] = np.packbits(flips & 1).reshape(-1, _BITMAP_BITS // 8)
+    return maps.view(np.uint64)
 
 
 def may_match(maps: Array, sizes: Array, first: Array, second: Array, threshold: float) -> Array:

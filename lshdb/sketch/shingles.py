@@ -19,6 +19,7 @@ Content: TypeAlias = str | bytes | list[str]
 # Among a million one-shingle sets, a hundred pairs collide in 32 bits. Sets up to this size therefore keep
 # the other half of each hash too.
 SMALL_SET = 8
+_ONE_EMPTY_ROW = Ragged.empty(1)
 
 
 @dataclass(slots=True)
@@ -52,6 +53,8 @@ def _shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
     # Little-endian halves: the high one is the shingle.
     halves = hashes.values.view(np.int32)
     shingles = _sorted_sets(Ragged(halves[1::2], hashes.offsets))
+    if len(contents) == 1 and len(shingles.values) > SMALL_SET:
+        return Sets(shingles, _ONE_EMPTY_ROW)
     small = shingles.sizes <= SMALL_SET
     if not small.any():
         return Sets(shingles, Ragged.empty(len(shingles)))
@@ -69,8 +72,7 @@ def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
         values = hash_spans(code_points("\x01".join(["", *items])), starts)
         return Ragged.from_sizes(values, [len(content) for content in contents])
     tokens = tokenise(contents, by_character=unit == "char")
-    sizes = tokens.sizes
-    if sizes.all():
+    if (len(contents) == 1 and len(tokens.values)) or (sizes := tokens.sizes).all():
         return tokens
     wordless = (sizes == 0).nonzero()[0]
     symbols = [symbol_token(contents[row]) for row in wordless.tolist()]
@@ -95,7 +97,8 @@ def windows(tokens: Ragged, size: int) -> Ragged:
 
 def _sorted_sets(rows: Ragged) -> Ragged:
     if len(rows) == 1:
-        values = np.sort(rows.values)
+        values = rows.values.copy()
+        values.sort()
         values = values[changes(values)]
         return Ragged(values, np.array([0, len(values)]))
     keys = (np.arange(len(rows)) << 32).repeat(rows.sizes)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.characters import BLANK, LETTER, MARK, UNSPACED, code_points, kind_table, normalise
+from lshdb.sketch.characters import BLANK, LETTER, MARK, code_points, kind_table, normalise
 from lshdb.sketch.hashing import hash_spans, mix
 from lshdb.sketch.ragged import NOTHING, Array, Ragged, offsets_of, slices
 
@@ -27,20 +28,16 @@ def lay_out(normal: str) -> Layout:
     """Find the words of a normalised text, which must begin with a space."""
     points = code_points(normal)
     kinds = kind_table().take(points)
-    in_word = kinds >= LETTER
-    continues = kinds == LETTER
-    continues[1:] &= continues[:-1].copy()
-    if points.itemsize > 1:
-        marks = (kinds == MARK).nonzero()[0]
-        if len(marks):
-            # A mark takes the kind of the last character before it that is not a mark.
-            bases = np.maximum.accumulate(np.where(kinds[marks - 1] != MARK, marks - 1, 0))
-            base_kinds = kinds[bases]
-            kinds[marks] = base_kinds
-            in_word = kinds >= LETTER
-            continues[1:] = (kinds[1:] == LETTER) & (kinds[:-1] == LETTER)
-            continues[marks] = (base_kinds == LETTER) | (base_kinds == UNSPACED)
-    return Layout(points, in_word, (in_word ^ continues).nonzero()[0])
+    # A mark takes the kind of the last character before it that is not a mark. ASCII has none.
+    marks = (kinds == MARK).nonzero()[0] if points.itemsize > 1 else NOTHING
+    if len(marks):
+        kinds[marks] = kinds[np.maximum.accumulate(np.where(kinds[marks - 1] != MARK, marks - 1, 0))]
+    in_word, letters = kinds >= LETTER, kinds == LETTER
+    begins = in_word.copy()
+    begins[1:] ^= letters[1:] & letters[:-1]
+    if len(marks):
+        begins[marks] = False
+    return Layout(points, in_word, begins.nonzero()[0])
 
 
 def word_tokens(layout: Layout) -> Array:
@@ -67,7 +64,7 @@ def _tokenise(normal: list[str], lengths: list[int], by_character: bool) -> Ragg
         tokens = mix(layout.points[starts].astype(np.uint64))
     else:
         starts, tokens = layout.starts, word_tokens(layout)
-    return Ragged(tokens, starts.searchsorted(offsets_of(lengths)))
+    return Ragged(tokens, starts.searchsorted([0, *accumulate(lengths)]))
 
 
 def _pieces(text: str) -> list[str]:

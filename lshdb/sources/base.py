@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from xxhash import xxh3_128
 
-from lshdb.entries import NO_METADATA, Entry, MadeUpId, as_content, as_id, as_metadata, is_missing
+from lshdb.entries import NO_METADATA, Entry, MadeUpId, as_content, as_metadata, given_id
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.sketch.shingles import Unit
 
@@ -112,7 +112,7 @@ class Fields:
                     if len(shapes) > 1000:
                         shapes.clear()
                 id_key, texts, others = keys
-                key = _given_id(record[id_key]) if id_key is not None else None
+                key = None if id_key is None else given_id(record[id_key])
                 if self.item and key is None:
                     raise BadRecordError(f'"{self.id}" is empty, so the item belongs to no set')
                 value = record[texts[0]] if len(texts) == 1 else _joined([record[name] for name in texts], unit)
@@ -127,15 +127,8 @@ class Fields:
         """The id of a record that may lack its text, so that sync spares that document."""
         for name, value in record.items():
             if plain_name(name) == plain_name(self.id or "id"):
-                return _given_id(value)
+                return given_id(value)
         return None
-
-
-def _given_id(value: Any) -> str | None:
-    if type(value) is not str and is_missing(value):
-        return None
-    key = as_id(value)
-    return None if not key or key.isspace() else key
 
 
 def _made_up_id(origin: Origin, number: int, metadata: bytes, body: bytes) -> MadeUpId:

@@ -4,26 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_digest
 
-from lshdb.entries import Entry
+from lshdb.entries import NO_METADATA, Entry
 from lshdb.settings import Settings
-from lshdb.sketch.ragged import Array
+from lshdb.sketch.ragged import Array, Ragged
 from lshdb.sketch.shingles import Sets, shingle
 from lshdb.sketch.sketches import Sketches
 from lshdb.sketch.winnowing import fingerprints
+from lshdb.store.wire import Column, Rows
 
 
 class History(NamedTuple):
-    """What a rebuild carries over for each document."""
+    """The columns that an update or a rebuild carries over. Times are in PostgreSQL's microseconds."""
 
-    ordinals: Array
-    added_at: list[bytes]
-    updated_at: list[bytes]
-    sizes: Array
+    ordinal: Array
+    added_at: Array
+    updated_at: Array
+    size: Array | None = None
+
+
+class Prepared(NamedTuple):
+    """All the work that needs no lock. The rows lack only their ids and history."""
+
+    sketches: Sketches
+    record_rows: Rows
+    sketch_rows: Rows
 
 
 @dataclass
@@ -34,7 +44,7 @@ class Batch:
     digests: list[bytes]
     history: History | None = None
     _sets: dict[tuple[str, int], Sets] = field(default_factory=dict)
-    _sketches: dict[Settings, Sketches] = field(default_factory=dict)
+    _prepared: dict[Settings, Prepared] = field(default_factory=dict)
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Batch:
@@ -44,8 +54,7 @@ class Batch:
         return len(self.entries)
 
     def column(self, name: str) -> list[Any]:
-        at = Entry._fields.index(name)
-        return [entry[at] for entry in self.entries]
+        return list(map(itemgetter(Entry._fields.index(name)), self.entries))
 
     def take(self, rows: list[int]) -> Batch:
         if len(rows) == len(self):
@@ -62,9 +71,36 @@ class Batch:
             self.use_sets(settings, shingle(self.column("content"), settings.unit, settings.shingle_size))
         return self._sets[settings.unit, settings.shingle_size]
 
-    def sketches(self, settings: Settings) -> Sketches:
-        """Kept by settings, since a rebuild may switch them between the sketching and the write."""
-        if settings not in self._sketches:
+    def prepared(self, settings: Settings) -> Prepared:
+        """Kept by settings, since a rebuild may switch them between the preparing and the write."""
+        if settings not in self._prepared:
             prints = fingerprints(self.column("content"), settings.min_words) if settings.min_words else None
-            self._sketches[settings] = Sketches.of(self.sets(settings), prints, settings.threshold, settings.banding)
-        return self._sketches[settings]
+            sketches = Sketches.of(self.sets(settings), prints, settings.threshold, settings.banding)
+            self._prepared[settings] = Prepared(sketches, self._record_rows(settings), _sketch_rows(sketches))
+        return self._prepared[settings]
+
+    def _record_rows(self, settings: Settings) -> Rows:
+        columns: dict[str, Column] = dict.fromkeys(
+            ("sketch", "ordinal", "added_at", "updated_at"), np.zeros(len(self), np.int64)
+        )
+        columns["generation"] = np.zeros(len(self), np.int32)
+        columns["size"] = np.fromiter(map(len, self.column("content")), np.int32, len(self))
+        columns["digest"] = np.frombuffer(b"".join(self.digests), "V16")
+        columns["id"] = list(map(str.encode, self.column("id")))
+        if (metadata := self.column("metadata")).count(NO_METADATA) < len(self):
+            columns["metadata"] = [b"\x01" + value for value in metadata]  # jsonb's version byte
+        if settings.store_text:
+            columns["data" if settings.unit == "byte" else "text"] = self.column("body")
+        return Rows(**columns)
+
+
+def _sketch_rows(sketches: Sketches) -> Rows:
+    count, num_perm = sketches.signatures.shape
+    return Rows(
+        id=np.zeros(count, np.int64),
+        digest=np.frombuffer(b"".join(sketches.digests), "V16"),
+        signature=Ragged(sketches.signatures.ravel(), np.arange(count + 1) * num_perm),
+        confirm=sketches.sets.confirm,
+        shingles=sketches.sets.shingles,
+        **({} if sketches.fingerprints is None else {"fingerprints": sketches.fingerprints}),
+    )

@@ -42,19 +42,20 @@ class Connections:
             raise UsageError("This database object is closed. Call lshdb.connect again.")
         if self._process != os.getpid():  # forked: those sockets are the parent's
             self._idle, self._process = [], os.getpid()
-        while True:
+        while self._idle:
             try:
                 session = self._idle.pop()
-            except IndexError:
-                return self.fresh()
+            except IndexError:  # another thread took the last
+                break
             # An idle connection has something to read only if the server has hung up.
             poller = select.poll()
             poller.register(session.connection.pgconn.socket, select.POLLIN)
             if not poller.poll(0):
                 return session
             session.connection.close()
+        return self._connect()
 
-    def fresh(self) -> Session:
+    def _connect(self) -> Session:
         session = Session(self._open())
         try:
             _check_server(session.connection)
@@ -101,8 +102,6 @@ class LentConnection(Connections):
         if connection.info.encoding != "utf-8":
             raise UsageError("The lent connection must use client_encoding UTF8.")
         return Session(connection, self._guard)
-
-    fresh = acquire
 
     def release(self, session: Session) -> None:
         """The connection stays with its owner."""

@@ -29,13 +29,13 @@ class Crowd(NamedTuple):
     outsiders: list[int]
 
 
-def look_up(session: Session, generation: Generation, hashes: Array) -> tuple[Buckets, dict[int, Crowd]]:
-    """For sorted hashes: the sketches of the ordinary buckets, and the crowded ones by hash."""
+def look_up(session: Session, generation: Generation, hashes: Array, last: int) -> tuple[Buckets, dict[int, Crowd]]:
+    """For sorted hashes: the sketches of the ordinary buckets, up to the id ``last``, and the crowded ones by hash."""
     if not len(hashes):
         return Buckets(NOTHING, NOTHING), {}
     crowds = find(session, generation, hashes)
     ordinary = hashes[~among(hashes, np.array(sorted(crowds)))] if crowds else hashes
-    return Buckets(*session.integers(SQL.buckets, hashes=ordinary, generation=generation.id)), crowds
+    return Buckets(*session.integers(SQL.buckets, hashes=ordinary, first=generation.blank, last=last)), crowds
 
 
 def find(session: Session, generation: Generation, hashes: Array) -> dict[int, Crowd]:
@@ -45,12 +45,14 @@ def find(session: Session, generation: Generation, hashes: Array) -> dict[int, C
     return {row[0]: Crowd(*row[1:]) for row in session.rows(SQL.find, hashes=hashes, generation=generation.id)}
 
 
-def scan(session: Session, generation: Generation, wanted: Callable[[], Array], span: int) -> Iterator[Buckets]:
+def scan(
+    session: Session, generation: Generation, wanted: Callable[[], Array], span: int, last: int
+) -> Iterator[Buckets]:
     """The sketches of crowded buckets, oldest first, in windows of ids that start ``span`` wide.
 
     ``wanted`` gives the hashes that are still of interest, so a caller that is satisfied stops the scan.
     """
-    first, last = generation.blank, generation.span["last"]
+    first = generation.blank
     while first <= last and len(hashes := wanted()):
         found = Buckets(
             *session.integers(

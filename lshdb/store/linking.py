@@ -31,10 +31,13 @@ class Linker:
     sets: Sets
     buckets: Buckets  # their tagged band hashes, sorted
 
-    def link(self, novelty: Novelty | None = None, trust_delegates: bool = True) -> dict[int, Crowd]:
-        """Return the crowds that have changed."""
+    def link(
+        self, novelty: Novelty | None = None, below: int | None = None, trust_delegates: bool = True
+    ) -> dict[int, Crowd]:
+        """Meet the stored sketches, or those with ids ``below`` a bound. Return the crowds that have changed."""
+        last = self.generation.span["last"] if below is None else below - 1
         hashes = self._hashes if novelty is None else self._hashes[novelty.may_exist(self._hashes)]
-        found, before = crowds.look_up(self.session, self.generation, hashes)
+        found, before = crowds.look_up(self.session, self.generation, hashes, last)
         known = before if trust_delegates else dict.fromkeys(before, Crowd(None, []))
         self._censuses = {
             key: Census(known[key].delegate if key in known else None) for key in self._crowded(found, known)
@@ -63,7 +66,7 @@ class Linker:
 
         if known:
             span = crowds.CROWD if len(delegate_keys) == len(known) else crowds.SKETCHES_AT_A_TIME
-            for window in crowds.scan(self.session, self.generation, unsettled, span):
+            for window in crowds.scan(self.session, self.generation, unsettled, span, last):
                 self._meet(window)
         after, roots = {}, self.merges.roots(self.keys) if self._censuses else self.keys
         for key, census in self._censuses.items():

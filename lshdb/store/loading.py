@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from lshdb.store.writing import Writer, changed_rows
 
 # Smaller batches are written before a thread would have started.
 _WORTH_A_THREAD = 1 << 16
+_SWITCH_SECONDS = 0.0001
 _REMOVALS_AT_A_TIME = 16_384
 
 
@@ -72,6 +74,20 @@ def remove(session: Session, name: str, ids: Iterable[str]) -> int:
     return removed
 
 
+@contextmanager
+def _prompt_switching() -> Iterator[None]:
+    """The writer needs the GIL for each piece that it sends, and the database idles while it waits for it."""
+    usual = sys.getswitchinterval()
+    if usual < 2 * _SWITCH_SECONDS:  # another load has lowered it, and will put it back
+        yield
+        return
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
 class Load:
     """``report`` is called in the caller's thread, in order, after each commit."""
 
@@ -89,13 +105,13 @@ class Load:
     def run(self, batches: Iterable[Batch]) -> None:
         """An error in ``batches`` is raised once all that came before it is committed."""
         pending: Future[Outcome] | None = None
-        with ThreadPoolExecutor(1, "lshdb-writer") as thread:
+        with _prompt_switching(), ThreadPoolExecutor(1, "lshdb-writer") as thread:
             try:
                 try:
                     for batch in batches:
                         # Sketching unchanged documents would be wasted; then the writer sketches the few that changed.
                         if self._mostly_changes:
-                            _ = batch.sketches(self._generation.settings).links
+                            _ = batch.prepared(self._generation.settings).sketches.links
                         previous, pending = pending, None
                         pending = self._submit(thread, previous, batch)
                 except Exception:

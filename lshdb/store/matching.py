@@ -6,7 +6,7 @@ import numpy as np
 
 from lshdb.sketch.graph import Buckets, Edges, Graph
 from lshdb.sketch.joins import banded_edges, exact_edges
-from lshdb.sketch.ragged import Array, among, distinct
+from lshdb.sketch.ragged import Array, distinct, ranges
 from lshdb.sketch.shingles import Sets
 from lshdb.store import crowds, reading
 from lshdb.store.generations import Generation
@@ -34,12 +34,15 @@ def by_bands(
     ours = Buckets.of_bands(banding.hash_sets(sets.shingles) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
     hashes = distinct(ours.keys)
+    last = generation.span["last"]
     ordinary, crowded = crowds.look_up(
-        session, generation, hashes if novelty is None else hashes[novelty.may_exist(hashes)]
+        session, generation, hashes[novelty.may_exist(hashes)] if novelty else hashes, last
     )
 
     def open_buckets(hashes: Array) -> Buckets:
-        return ours.keep(among(ours.keys, hashes) & (True if wanted is None else wanted[ours.nodes]))
+        starts = ours.keys.searchsorted(hashes)
+        inside = ours.keep(ranges(starts, ours.keys.searchsorted(hashes, "right") - starts))
+        return inside if wanted is None else inside.keep(wanted[inside.nodes])
 
     def meet(found: Buckets, size: int) -> Iterator[Edges]:
         for ids, theirs in crowds.by_sketch(found, size):
@@ -52,9 +55,7 @@ def by_bands(
 
     size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
     scanned = np.array(sorted(crowded), np.int64)
-    for window in (
-        crowds.scan(session, generation, lambda: distinct(open_buckets(scanned).keys), size) if crowded else ()
-    ):
+    for window in crowds.scan(session, generation, lambda: distinct(open_buckets(scanned).keys), size, last):
         # Ordinary buckets join the window that holds their sketches, or a pair in both would come twice.
         inside = ordinary.nodes <= window.nodes.max()
         yield from meet(Buckets(*np.hstack([window, ordinary.keep(inside)])), size)

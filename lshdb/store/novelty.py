@@ -28,7 +28,11 @@ class Novelty:
             if self._valid:
                 if self._words is None:
                     self._words = np.zeros(1 << _WORD_BITS, np.uint64)
-                np.bitwise_or.at(self._words, *_places(keys))
+                words, bits = _places(keys)
+                while len(words):  # of two keys in one word, each round may record only one
+                    self._words[words] |= bits
+                    lost = self._words[words] & bits != bits
+                    words, bits = words[lost], bits[lost]
 
     def add(self, keys: Array) -> None:
         self._pending.append(keys.ravel())

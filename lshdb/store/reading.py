@@ -21,6 +21,7 @@ from lshdb.store.session import Session
 
 SQL = Queries("reading")
 PAGE_BYTES = 8 << 20
+_decode = json.JSONDecoder().raw_decode
 
 
 class Record(NamedTuple):
@@ -55,7 +56,7 @@ class Owners(NamedTuple):
 
 
 def parse_metadata(text: str) -> dict[str, Any]:
-    return {} if text == "{}" else json.loads(text)
+    return {} if text == "{}" else _decode(text)[0]
 
 
 def conditions_for(where: Mapping[str, Any] | None) -> str | None:

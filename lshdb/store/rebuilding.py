@@ -21,6 +21,7 @@ from lshdb.store.novelty import Novelty
 from lshdb.store.queries import Queries
 from lshdb.store.reading import Record
 from lshdb.store.session import Session
+from lshdb.store.wire import read_times
 from lshdb.store.writing import Writer
 
 SQL = Queries("rebuilding")
@@ -115,7 +116,10 @@ class _Copier:
             for record in records
         ]
         ordinals, sizes = np.array([(record.ordinal, record.size) for record in records], np.int64).reshape(-1, 2).T
-        times = [record.added_at for record in records], [record.updated_at for record in records]
+        times = (
+            read_times([record.added_at for record in records]),
+            read_times([record.updated_at for record in records]),
+        )
         batch = Batch(entries, [record.digest for record in records], History(ordinals, *times, sizes.astype(np.int32)))
         if settings.store_text:
             batch.digests = [

@@ -24,7 +24,7 @@ def find_duplicates(writer: Writer, batch: Batch, replaced: list[str]) -> dict[i
         return {}
     duplicates = _of_stored(writer, batch, replaced)
     settings, ids = writer.generation.settings, batch.column("id")
-    sketches = batch.sketches(settings)
+    sketches = batch.prepared(settings).sketches
     rows = np.array(
         [row for row in (sketches.of_document != BLANK).nonzero()[0].tolist() if row not in duplicates],
         np.int64,

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +13,20 @@ import numpy as np
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
 from lshdb.sketch.graph import Edges
-from lshdb.sketch.ragged import NOTHING, Array, distinct, runs_of
+from lshdb.sketch.ragged import NOTHING, Array, distinct, ranges, runs_of
 from lshdb.sketch.shingles import Sets
 from lshdb.store import matching
 from lshdb.store.generations import Generation
 from lshdb.store.queries import Queries
 from lshdb.store.reading import conditions_for, no_document, parse_metadata
-from lshdb.store.session import Session
-from lshdb.store.wire import Bigints, Integers, integer_array
+from lshdb.store.session import Call, Session
+from lshdb.store.wire import integer_array
 
 SQL = Queries("searching")
-_NO_CONFIRM = Integers(integer_array(np.empty(0, np.int32)))
+_MATCHES = Call(b"lshdb_matches", SQL.matches.encode(), (0, 1, 1, 1, 0, 0, 0))
+_MATCHES_OF = Call(b"lshdb_matches_of", SQL.matches_of.encode(), (0,) * 6)
+_as_match = partial(tuple.__new__, Match)
+_NO_CONFIRM = integer_array(np.empty(0, np.int32))
 
 
 class Search(NamedTuple):
@@ -53,27 +59,25 @@ class Search(NamedTuple):
         threshold = tuned if self.threshold is None else self.threshold
         return threshold, self.exact or threshold < tuned
 
+    def encoded(self, threshold: float) -> tuple[bytes | None, ...]:
+        limit = None if self.limit is None else b"%d" % self.limit
+        return b"%r" % threshold, limit, None if self.conditions is None else self.conditions.encode()
+
 
 def one(session: Session, generation: Generation, sets: Sets, search: Search) -> list[Match] | None:
     """None if the generation is no longer live."""
     threshold, scan = search.plan(generation)
-    hashes = (
-        None if scan else Bigints(integer_array(generation.settings.banding.hash_sets(sets.shingles) | generation.tag))
-    )
     shingles, confirm = sets.shingles.values, sets.confirm.values
-    arrays = (
-        hashes,
-        Integers(integer_array(shingles)),
-        Integers(integer_array(confirm)) if len(confirm) else _NO_CONFIRM,
-    )
-    return _matches(session.hot_rows(SQL.matches, (generation.id, *arrays, threshold, search.limit, search.conditions)))
+    hashes = None if scan else integer_array(generation.settings.banding.hash_sets(sets.shingles) | generation.tag)
+    arrays = hashes, integer_array(shingles), integer_array(confirm) if len(confirm) else _NO_CONFIRM
+    return _matches(session.call(_MATCHES, [b"%d" % generation.id, *arrays, *search.encoded(threshold)], not scan))
 
 
 def by_id(session: Session, generation: Generation, key: str, search: Search) -> list[Match] | None:
     """None if the generation is no longer live."""
     threshold, scan = search.plan(generation)
-    width = None if scan else generation.settings.rows
-    rows = session.hot_rows(SQL.matches_of, (generation.id, key, width, threshold, search.limit, search.conditions))
+    values = b"%d" % generation.id, key.encode(), None if scan else b"%d" % generation.settings.rows
+    rows = session.call(_MATCHES_OF, [*values, *search.encoded(threshold)], not scan)
     if rows and rows[0][1] is None and rows[0][0] == key:
         raise no_document(generation.name, key)
     return _matches(rows)
@@ -82,7 +86,7 @@ def by_id(session: Session, generation: Generation, key: str, search: Search) ->
 def _matches(rows: list[tuple[Any, ...]]) -> list[Match] | None:
     if rows and rows[0][0] is None:
         return None
-    return [Match(key, similarity, parse_metadata(metadata)) for key, similarity, metadata in rows]
+    return [_as_match((key, similarity, parse_metadata(metadata))) for key, similarity, metadata in rows]
 
 
 def many(session: Session, generation: Generation, sets: Sets, search: Search) -> list[list[Match]]:
@@ -92,16 +96,25 @@ def many(session: Session, generation: Generation, sets: Sets, search: Search) -
     found = (matching.exactly if scan else matching.by_bands)(session, generation, sets, threshold)
     # Without a filter every sketch yields a document, so the best few sketches of each query are enough.
     edges = _best(found, search.limit if search.conditions is None else None)
-    documents: dict[int, list[tuple[int, str, str]]] = {}
-    for row in session.rows(SQL.documents, ids=distinct(edges.second), most=search.limit, conditions=search.conditions):
-        documents.setdefault(row[0], []).append(row[1:])
-    ranked: list[list[tuple[float, tuple[int, str, str]]]] = [[] for _ in range(len(sets))]
-    for query, sketch, similarity in zip(*(column.tolist() for column in edges), strict=True):
-        ranked[query] += [(-similarity, document) for document in documents.get(sketch, ())]
-    return [
-        [Match(key, -score, parse_metadata(metadata)) for score, (_, key, metadata) in sorted(hits)[: search.limit]]
-        for hits in ranked
-    ]
+    rows = session.rows(SQL.documents, ids=distinct(edges.second), most=search.limit, conditions=search.conditions)
+    sketches, ordinals = (np.fromiter(map(itemgetter(at), rows), np.int64, len(rows)) for at in (0, 1))
+    order = sketches.argsort()
+    starts = sketches[order].searchsorted(edges.second)
+    counts = sketches[order].searchsorted(edges.second, "right") - starts
+    row, query, similarity = order[ranges(starts, counts)], edges.first.repeat(counts), edges.similarity.repeat(counts)
+    ranking = np.lexsort((ordinals[row], -similarity, query))
+    ranking = ranking[_among_first(query[ranking], search.limit)]
+    ranked = zip(map(rows.__getitem__, row[ranking].tolist()), similarity[ranking].tolist(), strict=True)
+    matches = [_as_match((found[2], score, parse_metadata(found[3]))) for found, score in ranked]
+    bounds = query[ranking].searchsorted(np.arange(len(sets) + 1)).tolist()
+    return [matches[start:end] for start, end in pairwise(bounds)]
+
+
+def _among_first(groups: Array, limit: int | None) -> Array:
+    """True for the first ``limit`` of each run."""
+    starts, sizes = runs_of(groups)
+    first: Array = np.arange(len(groups)) - starts.repeat(sizes) < (len(groups) if limit is None else limit)
+    return first
 
 
 def _best(chunks: Iterable[Edges], limit: int | None) -> Edges:
@@ -111,8 +124,7 @@ def _best(chunks: Iterable[Edges], limit: int | None) -> Edges:
         if limit is not None:
             edges = _joined(held)
             edges = edges.keep(np.lexsort((edges.second, -edges.similarity, edges.first)))
-            starts, sizes = runs_of(edges.first)
-            held = [edges.keep(np.arange(len(edges.first)) - starts.repeat(sizes) < limit)]
+            held = [edges.keep(_among_first(edges.first, limit))]
     return _joined(held)
 
 

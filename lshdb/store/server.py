@@ -32,6 +32,9 @@ effective_cache_size = {cache}MB
 maintenance_work_mem = 256MB
 work_mem = 32MB
 max_wal_size = 4GB
+wal_buffers = 64MB
+wal_init_zero = off
+wal_writer_delay = 20ms
 checkpoint_timeout = 15min
 random_page_cost = 1.1
 """

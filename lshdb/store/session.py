@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain, count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psycopg
 from psycopg import sql
-from psycopg.pq import TransactionStatus
+from psycopg.adapt import Transformer
+from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.rows import tuple_row
 
 from lshdb.sketch.ragged import Array
@@ -33,6 +34,14 @@ _SET_PLANNING = "".join(f"; SET LOCAL {name} = '{value}'" for name, value in _PL
 _cursor_numbers = count()
 
 
+class Call(NamedTuple):
+    """A statement whose values come encoded: as text, or in binary where ``formats`` has a 1."""
+
+    name: bytes
+    text: bytes
+    formats: tuple[int, ...]
+
+
 class Session:
     """``guard`` is given for a lent connection, whose threads must take turns."""
 
@@ -42,6 +51,8 @@ class Session:
         self._guard = guard or nullcontext()
         self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
         self._writing = False
+        self._loader = Transformer(connection)
+        self._prepared: set[bytes] = set()
         wire.register(self._cursor.adapters)
 
     @property
@@ -83,21 +94,43 @@ class Session:
         columns = self._cursor.description
         return ([], []) if columns is None else ([column.name for column in columns], self._cursor.fetchall())
 
-    def hot_rows(self, statement: Any, values: tuple[Any, ...]) -> list[tuple[Any, ...]]:
-        """For a statement that runs very often: prepared, where the connection allows it."""
+    def call(self, statement: Call, values: list[bytes | None], brief: bool) -> list[tuple[Any, ...]]:
+        """For statements that run very often. A ``brief`` one is prepared and sent through libpq directly.
+
+        That saves a fifth of a search's time, but cannot be interrupted.
+        """
+        connection = self.connection.pgconn
+        if brief and self.may_prepare:
+            if statement.name not in self._prepared:
+                connection.prepare(statement.name, statement.text)
+                self._prepared.add(statement.name)
+            result = connection.exec_prepared(statement.name, values, statement.formats, Format.BINARY)
+            if result.status == ExecStatus.TUPLES_OK:
+                self._loader.set_pgresult(result)
+                return self._loader.load_rows(0, result.ntuples, tuple)
+        # After a failure too: this way raises the right error.
         with self._guard:
-            return self._cursor.execute(statement, values, prepare=self.may_prepare, binary=True).fetchall()
+            cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)
+            wire.register(cursor.adapters)
+            typed = [
+                None if value is None else wire.Untyped(value) if binary else value.decode()
+                for value, binary in zip(values, statement.formats, strict=True)
+            ]
+            return cursor.execute(statement.text, typed, prepare=False, binary=True).fetchall()
 
     def copy(self, table: str, /, **columns: wire.Column) -> None:
         if len(next(iter(columns.values()))):
-            self.copy_encoded(table, list(columns), wire.copy_data(list(columns.values())))
+            self.copy_rows(table, wire.Rows(**columns))
 
-    def copy_encoded(self, table: str, columns: list[str], data: bytes) -> None:
+    def copy_rows(self, table: str, rows: wire.Rows, chosen: Array | None = None) -> None:
+        if chosen is not None and not chosen.any():
+            return
         statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
-            sql.Identifier("lshdb", table), sql.SQL(", ").join(map(sql.Identifier, columns))
+            sql.Identifier("lshdb", table), sql.SQL(", ").join(map(sql.Identifier, rows.names))
         )
         with self._cursor.copy(statement) as copy:
-            copy.write(memoryview(data))
+            for piece in rows.stream(chosen):
+                copy.write(piece)
 
     def stream(self, statement: str, size: int = 20_000, /, **parameters: Any) -> Iterator[list[tuple[Any, ...]]]:
         """Pages of rows from a cursor on the server. Other statements may run between pages."""

@@ -2,14 +2,13 @@
 
 import struct
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 from psycopg.adapt import AdaptersMap, Dumper
 from psycopg.pq import Format
 
-from lshdb.sketch.ragged import Array, Ragged
+from lshdb.sketch.ragged import Array, Ragged, offsets_of
 
 Column: TypeAlias = Array | Ragged | list[bytes]
 
@@ -37,6 +36,12 @@ class Uuids(bytes):
     oid = 2951
 
 
+class Untyped(bytes):
+    """The server takes its type from the statement."""
+
+    oid = 0
+
+
 def _dumper(array_oid: int) -> type[Dumper]:
     class Encoded(Dumper):
         format = Format.BINARY
@@ -48,7 +53,7 @@ def _dumper(array_oid: int) -> type[Dumper]:
     return Encoded
 
 
-_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Texts, Uuids)}
+_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Texts, Uuids, Untyped)}
 
 
 def register(adapters: AdaptersMap) -> None:
@@ -79,6 +84,11 @@ def _variable_array(oid: int, values: list[bytes]) -> bytes:
     return _ARRAY_HEADER.pack(1, 0, oid, len(values), 1) + b"".join(_interleave([lengths, values]))
 
 
+def read_times(sent: Sequence[bytes]) -> Array:
+    """From the output of ``timestamptz_send``."""
+    return np.frombuffer(b"".join(sent), ">i8").astype(np.int64)
+
+
 def read_arrays(sent: Sequence[bytes], width: int = 4) -> Ragged:
     """Rows from the output of ``array_send``; ``b""`` stands for an empty one."""
     bodies = [array[_ARRAY_HEADER.size :] for array in sent]
@@ -86,39 +96,59 @@ def read_arrays(sent: Sequence[bytes], width: int = 4) -> Ragged:
     return Ragged.from_sizes(values, _lengths(bodies) // (4 + width))
 
 
-def copy_data(columns: Sequence[Column]) -> bytes:
-    """A whole binary COPY stream.
+class Rows:
+    """Rows encoded for binary COPY. The leading fixed-width columns can still be filled in afterwards.
 
     A one-dimensional array gives fixed-width values; a Ragged, integer arrays; a list, bytes as they are.
     """
-    count = len(columns[0])
-    pieces: list[list[bytes]] = []
-    fixed: list[tuple[Any, Any]] = [(">i2", len(columns))]
-    for column in columns:
-        if isinstance(column, np.ndarray):
-            fixed += [(">i4", column.itemsize), (column.dtype.newbyteorder(">"), column)]
-            continue
-        if isinstance(column, Ragged):
-            width = column.values.itemsize
-            header = (
-                _ARRAY_HEADER.size + column.sizes * (4 + width),
-                1,
-                0,
-                _ELEMENT_OIDS[width],
-                column.sizes,
-                1,
-            )
-            fixed += [(">i4", value) for value in header]
-            column = Ragged(_elements(column.values), column.offsets).as_bytes()
-        else:
-            fixed.append((">i4", _lengths(column)))
-        pieces += [_rows(_pack(fixed, count)), column]
-        fixed = []
-    if not pieces:
-        return b"".join([_COPY_START, _pack(fixed, count).data, _COPY_END])
-    if fixed:
-        pieces.append(_rows(_pack(fixed, count)))
-    return b"".join(chain([_COPY_START], _interleave(pieces), [_COPY_END]))
+
+    def __init__(self, **columns: Column) -> None:
+        self.names, self._count = list(columns), len(next(iter(columns.values())))
+        self._places: dict[str, int] = {}
+        pieces: list[list[bytes]] = []
+        fixed: list[tuple[Any, Any]] = [(">i2", len(columns))]
+        sizes = np.zeros(self._count, np.int64)
+        for name, column in columns.items():
+            if isinstance(column, np.ndarray):
+                fixed += [(">i4", column.itemsize), (column.dtype.newbyteorder(">"), column)]
+                if not pieces:
+                    self._places[name] = _width(fixed[:-1])
+                continue
+            if isinstance(column, Ragged):
+                width = column.values.itemsize
+                lengths = column.sizes * (4 + width)
+                header = (_ARRAY_HEADER.size + lengths, 1, 0, _ELEMENT_OIDS[width], column.sizes, 1)
+                fixed += [(">i4", value) for value in header]
+                column = Ragged(_elements(column.values), column.offsets).as_bytes()
+            else:
+                fixed.append((">i4", lengths := _lengths(column)))
+            pieces += [_rows(_pack(fixed, self._count)), column]
+            sizes, fixed = sizes + _width(fixed) + lengths, []
+        self._offsets = offsets_of(sizes + _width(fixed))
+        if pieces and fixed:
+            pieces.append(_rows(_pack(fixed, self._count)))
+        self._data = np.frombuffer(
+            bytearray().join(_interleave(pieces)) if pieces else _pack(fixed, self._count), np.uint8
+        )
+
+    def fill(self, **columns: Array) -> None:
+        for name, values in columns.items():
+            # A view with a value at every byte, since rows start anywhere.
+            kind = values.dtype.newbyteorder(">")
+            everywhere = np.ndarray(max(len(self._data) - kind.itemsize + 1, 0), kind, self._data, strides=(1,))
+            everywhere[self._offsets[:-1] + self._places[name]] = values
+
+    def stream(self, chosen: Array | None = None) -> list[memoryview]:
+        """The whole COPY stream, or that of the rows which a mask marks."""
+        body = self._data.data
+        if chosen is not None and not chosen.all():
+            bounds = self._offsets[np.diff(chosen, prepend=False, append=False).nonzero()[0]].reshape(-1, 2)
+            body = memoryview(b"".join([body[start:end] for start, end in bounds.tolist()]))
+        return [memoryview(_COPY_START), body, memoryview(_COPY_END)]
+
+
+def _width(fields: list[tuple[Any, Any]]) -> int:
+    return sum(np.dtype(kind).itemsize for kind, _ in fields)
 
 
 def _elements(values: Array) -> Array:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.entries import NO_METADATA
 from lshdb.sketch.graph import Buckets
-from lshdb.sketch.ragged import Array, Ragged, among, distinct
+from lshdb.sketch.ragged import Array, among, distinct
 from lshdb.sketch.sketches import BLANK, Sketches
 from lshdb.store import clusters, crowds, splitting, wire
 from lshdb.store.batches import Batch, History
@@ -64,9 +63,11 @@ class Writer:
     def write(self, batch: Batch, replaced: list[str]) -> None:
         if not len(batch):
             return
-        sketches, ids = batch.sketches(self.generation.settings), batch.column("id")
+        (sketches, record_rows, sketch_rows), ids = batch.prepared(self.generation.settings), batch.column("id")
         old, known = self._delete(replaced), self._find(sketches)
         history = batch.history or self._history(batch, old)
+        record_rows.fill(generation=np.full(len(batch), self.generation.id, np.int32))
+        record_rows.fill(**{name: values for name, values in history._asdict().items() if values is not None})
         # A document that keeps its sketch changes no cluster, and neither does a blank one.
         arriving = sketches.of_document != BLANK
         if old:
@@ -75,7 +76,7 @@ class Writer:
             arriving &= ~staying
             departed = [old[ids[row]] for row in ((before >= 0) & ~staying).nonzero()[0].tolist()]
             # Clusters are recounted from the stored documents, so these go back first.
-            self._copy_records(batch, history, before, staying.nonzero()[0])
+            self._copy_records(record_rows, before, staying)
             known[among(known, self._release(departed, distinct(before[staying])))] = _UNSTORED
         else:
             staying = np.zeros(len(batch), bool)
@@ -83,9 +84,10 @@ class Writer:
         known[fresh] = self.lock.new_ids(int(fresh.sum()))
         buckets = sketches.buckets if fresh.all() else sketches.buckets.keep(fresh[sketches.buckets.nodes])
         buckets = Buckets(buckets.keys | self.generation.tag, buckets.nodes)
-        self._cluster(ids, sketches, known, fresh, buckets, history.ordinals, arriving)
-        self._copy_records(batch, history, self._of_documents(sketches, known), (~staying).nonzero()[0])
-        self._copy_sketches(sketches, known, fresh.nonzero()[0], buckets)
+        # The server's longest job goes first, while the reading thread has the most use for the interpreter.
+        self._copy_sketches(sketches, sketch_rows, known, fresh, buckets)
+        self._cluster(ids, sketches, known, fresh, buckets, history.ordinal, arriving)
+        self._copy_records(record_rows, self._of_documents(sketches, known), ~staying)
         self._log(ids)
 
     def _of_documents(self, sketches: Sketches, ids: Array) -> Array:
@@ -108,12 +110,15 @@ class Writer:
         return np.array([found.get(digest, _UNSTORED) for digest in sketches.digests], np.int64)
 
     def _history(self, batch: Batch, old: dict[str, Stored]) -> History:
-        now = [self.lock.now] * len(batch)
-        ordinals, added_at = self.lock.new_ordinals(len(batch)), list(now)
-        for row, key in enumerate(batch.column("id") if old else ()):
-            if key in old:
-                _, ordinals[row], added_at[row] = old[key]
-        return History(ordinals, added_at, now, np.fromiter(map(len, batch.column("content")), np.int32, len(batch)))
+        now = wire.read_times([self.lock.now]).repeat(len(batch))
+        ordinals, added_at = self.lock.new_ordinals(len(batch)), now.copy()
+        if old:
+            rows, versions = zip(
+                *((row, old[key]) for row, key in enumerate(batch.column("id")) if key in old), strict=True
+            )
+            ordinals[list(rows)] = [version.ordinal for version in versions]
+            added_at[list(rows)] = wire.read_times([version.added_at for version in versions])
+        return History(ordinals, added_at, now)
 
     def _release(self, departed: list[Stored], in_use: Array) -> Array:
         """After documents were deleted: drop the sketches that they leave unused, and return those ids."""
@@ -153,7 +158,11 @@ class Writer:
         keys[~fresh] = clusters.keys(self.session, ids[~fresh])
         merges.join(ids[sketches.links], keys[sketches.links])
         linker = Linker(self.session, self.generation, merges, ids, keys, sketches.sets, buckets)
-        crowds.save(self.session, self.generation, linker.link(self.novelty))
+        crowds.save(
+            self.session,
+            self.generation,
+            linker.link(self.novelty, below=int(ids[fresh].min()) if fresh.any() else None),
+        )
         self.novelty.add(buckets.keys)
         # Most documents are alone with a new sketch that matches nothing, and need no bookkeeping.
         rows = arriving.nonzero()[0]
@@ -166,49 +175,20 @@ class Writer:
         arrived = map(Component, counts.tolist(), ordinals[oldest].tolist(), map(names.__getitem__, oldest.tolist()))
         clusters.merge(self.lock, merges, dict(zip(touched.tolist(), arrived, strict=True)), ids[fresh])
 
-    def _copy_records(self, batch: Batch, history: History, sketches: Array, rows: Array) -> None:
-        settings = self.generation.settings
-        columns: dict[str, Array | list[bytes]] = {
-            "sketch": sketches,
-            "ordinal": history.ordinals,
-            "added_at": np.frombuffer(b"".join(history.added_at), ">i8"),
-            "updated_at": np.frombuffer(b"".join(history.updated_at), ">i8"),
-            "generation": np.full(len(batch), self.generation.id, np.int32),
-            "size": history.sizes,
-            "digest": np.frombuffer(b"".join(batch.digests), "V16"),
-            "id": list(map(str.encode, batch.column("id"))),
-        }
-        if (metadata := batch.column("metadata")).count(NO_METADATA) < len(batch):
-            columns["metadata"] = [b"\x01" + value for value in metadata]  # jsonb's version byte
-        if settings.store_text:
-            columns["data" if settings.unit == "byte" else "text"] = batch.column("body")
-        if len(rows) < len(batch):
-            for name, column in columns.items():
-                columns[name] = [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
-        self.session.copy("records", **columns)
-        self.lock.documents += len(rows)
+    def _copy_records(self, rows: wire.Rows, sketches: Array, chosen: Array) -> None:
+        rows.fill(sketch=sketches)
+        self.session.copy_rows("records", rows, chosen)
+        self.lock.documents += int(chosen.sum())
 
-    def _copy_sketches(self, sketches: Sketches, ids: Array, rows: Array, buckets: Buckets) -> None:
-        sets = sketches.sets if len(rows) == len(ids) else sketches.sets.take(rows)
-        signatures = sketches.signatures[rows]
-        prints = {} if sketches.fingerprints is None else {"fingerprints": sketches.fingerprints.take(rows)}
-        self.session.copy(
-            "sketches",
-            id=ids[rows],
-            digest=np.frombuffer(b"".join(sketches.digests), "V16")[rows],
-            signature=Ragged(signatures.ravel(), np.arange(len(rows) + 1) * signatures.shape[1]),
-            confirm=sets.confirm,
-            shingles=sets.shingles,
-            **prints,
-        )
+    def _copy_sketches(self, sketches: Sketches, rows: wire.Rows, ids: Array, fresh: Array, buckets: Buckets) -> None:
+        rows.fill(id=ids)
+        self.session.copy_rows("sketches", rows, fresh)
         # Sorted rows walk the index once instead of jumping about in it.
         self.session.copy("bands", hash=buckets.keys, sketch=ids[buckets.nodes])
-        for fingerprints in prints.values():
-            order = fingerprints.values.argsort()
-            owners = ids[rows].repeat(fingerprints.sizes)
-            self.session.copy(
-                "fingerprints", hash=fingerprints.values[order] | self.generation.tag, sketch=owners[order]
-            )
+        if sketches.fingerprints is not None:
+            prints = Buckets(sketches.fingerprints.values, sketches.fingerprints.owners())
+            prints = prints.keep(fresh[prints.nodes]).by_key()
+            self.session.copy("fingerprints", hash=prints.keys | self.generation.tag, sketch=ids[prints.nodes])
 
     def _log(self, ids: list[str]) -> None:
         if self.generation.successor and ids:

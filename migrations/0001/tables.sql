@@ -45,6 +45,7 @@ CREATE TABLE lshdb.rebuild_queue (
     PRIMARY KEY (generation, key)
 );
 
+-- The large indexes have distinct keys, so looking for repeats before each page split would be wasted.
 CREATE TABLE lshdb.records (
     sketch bigint NOT NULL,
     ordinal bigint NOT NULL,
@@ -58,9 +59,9 @@ CREATE TABLE lshdb.records (
     text text,
     data bytea
 );
-CREATE UNIQUE INDEX records_id ON lshdb.records (id, generation);
+CREATE UNIQUE INDEX records_id ON lshdb.records (id, generation) WITH (deduplicate_items = off);
 -- Gives a sketch's documents oldest first, and a generation's as one range.
-CREATE INDEX records_sketch ON lshdb.records (sketch, ordinal);
+CREATE INDEX records_sketch ON lshdb.records (sketch, ordinal) WITH (deduplicate_items = off);
 
 CREATE TABLE lshdb.sketches (
     id bigint PRIMARY KEY,
@@ -70,14 +71,14 @@ CREATE TABLE lshdb.sketches (
     shingles integer[] NOT NULL,
     fingerprints bigint[]
 ) WITH (toast_tuple_target = 8160);
-CREATE INDEX sketches_digest ON lshdb.sketches (digest);
+CREATE INDEX sketches_digest ON lshdb.sketches (digest) WITH (deduplicate_items = off);
 
 CREATE TABLE lshdb.bands (hash bigint NOT NULL, sketch bigint NOT NULL);
 -- With the sketch in the key, a delete from a crowded bucket is one descent.
-CREATE INDEX bands_hash ON lshdb.bands (hash, sketch);
+CREATE INDEX bands_hash ON lshdb.bands (hash, sketch) WITH (deduplicate_items = off);
 
 CREATE TABLE lshdb.fingerprints (hash bigint NOT NULL, sketch bigint NOT NULL);
-CREATE INDEX fingerprints_hash ON lshdb.fingerprints (hash, sketch);
+CREATE INDEX fingerprints_hash ON lshdb.fingerprints (hash, sketch) WITH (deduplicate_items = off);
 
 CREATE TABLE lshdb.crowds (
     hash bigint,

@@ -22,7 +22,9 @@ def family(shape, generator):
     return generator.sample(range(9), generator.randrange(1, 7))
 
 
-@pytest.fixture(params=[(shape, threshold) for shape in ("template", "chain", "tiny") for threshold in (0.5, 0.8, 0.9, 1)], ids=str)
+@pytest.fixture(
+    params=[(shape, threshold) for shape in ("template", "chain", "tiny") for threshold in (0.5, 0.8, 0.9, 1)], ids=str
+)
 def case(request, monkeypatch):
     shape, threshold = request.param
     monkeypatch.setattr(joins, "CHUNK", 500)
@@ -31,7 +33,10 @@ def case(request, monkeypatch):
     items = {node: family(shape, generator) for node in range(300)}
     settings = resolve({"threshold": threshold, "unit": "item"})
     sets = shingle([list(map(str, values)) for values in items.values()], "item", 1)
-    graph, buckets = Graph(sets, threshold, settings.banding), Buckets.of_bands(settings.banding.hash_sets(sets.shingles))
+    graph, buckets = (
+        Graph(sets, threshold, settings.banding),
+        Buckets.of_bands(settings.banding.hash_sets(sets.shingles)),
+    )
     return items, graph, buckets, oracle.findable_pairs(items, settings)
 
 

@@ -26,7 +26,12 @@ def test_similarity(a, b, expected):
 
 
 def test_shingle_counts():
-    assert shingle(["A small detail here is", "two words", "", "!!!"], "word", 3).shingles.sizes.tolist() == [3, 1, 0, 1]
+    assert shingle(["A small detail here is", "two words", "", "!!!"], "word", 3).shingles.sizes.tolist() == [
+        3,
+        1,
+        0,
+        1,
+    ]
     assert shingle(["ab cd, ef", "abc"], "char", 5).shingles.sizes.tolist() == [2, 1]
 
 
@@ -41,7 +46,10 @@ def test_a_text_is_sketched_alike_alone_and_in_a_batch(texts, unit):
     together = shingle(texts, unit, 3)
     for row, text in enumerate(texts):
         alone = shingle([text], unit, 3)
-        assert (alone.shingles[0].tolist(), alone.confirm[0].tolist()) == (together.shingles[row].tolist(), together.confirm[row].tolist())
+        assert (alone.shingles[0].tolist(), alone.confirm[0].tolist()) == (
+            together.shingles[row].tolist(),
+            together.confirm[row].tolist(),
+        )
         assert (minhash.signatures(alone.shingles, 9)[0] == minhash.signatures(together.shingles, 20)[row, :9]).all()
 
 
@@ -49,7 +57,10 @@ def test_a_text_is_sketched_alike_alone_and_in_a_batch(texts, unit):
 def test_the_estimate_is_unbiased_with_binomial_variance(size, shared):
     trials, num_perm, truth = 2000, 128, shared / (2 * size - shared)
     a, b = (
-        minhash.signatures(shingle([[f"{trial}-{first + i}" for i in range(size)] for trial in range(trials)], "item", 1).shingles, num_perm)
+        minhash.signatures(
+            shingle([[f"{trial}-{first + i}" for i in range(size)] for trial in range(trials)], "item", 1).shingles,
+            num_perm,
+        )
         for first in (0, size - shared)
     )
     estimates, variance = minhash.estimate(a, b), truth * (1 - truth) / num_perm

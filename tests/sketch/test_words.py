@@ -48,7 +48,9 @@ def test_other_spellings_of_one_text_are_identical(a, b):
     assert lshdb.compare(a, b).similarity == 1
 
 
-@pytest.mark.parametrize(("a", "b"), [("però", "pero"), ("バス", "パス"), ("?!", "!?"), ("😀", "😔"), ("", ""), ("a b", "a")])
+@pytest.mark.parametrize(
+    ("a", "b"), [("però", "pero"), ("バス", "パス"), ("?!", "!?"), ("😀", "😔"), ("", ""), ("a b", "a")]
+)
 def test_different_words(a, b):
     assert lshdb.compare(a, b).similarity == 0
 

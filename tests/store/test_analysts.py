@@ -44,7 +44,13 @@ def test_sql_sketches_items_as_python_does(sql, items):
 
 
 def test_sql_and_python_agree_on_every_assigned_character(sql):
-    points = [*range(1, 0x3500), *range(0xA000, 0xAD00), *range(0xD700, 0xD800), *range(0xF900, 0x12000), *range(0x1D000, 0x1FC00)]
+    points = [
+        *range(1, 0x3500),
+        *range(0xA000, 0xAD00),
+        *range(0xD700, 0xD800),
+        *range(0xF900, 0x12000),
+        *range(0x1D000, 0x1FC00),
+    ]
     text = "".join(f"{chr(point)}{'a ' * (point % 3)}" for point in points)
     (row,) = sql(SKETCH.format("lshdb.text_tokens(%s, 'word')"), text, 2)
     assert_same_sketch(row, shingle([text], "word", 2))
@@ -69,14 +75,27 @@ def assert_analysts_see_what_python_does(url, db):
         for key in ("d0", "d7", "blank"):
             text = TEXTS.get(key, "")
             for threshold in (None, 0.3, 0.9):
-                assert rows("SELECT * FROM lshdb.search('texts', %s, %s)", text, threshold) == texts.search(text, threshold=threshold)
-                assert rows("SELECT * FROM lshdb.similar_to('texts', %s, %s)", key, threshold) == texts.similar_to(key, threshold=threshold)
+                assert rows("SELECT * FROM lshdb.search('texts', %s, %s)", text, threshold) == texts.search(
+                    text, threshold=threshold
+                )
+                assert rows("SELECT * FROM lshdb.similar_to('texts', %s, %s)", key, threshold) == texts.similar_to(
+                    key, threshold=threshold
+                )
             assert rows("SELECT * FROM lshdb.search('letters', %s)", text) == db["letters"].search(text)
-        assert rows("SELECT id, similarity FROM lshdb.search('sets', ARRAY['1', '2', '3', '4'])") == [("b", 1), ("a", 0.8)]
+        assert rows("SELECT id, similarity FROM lshdb.search('sets', ARRAY['1', '2', '3', '4'])") == [
+            ("b", 1),
+            ("a", 0.8),
+        ]
         assert sorted(rows("SELECT * FROM lshdb.pairs('texts')")) == sorted(texts.pairs()) != []
         assert sorted(rows("SELECT * FROM lshdb.pairs('texts', 0.9)")) == sorted(texts.pairs(threshold=0.9))
-        assert sorted(rows("SELECT cluster, id, size FROM lshdb.clusters WHERE collection = 'texts'")) == sorted(texts.clusters())
-        assert rows("SELECT name, documents FROM lshdb.collections ORDER BY 1") == [("letters", 60), ("sets", 2), ("texts", 61)]
+        assert sorted(rows("SELECT cluster, id, size FROM lshdb.clusters WHERE collection = 'texts'")) == sorted(
+            texts.clusters()
+        )
+        assert rows("SELECT name, documents FROM lshdb.collections ORDER BY 1") == [
+            ("letters", 60),
+            ("sets", 2),
+            ("texts", 61),
+        ]
         a, b, similarity = min(texts.pairs(), key=lambda pair: pair.similarity)
         assert rows("SELECT lshdb.similarity('texts', %s, %s)", a, b) == [(similarity,)]
         signature = dict(rows("SELECT id, signature FROM lshdb.documents WHERE collection = 'texts'"))
@@ -149,7 +168,9 @@ def test_errors_have_hints(db, sql, call, hint):
 
 def test_every_object_has_a_comment_and_every_function_is_parallel_safe(sql):
     ours = "'lshdb'::regnamespace AND oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')"
-    functions = sql(f"SELECT obj_description(oid, 'pg_proc'), provolatile, proparallel FROM pg_proc WHERE pronamespace = {ours}")
+    functions = sql(
+        f"SELECT obj_description(oid, 'pg_proc'), provolatile, proparallel FROM pg_proc WHERE pronamespace = {ours}"
+    )
     assert len(functions) > 20
     assert all(comment and volatility in "is" and parallel == "s" for comment, volatility, parallel in functions)
     bare = f"SELECT relname FROM pg_class WHERE relkind IN ('r', 'v') AND obj_description(oid) IS NULL AND relnamespace = {ours}"

@@ -13,7 +13,13 @@ from lshdb.store.session import Session
 from tests import oracle
 from tests.oracle import sentence
 
-SCRIPTS = {"Arabic": (0x627, 0x63A), "Chinese": (0x4E00, 0x5E00), "Thai": (0xE01, 0xE2E), "Hindi": (0x915, 0x939), "Japanese": (0x3042, 0x3093)}
+SCRIPTS = {
+    "Arabic": (0x627, 0x63A),
+    "Chinese": (0x4E00, 0x5E00),
+    "Thai": (0xE01, 0xE2E),
+    "Hindi": (0x915, 0x939),
+    "Japanese": (0x3042, 0x3093),
+}
 
 
 def written_in(script, seed, length):
@@ -24,7 +30,11 @@ def written_in(script, seed, length):
 
 def planted(db, shared, own):
     sets = db.create("sets", unit="item")
-    sets.add((f"{n}{side}", [f"{n}-{i}" for i in range(shared + extra)]) for n in range(2000) for side, extra in [("a", 0), ("b", own)])
+    sets.add(
+        (f"{n}{side}", [f"{n}-{i}" for i in range(shared + extra)])
+        for n in range(2000)
+        for side, extra in [("a", 0), ("b", own)]
+    )
     return list(sets.pairs())
 
 
@@ -162,7 +172,11 @@ def test_removing_many_ids_takes_few_statements_and_no_scan(empty_url, monkeypat
         texts.add((number, sentence(number, 10)) for number in range(12_000))
         scans = "SELECT pg_stat_get_xact_numscans('lshdb.bands'::regclass)"
         before, statements, run = connection.execute(scans).fetchone(), [], Session.run
-        monkeypatch.setattr(Session, "run", lambda self, statement, **values: statements.append(statement) or run(self, statement, **values))
+        monkeypatch.setattr(
+            Session,
+            "run",
+            lambda self, statement, **values: statements.append(statement) or run(self, statement, **values),
+        )
         assert texts.remove(range(10_000)) == 10_000
         assert len(statements) < 15
         assert connection.execute(scans).fetchone() == before

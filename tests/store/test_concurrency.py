@@ -39,7 +39,9 @@ def test_of_two_racing_near_duplicates_one_is_kept(url, db, sql, spawn, tmp_path
     texts = db.create("texts")
     with psycopg.connect(url) as blocker:
         blocker.execute("UPDATE lshdb.generations SET version = version")
-        files = [oracle.write_jsonl(tmp_path / f"{words}.jsonl", {str(words): sentence(1, words)}) for words in (50, 51)]
+        files = [
+            oracle.write_jsonl(tmp_path / f"{words}.jsonl", {str(words): sentence(1, words)}) for words in (50, 51)
+        ]
         racers = [spawn("add", "texts", file, "--skip-duplicates") for file in files]
         eventually(lambda: sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'") == [(2,)])
     assert sorted(len(racer.communicate()[0].splitlines()) for racer in racers) == [1, 2]
@@ -156,7 +158,11 @@ def test_searches_and_writes_go_on_during_a_rebuild(db):
     with ThreadPoolExecutor(1) as pool:
         writer = pool.submit(write)
         try:
-            for options in ({"threshold": 0.6}, {"unit": "char"}, {"unit": "word", "shingle_size": 2, "passages": True}):
+            for options in (
+                {"threshold": 0.6},
+                {"unit": "char"},
+                {"unit": "word", "shingle_size": 2, "passages": True},
+            ):
                 db["texts"].rebuild(**options)
         finally:
             done.set()

@@ -35,8 +35,17 @@ def test_random_changes_with_the_follower_killed_meanwhile(url, db, sql, spawn, 
                 connection.execute(
                     *generator.choice(
                         [
-                            *[("INSERT INTO articles VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET body = excluded.body", (key, generator.choice(pool)))] * 3,
-                            ("UPDATE articles SET id = %s WHERE id = %s AND NOT EXISTS (SELECT FROM articles WHERE id = %s)", (other, key, other)),
+                            *[
+                                (
+                                    "INSERT INTO articles VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+                                    (key, generator.choice(pool)),
+                                )
+                            ]
+                            * 3,
+                            (
+                                "UPDATE articles SET id = %s WHERE id = %s AND NOT EXISTS (SELECT FROM articles WHERE id = %s)",
+                                (other, key, other),
+                            ),
                             ("DELETE FROM articles WHERE id = %s", (key,)),
                         ]
                     )
@@ -69,7 +78,9 @@ def test_the_follower_reconnects(db, sql, spawn, articles):
     for key in (1, 2):
         sql("INSERT INTO articles VALUES (%s, 'some words')", key)
         eventually(lambda key=key: sql("SELECT documents FROM lshdb.collections") == [(key,)])
-        sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lshdb' AND usename = current_user")
+        sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lshdb' AND usename = current_user"
+        )
     assert follower.poll() is None
 
 
@@ -87,7 +98,12 @@ def test_other_writes_are_refused_until_it_is_detached(db, sql, articles):
     catch_up(db)
     texts = db["texts"]
     texts.rebuild(threshold=0.5)
-    for write in (lambda: texts.add({2: "x"}), lambda: texts.sync({}), lambda: texts.remove(1), lambda: texts.dedup(delete=True)):
+    for write in (
+        lambda: texts.add({2: "x"}),
+        lambda: texts.sync({}),
+        lambda: texts.remove(1),
+        lambda: texts.dedup(delete=True),
+    ):
         with pytest.raises(lshdb.LshdbError, match="unfollow"):
             write()
     texts.unfollow()

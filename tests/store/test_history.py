@@ -12,7 +12,9 @@ from tests import oracle
 
 ids = st.integers(0, 24).map(str)
 # Overlapping ranges form chains, so removals split clusters.
-contents = st.just([]) | st.builds(lambda start, size: list(range(start, start + size)), st.integers(0, 12), st.integers(10, 12))
+contents = st.just([]) | st.builds(
+    lambda start, size: list(range(start, start + size)), st.integers(0, 12), st.integers(10, 12)
+)
 
 
 @pytest.fixture(params=[256, 3], ids=["ordinary buckets", "crowded buckets"])
@@ -34,7 +36,9 @@ def screen(model, documents, settings):
     refused = {}
     for key, items in documents.items():
         if set(model.get(key, [None])) != set(items):
-            pairs = oracle.findable_pairs({other: model[other] for other in model if other != key} | {key: items}, settings)
+            pairs = oracle.findable_pairs(
+                {other: model[other] for other in model if other != key} | {key: items}, settings
+            )
             if originals := {a: score for (a, b), score in pairs.items() if b == key}:
                 refused[key] = originals
             else:
@@ -93,7 +97,12 @@ def test_long_history_of_skewed_sets(db, crowd, shape):
     def content():
         if shape == "chain":
             return list(range(start := generator.randrange(120), start + 20))
-        return sorted({*range(24), *(generator.randrange(100, 125) for _ in range(generator.randrange(1, 6) if shape == "star" else 8))})
+        return sorted(
+            {
+                *range(24),
+                *(generator.randrange(100, 125) for _ in range(generator.randrange(1, 6) if shape == "star" else 8)),
+            }
+        )
 
     for step in range(24):
         documents = {str(generator.randrange(150)): content() for _ in range(generator.choice([1, 5, 40]))}

@@ -13,7 +13,9 @@ def disguise(words, generator):
     """The text, and each word's offsets in it."""
     text, places = "", []
     for word in words:
-        word = unicodedata.normalize(generator.choice(["NFC", "NFD", "NFKC"]), generator.choice([word, word.upper(), word.title()]))
+        word = unicodedata.normalize(
+            generator.choice(["NFC", "NFD", "NFKC"]), generator.choice([word, word.upper(), word.title()])
+        )
         text += generator.choice([" ", ", ", "\r\n", " — ", "’", " \u200b", "… "])
         places.append((len(text), len(text) + len(word)))
         text += word
@@ -41,11 +43,20 @@ def test_every_planted_run_is_found_with_its_offsets(db, min_words):
         query, places = disguise(words, generator)
         found = essays.passages(query)
         assert {passage[:6] for passage in found} == {
-            (key, size / len(words), places[at][0], places[at + size - 1][1], written[key][1][start][0], written[key][1][start + size - 1][1])
+            (
+                key,
+                size / len(words),
+                places[at][0],
+                places[at + size - 1][1],
+                written[key][1][start][0],
+                written[key][1][start + size - 1][1],
+            )
             for key, at, start, size in planted
         }
         assert all(passage.text == query[passage.query_start : passage.query_end] for passage in found)
-        assert [passage.containment for passage in found] == sorted((passage.containment for passage in found), reverse=True)
+        assert [passage.containment for passage in found] == sorted(
+            (passage.containment for passage in found), reverse=True
+        )
 
 
 def test_writes_and_rebuilds_keep_passages_current(db, sql):

@@ -27,7 +27,9 @@ def test_the_migrations_make_the_declared_schema(empty_url):
         options = {"include_schemas": True, "version_table_schema": "lshdb"}
         differences = compare_metadata(MigrationContext.configure(connection, opts=options), schema.metadata)
     # Comments live in the SQL alone. A column's differences come as a list.
-    assert [change for change in differences if "comment" not in (change[0][0] if isinstance(change, list) else change[0])] == []
+    assert [
+        change for change in differences if "comment" not in (change[0][0] if isinstance(change, list) else change[0])
+    ] == []
     engine.dispose()
 
 

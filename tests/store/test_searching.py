@@ -34,7 +34,9 @@ def test_every_form_of_search_agrees_with_brute_force(texts, how):
     limited = [rows[: how.get("limit")] for rows in expected]
     assert [brief(texts.search(text, **how)) for _, text in queries] == limited
     assert list(map(brief, texts.search_many((text for _, text in queries), **how))) == limited
-    assert [row[:3] for row in texts.search_from(queries, **how)] == [(key, *row) for (key, _), rows in zip(queries, limited, strict=True) for row in rows]
+    assert [row[:3] for row in texts.search_from(queries, **how)] == [
+        (key, *row) for (key, _), rows in zip(queries, limited, strict=True) for row in rows
+    ]
     for (key, _), rows in zip(queries, expected, strict=True):
         assert brief(texts.similar_to(key, **how)) == [row for row in rows if row[0] != key][: how.get("limit")]
 
@@ -59,7 +61,9 @@ def test_pairs(texts, monkeypatch):
     assert oracle.scores(texts.pairs()) == truth
     assert oracle.scores(texts.pairs(threshold=0.9)) == oracle.true_pairs(SETS, 0.9)
     assert oracle.scores(texts.pairs(threshold=0.2, exact=True)) == oracle.true_pairs(SETS, 0.2)
-    assert oracle.scores(texts.pairs(where={"even": True})) == {pair: truth[pair] for pair in truth if set(pair) <= EVEN}
+    assert oracle.scores(texts.pairs(where={"even": True})) == {
+        pair: truth[pair] for pair in truth if set(pair) <= EVEN
+    }
     candidates = oracle.scores(texts.pairs(candidates=True))
     assert truth.items() < candidates.items() <= oracle.true_pairs(SETS, 0).items()
     assert list(pandas.DataFrame(texts.pairs())) == ["id_a", "id_b", "similarity"]

@@ -42,7 +42,9 @@ def test_damage_is_found_and_repaired(db, sql, kind):
     assert db.check() == []
     if DAMAGE[kind].startswith("UPDATE lshdb.records"):  # Citus cannot update the column that places a row
         sketch = DAMAGE[kind].partition("sketch = ")[2].rpartition(" WHERE")[0]
-        (row,) = sql(f"SELECT (to_jsonb(r) || jsonb_build_object('sketch', {sketch}))::text FROM lshdb.records r WHERE id = 'd0'")
+        (row,) = sql(
+            f"SELECT (to_jsonb(r) || jsonb_build_object('sketch', {sketch}))::text FROM lshdb.records r WHERE id = 'd0'"
+        )
         sql("DELETE FROM lshdb.records WHERE id = 'd0'")
         sql("INSERT INTO lshdb.records SELECT * FROM jsonb_populate_record(NULL::lshdb.records, %s::jsonb)", *row)
     else:
@@ -78,7 +80,9 @@ def test_rebuild_keeps_order_and_times_and_needs_no_text(db, sql):
     times = "SELECT id, added_at, updated_at FROM lshdb.documents ORDER BY id"
     before = sql(times)
     assert texts.rebuild(threshold=0.5).threshold == 0.5
-    assert oracle.scores(texts.pairs()) == oracle.true_pairs({key: oracle.word_shingles(text) for key, text in TEXTS.items()}, 0.5)
+    assert oracle.scores(texts.pairs()) == oracle.true_pairs(
+        {key: oracle.word_shingles(text) for key, text in TEXTS.items()}, 0.5
+    )
     assert sql(times) == before
     assert texts.add(TEXTS).unchanged == len(TEXTS)
     with pytest.raises(lshdb.UsageError, match="does not store its text"):
@@ -103,7 +107,9 @@ def test_an_interrupted_rebuild_leaves_the_old_index_and_nothing_else(db, sql):
 
 def test_stats(db):
     texts = db.create("texts")
-    texts.add({"a": oracle.sentence(1), "b": oracle.sentence(1), "c": oracle.sentence(1, 41), "d": "other words", "e": ""})
+    texts.add(
+        {"a": oracle.sentence(1), "b": oracle.sentence(1), "c": oracle.sentence(1, 41), "d": "other words", "e": ""}
+    )
     stats = texts.stats()
     assert stats[1:8] == (5, 3, 1, 1, 3, 3, 0.4)
     assert stats.hottest_buckets[0] == 2

@@ -1,5 +1,5 @@
 -- name: buckets
-SELECT hash, sketch FROM lshdb.bands WHERE hash = ANY (%(hashes)s) AND sketch >> 40 = %(generation)s;
+SELECT hash, sketch FROM lshdb.bands WHERE hash = ANY (%(hashes)s) AND sketch BETWEEN %(first)s AND %(last)s;
 
 -- name: window
 SELECT hash, sketch FROM lshdb.bands

@@ -1,8 +1,8 @@
 -- name: matches
-SELECT id, similarity, metadata::text FROM lshdb.matches(%s, %s, %s, %s, %s, %s, %s);
+SELECT id, similarity, metadata::text FROM lshdb.matches($1, $2, $3, $4, $5, $6, $7);
 
 -- name: matches_of
-SELECT id, similarity, metadata::text FROM lshdb.matches_of(%s, %s, %s, %s, %s, %s);
+SELECT id, similarity, metadata::text FROM lshdb.matches_of($1, $2, $3, $4, $5, $6);
 
 -- name: documents
 SELECT s.id, d.ordinal, d.id, d.metadata::text
