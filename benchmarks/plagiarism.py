@@ -1,6 +1,7 @@
 """What passages cost."""
 
 import random
+import statistics
 
 import click
 
@@ -13,27 +14,30 @@ from benchmarks.harness import bench, median_ms, table
 def main(file):
     """Check essays of 1,000 words against a JSON Lines file, or a seeded corpus."""
     corpus, generator = list(corpora.read(file) if file else corpora.natural(15_000, 700)), random.Random(0)
-    long = [words for words in (text.split() for _, text in corpus) if len(words) >= 300]
+    words = [text.split() for _, text in corpus]
 
-    def essay():
-        """Ten excerpts of 100 words: all of it is copied."""
-        starts = [(words, generator.randrange(len(words) - 100)) for words in generator.sample(long, 10)]
-        return " ".join(word for words, start in starts for word in words[start : start + 100])
+    def essay(excerpts, length):
+        """Excerpts of stored documents, filled up to 1,000 words with others of the corpus in a random order."""
+        sources = generator.sample([text for text in words if len(text) > length], excerpts)
+        starts = [generator.randrange(len(text) - length) for text in sources]
+        copied = [word for text, start in zip(sources, starts, strict=True) for word in text[start : start + length]]
+        return " ".join(
+            copied + [generator.choice(generator.choice(words) or ["word"]) for _ in range(1000 - len(copied))]
+        )
 
-    essays, rows = [essay() for _ in range(101)], []
+    kinds = {"one copied paragraph": (1, 100), "all from one document": (1, 1000), "all from ten documents": (10, 100)}
+    loads, checks = [], []
     for options in ([], ["--passages"]):
         with bench() as run:
-            seconds = run.command("add", "corpus", corpora.write(run.folder / "corpus.jsonl", corpus), *options).seconds
+            path = corpora.write(run.folder / "corpus.jsonl", corpus)
+            seconds = run.command("add", "corpus", path, *options).seconds
             run.settle()
             stored = run.db["corpus"]
-            checking = median_ms(stored.passages, essays) if options else None
-            rows.append(
-                [
-                    " ".join(options) or "plain",
-                    seconds,
-                    stored.stats().bytes_per_document,
-                    median_ms(stored.search, essays),
-                    checking,
-                ]
-            )
-    table(f"{len(corpus):,} documents", ["collection", "add, s", "bytes/document", "search, ms", "passages, ms"], rows)
+            loads.append([" ".join(options) or "plain", seconds, stored.stats().bytes_per_document])
+            for kind, shape in kinds.items() if options else ():
+                essays = [essay(*shape) for _ in range(101)]
+                sources = statistics.median(len({passage.id for passage in stored.passages(text)}) for text in essays)
+                searching, checking = median_ms(stored.search, essays), median_ms(stored.passages, essays)
+                checks.append([kind, sources, searching, checking, checking / searching])
+    table(f"{len(corpus):,} documents", ["collection", "add, s", "bytes/document"], loads)
+    table("Essays of 1,000 words, medians", ["essay", "sources found", "search, ms", "passages, ms", "ratio"], checks)

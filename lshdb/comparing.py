@@ -42,8 +42,8 @@ def shared_passages(a: str, b: str, *, min_words: int = DEFAULT_MIN_WORDS) -> li
     """
     from lshdb.sketch.runs import Query
 
-    evidence = Query(a, check_count("--min-words", min_words, 1, 100)).evidence(b)
-    return [Passage("b", evidence.containment, *run, a[run.query_start : run.query_end]) for run in evidence.runs]
+    found = Query(a, check_count("--min-words", min_words, 1, 100)).evidence([b])
+    return [passage for _, evidence in found for passage in Passage.of("b", a, *evidence)]
 
 
 def s_curve(threshold: float | None = None, *, bands: int | None = None, rows: int | None = None) -> list[CurvePoint]:

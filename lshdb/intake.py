@@ -73,7 +73,7 @@ class Intake:
         self, documents: Any, unit: Unit, skip_bad: bool | Reject = False, batch_size: int | None = None
     ) -> None:
         self.source, self._skip_bad = as_source(documents), skip_bad
-        self._batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
+        self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
         self._entries, self._weight = self.source.entries(unit, self._reject), _WEIGHTS[unit]
         self.seen, self._made_up = Tally(), Tally()
         self.read = self.repeated = self.rejected = 0
@@ -90,7 +90,7 @@ class Intake:
 
     def pages(self) -> Iterator[list[Entry]]:
         """The entries before a bad record come out before its error does."""
-        size = self._batch_size or _FIRST_BATCH
+        size = self.batch_size or _FIRST_BATCH
         while True:
             page: list[Entry] = []
             room = max(size, _FIRST_BATCH) * _BYTES_PER_ENTRY // self._weight
@@ -108,7 +108,7 @@ class Intake:
                 return
             self.read += len(page)
             yield page
-            size = self._batch_size or min(2 * size, _LARGEST_BATCH)
+            size = self.batch_size or min(2 * size, _LARGEST_BATCH)
 
     def batches(self) -> Iterator[Batch]:
         for page in self.pages():

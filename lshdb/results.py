@@ -1,7 +1,7 @@
 """What the public methods return: named tuples, so ``pandas.DataFrame(rows)`` works."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class Match(NamedTuple):
@@ -79,6 +79,10 @@ class Passage(NamedTuple):
     source_start: int
     source_end: int
     text: str
+
+    @classmethod
+    def of(cls, id: str, query: str, containment: float, runs: list[list[int]]) -> list[Self]:
+        return [cls._make((id, containment, *run, query[run[0] : run[1]])) for run in runs]
 
 
 class QueryPassage(NamedTuple):

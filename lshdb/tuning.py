@@ -10,7 +10,8 @@ from lshdb.entries import as_id
 from lshdb.errors import UsageError
 from lshdb.results import Trial, Tuning
 from lshdb.settings import Settings, resolve
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.buckets import Buckets
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.jaccard import jaccard
 from lshdb.sketch.joins import banded_edges
 from lshdb.sketch.ragged import Array

@@ -55,7 +55,7 @@ def add(
                 survivors.extend([(entry.id, entry.record) for row, entry in entries if row not in outcome.duplicates])
             totals.count(outcome)
 
-        Load(session, generation, report, skip_duplicates).run(intake.batches())
+        Load(session, generation, report, skip_duplicates, gather=intake.batch_size is None).run(intake.batches())
     return AddResult(totals.added, totals.updated, totals.unchanged, intake.rejected, intake.repeated, duplicates or ())
 
 
@@ -73,7 +73,7 @@ def sync(
         for batch in intake.batches():
             totals.count(loading.preview(session, generation.name, batch))
     else:
-        Load(session, generation, totals.count).run(intake.batches())
+        Load(session, generation, totals.count, gather=intake.batch_size is None).run(intake.batches())
     spared = 0
     with session.reading():
         current = generations.live(session, generation.name)

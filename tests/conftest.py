@@ -89,7 +89,7 @@ def sql(url):
 
         def run(statement, *parameters):
             cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else None
+            return cursor.fetchall() if cursor.description is not None else None
 
         yield run
 

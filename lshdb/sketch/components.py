@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from lshdb.sketch.graph import Buckets, Graph
-from lshdb.sketch.joins import Join
-from lshdb.sketch.prefixes import prefixes
-from lshdb.sketch.ragged import Array, changes, distinct, runs_of
+from lshdb.sketch.buckets import Buckets, Join
+from lshdb.sketch.graph import Graph
+from lshdb.sketch.prefixes import prefixes, sifted
+from lshdb.sketch.ragged import NOTHING, Array, changes, distinct, runs_of
 
 # Pairs verified between two looks at the labels, which let later ones be skipped.
 _STEP = 1 << 13
+_SHINGLES_A_PAIR = 2  # the prefix filter reads this many in the time that a pair takes to rule out
 
 
 class Forest:
@@ -67,7 +68,7 @@ def connect(graph: Graph, buckets: Buckets, forest: Forest) -> None:
     pivots = 1
     while len(buckets.keys):
         buckets, leads = linker.pivot(buckets, leads, pivots)
-        if pivots == 4 and len(buckets.keys):
+        if pivots == (4 if graph.split is None else 1) and len(buckets.keys):
             buckets, leads = linker.cheapest(buckets, leads)
         pivots *= 4
 
@@ -130,9 +131,17 @@ class _Linker:
         return buckets.keep(left), leads[left]
 
     def cheapest(self, buckets: Buckets, leads: Array) -> tuple[Buckets, Array]:
-        """These buckets, or the prefix buckets of their nodes if those hold fewer pairs."""
+        """Turn to the prefix filter if it proposes fewer pairs than these buckets. Return what is left to do."""
         nodes, cost = distinct(buckets.nodes), self._pairs(buckets, leads)
-        if cost > self.graph.sizes[nodes].sum():
+        if cost * _SHINGLES_A_PAIR <= self.graph.sizes[nodes].sum():
+            return buckets, leads
+        if self.graph.split is not None:
+            if (join := sifted(self.graph, nodes)).size < cost:
+                self.by_prefix = True
+                for first, second in join.chunks():
+                    self.attempt(first, second)
+                return buckets.keep(NOTHING), leads[:0]
+        else:
             rare, is_short = prefixes(self.graph, nodes)
             order = rare.keys.argsort()
             rare, is_short = rare.keep(order), is_short[order]

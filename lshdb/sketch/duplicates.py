@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lshdb.sketch.graph import Buckets, Graph
-from lshdb.sketch.joins import CHUNK, Join
+from lshdb.sketch.buckets import CHUNK, Buckets, Join
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.ragged import Array
 
 KEPT = -1

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.banding import Banding
-from lshdb.sketch.hashing import mix
 from lshdb.sketch.jaccard import bitmaps, jaccard, may_match
-from lshdb.sketch.ragged import Array, distinct, runs_of
+from lshdb.sketch.ragged import Array, distinct
 from lshdb.sketch.shingles import Sets
 
 # Below this many pairs, computing bitmaps costs more than it saves.
@@ -25,35 +24,6 @@ class Edges(NamedTuple):
 
     def keep(self, which: Array) -> Edges:
         return Edges(self.first[which], self.second[which], self.similarity[which])
-
-
-class Buckets(NamedTuple):
-    """Node ``nodes[i]`` lies in the bucket ``keys[i]``."""
-
-    keys: Array
-    nodes: Array
-
-    @classmethod
-    def of_bands(cls, hashes: Array, apart: Array | None = None) -> Buckets:
-        """From band hashes of shape (nodes, bands). Nodes that differ in ``apart`` never share a bucket."""
-        if apart is not None:
-            hashes = hashes ^ mix(apart.astype(np.uint64)).view(np.int64)[:, None]
-        return cls(hashes.ravel(), np.arange(len(hashes)).repeat(hashes.shape[1]))
-
-    def keep(self, which: Array) -> Buckets:
-        return Buckets(self.keys[which], self.nodes[which])
-
-    def by_key(self) -> Buckets:
-        return self if (self.keys[1:] >= self.keys[:-1]).all() else self.keep(self.keys.argsort())
-
-    def shared(self) -> Buckets:
-        """The buckets of two or more, sorted by key and then by node."""
-        ordered = self.by_key()
-        _, sizes = runs_of(ordered.keys)
-        ordered, sizes = ordered.keep((sizes > 1).repeat(sizes)), sizes[sizes > 1]
-        ranked = (np.arange(len(sizes)) << 32).repeat(sizes) | ordered.nodes
-        ranked.sort()
-        return Buckets(ordered.keys, ranked & 0xFFFFFFFF)
 
 
 @dataclass

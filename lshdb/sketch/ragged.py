@@ -52,8 +52,15 @@ class Ragged:
     def take(self, rows: Array) -> Ragged:
         starts = self.offsets[rows]
         sizes = self.offsets[rows + 1] - starts
-        if sizes.sum() > 256 * len(rows):  # long rows: slices spare an index array twice their size
-            return Ragged.from_sizes(np.concatenate([self[row] for row in rows.tolist()]), sizes)
+        if len(rows) > 1 and (np.diff(rows) == 1).all():
+            return Ragged.from_sizes(self.values[starts[0] : starts[-1] + sizes[-1]], sizes)
+        if sizes.sum() > 128 * len(rows):  # long rows: slices spare an index array twice their size
+            return Ragged.from_sizes(
+                np.concatenate(
+                    [self.values[a:b] for a, b in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)]
+                ),
+                sizes,
+            )
         return Ragged.from_sizes(self.values[ranges(starts, sizes)], sizes)
 
     def keep(self, mask: Array) -> Ragged:

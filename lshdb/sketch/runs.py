@@ -1,110 +1,104 @@
 """The maximal runs of words that a query shares with other texts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lshdb.sketch.hashing import hash_windows
-from lshdb.sketch.offsets import WHOLE_WORD, Words, locate_words
-from lshdb.sketch.ragged import Array, among, offsets_of, ranges
-from lshdb.sketch.words import tokenise
+from lshdb.sketch.offsets import WHOLE_WORD, Texts, locate_words
+from lshdb.sketch.ragged import Array, Ragged, among, offsets_of, ranges, runs_of, slices
+from lshdb.sketch.words import PIECE
 
 _SIEVE_BITS = 18
 
 
-class Run(NamedTuple):
-    """Offsets are code points of the original texts, end exclusive."""
-
-    query_start: int
-    query_end: int
-    source_start: int
-    source_end: int
-
-
 class Evidence(NamedTuple):
+    """Each run is its start and end in the query and in the source: code points, end exclusive."""
+
     containment: float  # the share of the query's words that lie in the runs
-    runs: list[Run]
+    runs: list[list[int]]
+
+
+class _Runs(NamedTuple):
+    """In words; ``source_at`` counts through all the sources."""
+
+    source: Array
+    at: Array
+    source_at: Array
+    size: Array
+
+    def keep(self, which: Array) -> "_Runs":
+        return _Runs(*(column[which] for column in self))
+
+    def reach(self) -> Array:
+        """For runs in order: the furthest end in the query so far. It rises with the source too."""
+        return np.maximum.accumulate(self.source << 32 | self.at + self.size)
 
 
 class Query:
-    """A text prepared for comparison with many sources."""
+    """A text prepared for comparison with many sources. A *gram* is ``min_words`` neighbouring words."""
 
     def __init__(self, text: str, min_words: int) -> None:
-        self.words, self.min_words = locate_words(text), min_words
-        self._grams = self._grams_of(self.words.tokens)
-        self._ordered = np.sort(self._grams)
+        self._words, self._min_words = locate_words(text), min_words
+        tokens = self._words.tokens
+        grams = hash_windows(tokens, min_words)[: max(0, len(tokens) - min_words + 1)].view(np.int64)
+        self._grams, self._vocabulary = np.sort(grams), np.sort(tokens)
         self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
-        self._sieve[self._grams >> (64 - _SIEVE_BITS)] = True
-        self._lengths = offsets_of(self.words.lengths)
+        self._sieve[grams >> (64 - _SIEVE_BITS)] = True
+        self._lengths = offsets_of(self._words.lengths)
+        # The query's grams, sorted by gram and then by the word before; and likewise by the word after.
+        self._sides = {}
+        for step in (-1, min_words):
+            beside = np.append(self._vocabulary.searchsorted(tokens), len(tokens))[np.arange(len(grams)) + step]
+            keys = self._grams.searchsorted(grams) << 32 | beside
+            self._sides[step] = np.sort(keys), keys.argsort()
 
-    def _grams_of(self, tokens: Array) -> Array:
-        return hash_windows(tokens, self.min_words)[: max(0, len(tokens) - self.min_words + 1)].view(np.int64)
+    def evidence(self, sources: Sequence[str]) -> Iterator[tuple[int, Evidence]]:
+        """For each source that shares a run, by its place in the list."""
+        for part in slices([len(source) + 1 for source in sources], 2 * PIECE):
+            texts = Texts(sources[part])
+            runs = self._runs(texts.tokens)
+            if not len(runs.at):
+                continue
+            reach, (starts, counts) = runs.reach(), runs_of(runs.source)
+            covered = np.add.reduceat(reach - np.maximum(runs.source << 32 | runs.at, np.append(0, reach[:-1])), starts)
+            in_query = self._words.starts[runs.at], self._words.ends[runs.at + runs.size - 1]
+            in_source = texts.spans(runs.source, runs.source_at, runs.source_at + runs.size - 1)
+            spans = np.column_stack([*in_query, *in_source]).tolist()
+            for source, start, count, words in np.column_stack([runs.source[starts], starts, counts, covered]).tolist():
+                yield part.start + source, Evidence(words / len(self._words.tokens), spans[start : start + count])
 
-    def _held(self, grams: Array) -> Array:
-        """The positions of the grams that the query also has."""
-        likely = self._sieve[grams >> (64 - _SIEVE_BITS)].nonzero()[0]
-        held: Array = likely[among(grams[likely], self._ordered)]
-        return held
-
-    def screen(self, sources: Sequence[str]) -> list[int]:
-        """The sources that may share a run; much cheaper than asking each for its evidence."""
-        tokens = tokenise(sources)
-        hits = self._held(self._grams_of(tokens.values))
-        return list(np.unique(tokens.offsets.searchsorted(hits, "right") - 1).tolist())
-
-    def evidence(self, source: str) -> Evidence:
-        words = locate_words(source)
-        at, source_at, size = self._runs(words)
-        if not len(at):
-            return Evidence(0.0, [])
-        reach = np.maximum.accumulate(at + size)
-        covered = (reach - np.maximum(at, np.append(0, reach[:-1]))).sum()
-        columns = (
-            self.words.starts[at],
-            self.words.ends[at + size - 1],
-            words.starts[source_at],
-            words.ends[source_at + size - 1],
-        )
-        runs = list(map(Run._make, np.column_stack(columns).tolist()))
-        return Evidence(int(covered) / len(self.words.tokens), runs)
-
-    def _runs(self, source: Words) -> tuple[Array, Array, Array]:
-        """Each run's first word in the query and in the source, and its word count, in the query's order."""
-        grams = self._grams_of(source.tokens)
-        held = self._held(grams)
-        (at, source_at), (last, _) = (self._extremes(source, grams, held, step) for step in (-1, self.min_words))
-        size = last - at + self.min_words
-        order = np.lexsort((source_at, -size, at))
-        order = order[(self._lengths[at + size] - self._lengths[at])[order] >= self.min_words * WHOLE_WORD]
-        at, source_at, size = at[order], source_at[order], size[order]
+    def _runs(self, tokens: Ragged) -> _Runs:
+        """By source, and then in the query's order."""
+        grams = hash_windows(tokens.values, self._min_words).view(np.int64)
+        held = self._sieve.take(grams >> (64 - _SIEVE_BITS)).nonzero()[0]
+        source = tokens.offsets.searchsorted(held, "right") - 1
+        real = among(grams[held], self._grams) & (held + self._min_words <= tokens.offsets[source + 1])
+        held, source = held[real], source[real]
+        ranks = self._grams.searchsorted(grams[held])
+        (at, hit), (last, _) = (self._extremes(tokens, held, source, ranks, step) for step in self._sides)
+        runs = _Runs(source[hit], at, held[hit], last - at + self._min_words)
+        runs = runs.keep(self._lengths[at + runs.size] - self._lengths[at] >= self._min_words * WHOLE_WORD)
+        runs = runs.keep(np.lexsort((runs.source_at, -runs.size, runs.at, runs.source)))
         # Repetitive text also matches itself shifted: drop a run that lies, on both sides, inside another.
-        reach = np.maximum.accumulate(at + size)
-        outer = reach.searchsorted(reach)
-        inside = (source_at >= source_at[outer]) & (source_at + size <= (source_at + size)[outer])
-        keep = ~inside | (outer == np.arange(len(at)))
-        return at[keep], source_at[keep], size[keep]
+        outer, ends = runs.reach().searchsorted(runs.reach()), runs.source_at + runs.size
+        inside = (runs.source_at >= runs.source_at[outer]) & (ends <= ends[outer])
+        return runs.keep(~inside | (outer == np.arange(len(outer))))
 
-    def _extremes(self, source: Words, grams: Array, held: Array, step: int) -> tuple[Array, Array]:
+    def _extremes(self, tokens: Ragged, held: Array, source: Array, ranks: Array, step: int) -> tuple[Array, Array]:
         """Equal grams whose words ``step`` away differ: the starts of runs, or their ends, by diagonal.
 
         Listing only these keeps a text that repeats one word from costing the square of its length.
         """
-        own = np.arange(len(self._grams))
-        # The padding differs between the two, so a text's edge always ends a run.
-        beside = np.concatenate(
-            [
-                np.append(self.words.tokens, np.uint64(1))[own + step],
-                np.append(source.tokens, np.uint64(2))[held + step],
-            ]
-        )
-        gram_ranks = self._ordered.searchsorted(np.concatenate([self._grams, grams[held]]))
-        keys = gram_ranks << 32 | np.sort(beside).searchsorted(beside)
-        wanted, order = keys[: len(own)], keys[len(own) :].argsort()
-        offered = keys[len(own) :][order]
-        gram = wanted >> 32 << 32
-        starts = offered.searchsorted(np.concatenate([gram, wanted + 1]))
-        counts = offered.searchsorted(np.concatenate([wanted, gram + (1 << 32)])) - starts
-        at, source_at = np.tile(own, 2).repeat(counts), held[order[ranges(starts, counts)]]
-        by_diagonal = np.lexsort((at, source_at - at))
-        return at[by_diagonal], source_at[by_diagonal]
+        beside = tokens.values.take(held + step, mode="clip")
+        inside = (held + step >= tokens.offsets[source]) & (held + step < tokens.offsets[source + 1])
+        # No word of the query, nor its edge, has the rank given to an unknown word or a source's edge.
+        known = inside & among(beside, self._vocabulary)
+        wanted = ranks << 32 | np.where(known, self._vocabulary.searchsorted(beside), len(self._vocabulary) + 1)
+        keys, places = self._sides[step]
+        starts = keys.searchsorted(np.append(ranks << 32, wanted + 1))
+        counts = keys.searchsorted(np.append(wanted, (ranks + 1) << 32)) - starts
+        at, hit = places[ranges(starts, counts)], np.tile(np.arange(len(held)), 2).repeat(counts)
+        by_diagonal = np.lexsort((at, held[hit] - at))
+        return at[by_diagonal], hit[by_diagonal]

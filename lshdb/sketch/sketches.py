@@ -9,8 +9,9 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from lshdb.sketch.banding import Banding
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.ragged import Array, Ragged
 from lshdb.sketch.shingles import Sets

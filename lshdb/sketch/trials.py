@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.banding import Banding
-from lshdb.sketch.graph import Buckets, Edges
-from lshdb.sketch.joins import Join
+from lshdb.sketch.buckets import Buckets, Join
+from lshdb.sketch.graph import Edges
 from lshdb.sketch.minhash import estimate, signatures
 from lshdb.sketch.ragged import NOTHING, Array, Ragged, distinct, ranges
 

@@ -15,7 +15,8 @@ from lshdb.sketch.words import tokenise
 
 def fingerprints(texts: Sequence[str], min_words: int) -> Ragged:
     """Sorted sets of 48-bit hashes. Two texts that share ``min_words`` words in a row share one of them."""
-    window = min_words // 2
+    # A wider window stores fewer fingerprints, but shorter ones, which more texts share by chance.
+    window = max(1, min_words * 3 // 8)
     words = tokenise(texts)
     grams = windows(words, min_words - window + 1)
     values = (grams.values >> np.uint64(64 - HASH_BITS)).view(np.int64)

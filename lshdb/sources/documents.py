@@ -20,7 +20,8 @@ _BLOCKS = (
 )
 
 
-def read_binary(source: Input, limit: int = limits.DOCUMENT_BYTES) -> bytes:
+def read_binary(source: Input, limit: int | None = None) -> bytes:
+    limit = limit or limits.DOCUMENT_BYTES
     data = source.stream.read(limit + 1)
     if len(data) > limit:
         raise source.origin.error(None, too_large())

@@ -162,7 +162,8 @@ class Files(Source):
                 ) from error
 
     def _open(self, path: str, kind: str, stack: ExitStack) -> BinaryIO:
-        stream = self._reading = sys.stdin.buffer if path == _STANDARD_INPUT else stack.enter_context(open(path, "rb"))
+        stream = sys.stdin.buffer if path == _STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+        self._reading = stream
         if kind in ("parquet", "xlsx"):
             if stream.seekable():
                 return stream

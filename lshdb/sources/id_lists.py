@@ -11,7 +11,7 @@ from lshdb.sources.files import read
 from lshdb.sources.grids import ROWS_SEARCHED
 
 _STRUCTURED = ("jsonl", "ndjson", "json", "parquet", "xlsx")
-_PAIR_HEADERS = (["id a", "id b"], ["a", "b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "duplicate of"])
+_PAIR_HEADERS = (["id a", "id b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "duplicate of"])
 
 
 def read_ids(path: str, encoding: str | None = None) -> list[str]:

@@ -1,6 +1,7 @@
 """JSON Lines, and JSON files that hold an array of records."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,29 +11,25 @@ from lshdb.sources.base import Placed
 from lshdb.sources.text import Input, is_decoded, too_long
 
 _TOO_DEEP = f"the record nests deeper than {limits.METADATA_DEPTH} levels. Flatten it"
-_DEEPEST = 4 * limits.METADATA_DEPTH  # past this, reading stops; below it, the one record is rejected
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+_PIECE = 1 << 18
+# The standard decoder keeps long integers whole and accepts lone surrogates; the faster ones do not.
+_decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def read_json_lines(source: Input) -> Iterator[Placed]:
-    # The standard decoder keeps long integers whole and accepts lone surrogates; the faster ones do not.
-    decode = json.JSONDecoder(strict=False).raw_decode
     for number, line in enumerate(source.lines(), 1):
-        if not is_decoded(line):
+        if not (line.isascii() or is_decoded(line)):
             yield number, source.misencoded()
         elif line := line.strip(" \t\n\ufeff"):
             try:
-                record, end = decode(line)
+                record, end = _decode(line)
                 if end < len(line):
                     raise json.JSONDecodeError("More follows the record", line, end)
             except ValueError as error:
-                problem = (
-                    f"{error.msg}, column {error.colno}"
-                    if isinstance(error, json.JSONDecodeError)
-                    else "a number is too long"
-                )
                 yield (
                     number,
-                    BadRecordError(f"not a JSON object ({problem}). Mend the line, or give --input-format"),
+                    BadRecordError(f"not a JSON object ({_reason(error)}). Mend the line, or give --input-format"),
                 )
             except RecursionError:
                 yield number, BadRecordError(_TOO_DEEP)
@@ -41,53 +38,46 @@ def read_json_lines(source: Input) -> Iterator[Placed]:
 
 
 def read_json(source: Input) -> Iterator[Placed]:
-    """An array of objects, or objects one after another."""
-    import ijson
+    """An array of objects, or objects one after another, decoded one at a time."""
+    text, held, at, number, in_array = source.text(), "", 0, 1, False
+    while True:
+        at = _BETWEEN.match(held, at).end()  # type: ignore[union-attr]
+        if held[at : at + 1] == ("]" if in_array else "["):
+            at, in_array = at + 1, not in_array
+            continue
+        try:
+            record, at = _decode(held, at)
+        except RecursionError:
+            raise source.origin.error(number, _TOO_DEEP) from None
+        except ValueError as error:
+            # Each try starts the record again, so a long one needs growing reads.
+            room = min(max(_PIECE, len(held) - at), limits.RECORD_CHARACTERS - len(held) + at)
+            if not room:
+                raise source.origin.error(number, too_long()) from None
+            if more := text.read(room) if _may_be_cut_off(error) else "":
+                if not is_decoded(more) or "\0" in more:
+                    raise source.origin.error(number, source.misencoded()) from None
+                held, at = held[at:] + more, 0
+            elif at == len(held) and not in_array:
+                return
+            else:
+                raise source.origin.error(
+                    number, f"not valid JSON ({_reason(error)}). Mend the file, or give --input-format"
+                ) from None
+        else:
+            yield number, record if type(record) is dict else _not_a_record(record)
+            number += 1
 
-    feed, number, depth, outer = _Feed(source), 1, 0, 0
-    builder = ijson.ObjectBuilder()
-    try:
-        for event, value in ijson.basic_parse(feed, multiple_values=True):
-            if not depth and event in ("start_array", "end_array") and outer == (event == "end_array"):
-                outer = not outer
-                continue
-            builder.event(event, value)
-            depth += event.startswith("start") - event.startswith("end")
-            if depth > _DEEPEST:
-                raise BadRecordError(_TOO_DEEP)
-            if not depth:
-                yield (
-                    number,
-                    builder.value if isinstance(builder.value, dict) else _not_a_record(builder.value),
-                )
-                builder, number, feed.pending = ijson.ObjectBuilder(), number + 1, 0
-    except BadRecordError as error:
-        raise source.origin.error(number, error) from error
-    except (ijson.JSONError, UnicodeDecodeError) as error:
-        if feed.started:
-            reason = str(error).removeprefix("b'").replace("\\n", "\n").partition("\n")[0].rstrip(".")
-            raise source.origin.error(
-                number, f"not valid JSON ({reason}). Mend the file, or give --input-format"
-            ) from error
+
+def _may_be_cut_off(error: ValueError) -> bool:
+    return isinstance(error, json.JSONDecodeError) and (error.pos > len(error.doc) - 16 or "Unterminated" in error.msg)
 
 
-class _Feed:
-    """UTF-8 for the parser, which would otherwise hold a record of any size."""
-
-    def __init__(self, source: Input) -> None:
-        self._source, self._text = source, source.text()
-        self.pending, self.started = 0, False
-
-    def read(self, size: int) -> bytes:
-        # The parser starts a token again with each read, so a long one needs growing reads.
-        text = self._text.read(max(size, self.pending // 2) if size else 0)
-        self.pending += len(text)
-        self.started |= bool(text.strip())
-        if self.pending > limits.RECORD_CHARACTERS:
-            raise too_long()
-        if not is_decoded(text) or "\0" in text:
-            raise self._source.misencoded()
-        return text.encode()
+def _reason(error: ValueError) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return "a number is too long"
+    rest = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    return f"{error.msg.removesuffix(' at')} at {repr(rest) if rest else 'the end'}"
 
 
 def _not_a_record(value: Any) -> BadRecordError:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.graph import Buckets
-from lshdb.sketch.ragged import NOTHING, Array, among, distinct
+from lshdb.sketch.buckets import Buckets
+from lshdb.sketch.ragged import NOTHING, Array, among, changes, distinct
 from lshdb.store.generations import Generation
 from lshdb.store.queries import Queries
 from lshdb.store.session import Session
+from lshdb.store.wire import read_arrays
 
 SQL = Queries("crowds")
 CROWD = 256
@@ -54,11 +55,11 @@ def scan(
     """
     first = generation.blank
     while first <= last and len(hashes := wanted()):
-        found = Buckets(
-            *session.integers(
-                SQL.window, hashes=hashes, first=first, last=min(first + span - 1, last), most=_ROWS_AT_A_TIME
-            )
+        rows = session.rows(
+            SQL.window, hashes=hashes, first=first, last=min(first + span - 1, last), most=_ROWS_AT_A_TIME
         )
+        members = read_arrays([row[1] for row in rows], 8)
+        found = Buckets(np.array([row[0] for row in rows], np.int64).repeat(members.sizes), members.values)
         if len(found.keys) == _ROWS_AT_A_TIME and span > 1:
             span = max(1, span // 4)
             continue
@@ -68,15 +69,15 @@ def scan(
         first, span = first + span, max(1, int(span / fullness))
 
 
-def by_sketch(found: Buckets, size: int = SKETCHES_AT_A_TIME) -> Iterator[tuple[Array, Buckets]]:
-    """Rising sketch ids, at first ``size`` of them at a time, with their entries numbered from zero."""
+def by_sketch(found: Buckets, size: Callable[[], int] = lambda: SKETCHES_AT_A_TIME) -> Iterator[tuple[Array, Buckets]]:
+    """Rising sketch ids, ``size()`` of them at a time, with their entries numbered from zero."""
     found = found.keep(found.nodes.argsort())
-    ids, start = distinct(found.nodes), 0
-    while start < len(ids):
-        part = ids[start : start + size]
-        at = slice(found.nodes.searchsorted(part[0]), found.nodes.searchsorted(part[-1], "right"))
-        yield part, Buckets(found.keys[at], part.searchsorted(found.nodes[at]))
-        start, size = start + size, min(size * 4, SKETCHES_AT_A_TIME)
+    starts, done = np.append(changes(found.nodes).nonzero()[0], len(found.nodes)), 0
+    while done < len(starts) - 1:
+        bounds = starts[done : done + size() + 1]
+        numbers = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+        yield found.nodes[bounds[:-1]], Buckets(found.keys[bounds[0] : bounds[-1]], numbers)
+        done += len(bounds) - 1
 
 
 def save(session: Session, generation: Generation, crowds: dict[int, Crowd]) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from lshdb.results import Duplicate
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.duplicates import KEPT, first_kept_match
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.graph import Graph
 from lshdb.spool import Spool
 from lshdb.store import generations, loading, reading
 from lshdb.store.generations import Generation

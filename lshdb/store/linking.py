@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.ragged import Array, among, changes, distinct, ranges, runs_of
 from lshdb.sketch.shingles import Sets
-from lshdb.store import clusters, crowds, reading
+from lshdb.store import clusters, crowds
 from lshdb.store.clusters import Merges
 from lshdb.store.crowds import Census, Crowd
 from lshdb.store.generations import Generation
@@ -30,51 +32,48 @@ class Linker:
     keys: Array
     sets: Sets
     buckets: Buckets  # their tagged band hashes, sorted
+    novelty: Novelty = field(default_factory=Novelty)
+    last: int = 2**63 - 1  # the highest id to meet
 
-    def link(
-        self, novelty: Novelty | None = None, below: int | None = None, trust_delegates: bool = True
-    ) -> dict[int, Crowd]:
-        """Meet the stored sketches, or those with ids ``below`` a bound. Return the crowds that have changed."""
-        last = self.generation.span["last"] if below is None else below - 1
-        hashes = self._hashes if novelty is None else self._hashes[novelty.may_exist(self._hashes)]
-        found, before = crowds.look_up(self.session, self.generation, hashes, last)
-        known = before if trust_delegates else dict.fromkeys(before, Crowd(None, []))
+    def link(self, trust_delegates: bool = True, isolated: bool = False) -> dict[int, Crowd]:
+        """Return the crowds that have changed. Sketches known to be ``isolated`` are only counted into those."""
+        last, self._isolated = min(self.last, self.generation.span["last"]), isolated
+        found, before = crowds.look_up(
+            self.session, self.generation, self._hashes[self.novelty.may_exist(self._hashes)], last
+        )
+        vouched = {key: crowd for key, crowd in before.items() if crowd.delegate and trust_delegates}
+        delegates = np.array([crowd.delegate for crowd in vouched.values()], np.int64)
+        delegate_keys = dict(zip(vouched, clusters.keys(self.session, delegates).tolist(), strict=True))
+        unscanned = before.keys() - vouched.keys() if isolated else set()
         self._censuses = {
-            key: Census(known[key].delegate if key in known else None) for key in self._crowded(found, known)
+            key: Census(vouched[key].delegate if key in vouched else None)
+            for key in self._crowded(found, before) - unscanned
         }
-        named = [
-            (key, sketch)
-            for key, crowd in known.items()
-            if crowd.delegate
-            for sketch in (crowd.delegate, *crowd.outsiders)
-        ]
+        named = [(key, sketch) for key, crowd in vouched.items() for sketch in (crowd.delegate, *crowd.outsiders)]
         self._meet(Buckets(*np.hstack([found, np.array(named, np.int64).reshape(-1, 2).T])))
-        delegates = np.array([crowd.delegate for crowd in known.values() if crowd.delegate], np.int64)
-        key_of = dict(zip(delegates.tolist(), clusters.keys(self.session, delegates).tolist(), strict=True))
-        delegate_keys = {key: key_of[crowd.delegate] for key, crowd in known.items() if crowd.delegate}
-
-        def unsettled() -> Array:
-            roots = self.merges.roots(self.keys)
-            return np.array(
-                [
-                    key
-                    for key in sorted(known)
-                    if key not in delegate_keys or (roots[self._own(key)] != self.merges.root(delegate_keys[key])).any()
-                ],
-                np.int64,
-            )
-
-        if known:
-            span = crowds.CROWD if len(delegate_keys) == len(known) else crowds.SKETCHES_AT_A_TIME
-            for window in crowds.scan(self.session, self.generation, unsettled, span, last):
+        if before and not isolated:
+            span = crowds.CROWD if len(vouched) == len(before) else crowds.SKETCHES_AT_A_TIME
+            for window in crowds.scan(
+                self.session, self.generation, lambda: self._unsettled(before, delegate_keys), span, last
+            ):
                 self._meet(window)
-        after, roots = {}, self.merges.roots(self.keys) if self._censuses else self.keys
+        return {key: crowd for key, crowd in self._summaries(delegate_keys) if crowd != before.get(key)}
+
+    def _unsettled(self, hashes: Iterable[int], delegate_keys: dict[int, int]) -> Array:
+        """The crowds that have no delegate, or whose delegate some of these sketches have not joined."""
+        roots, root = self.merges.roots(self.keys), self.merges.root
+        unsettled = (
+            key
+            for key in hashes
+            if key not in delegate_keys or (roots[self._own(key)] != root(delegate_keys[key])).any()
+        )
+        return np.array(sorted(unsettled), np.int64)
+
+    def _summaries(self, delegate_keys: dict[int, int]) -> Iterator[tuple[int, Crowd]]:
+        roots, root = self.merges.roots(self.keys) if self._censuses else self.keys, self.merges.root
         for key, census in self._censuses.items():
             census.count(self.ids[self._own(key)], roots[self._own(key)])
-            after[key] = census.result(
-                self.merges.root, self.merges.root(delegate_keys[key]) if key in delegate_keys else None
-            )
-        return {key: crowd for key, crowd in after.items() if crowd != before.get(key)}
+            yield key, census.result(root, root(delegate_keys[key]) if key in delegate_keys else None)
 
     @cached_property
     def _hashes(self) -> Array:
@@ -96,7 +95,8 @@ class Linker:
         crowded = np.array(sorted(self._censuses), np.int64)
         for ids, entries in crowds.by_sketch(found):
             keys = clusters.keys(self.session, ids)
-            self._connect(ids, keys, entries)
+            if not self._isolated:
+                self._connect(ids, keys, entries)
             entries = entries.keep(among(entries.keys, crowded))
             if len(entries.keys):
                 entries, roots = entries.by_key(), self.merges.roots(keys)
@@ -119,7 +119,7 @@ class Linker:
         ours = ours.keep(among(ours.keys, distinct(theirs.keys)))
         own, other = distinct(ours.nodes), distinct(theirs.nodes)
         node_ids, node_keys = np.append(self.ids[own], ids[other]), np.append(self.keys[own], keys[other])
-        sets = Sets.stack([self.sets.take(own), reading.sets(self.session, ids[other])])
+        sets = Sets.stack([self.sets.take(own), self.novelty.cache.sets(self.session, ids[other])])
         nodes = np.append(own.searchsorted(ours.nodes), len(own) + other.searchsorted(theirs.nodes))
         settings, forest = self.generation.settings, Forest.of_groups(self.merges.roots(node_keys))
         graph = Graph(sets, settings.threshold, settings.banding, split=len(own))

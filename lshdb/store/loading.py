@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import psycopg
 
-from lshdb.errors import LshdbError
+from lshdb.entries import Entry
+from lshdb.errors import BadRecordError, LshdbError
 from lshdb.results import Duplicate
 from lshdb.store import generations
 from lshdb.store.batches import Batch
@@ -24,6 +25,7 @@ from lshdb.store.writing import Writer, changed_rows
 
 # Smaller batches are written before a thread would have started.
 _WORTH_A_THREAD = 1 << 16
+_WORTH_A_COMMIT = 4 << 20
 _SWITCH_SECONDS = 0.0001
 _REMOVALS_AT_A_TIME = 16_384
 
@@ -49,6 +51,7 @@ def upsert(lock: Lock, batch: Batch, novelty: Novelty | None = None, skip_duplic
     changed, duplicates = batch.take(rows), {}
     if skip_duplicates:
         found = find_duplicates(writer, changed, replaced)
+        writer.screened = True
         duplicates = {rows[row]: found[row] for row in sorted(found)}
         refused = {duplicate.id for duplicate in found.values()}
         changed = changed.take([row for row in range(len(changed)) if row not in found])
@@ -89,7 +92,7 @@ def _prompt_switching() -> Iterator[None]:
 
 
 class Load:
-    """``report`` is called in the caller's thread, in order, after each commit."""
+    """``report`` is called in the caller's thread, in order, after each batch."""
 
     def __init__(
         self,
@@ -97,13 +100,17 @@ class Load:
         generation: Generation,
         report: Callable[[Outcome], None],
         skip_duplicates: bool = False,
+        gather: bool = False,
     ) -> None:
+        """With ``gather``, the few changes in mostly unchanged batches wait, to be written together."""
+        self._gather, self._gathering, self._gathered_bytes = gather and not skip_duplicates, False, 0
+        self._gathered: dict[str, Entry] = {}
         self._session, self._generation, self._report = session, generation, report
         self._skip_duplicates, self._novelty = skip_duplicates, Novelty()
         self._mostly_changes, self._written = not generation.documents, 0
 
     def run(self, batches: Iterable[Batch]) -> None:
-        """An error in ``batches`` is raised once all that came before it is committed."""
+        """A bad record's error is raised once all that came before it is committed."""
         pending: Future[Outcome] | None = None
         with _prompt_switching(), ThreadPoolExecutor(1, "lshdb-writer") as thread:
             try:
@@ -114,12 +121,10 @@ class Load:
                             _ = batch.prepared(self._generation.settings).sketches.links
                         previous, pending = pending, None
                         pending = self._submit(thread, previous, batch)
-                except Exception:
-                    if pending:
-                        self._finish(pending.result())
+                except BadRecordError:
+                    self._drain(pending)
                     raise
-                if pending:
-                    self._finish(pending.result())
+                self._drain(pending)
             except KeyboardInterrupt:
                 self._interrupt(thread)
                 raise
@@ -138,7 +143,33 @@ class Load:
             self._finish(self._write(batch))
         return pending
 
+    def _drain(self, pending: Future[Outcome] | None) -> None:
+        if pending:
+            self._finish(pending.result())
+        if self._gathered:
+            self._finish(self._commit(self._take_gathered())._replace(batch=Batch.of([])))
+
     def _write(self, batch: Batch) -> Outcome:
+        if not (self._gathering or self._gathered):
+            return self._commit(batch)
+        with self._session.reading():
+            ids = batch.column("id")
+            rows, _ = changed_rows(self._session, generations.live(self._session, self._generation.name), batch, ids)
+        # A record that equals the stored version must still override an earlier one that is waiting.
+        if not self._gathered.keys().isdisjoint(ids):
+            rows = sorted({*rows, *(row for row, key in enumerate(ids) if key in self._gathered)})
+        self._gathered.update((ids[row], batch.entries[row]) for row in rows)
+        self._gathered_bytes += sum(len(batch.entries[row].body) + 1000 for row in rows)
+        if self._gathered_bytes < _WORTH_A_COMMIT:
+            return Outcome(batch, 0, 0, len(batch) - len(rows), {})
+        outcome = self._commit(self._take_gathered())
+        return outcome._replace(batch=batch, unchanged=outcome.unchanged + len(batch) - len(rows))
+
+    def _take_gathered(self) -> Batch:
+        batch, self._gathered, self._gathered_bytes = Batch.of(list(self._gathered.values())), {}, 0
+        return batch
+
+    def _commit(self, batch: Batch) -> Outcome:
         with generations.locked(self._session, self._generation.name) as lock:
             refuse_if_followed(lock.generation)
             if lock.generation.settings.kind != self._generation.settings.kind:
@@ -150,6 +181,7 @@ class Load:
 
     def _finish(self, outcome: Outcome) -> None:
         self._mostly_changes = 2 * outcome.unchanged < len(outcome.batch)
+        self._gathering = self._gather and not self._mostly_changes
         self._written += outcome.added + outcome.updated
         self._report(outcome)
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lshdb.sketch.graph import Buckets, Edges, Graph
+from lshdb.sketch.buckets import Buckets
+from lshdb.sketch.graph import Edges, Graph
 from lshdb.sketch.joins import banded_edges, exact_edges
 from lshdb.sketch.ragged import Array, distinct, ranges
 from lshdb.sketch.shingles import Sets
@@ -34,33 +35,45 @@ def by_bands(
     ours = Buckets.of_bands(banding.hash_sets(sets.shingles) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
     hashes = distinct(ours.keys)
-    last = generation.span["last"]
-    ordinary, crowded = crowds.look_up(
-        session, generation, hashes[novelty.may_exist(hashes)] if novelty else hashes, last
-    )
+    last, memory = generation.span["last"], novelty or Novelty()
+    ordinary, crowded = crowds.look_up(session, generation, hashes[memory.may_exist(hashes)], last)
 
     def open_buckets(hashes: Array) -> Buckets:
         starts = ours.keys.searchsorted(hashes)
         inside = ours.keep(ranges(starts, ours.keys.searchsorted(hashes, "right") - starts))
         return inside if wanted is None else inside.keep(wanted[inside.nodes])
 
-    def meet(found: Buckets, size: int) -> Iterator[Edges]:
-        for ids, theirs in crowds.by_sketch(found, size):
-            probes = open_buckets(distinct(theirs.keys))
+    def next_size() -> int:
+        return size
+
+    def meet(found: Buckets) -> Iterator[Edges]:
+        nonlocal size
+        for ids, theirs in crowds.by_sketch(found, next_size):
+            probes, matched = open_buckets(distinct(theirs.keys)), 0
             if len(rows := distinct(probes.nodes)):
-                graph = Graph(Sets.stack([sets.take(rows), reading.sets(session, ids)]), threshold, banding, len(rows))
+                graph = Graph(
+                    Sets.stack([sets.take(rows), memory.cache.sets(session, ids)]), threshold, banding, len(rows)
+                )
                 nodes = np.append(rows.searchsorted(probes.nodes), len(rows) + theirs.nodes)
                 for edges in banded_edges(graph, Buckets(np.append(probes.keys, theirs.keys), nodes)):
+                    matched += len(edges.first)
                     yield Edges(rows[edges.first], ids[edges.second - len(rows)], edges.similarity)
+            size = min(size * (4 if 8 * matched > len(rows) else 128), crowds.SKETCHES_AT_A_TIME)
 
     size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
     scanned = np.array(sorted(crowded), np.int64)
-    for window in crowds.scan(session, generation, lambda: distinct(open_buckets(scanned).keys), size, last):
+    for window in crowds.scan(
+        session,
+        generation,
+        lambda: distinct(open_buckets(scanned).keys),
+        min(size * 128, crowds.SKETCHES_AT_A_TIME),
+        last,
+    ):
         # Ordinary buckets join the window that holds their sketches, or a pair in both would come twice.
         inside = ordinary.nodes <= window.nodes.max()
-        yield from meet(Buckets(*np.hstack([window, ordinary.keep(inside)])), size)
-        ordinary, size = ordinary.keep(~inside), min(size * 8, crowds.SKETCHES_AT_A_TIME)
-    yield from meet(ordinary, size)
+        yield from meet(Buckets(*np.hstack([window, ordinary.keep(inside)])))
+        ordinary = ordinary.keep(~inside)
+    yield from meet(ordinary)
 
 
 def exactly(session: Session, generation: Generation, sets: Sets, threshold: float, start: int = 0) -> Iterator[Edges]:

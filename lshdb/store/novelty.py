@@ -5,18 +5,23 @@ import numpy as np
 from lshdb.sketch.hashing import MULTIPLIER
 from lshdb.sketch.ragged import Array
 from lshdb.store.generations import Lock
+from lshdb.store.set_cache import SetCache
 
 _WORD_BITS = 22  # 32 MiB; past some millions of documents it fills up and look-ups return
 
 
 class Novelty:
-    """A Bloom filter over the 64-bit keys written so far. It gives up once anyone else writes."""
+    """A Bloom filter over the 64-bit keys written so far. It gives up once anyone else writes.
+
+    It lasts as long as a load, so it also carries the load's cache of sets.
+    """
 
     def __init__(self) -> None:
         self._words: Array | None = None
         self._pending: list[Array] = []
         self._expected: tuple[int, int] | None = None
         self._valid = False
+        self.cache = SetCache()
 
     def begin(self, lock: Lock) -> None:
         """Call once before each write."""

@@ -8,9 +8,10 @@ import numpy as np
 
 from lshdb.errors import UsageError
 from lshdb.results import Pair
-from lshdb.sketch.graph import Buckets, Edges, Graph
+from lshdb.sketch.buckets import Buckets, Join
+from lshdb.sketch.graph import Edges, Graph
 from lshdb.sketch.jaccard import jaccard
-from lshdb.sketch.joins import Join, banded_edges, exact_edges
+from lshdb.sketch.joins import banded_edges, exact_edges
 from lshdb.sketch.ragged import Array, distinct, ranges, slices
 from lshdb.store import generations, matching, reading
 from lshdb.store.generations import Generation

@@ -42,14 +42,8 @@ def find(
     for part in slices(list(sizes.values()), PAGE_BYTES):
         ids = [group[0][1] for group in groups[part]]
         stored = dict(session.rows(SQL.texts, generation=generation.id, ids=ids))
-        texts = [stored.get(key, "") for key in ids]
-        for row in query.screen(texts):
-            evidence = query.evidence(texts[row])
+        for row, evidence in query.evidence([stored.get(key, "") for key in ids]):
             if evidence.containment >= min_containment:
                 found += [(ordinal, key, evidence) for ordinal, key in groups[part.start + row]]
     found.sort(key=lambda source: (-source[2].containment, source[0]))
-    return [
-        Passage(key, evidence.containment, *run, text[run.query_start : run.query_end])
-        for _, key, evidence in found
-        for run in evidence.runs
-    ]
+    return [passage for _, key, evidence in found for passage in Passage.of(key, text, *evidence)]

@@ -3,9 +3,10 @@
 import numpy as np
 
 from lshdb.results import Duplicate
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest
 from lshdb.sketch.duplicates import KEPT, first_kept_match
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.joins import banded_edges
 from lshdb.sketch.ragged import Array, changes, distinct
 from lshdb.sketch.shingles import Sets

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.ragged import NOTHING, Array, among, changes, distinct, runs_of
 from lshdb.store import clusters, crowds, reading
 from lshdb.store.generations import Lock

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.results import Pair
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.buckets import Buckets
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.joins import banded_edges
 from lshdb.sketch.ragged import runs_of
 from lshdb.store import reading

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.graph import Buckets
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.ragged import Array, among, distinct
 from lshdb.sketch.sketches import BLANK, Sketches
 from lshdb.store import clusters, crowds, splitting, wire
@@ -46,6 +46,7 @@ class Writer:
         self.lock, self.session, self.generation = lock, lock.session, lock.generation
         self.novelty = novelty or Novelty()
         self.novelty.begin(lock)
+        self.screened = False  # whether what is written is known to match nothing
 
     def changes(self, batch: Batch) -> tuple[list[int], list[str]]:
         ids = batch.column("id")
@@ -157,12 +158,10 @@ class Writer:
         keys, merges = ids.copy(), Merges()
         keys[~fresh] = clusters.keys(self.session, ids[~fresh])
         merges.join(ids[sketches.links], keys[sketches.links])
-        linker = Linker(self.session, self.generation, merges, ids, keys, sketches.sets, buckets)
-        crowds.save(
-            self.session,
-            self.generation,
-            linker.link(self.novelty, below=int(ids[fresh].min()) if fresh.any() else None),
-        )
+        linker = Linker(self.session, self.generation, merges, ids, keys, sketches.sets, buckets, self.novelty)
+        if fresh.any():
+            linker.last = int(ids[fresh].min()) - 1
+        crowds.save(self.session, self.generation, linker.link(isolated=self.screened))
         self.novelty.add(buckets.keys)
         # Most documents are alone with a new sketch that matches nothing, and need no bookkeeping.
         rows = arriving.nonzero()[0]

@@ -7,8 +7,9 @@ import pytest
 
 from lshdb.settings import resolve
 from lshdb.sketch import duplicates, joins
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
-from lshdb.sketch.graph import Buckets, Graph
+from lshdb.sketch.graph import Graph
 from lshdb.sketch.shingles import shingle
 from tests import oracle
 
@@ -27,8 +28,8 @@ def family(shape, generator):
 )
 def case(request, monkeypatch):
     shape, threshold = request.param
-    monkeypatch.setattr(joins, "CHUNK", 500)
-    monkeypatch.setattr(duplicates, "CHUNK", 500)
+    for module in ("buckets", "joins", "duplicates"):
+        monkeypatch.setattr(f"lshdb.sketch.{module}.CHUNK", 500)
     generator = random.Random(shape)
     items = {node: family(shape, generator) for node in range(300)}
     settings = resolve({"threshold": threshold, "unit": "item"})

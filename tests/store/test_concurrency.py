@@ -147,7 +147,7 @@ def test_searches_and_writes_go_on_during_a_rebuild(db):
 
     def write():
         generator = random.Random(0)
-        while not done.is_set():
+        while not done.wait(0.005):
             key, gone = (f"d{generator.randrange(400)}" for _ in range(2))
             model[key] = next(changes)
             texts.add({key: model[key]})

@@ -120,3 +120,27 @@ def test_long_history_of_skewed_sets(db, crowd, shape):
     assert sets.check() == []
     queries = list(model.values())[:20]
     assert sets.search_many(queries) == [sets.search(query) for query in queries]
+
+
+def test_scattered_changes_in_a_large_load_and_the_last_record_wins(db):
+    texts, documents = db.create("texts"), {str(number): f"text number {number}" for number in range(30_000)}
+    texts.add(documents)
+    records = [(key, f"changed {key}" if int(key) % 1000 == 0 else text) for key, text in documents.items()]
+    result = texts.sync([*records, ("20000", documents["20000"]), ("new", "one more")])
+    assert (result.added, result.updated, result.removed, result.repeated) == (1, 29, 0, 1)
+    assert {document.id: document.text for document in texts} == dict(records) | {
+        "20000": documents["20000"],
+        "new": "one more",
+    }
+
+
+def test_a_template_crowd_across_batches(db):
+    shared = list(range(80))
+    documents = {str(n): [*shared, *(f"{n % 5990}-{i}" for i in range(20 + n // 5990))] for n in range(6000)}
+    for screened in (False, True):
+        sets = db.create(f"screened {screened}", unit="item")
+        found = sets.add(documents, batch_size=2500, skip_duplicates=screened).duplicates or [
+            (b, a, s) for a, b, s in sets.pairs()
+        ]
+        assert sorted(found) == [(str(5990 + n), str(n), 100 / 101) for n in range(10)]
+    assert db.check() == []

@@ -1,0 +1,149 @@
+"""The private server, crashes, backups, poolers and failures to connect."""
+
+import os
+import shutil
+import stat
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+import lshdb
+from tests import crashes, oracle
+from tests.servers import eventually, open_folder, postgres, scratch_database, temporary_server, unprivileged
+
+TEXTS = oracle.texts(100)
+
+
+def test_each_write_survives_each_fault():
+    outcomes = list(crashes.crash_rounds(len(crashes.WRITES) * len(crashes.FAULTS), documents=1200))
+    assert {fault for _, fault, cut_short in outcomes if cut_short} == set(crashes.FAULTS)
+
+
+def test_a_full_disk(empty_url):
+    """The server's own error for a full disk, raised part of the way through a batch's writes."""
+    with lshdb.connect(empty_url) as db:
+        texts = db.create("texts")
+        db.sql(
+            """CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                   IF (SELECT count(*) FROM lshdb.records) > 50 THEN RAISE disk_full; END IF; RETURN NULL; END $$;
+               CREATE TRIGGER fill AFTER INSERT ON lshdb.records EXECUTE FUNCTION fill()"""
+        )
+        with pytest.raises(lshdb.DatabaseError, match=r"disk is full.*run this again"):
+            texts.add(TEXTS, batch_size=20)
+        assert (len(texts), db.check()) == (40, [])
+        db.sql("DROP FUNCTION fill CASCADE")
+        assert texts.add(TEXTS)[:3] == (60, 0, 40)
+
+
+def test_dump_and_restore(empty_url, private_url):
+    with lshdb.connect(empty_url) as db, scratch_database(private_url) as other, lshdb.connect(other) as restored:
+        db.create("texts", passages=True).add(TEXTS)
+        dump = postgres("pg_dump", "-Fc", "-n", "lshdb", "-e", "intarray", empty_url).stdout
+        postgres("pg_restore", "--no-owner", "--exit-on-error", "-d", other, input=dump)
+        for database in (db, restored):
+            database["texts"].add({"new": TEXTS["d0"]})
+        assert oracle.state(restored["texts"]) == oracle.state(db["texts"])
+        assert restored["texts"].passages(TEXTS["d1"]) == db["texts"].passages(TEXTS["d1"])
+        assert restored["texts"].search(TEXTS["d0"]) == db["texts"].search(TEXTS["d0"])
+        restored.create("other").add(TEXTS)
+        assert restored.check() == []
+
+
+@contextmanager
+def pgbouncer(url):
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "Install PgBouncer: make test does it."
+    target, account = conninfo_to_dict(url), unprivileged()
+    with open_folder() as folder:
+        os.chown(folder, account.get("user", -1), -1)
+        (folder / "pool.ini").write_text(
+            f"[databases]\n{target['dbname']} = host={target['host']} user={target['user']}\n[pgbouncer]\n"
+            f"unix_socket_dir = {folder}\nlisten_port = 5432\nauth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen([program, "-q", folder / "pool.ini"], **account) as pooler:
+            try:
+                eventually((folder / ".s.PGSQL.5432").exists)
+                yield make_conninfo(url, host=str(folder))
+            finally:
+                pooler.kill()
+
+
+def test_through_pgbouncer_in_transaction_mode(empty_url):
+    with pgbouncer(empty_url) as pooled, lshdb.connect(pooled) as db, lshdb.connect(empty_url) as direct:
+        texts = db.create("texts")
+        texts.add(TEXTS, batch_size=9)
+        texts.remove("d0")
+        texts.rebuild(threshold=0.7)
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(texts.search, TEXTS.values())) == direct["texts"].search_many(TEXTS.values())
+        assert oracle.state(texts) == oracle.state(direct["texts"])
+        assert db.check() == []
+
+
+def assert_one_clear_line(result, cause):
+    assert cause in result.err
+    assert result.err.count("\n") == 1
+    assert "s3cret" not in result.err
+
+
+def test_failures_to_connect(run, private_url):
+    with temporary_server() as server:
+        (server.folder / "postgres" / "pg_hba.conf").write_text("local all all scram-sha-256\n")
+        server.stop()
+        url = server.url.replace("postgres@", "postgres:s3cret@")
+        assert_one_clear_line(run("list", "--db", url, status=1), "server is running")
+        server.start()
+        assert_one_clear_line(run("list", "--db", url, status=1), "password authentication failed")
+    for url in (
+        "postgresql://me:x@s3cret@localhost/db",
+        "postgresql://me:s3cret%zz@localhost/db",
+        "mysql://me:s3cret@localhost/db",
+    ):
+        assert_one_clear_line(run("list", "--db", url, status=2), "USER:PASSWORD")
+    with scratch_database(private_url, "ENCODING 'LATIN1'") as latin:
+        assert_one_clear_line(run("list", "--db", latin, status=1), "needs UTF8")
+    with scratch_database(private_url) as own:
+        assert_one_clear_line(
+            run("create", "x", "--db", make_conninfo(own, dbname="postgres"), status=1), "permission denied"
+        )
+
+
+def test_the_private_server(run):
+    with open_folder() as parent:
+        folder = parent / ("a long name, with spaces " * 5)
+        server = lshdb.PrivateServer(folder)
+        assert run("server", "status", "--db", folder).out.startswith("stopped")
+        try:
+            with ThreadPoolExecutor(3) as pool:
+                (url,) = set(pool.map(lambda _: server.start(), range(3)))
+            assert run("--db", folder, "server", "url").out == url + "\n"
+            with lshdb.connect(folder) as db:
+                db.create("texts").add(TEXTS)
+                assert db.sql("SELECT current_setting('listen_addresses'), current_setting('fsync')").rows == [
+                    ("", "on")
+                ]
+                assert stat.S_IMODE(os.stat(conninfo_to_dict(url)["host"]).st_mode) == 0o700
+                run("server", "stop", "--db", folder)
+                assert not server.running
+                assert len(db["texts"]) == len(TEXTS)
+        finally:
+            server.stop()
+            os.rmdir(conninfo_to_dict(server.url)["host"])
+        (folder / "postgres" / "PG_VERSION").write_text("12\n")
+        assert "made by PostgreSQL 12" in run("list", "--db", folder, status=1).err
+
+
+def test_missing_programs(run, monkeypatch):
+    with open_folder() as folder:
+        monkeypatch.setenv("LSHDB_PG_BIN", str(folder))
+        assert "apt install postgresql" in run("list", "--db", folder, status=1).err
+
+
+def test_a_folder_that_the_server_cannot_enter_is_named_and_left_alone(run, tmp_path):
+    tmp_path.chmod(0o700 if os.geteuid() == 0 else 0o500)
+    before = tmp_path.stat().st_mode
+    assert str(tmp_path.parents[1]) in run("list", "--db", tmp_path / "db", status=1).err
+    assert tmp_path.stat().st_mode == before
