@@ -17,11 +17,11 @@ _DISTRIBUTION = {
 
 
 def is_distributed(session: Session, table: str = "lshdb.records") -> bool:
-    return bool(session.value(SQL.installed) and session.value(SQL.is_distributed, table=table))
+    return bool(session.has_citus and session.value(SQL.is_distributed, table=table))
 
 
 def require(session: Session) -> None:
-    if not session.value(SQL.installed):
+    if not session.has_citus:
         raise LshdbError(
             "This database has no Citus. On a Citus coordinator, run CREATE EXTENSION citus and add workers first."
         )

@@ -17,6 +17,7 @@ _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]]
         (errors.SerializationFailure, errors.DeadlockDetected),
         "Another writer came first. Retry the transaction.",
     ),
+    (errors.LockNotAvailable, "A long transaction is using the table. Try again when it has ended."),
     (errors.ConnectionFailure, "Committed documents are safe: run this again when every server is back."),
 ]
 

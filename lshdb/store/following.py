@@ -21,6 +21,10 @@ SQL = Queries("following")
 CHANNEL = "lshdb_follow"
 _KEYS_AT_A_TIME = 4000
 _ROWS_AT_A_TIME = 1000
+# A key must read the same in the trigger, whoever writes, as in the follower.
+_KEY_FORMATS = {"timezone": "UTC", "datestyle": "ISO", "bytea_output": "hex", "extra_float_digits": "1"}
+# The application's statements queue up behind one that waits for its table.
+_IMPATIENT = {"lock_timeout": "5s"}
 
 # From rows of a key and a JSON array of the text and metadata fields, to a batch, and how many rows were rejected.
 Convert = Callable[["Follow", list[tuple[Any, ...]]], tuple[Batch, int]]
@@ -62,7 +66,7 @@ def resolve(session: Session, table: str, fields: Sequence[str]) -> tuple[str, l
 
 def attach(session: Session, name: str, wanted: Follow) -> None:
     """The trigger is committed before any row is read, so no change can fall between the two."""
-    with generations.locked(session, name) as lock:
+    with generations.locked(session, name) as lock, session.settings(_IMPATIENT):
         current = _follow(session, lock.generation)
         if current and current[1:] == wanted[1:] and session.value(SQL.has_trigger, **_identify(current)):
             return
@@ -75,7 +79,10 @@ def attach(session: Session, name: str, wanted: Follow) -> None:
         session.run(SQL.assign, follow=follow.id, generation=lock.generation.id)
         names = _names(follow)
         body = sql.SQL(SQL.trigger_body).format(follow=follow.id, key=sql.Identifier(follow.id_field), channel=CHANNEL)
-        session.script(sql.SQL(SQL.trigger).format(body=body.as_string(session.connection), **names))
+        formats = sql.SQL(" ").join(
+            sql.SQL("SET {} = {}").format(sql.SQL(key), value) for key, value in _KEY_FORMATS.items()
+        )
+        session.script(sql.SQL(SQL.trigger).format(formats=formats, body=body.as_string(session.connection), **names))
         for table in session.column(SQL.partitions, table=follow.table):
             session.script(sql.SQL(SQL.truncate_trigger).format(**names | {"table": sql.SQL(table)}))
         request_resync(session, follow.id)
@@ -84,7 +91,8 @@ def attach(session: Session, name: str, wanted: Follow) -> None:
 def detach(lock: Lock) -> bool:
     follow = lock.generation.follow
     if follow is not None:
-        lock.session.script(sql.SQL(SQL.drop_trigger).format(function=sql.Identifier("lshdb", f"follow_{follow}")))
+        with lock.session.settings(_IMPATIENT):
+            lock.session.script(sql.SQL(SQL.drop_trigger).format(function=sql.Identifier("lshdb", f"follow_{follow}")))
         for statement in SQL.forget.split(";"):
             lock.session.run(statement, follow=follow)
     return follow is not None
@@ -115,13 +123,11 @@ def step(session: Session, name: str, convert: Convert) -> SyncResult | None:
         raise LshdbError(f'The collection "{name}" no longer follows a table.')
     if not session.value(SQL.waiting, follow=generation.follow):
         return None
-    with generations.locked(session, name) as lock:
+    with generations.locked(session, name) as lock, session.settings(_KEY_FORMATS):
         follow = _follow(session, lock.generation)
         if follow is None:
             return None
         key_type = _key_type(session, follow)
-        # Keys must read here as they did in the trigger.
-        session.script(SQL.formats)
         # Queue rows are deleted as they are read: a high-water mark would lose a late commit.
         keys = list(dict.fromkeys(session.column(SQL.dequeue, follow=follow.id, most=_KEYS_AT_A_TIME)))
         removed = 0
@@ -185,9 +191,8 @@ def _key_type(session: Session, follow: Follow) -> str:
 
 def _refuse_foreign_documents(session: Session, generation: Generation, follow: Follow) -> None:
     """Following mirrors the table, so it would remove every document that came from elsewhere."""
-    session.script(SQL.formats)
     statement = sql.SQL(f"SELECT count(*) FROM ({SQL.foreign}) AS ids").format(**_names(follow, escape=True))
-    with session.scanning():
+    with session.scanning(), session.settings(_KEY_FORMATS):
         foreign = session.value(statement, **generation.span)
     if 2 * foreign > generation.documents:
         raise UsageError(

@@ -79,6 +79,8 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
     name = target if isinstance(target, str) else target.name
     statement = SQL.lock.format(columns=_COLUMNS)
     building = None if isinstance(target, str) else target.id
+    if session.has_citus and session.idle and not session.lent:
+        session.run(SQL.recover)
     with session.writing():
         # A writer that waited through a rebuild's switch finds no row, and needs a new snapshot.
         for _ in range(5):
@@ -87,6 +89,8 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
         else:
             raise missing(session, name)
         lock = Lock(session, rows[0])
+        if session.has_citus:
+            session.run(SQL.await_workers, id=lock.generation.id)
         counters = lock.documents, lock.next_serial, lock.next_ordinal
         yield lock
         if counters != (lock.documents, lock.next_serial, lock.next_ordinal):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache, cached_property
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -19,18 +20,11 @@ from lshdb.store import wire
 
 # lshdb's statements are index look-ups with large arrays. A table that is still loading has no statistics,
 # and the planner would scan all of it for every batch.
-_PLANNING = {
-    # Sends the rest to Citus's workers, so it comes first. Plain PostgreSQL ignores the citus settings.
-    "citus.propagate_set_commands": "local",
-    "citus.all_modifications_commutative": "on",
-    "enable_seqscan": "off",
-    "enable_bitmapscan": "off",
-    "enable_hashjoin": "off",
-    "enable_mergejoin": "off",
-    "jit": "off",
-    "max_parallel_workers_per_gather": "0",
-}
-_SET_PLANNING = "".join(f"; SET LOCAL {name} = '{value}'" for name, value in _PLANNING.items())
+_NO_SCANS = dict.fromkeys(["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"], "off")
+_PLANNING = _NO_SCANS | {"jit": "off", "max_parallel_workers_per_gather": "0"}
+# Without it, Citus makes the writers of different collections wait for each other.
+_COMMUTATIVE = {"citus.all_modifications_commutative": "on"}
+_PROPAGATE = "citus.propagate_set_commands"
 _cursor_numbers = count()
 
 
@@ -153,7 +147,7 @@ class Session:
         """One snapshot for several statements. A lent connection keeps its owner's isolation level."""
         if self.lent or not self.idle:
             return nullcontext()
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + _SET_PLANNING)
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -161,46 +155,71 @@ class Session:
         if self._writing:
             yield
             return
-        own = self.connection.autocommit and self.idle
-        with (
-            self._guard,
-            self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED" + _SET_PLANNING) if own else self._savepoint(),
-        ):
-            self._writing = True
-            try:
-                yield
-            finally:
-                self._writing = False
+        with self._guard:
+            own = self.connection.autocommit and self.idle
+            with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED") if own else self._savepoint():
+                self._writing = True
+                try:
+                    yield
+                finally:
+                    self._writing = False
 
     @contextmanager
     def scanning(self) -> Iterator[None]:
         """Inside ``reading`` or ``writing``: let the planner choose freely, for statements on whole tables."""
-        names = [name for name in _PLANNING if name.startswith("enable_")] if self._writing or not self.lent else []
-        self.script("; ".join(f"SET LOCAL {name} = on" for name in names))
-        yield
-        self.script("; ".join(f"SET LOCAL {name} = off" for name in names))
+        with self.settings(dict.fromkeys(_NO_SCANS, "on")) if self._writing or not self.lent else nullcontext():
+            yield
 
     @contextmanager
-    def _transaction(self, begin: str, commit: Any = "COMMIT", rollback: str = "ROLLBACK") -> Iterator[None]:
+    def settings(self, values: Mapping[str, str]) -> Iterator[None]:
+        """Inside a transaction. After an error it is the rollback that restores them."""
+        before = dict(self.rows("SELECT name, current_setting(name) FROM unnest(%(names)s) AS name", names=[*values]))
+        self._set(values)
+        yield
+        self._set(before)
+
+    @cached_property
+    def has_citus(self) -> bool:
+        return bool(self.value("SELECT true FROM pg_extension WHERE extname = 'citus'"))
+
+    def _set(self, values: Mapping[str, str], first: str = "") -> None:
+        if not self.has_citus:
+            self.script(first + ";".join(map(_set_local, values.items())))
+            return
+        # Citus passes a setting on to its workers by sending them the whole message that it came in.
+        self.script(first + _set_local((_PROPAGATE, "local")))
+        for setting in values.items():
+            self.script(_set_local(setting))
+        self.script(f"SET LOCAL {_PROPAGATE} TO DEFAULT")
+
+    @property
+    def _planning(self) -> dict[str, str]:
+        return _PLANNING | _COMMUTATIVE if self.has_citus else _PLANNING
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        with self._undone_by("ROLLBACK"):
+            self._set(self._planning, f"{begin};")
+            yield
+        self.script("COMMIT")
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        self.script("SAVEPOINT lshdb")
+        with self._undone_by("ROLLBACK TO lshdb; RELEASE lshdb"), self.settings(self._planning):
+            yield
+        self.script("RELEASE lshdb")
+
+    @contextmanager
+    def _undone_by(self, rollback: str) -> Iterator[None]:
         try:
-            self.script(begin)
             yield
         except BaseException:
             with suppress(psycopg.Error):
                 self.script(rollback)
             raise
-        self.script(commit)
 
-    def _savepoint(self) -> AbstractContextManager[None]:
-        before = self.rows(
-            "SELECT name, current_setting(name, true) FROM unnest(%(names)s) AS name", names=[*_PLANNING]
-        )
-        restore = [
-            sql.SQL("SET LOCAL {} = {}").format(sql.Identifier(*name.split(".")), value or sql.DEFAULT)
-            for name, value in reversed(before)
-        ]
-        return self._transaction(
-            "SAVEPOINT lshdb" + _SET_PLANNING,
-            sql.SQL("; ").join([*restore, sql.SQL("RELEASE lshdb")]),
-            "ROLLBACK TO lshdb; RELEASE lshdb",
-        )
+
+@cache
+def _set_local(setting: tuple[str, str]) -> str:
+    return f"SET LOCAL {setting[0]} = {sql.quote(setting[1])}"

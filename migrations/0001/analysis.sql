@@ -80,22 +80,29 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.meets IS 'Internal: whether metadata meets each [key, lower-case key, value].';
 
-CREATE FUNCTION lshdb.live(collection text, threshold double precision) RETURNS lshdb.generations
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
-DECLARE
-    generation lshdb.generations;
+CREATE FUNCTION lshdb.live(
+    collection text, wanted double precision,
+    OUT id integer, OUT threshold double precision, OUT unit text, OUT shingle_size integer,
+    OUT bands integer, OUT rows_per_band integer
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
-    SELECT * INTO generation FROM lshdb.generations g WHERE g.collection = live.collection COLLATE "C" AND g.state = 'live';
+    IF current_setting('citus.version', true) IS NOT NULL AND to_regclass('lshdb.generations') IS NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'lshdb''s functions cannot run on a Citus worker, for the rows of a distributed table',
+            HINT = 'Select those rows in a MATERIALIZED common table expression, or a temporary table, first.';
+    END IF;
+    SELECT g.id, g.threshold, g.unit, g.shingle_size, g.bands, g.rows
+    INTO id, threshold, unit, shingle_size, bands, rows_per_band
+    FROM lshdb.generations g WHERE g.collection = live.collection COLLATE "C" AND g.state = 'live';
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('there is no collection %L', collection),
             HINT = 'List the collections with SELECT name FROM lshdb.collections.';
-    ELSIF NOT (threshold > 0 AND threshold <= 1) THEN
+    ELSIF NOT (wanted > 0 AND wanted <= 1) THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('the threshold %s is out of range', threshold),
+            MESSAGE = format('the threshold %s is out of range', wanted),
             HINT = 'Give a number above 0 and at most 1, such as 0.8.';
     END IF;
-    RETURN generation;
 END $$;
 COMMENT ON FUNCTION lshdb.live IS 'Internal: the generation that a name opens. Checks a threshold on the way.';
 
@@ -166,6 +173,8 @@ BEGIN
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
                 AND lshdb.meets(r.metadata, conditions) IS NOT FALSE
+                -- Always true, but Citus needs it to leave the other shards alone.
+                AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
             ORDER BY r.ordinal LIMIT most
         ) AS d
         WHERE s.id = ANY (candidates) AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
@@ -195,7 +204,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.matches_of IS
     'Internal: matches for a stored document. NULL rows_per_band scans. A NULL similarity says the id is unknown.';
 
-CREATE FUNCTION lshdb.search_tokens(generation lshdb.generations, tokens bigint[], threshold double precision)
+CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
@@ -205,7 +214,7 @@ BEGIN
     threshold := coalesce(threshold, generation.threshold);
     IF threshold >= generation.threshold THEN
         hashes := lshdb.band_hashes(
-            lshdb.minhash(sets.shingles, generation.bands * generation.rows), generation.rows, generation.id
+            lshdb.minhash(sets.shingles, generation.bands * generation.rows_per_band), generation.rows_per_band, generation.id
         );
     END IF;
     RETURN QUERY SELECT * FROM lshdb.matches(generation.id, hashes, sets.shingles, sets.confirm, threshold);
@@ -216,7 +225,7 @@ CREATE FUNCTION lshdb.search(collection text, query text, threshold double preci
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    generation lshdb.generations := lshdb.live(collection, threshold);
+    generation record := lshdb.live(collection, threshold);
 BEGIN
     IF generation.unit NOT IN ('word', 'char') THEN
         RAISE datatype_mismatch USING
@@ -232,7 +241,7 @@ CREATE FUNCTION lshdb.search(collection text, query text[], threshold double pre
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    generation lshdb.generations := lshdb.live(collection, threshold);
+    generation record := lshdb.live(collection, threshold);
 BEGIN
     IF generation.unit <> 'item' THEN
         RAISE datatype_mismatch USING
@@ -248,25 +257,26 @@ CREATE FUNCTION lshdb.similar_to(collection text, document text, threshold doubl
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    generation lshdb.generations := lshdb.live(collection, threshold);
-    width integer := CASE WHEN threshold < generation.threshold THEN NULL ELSE generation.rows END;
+    generation record := lshdb.live(collection, threshold);
+    sketch lshdb.sketches := lshdb.sketch_of(generation.id, document);
+    hashes bigint[];
 BEGIN
+    IF sketch.id IS NULL AND document IS NOT NULL THEN
+        PERFORM lshdb.raise_unknown(collection, document);
+    END IF;
     threshold := coalesce(threshold, generation.threshold);
-    FOR id, similarity, metadata IN
-        SELECT * FROM lshdb.matches_of(generation.id, document, width, threshold) WHERE document IS NOT NULL
-    LOOP
-        IF similarity IS NULL THEN
-            PERFORM lshdb.raise_unknown(collection, document);
-        END IF;
-        RETURN NEXT;
-    END LOOP;
+    IF threshold >= generation.threshold THEN
+        hashes := lshdb.band_hashes(sketch.signature, generation.rows_per_band, generation.id);
+    END IF;
+    RETURN QUERY
+    SELECT * FROM lshdb.matches(generation.id, hashes, sketch.shingles, sketch.confirm, threshold, NULL, NULL, document);
 END $$;
 COMMENT ON FUNCTION lshdb.similar_to IS 'The other documents similar to a stored one, best first.';
 
 CREATE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    generation lshdb.generations := lshdb.live(collection, NULL);
+    generation record := lshdb.live(collection, NULL);
     a lshdb.sketches := lshdb.sketch_of(generation.id, id_a);
     b lshdb.sketches := lshdb.sketch_of(generation.id, id_b);
 BEGIN
@@ -282,10 +292,10 @@ RETURNS TABLE (id_a text, id_b text, similarity double precision)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    generation lshdb.generations := lshdb.live(collection, threshold);
+    generation record := lshdb.live(collection, threshold);
     origin bigint := generation.id::bigint << 40;
     beyond bigint := (generation.id + 1)::bigint << 40;
-    width integer := generation.rows;
+    width integer := generation.rows_per_band;
     bands integer := generation.bands;
 BEGIN
     threshold := coalesce(threshold, generation.threshold);

@@ -16,7 +16,7 @@ DAMAGE = {
     "missing sketches": f"DELETE FROM lshdb.sketches WHERE id = {FIRST}",
     "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles FROM lshdb.sketches WHERE id = {FIRST}",
     "wrong signatures": f"UPDATE lshdb.sketches SET signature[1] = 5 WHERE id = {FIRST}",
-    "wrong shingle sets": f"UPDATE lshdb.sketches SET shingles = shingles[2:] WHERE id = {FIRST}",
+    "wrong shingle sets": f"UPDATE lshdb.sketches SET shingles = array_remove(shingles, shingles[1]) WHERE id = {FIRST}",
     "documents that differ from their sketch": f"UPDATE lshdb.records SET sketch = {LONER} WHERE id = 'd0'",
     "misplaced documents": "UPDATE lshdb.records SET sketch = 5 WHERE id = 'd0'",
     "wrong document count": "UPDATE lshdb.generations SET documents = 3",

@@ -82,8 +82,10 @@ LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;
 {action} FROM lshdb.links WHERE sketch >> 40 <> ALL (%(known)s);
 
 -- name: take_misplaced
-DELETE FROM lshdb.records WHERE generation = %(generation)s AND sketch NOT BETWEEN %(first)s AND %(last)s
-RETURNING to_jsonb(records)::text;
+WITH taken AS (
+    DELETE FROM lshdb.records WHERE generation = %(generation)s AND sketch NOT BETWEEN %(first)s AND %(last)s RETURNING *
+)
+SELECT to_jsonb(taken)::text FROM taken;
 
 -- name: put_back
 INSERT INTO lshdb.records

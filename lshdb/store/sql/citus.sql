@@ -1,6 +1,3 @@
--- name: installed
-SELECT true FROM pg_extension WHERE extname = 'citus';
-
 -- name: is_distributed
 SELECT true FROM pg_dist_partition WHERE logicalrelid = %(table)s::regclass;
 
@@ -25,7 +22,8 @@ SELECT truncate_local_data_after_distributing_table(%(table)s::regclass);
 
 -- name: share_functions
 SELECT create_distributed_function(oid::regprocedure) FROM pg_proc
-WHERE pronamespace = 'lshdb'::regnamespace AND proname IN ('overlap', 'jaccard', 'meets', 'estimate');
+WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype
+    AND oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype = 'e');
 
 -- name: table_bytes
 SELECT citus_total_relation_size(%(table)s::regclass);

@@ -45,10 +45,8 @@ BEGIN
 END;
 
 -- name: trigger
-SET LOCAL lock_timeout = '5s';
 CREATE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO' SET bytea_output = 'hex'
-SET extra_float_digits = 1 AS {body};
+SET search_path = pg_catalog, pg_temp {formats} AS {body};
 COMMENT ON FUNCTION {function} IS 'Internal: queues the changed keys of a followed table.';
 REVOKE ALL ON FUNCTION {function} FROM PUBLIC;
 CREATE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {function}();
@@ -58,7 +56,6 @@ CREATE TRIGGER {truncate_trigger} AFTER TRUNCATE ON {table} EXECUTE FUNCTION {fu
 
 -- name: drop_trigger
 -- Dropping the function takes its triggers along, and needs no right on their table.
-SET LOCAL lock_timeout = '5s';
 DROP FUNCTION IF EXISTS {function} CASCADE;
 
 -- name: forget
@@ -75,9 +72,6 @@ SELECT source::text, (SELECT count(*) FROM lshdb.follow_queue WHERE follow = %(f
 -- name: waiting
 SELECT id FROM lshdb.follow_queue WHERE follow = %(follow)s ORDER BY id LIMIT 1;
 
--- name: formats
-SET LOCAL timezone = 'UTC'; SET LOCAL datestyle = 'ISO'; SET LOCAL bytea_output = 'hex'; SET LOCAL extra_float_digits = 1;
-
 -- name: dequeue
 WITH taken AS (
     DELETE FROM lshdb.follow_queue
@@ -92,8 +86,9 @@ INSERT INTO lshdb.follow_queue (follow, key)
 SELECT %(follow)s, t.{key}::text FROM {table} t WHERE t.{key} IS NOT NULL ORDER BY t.{key};
 
 -- name: foreign
-SELECT r.id FROM lshdb.records r
-WHERE r.sketch BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM {table} t WHERE t.{key}::text COLLATE "C" = r.id);
+-- Materialised, so that Citus brings the ids to the table.
+WITH stored AS MATERIALIZED (SELECT id FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s)
+SELECT r.id FROM stored r WHERE NOT EXISTS (SELECT FROM {table} t WHERE t.{key}::text COLLATE "C" = r.id);
 
 -- name: read
 -- As JSON, every column type arrives in a form that needs no adapter.

@@ -16,6 +16,14 @@ WHERE (%(building)s::integer IS NULL AND state = 'live' AND collection = %(name)
     OR (id = %(building)s AND state = 'building')
 RETURNING {columns}, next_serial, next_ordinal, timestamptz_send(now());
 
+-- name: recover
+-- Citus: a worker that stopped in mid-commit still holds its part unseen, and a writer would add those ids again.
+SELECT recover_prepared_transactions();
+
+-- name: await_workers
+-- Citus: a row lock ends with the coordinator's commit, but this one only after the workers' too.
+SELECT pg_advisory_xact_lock(x'6c736877'::integer, %(id)s::integer);
+
 -- name: count
 UPDATE lshdb.generations SET documents = %(documents)s, next_serial = %(serial)s, next_ordinal = %(ordinal)s
 WHERE id = %(id)s;

@@ -9,9 +9,13 @@ DELETE FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation
 RETURNING id, sketch, ordinal, timestamptz_send(added_at);
 
 -- name: delete_unused
-DELETE FROM lshdb.sketches s
-WHERE id = ANY (%(ids)s) AND NOT EXISTS (SELECT FROM lshdb.records r WHERE r.sketch = s.id)
-RETURNING id, array_send(signature), array_send(fingerprints);
+-- Citus allows only immutable functions in RETURNING.
+WITH gone AS (
+    DELETE FROM lshdb.sketches s
+    WHERE id = ANY (%(ids)s) AND NOT EXISTS (SELECT FROM lshdb.records r WHERE r.sketch = s.id)
+    RETURNING id, signature, fingerprints
+)
+SELECT id, array_send(signature), array_send(fingerprints) FROM gone;
 
 -- name: delete_bands
 DELETE FROM lshdb.bands b USING unnest(%(hashes)s, %(sketches)s) AS gone (hash, sketch)
