@@ -47,8 +47,8 @@ def tune(
     trials = []
     for _, option in sorted(options.items()):
         score = sample.score(option.threshold, option.banding)
-        rates = (score.found / score.pairs, score.candidates / score.pairs) if score.pairs else (None, None)
-        trial = Trial(option.threshold, *option.banding, score.pairs, *rates, score.estimate_error)
+        recall, cost = (score.found / score.pairs, score.candidates / score.pairs) if score.pairs else (None, None)
+        trial = Trial(option.threshold, option.bands, option.rows, score.pairs, recall, cost, score.estimate_error)
         if known is not None and copies is not None:
             precision, recall, f1 = _against(option, sets, sample.hashes(option.banding), sketches, copies, known)
             trial = trial._replace(precision=precision, truth_recall=recall, f1=f1)
@@ -67,9 +67,7 @@ def tune(
         )
         command += " --unit char" if current.store_text else ""
     if known is not None and not complete:
-        advice.append(
-            "Precision counts false pairs within the sample only, so it is too high. Raise --sample to cover the collection."
-        )
+        advice.append("Precision counts false pairs within the sample only, so it is too high. Raise --sample.")
     return Tuning(len(sets), sample.queries, median, trials, advice, command)
 
 

@@ -43,7 +43,8 @@ def create(collection: str, settings: dict[str, Any]) -> None:
     made = database().create(collection, **settings).settings
     recall = made.banding.probability(made.threshold)
     say(
-        f'Created "{collection}": {made.bands} bands of {made.rows} rows find {recall:.1%} of the pairs at {made.threshold}.'
+        f'Created "{collection}": {made.bands} bands of {made.rows} rows '
+        f"find {recall:.1%} of the pairs at {made.threshold}."
     )
 
 
@@ -118,9 +119,7 @@ def sync(
     if result.rejected:
         say(f"{result.rejected:,} rejected; their documents were not removed.")
     if result.spared:
-        say(
-            f"A rejected record had no readable id, so {result.spared:,} documents that the sources seem to lack were kept."
-        )
+        say(f"A rejected record had no readable id, so {result.spared:,} documents that may be missing were kept.")
     output.record(result, SyncResult._fields[:4])
 
 
@@ -265,9 +264,7 @@ def _destination(name: str, reading: Reading | None, settings: dict[str, Any]) -
 
 def _mention_repeats(result: AddResult | SyncResult) -> None:
     if result.repeated:
-        say(
-            f"{result.repeated:,} record{'s' * (result.repeated > 1)} repeated an earlier id; the last one of each id was kept."
-        )
+        say(f"{result.repeated:,} record{'s' * (result.repeated > 1)} repeated an earlier id; the last one won.")
 
 
 def _counts(result: Any, names: tuple[str, ...]) -> str:

@@ -83,7 +83,7 @@ def progress(label: str, things: str = "documents") -> Iterator[Callable[[int, f
 
         def advance(done: int, fraction: float | None) -> None:
             elapsed = time.monotonic() - started
-            if elapsed < _QUIET_SECONDS or not sys.stderr.isatty():
+            if elapsed < _QUIET_SECONDS or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
                 return
             if not bars:
                 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn

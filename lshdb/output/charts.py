@@ -18,7 +18,7 @@ def s_curve_chart(curve: Sequence[CurvePoint], threshold: float) -> str:
     first_above = next(point for point in curve if point.similarity >= threshold - 1e-9)
     for point in curve[1:]:
         if point is first_above:
-            lines.append(f"{'':>10} ├{f' threshold {threshold} ':─^{_WIDTH}}┤ wasted above, wanted below")
+            lines.append(f"{'':>10} ├{f' threshold {threshold} ':─^{_WIDTH}}┤")
         full, part = divmod(round(point.probability * _WIDTH * 8), 8)
         lines.append(
             f"{point.similarity:>10.2f} │{('█' * full + _EIGHTHS[part])[:_WIDTH]:<{_WIDTH}}│ {point.probability:7.2%}"

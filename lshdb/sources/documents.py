@@ -16,7 +16,8 @@ _SAMPLE = 1 << 16
 _UNSEEN = "head, script, style, template, noscript, iframe, [hidden], [style*='display:none'], [style*='display: none']"
 _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, dd, details, div, dl, dt, fieldset, figcaption, figure, "
-    "footer, form, h1, h2, h3, h4, h5, h6, header, hr, legend, li, main, nav, option, p, pre, section, summary, td, th, tr"
+    "footer, form, h1, h2, h3, h4, h5, h6, header, hr, legend, li, main, nav, option, p, pre, section, summary, "
+    "td, th, tr"
 )
 
 
@@ -32,7 +33,10 @@ def read_text(source: Input) -> str:
     """Line ends stay as they are, so that offsets point into the file's own text."""
     text = read_binary(source).decode(source.encoding, "surrogateescape")
     if len(_CONTROLS.findall(text, 0, _SAMPLE)) > max(2, min(len(text), _SAMPLE) // 100) or text.startswith("%PDF-"):
-        problem = "this is a binary file, or text in another encoding. Leave it out with --glob or --skip-bad, name its --encoding, or use --unit byte"
+        problem = (
+            "this is a binary file, or text in another encoding. "
+            "Leave it out with --glob or --skip-bad, name its --encoding, or use --unit byte"
+        )
         raise source.origin.error(None, problem)
     if not is_decoded(text):
         raise source.origin.error(None, source.misencoded())

@@ -27,6 +27,8 @@ def require(session: Session) -> None:
         )
     if not session.value(SQL.workers):
         raise LshdbError("This coordinator has no workers. Add them first with SELECT citus_add_node('HOST', PORT).")
+    if not session.value(SQL.may_recover):
+        raise LshdbError("This role needs one more right: GRANT EXECUTE ON FUNCTION recover_prepared_transactions.")
 
 
 def distribute(session: Session, shards: int | None) -> None:
@@ -48,6 +50,7 @@ def distribute(session: Session, shards: int | None) -> None:
         for table in _DISTRIBUTION:
             session.run(SQL.drop_local_copy, table=f"lshdb.{table}")
         session.run(SQL.share_functions)
+        session.script(SQL.recovery)
 
 
 def table_bytes(session: Session) -> dict[str, int]:

@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 def refuse_if_followed(generation: Generation) -> None:
     if generation.follow is not None:
         raise LshdbError(
-            f'The collection "{generation.name}" follows a table. Change the table instead, or detach it with lshdb unfollow.'
+            f'The collection "{generation.name}" follows a table. Change the table, or run lshdb unfollow.'
         )
 
 

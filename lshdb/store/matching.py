@@ -37,6 +37,7 @@ def by_bands(
     hashes = distinct(ours.keys)
     last, memory = generation.span["last"], novelty or Novelty()
     ordinary, crowded = crowds.look_up(session, generation, hashes[memory.may_exist(hashes)], last)
+    size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
 
     def open_buckets(hashes: Array) -> Buckets:
         starts = ours.keys.searchsorted(hashes)
@@ -60,7 +61,6 @@ def by_bands(
                     yield Edges(rows[edges.first], ids[edges.second - len(rows)], edges.similarity)
             size = min(size * (4 if 8 * matched > len(rows) else 128), crowds.SKETCHES_AT_A_TIME)
 
-    size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
     scanned = np.array(sorted(crowded), np.int64)
     for window in crowds.scan(
         session,

@@ -98,7 +98,7 @@ class Session:
             if statement.name not in self._prepared:
                 connection.prepare(statement.name, statement.text)
                 self._prepared.add(statement.name)
-            result = connection.exec_prepared(statement.name, values, statement.formats, Format.BINARY)
+            result = connection.exec_prepared(statement.name, values, statement.formats, Format.BINARY)  # type: ignore[arg-type]
             if result.status == ExecStatus.TUPLES_OK:
                 self._loader.set_pgresult(result)
                 return self._loader.load_rows(0, result.ntuples, tuple)

@@ -65,7 +65,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
 
 
 def _fragment(lock: Lock, split: Array) -> tuple[Array, Array]:
-    """Give each linked fragment but a cluster's largest a cluster id of its own. Return their sketches and those ids."""
+    """Give each linked fragment but a cluster's largest an id of its own. Return their sketches and those ids."""
     session = lock.session
     sketches, cluster = session.integers(SQL.members, ids=split)
     order = sketches.argsort()

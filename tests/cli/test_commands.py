@@ -2,14 +2,13 @@ import csv
 import io
 import json
 import os
-import pty
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.examples import on_terminal
 from tests.oracle import sentence
 
 HOSTILE = "=cmd|'\x1b[31m\x9b\r[bold]"
@@ -24,20 +23,6 @@ def news(db):
 
 def rows(result):
     return list(csv.DictReader(io.StringIO(result.out, newline="")))
-
-
-def on_terminal(spawn, *arguments):
-    reader, writer = pty.openpty()
-    process = spawn(
-        *arguments, stdout=writer, stderr=writer, env=os.environ | {"TERM": "xterm-256color", "COLUMNS": "200"}
-    )
-    os.close(writer)
-    shown = b""
-    with open(reader, "rb", buffering=0) as terminal, suppress(OSError):
-        while piece := terminal.read(65536):
-            shown += piece
-    process.wait()
-    return shown.decode().replace("\r\n", "\n")
 
 
 def test_search_in_all_its_forms(run, news, db):
@@ -139,7 +124,7 @@ def test_compare_needs_no_database(run, monkeypatch):
     assert (row["similarity"], row["containment_a"]) == ("0.4", "0.5")
 
 
-def test_text_stays_text_in_spreadsheets_and_terminals(run, spawn, db):
+def test_text_stays_text_in_spreadsheets_and_terminals(run, db):
     db.create("news").add([(HOSTILE, "@SUM(A1)\x07", {"k": HOSTILE}), ("-5", " +1+1")])
     assert [(row["id"], row["text"]) for row in rows(run("export", "news"))] == [
         (f"'{HOSTILE}", "'@SUM(A1)\x07"),
@@ -149,13 +134,13 @@ def test_text_stays_text_in_spreadsheets_and_terminals(run, spawn, db):
         *(("export", "news", "--format", format) for format in ("table", "csv", "jsonl")),
         ("search", "news", "--id", f"{HOSTILE}!"),
     ):
-        shown = on_terminal(spawn, *arguments)
+        shown = on_terminal(["lshdb", *arguments])[1]
         assert "[bold]" in shown
         assert not any(control in shown for control in ("\x1b[31m", "\x9b", "\x07", "\r"))
 
 
 def test_help_imports_nothing_heavy():
-    program = "import sys; from lshdb.cli import run; run(['--help']); sys.exit(bool({'numpy', 'psycopg'} & set(sys.modules)))"
+    program = "import sys, lshdb.cli; lshdb.cli.run(['--help']); assert not {'numpy', 'psycopg'} & set(sys.modules)"
     assert (
         "Commands:"
         in subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout

@@ -10,6 +10,9 @@ from tests.oracle import sentence
 from tests.servers import eventually, scratch_role
 
 FOLLOW = ("follow", "texts", "--table", "articles", "--text-field", "body")
+UPSERT = "INSERT INTO articles VALUES (%(key)s, %(body)s) ON CONFLICT (id) DO UPDATE SET body = excluded.body"
+REKEY = "UPDATE articles SET id = %(other)s WHERE id = %(key)s AND %(other)s NOT IN (SELECT id FROM articles)"
+DELETE = "DELETE FROM articles WHERE id = %(key)s"
 
 
 @pytest.fixture
@@ -30,26 +33,9 @@ def test_random_changes_with_the_follower_killed_meanwhile(url, db, sql, spawn, 
     follower = spawn(*FOLLOW)
     with psycopg.connect(url) as late:
         for step in range(400):
-            key, other = generator.sample(range(60), 2)
+            values = {"key": generator.randrange(60), "other": generator.randrange(60), "body": generator.choice(pool)}
             with psycopg.connect(url) as connection:
-                connection.execute(
-                    *generator.choice(
-                        [
-                            *[
-                                (
-                                    "INSERT INTO articles VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET body = excluded.body",
-                                    (key, generator.choice(pool)),
-                                )
-                            ]
-                            * 3,
-                            (
-                                "UPDATE articles SET id = %s WHERE id = %s AND NOT EXISTS (SELECT FROM articles WHERE id = %s)",
-                                (other, key, other),
-                            ),
-                            ("DELETE FROM articles WHERE id = %s", (key,)),
-                        ]
-                    )
-                )
+                connection.execute(generator.choice([UPSERT, UPSERT, UPSERT, REKEY, DELETE]), values)
                 if step % 7 == 0:
                     connection.rollback()
             if step == 150:
@@ -79,7 +65,8 @@ def test_the_follower_reconnects(db, sql, spawn, articles):
         sql("INSERT INTO articles VALUES (%s, 'some words')", key)
         eventually(lambda key=key: sql("SELECT documents FROM lshdb.collections") == [(key,)])
         sql(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lshdb' AND usename = current_user"
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            "WHERE application_name = 'lshdb' AND datname = current_database()"
         )
     assert follower.poll() is None
 

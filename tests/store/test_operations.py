@@ -61,7 +61,8 @@ def pgbouncer(url):
         os.chown(folder, account.get("user", -1), -1)
         (folder / "pool.ini").write_text(
             f"[databases]\n{target['dbname']} = host={target['host']} user={target['user']}\n[pgbouncer]\n"
-            f"unix_socket_dir = {folder}\nlisten_port = 5432\nauth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            f"unix_socket_dir = {folder}\nlisten_port = 5432\nauth_type = any\n"
+            "pool_mode = transaction\nserver_round_robin = 1\n"
         )
         with subprocess.Popen([program, "-q", folder / "pool.ini"], **account) as pooler:
             try:

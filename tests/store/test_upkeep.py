@@ -14,9 +14,11 @@ DAMAGE = {
     "missing fingerprints": f"DELETE FROM lshdb.fingerprints WHERE sketch = {FIRST}",
     "stray fingerprints": f"INSERT INTO lshdb.fingerprints SELECT 7, {FIRST}",
     "missing sketches": f"DELETE FROM lshdb.sketches WHERE id = {FIRST}",
-    "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles FROM lshdb.sketches WHERE id = {FIRST}",
+    "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles "
+    f"FROM lshdb.sketches WHERE id = {FIRST}",
     "wrong signatures": f"UPDATE lshdb.sketches SET signature[1] = 5 WHERE id = {FIRST}",
-    "wrong shingle sets": f"UPDATE lshdb.sketches SET shingles = array_remove(shingles, shingles[1]) WHERE id = {FIRST}",
+    "wrong shingle sets": f"UPDATE lshdb.sketches SET shingles = array_remove(shingles, shingles[1]) "
+    f"WHERE id = {FIRST}",
     "documents that differ from their sketch": f"UPDATE lshdb.records SET sketch = {LONER} WHERE id = 'd0'",
     "misplaced documents": "UPDATE lshdb.records SET sketch = 5 WHERE id = 'd0'",
     "wrong document count": "UPDATE lshdb.generations SET documents = 3",
@@ -25,11 +27,13 @@ DAMAGE = {
     "clusters that do not hold together": "UPDATE lshdb.members SET cluster = (SELECT min(id) FROM lshdb.components)",
     "wrong cluster sizes or names": "UPDATE lshdb.components SET size = size + 1",
     "stray clusters": "INSERT INTO lshdb.components SELECT id + 9999, size, oldest, name FROM lshdb.components",
-    "stray cluster members": f"INSERT INTO lshdb.members SELECT sketch + 9999, cluster FROM lshdb.members WHERE sketch = {FIRST}",
+    "stray cluster members": f"INSERT INTO lshdb.members SELECT sketch + 9999, cluster "
+    f"FROM lshdb.members WHERE sketch = {FIRST}",
     "unclustered copies": "DELETE FROM lshdb.members",
     "false links": f"INSERT INTO lshdb.links SELECT {FIRST}, {LONER}",
     "stray links": f"INSERT INTO lshdb.links SELECT {LONER}, {FIRST}",
-    "wrong crowds": f"INSERT INTO lshdb.crowds SELECT hash, sketch >> 40, {LONER}, '{{}}' FROM lshdb.bands WHERE sketch = {FIRST}",
+    "wrong crowds": f"INSERT INTO lshdb.crowds SELECT hash, sketch >> 40, {LONER}, '{{}}' "
+    f"FROM lshdb.bands WHERE sketch = {FIRST}",
     "rows of no collection": "INSERT INTO lshdb.bands VALUES (1, 1)",
 }
 

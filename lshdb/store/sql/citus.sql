@@ -25,6 +25,16 @@ SELECT create_distributed_function(oid::regprocedure) FROM pg_proc
 WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype
     AND oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype = 'e');
 
+-- name: recovery
+-- Citus keeps this function from ordinary roles, and every writer needs it.
+CREATE FUNCTION lshdb.recover() RETURNS integer
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$ SELECT recover_prepared_transactions() WHERE has_table_privilege(session_user, 'lshdb.generations', 'UPDATE') $$;
+COMMENT ON FUNCTION lshdb.recover IS 'Internal: finishes commits that a stopped worker left half done.';
+
+-- name: may_recover
+SELECT has_function_privilege('recover_prepared_transactions()', 'EXECUTE');
+
 -- name: table_bytes
 SELECT citus_total_relation_size(%(table)s::regclass);
 

@@ -18,7 +18,7 @@ RETURNING {columns}, next_serial, next_ordinal, timestamptz_send(now());
 
 -- name: recover
 -- Citus: a worker that stopped in mid-commit still holds its part unseen, and a writer would add those ids again.
-SELECT recover_prepared_transactions();
+DO $$ BEGIN IF to_regproc('lshdb.recover') IS NOT NULL THEN PERFORM lshdb.recover(); END IF; END $$;
 
 -- name: await_workers
 -- Citus: a row lock ends with the coordinator's commit, but this one only after the workers' too.

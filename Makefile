@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed-all
+	scripts/require.sh postgresql
+	$(BIN)/lshdb sync demo examples/news.jsonl
+	$(BIN)/lshdb pairs demo
+	$(BIN)/lshdb clusters demo
+	@echo "Next: . $(BIN)/activate && lshdb --help.  To stop the database: lshdb server stop"
+
+test: .venv/installed-test
+	scripts/require.sh postgresql pgbouncer chromium
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed-bench
+	scripts/require.sh postgresql redis
+	$(BIN)/python -m benchmarks $(or $(ARGS),peers)
+
+.venv/installed-%: pyproject.toml
+	test -x $(BIN)/pip || (PYTHON=$(PYTHON) scripts/require.sh venv && $(PYTHON) -m venv .venv)
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
