@@ -9,7 +9,7 @@ from sqlalchemy import Connection, NullPool, create_engine
 
 from lshdb.store.revisions import run_sql
 from lshdb.store.schema import metadata
-from lshdb.store.targets import opener
+from lshdb.store.targets import locate, opener
 
 # IF NOT EXISTS would still ask for the right to create schemas, which the owner of a ready-made one may lack.
 CREATE_SCHEMA = "DO $$ BEGIN IF to_regnamespace('lshdb') IS NULL THEN CREATE SCHEMA lshdb; END IF; END $$"
@@ -34,6 +34,6 @@ def migrate(connection: Connection | None) -> None:
 if context.is_offline_mode():
     migrate(None)
 else:
-    with create_engine("postgresql+psycopg://", creator=opener(None), poolclass=NullPool).begin() as connection:
+    with create_engine("postgresql+psycopg://", creator=opener(locate(None)), poolclass=NullPool).begin() as connection:
         connection.connection.driver_connection.autocommit = False  # type: ignore[union-attr]
         migrate(connection)

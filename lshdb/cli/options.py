@@ -40,6 +40,9 @@ def target() -> str | None:
 
 
 def database() -> lshdb.Database:
+    import logging
+
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # its warnings repeat the error that follows
     return click.get_current_context().with_resource(lshdb.connect(target()))
 
 

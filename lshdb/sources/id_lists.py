@@ -42,16 +42,20 @@ def read_ids(path: str, encoding: str | None = None) -> list[str]:
 
 
 def read_pairs(path: str, encoding: str | None = None) -> list[tuple[str, str]]:
-    """Two ids a line, parted by a comma, semicolon, tab or spaces. A header and further columns are ignored."""
+    """Two ids a line, parted by a comma, semicolon, tab or spaces. A header may name their columns."""
+    lines = [line for line in _lines(path, encoding) if not line.startswith(("#", "sep="))]
+    rows = [cells if len(cells := _cells(line)) > 1 else line.split() for line in lines]
+    columns, start = [0, 1], 0
+    for at, cells in enumerate(rows[:ROWS_SEARCHED]):
+        names = list(map(plain_name, cells))
+        if header := next((header for header in _PAIR_HEADERS if set(header) <= set(names)), None):
+            columns, start = [names.index(name) for name in header], at + 1
     pairs = []
-    for line in _lines(path, encoding):
-        cells = _cells(line)
-        cells = cells if len(cells) > 1 else line.split()
-        if not any(cells) or line.startswith(("#", "sep=")) or list(map(plain_name, cells[:2])) in _PAIR_HEADERS:
-            continue
-        if len(cells) < 2:
+    for line, cells in zip(lines[start:], rows[start:], strict=True):
+        if len(ids := [cells[at] for at in columns if at < len(cells) and cells[at]]) == 2:
+            pairs.append((as_id(ids[0]), as_id(ids[1])))
+        elif any(cells):
             raise BadRecordError(f'{path}: the line "{line[:80]}" does not hold two ids. Write a pair as: a1,a2')
-        pairs.append((as_id(cells[0]), as_id(cells[1])))
     return pairs
 
 

@@ -29,7 +29,9 @@ def read_json_lines(source: Input) -> Iterator[Placed]:
             except ValueError as error:
                 yield (
                     number,
-                    BadRecordError(f"not a JSON object ({_reason(error)}). Mend the line, or give --input-format"),
+                    BadRecordError(
+                        f"not a JSON object ({_reason(error)}). Mend it, or give --input-format (json for an array)"
+                    ),
                 )
             except RecursionError:
                 yield number, BadRecordError(_TOO_DEEP)

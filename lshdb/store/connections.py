@@ -13,8 +13,9 @@ import psycopg
 
 from lshdb.errors import SchemaError, UsageError
 from lshdb.store.failures import explain
+from lshdb.store.server import PrivateServer
 from lshdb.store.session import Session
-from lshdb.store.targets import Opener, engine_opener, opener
+from lshdb.store.targets import Opener, engine_opener, locate, opener
 
 _OLDEST_SERVER = 140000
 _IDLE_CONNECTIONS = 8
@@ -28,9 +29,10 @@ class Connections:
     """
 
     lent = False
+    server: PrivateServer | None = None
 
-    def __init__(self, open_connection: Opener, prepare: bool) -> None:
-        self._open, self._prepare = open_connection, prepare
+    def __init__(self, open_connection: Opener, prepare: bool, server: PrivateServer | None = None) -> None:
+        self._open, self._prepare, self.server = open_connection, prepare, server
         self._idle: list[Session] = []
         self._process, self._closed = os.getpid(), False
 
@@ -128,12 +130,14 @@ class Lease:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._connections.release(self._session)
         if isinstance(error, psycopg.Error):
-            raise explain(error) from error
+            server = self._connections.server
+            raise explain(error, disk_full=bool(server and server.disk_is_full())) from error
 
 
 def connections_to(target: Any, prepare: bool) -> Connections:
     if target is None or isinstance(target, str | os.PathLike):
-        return Connections(opener(target), prepare)
+        place = locate(target)
+        return Connections(opener(place), prepare, None if isinstance(place, str) else place)
     if isinstance(target, psycopg.Connection):
         return LentConnection(lambda: target)
     from sqlalchemy import Connection, Engine

@@ -6,11 +6,9 @@ from psycopg import errors
 from lshdb.errors import DatabaseError
 from lshdb.urls import first_line
 
+_DISK_FULL = "The database's disk is full. Committed documents are safe: free some space and run this again."
 _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]] = [
-    (
-        errors.DiskFull,
-        "The database's disk is full. Committed documents are safe: free some space and run this again.",
-    ),
+    (errors.DiskFull, _DISK_FULL),
     (errors.InsufficientPrivilege, "Ask the owner to run: lshdb grant ROLE (with --write to add or remove)."),
     (errors.ReadOnlySqlTransaction, "This needs a primary server and a transaction that may write."),
     (
@@ -22,15 +20,15 @@ _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]]
 ]
 
 
-def explain(error: psycopg.Error, advise_grant: bool = True) -> DatabaseError:
+def explain(error: psycopg.Error, disk_full: bool = False) -> DatabaseError:
+    """A server with no room for its log just stops, so ``disk_full`` is what else is known."""
     message = first_line(error)
-    if (error.sqlstate is None and isinstance(error, psycopg.OperationalError)) or isinstance(
-        error, errors.AdminShutdown
+    if isinstance(error, errors.AdminShutdown) or (
+        error.sqlstate is None and isinstance(error, psycopg.OperationalError)
     ):
-        return DatabaseError(
-            f"Lost the connection to PostgreSQL ({message}). Committed documents are safe: run this again."
+        advice = (
+            _DISK_FULL if disk_full else "Committed documents are safe: run this again. The server's log has the cause."
         )
+        return DatabaseError(f"Lost the connection to PostgreSQL ({message}). {advice}")
     advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), error.diag.message_hint or "")
-    if isinstance(error, errors.InsufficientPrivilege) and not advise_grant:
-        advice = error.diag.message_hint or ""
     return DatabaseError(f"PostgreSQL: {message}. {' '.join(advice.split())}".rstrip())

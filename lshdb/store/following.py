@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from psycopg import sql
@@ -14,13 +14,14 @@ from lshdb.store.batches import Batch
 from lshdb.store.generations import Generation, Lock
 from lshdb.store.loading import upsert
 from lshdb.store.queries import Queries
+from lshdb.store.reading import PAGE_BYTES
 from lshdb.store.session import Session
 from lshdb.store.writing import Writer
 
 SQL = Queries("following")
 CHANNEL = "lshdb_follow"
-_KEYS_AT_A_TIME = 4000
-_ROWS_AT_A_TIME = 1000
+_KEYS_AT_A_TIME = 8000
+_ROWS_AT_A_TIME = 200
 # A key must read the same in the trigger, whoever writes, as in the follower.
 _KEY_FORMATS = {"timezone": "UTC", "datestyle": "ISO", "bytea_output": "hex", "extra_float_digits": "1"}
 # The application's statements queue up behind one that waits for its table.
@@ -153,7 +154,7 @@ def _apply(lock: Lock, follow: Follow, keys: list[str], key_type: str, convert: 
     )
     statement = sql.SQL(SQL.read).format(columns=columns, type=sql.SQL(key_type.replace("%", "%%")), **names)
     gone, added, updated, unchanged, rejected = set(keys), 0, 0, 0, 0
-    for rows in session.stream(statement.as_string(session.connection), _ROWS_AT_A_TIME, keys=keys):
+    for rows in _gathered(session.stream(statement.as_string(session.connection), _ROWS_AT_A_TIME, keys=keys)):
         batch, refused = convert(follow, rows)
         outcome = upsert(lock, batch)
         gone.difference_update(row[0] for row in rows)
@@ -164,6 +165,18 @@ def _apply(lock: Lock, follow: Follow, keys: list[str], key_type: str, convert: 
         )
         rejected += refused
     return SyncResult(added, updated, unchanged, Writer(lock).remove(list(gone)), rejected)
+
+
+def _gathered(pages: Iterable[list[tuple[Any, ...]]]) -> Iterator[list[tuple[Any, ...]]]:
+    """Rows are fetched a few at a time, since they may be long, and written in batches of a fair size."""
+    rows, size = [], 0
+    for page in pages:
+        rows += page
+        if (size := size + sum(len(row[1]) for row in page)) > PAGE_BYTES // 2:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows
 
 
 def _follow(session: Session, generation: Generation) -> Follow | None:

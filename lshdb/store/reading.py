@@ -21,6 +21,7 @@ from lshdb.store.session import Session
 
 SQL = Queries("reading")
 PAGE_BYTES = 8 << 20
+_SETS_AT_A_TIME = 4096
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -119,6 +120,10 @@ def all_ids(session: Session, generation: Generation, conditions: str | None = N
 
 def sets(session: Session, sketches: Array) -> Sets:
     """A row for each id; it is empty where there is no such sketch."""
+    if len(sketches) > _SETS_AT_A_TIME:  # on the wire a set takes several times its size
+        return Sets.stack(
+            [sets(session, sketches[at : at + _SETS_AT_A_TIME]) for at in range(0, len(sketches), _SETS_AT_A_TIME)]
+        )
     found = {row[0]: row for row in session.rows(SQL.sets, ids=distinct(sketches))}
     absent = (0, b"", b"")
     rows = [found.get(sketch, absent) for sketch in sketches.tolist()]

@@ -13,16 +13,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
+
+import psycopg
+from psycopg.pq import PGconn, Ping
 
 from lshdb.errors import DatabaseError
 from lshdb.store import programs
+from lshdb.urls import open_url
 
 # Not "lshdb": a role of that name would have the schema on its search path.
 _ROLE = "postgres"
 _SOCKET = ".s.PGSQL.5432"
 _LONGEST_SOCKET_PATH = 103  # macOS's limit; Linux allows 107
 _WAIT_SECONDS = 600  # crash recovery may have gigabytes of log to replay
+_LOG_SEGMENT_BYTES = 16 << 20
 _SETTINGS = """
 # Set by lshdb for this machine.
 listen_addresses = ''
@@ -33,7 +39,6 @@ maintenance_work_mem = 256MB
 work_mem = 32MB
 max_wal_size = 4GB
 wal_buffers = 64MB
-wal_init_zero = off
 wal_writer_delay = 20ms
 checkpoint_timeout = 15min
 random_page_cost = 1.1
@@ -70,6 +75,19 @@ class PrivateServer:
                 if not self.running:
                     self._launch()
         return self.url
+
+    def connect(self) -> psycopg.Connection[Any]:
+        try:
+            return open_url(self.start())
+        except DatabaseError:
+            # After a crash it restarts by itself, and turns everyone away until it has recovered.
+            deadline = time.monotonic() + _WAIT_SECONDS
+            while PGconn.ping(self.url.encode()) == Ping.REJECT and time.monotonic() < deadline:
+                time.sleep(0.05)
+        return open_url(self.start())
+
+    def disk_is_full(self) -> bool:
+        return self.folder.is_dir() and shutil.disk_usage(self.folder).free < _LOG_SEGMENT_BYTES
 
     def stop(self) -> bool:
         """Return whether it was running."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import psycopg
@@ -26,9 +27,8 @@ def locate(target: str | os.PathLike[str] | None) -> str | PrivateServer:
     return PrivateServer(target)
 
 
-def opener(target: str | os.PathLike[str] | None) -> Opener:
-    place = locate(target)
-    return lambda: open_url(place if isinstance(place, str) else place.start())
+def opener(place: str | PrivateServer) -> Opener:
+    return partial(open_url, place) if isinstance(place, str) else place.connect
 
 
 def engine_opener(engine: Any) -> Opener:
@@ -36,7 +36,7 @@ def engine_opener(engine: Any) -> Opener:
     if engine.dialect.name != "postgresql":
         raise UsageError(f"lshdb needs PostgreSQL, and this engine is for {engine.dialect.name}.")
     if engine.dialect.driver != "psycopg":
-        return opener(engine.url.render_as_string(hide_password=False))
+        return opener(checked_url(engine.url.render_as_string(hide_password=False)))
 
     def open_connection() -> psycopg.Connection[Any]:
         from sqlalchemy.exc import DBAPIError

@@ -135,7 +135,7 @@ def test_a_large_cell(tmp_path):
             "ID,Body\n1,x\n",
             'news.csv, line 1: no "text" column (found: ID, Body). Name it with --text-field.',
         ),
-        ("news.csv", "id,text\n1,a\n2,b,c\n", "line 3: 3 cells under 2 columns"),
+        ("news.csv", "id,text\n1,a\n2,b,c\n", "line 3: the header has 2 columns, and this row 3"),
         ("news.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quote is never closed"),
         ("news.csv", "id,text,Text\n", 'two columns are called "text"'),
         ("news.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not a JSON object"),
