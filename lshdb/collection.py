@@ -47,6 +47,7 @@ T = TypeVar("T")
 Where: TypeAlias = Mapping[str, Any] | None
 File: TypeAlias = str | os.PathLike[str]
 
+_ROWS_BETWEEN_CHECKS = 256
 _QUERIES_AT_A_TIME = 4096
 
 
@@ -93,10 +94,14 @@ class Collection:
         """
         from lshdb import updating
 
+        if kept is not None and not skip_duplicates:
+            raise UsageError("--kept goes with --skip-duplicates.")
         generation = self._live()
         intake = Intake(documents, generation.settings.unit, skip_bad, batch_size)
         with self._connections.session() as session:
-            return updating.add(session, generation, intake, skip_duplicates, kept, progress)
+            if skip_duplicates:
+                return updating.add_skipping_duplicates(session, generation, intake, kept, progress)
+            return updating.add(session, generation, intake, progress)
 
     def sync(
         self,
@@ -214,8 +219,11 @@ class Collection:
             length = num_perm or generation.settings.banding.num_perm
             for page in reading.listing(session, generation, reading.conditions_for(where), extra_bytes=4 * length):
                 sets = reading.sets(session, np.array([row[1] for row in page]))
-                for row, signature in zip(page, signatures(sets.shingles, length), strict=True):
-                    yield Signature(row[0], signature.tolist())
+                for row, size, signature in zip(
+                    page, sets.shingles.sizes, signatures(sets.shingles, length), strict=True
+                ):
+                    if size or row[1] == generation.blank:  # else removed meanwhile, as a lent connection may see
+                        yield Signature(row[0], signature.tolist())
 
         return self._stream(produce)
 
@@ -359,6 +367,8 @@ class Collection:
         """Each pair once, streamed, with the older document first; or with ``against``, this collection's first."""
         from lshdb.store import pairing
 
+        if isinstance(against, Collection) and against._connections is not self._connections:
+            raise UsageError("Both collections must come from one database object.")
         other = against.name if isinstance(against, Collection) else against
         checked = None if threshold is None else check_threshold(threshold)
         request = pairing.Request(checked, other, reading.conditions_for(where), exact, candidates)
@@ -434,7 +444,9 @@ class Collection:
     @contextmanager
     def _snapshot(self) -> Iterator[tuple[Session, Generation]]:
         with self._connections.session() as session, session.reading():
-            yield session, generations.live(session, self.name)
+            generation = generations.live(session, self.name)
+            yield session, generation
+            generations.confirm(session, generation)
 
     def _stream(self, produce: Callable[[Session, Generation], Iterator[T]]) -> Iterator[T]:
         """Rows from one snapshot, taken at the first row. A request that cannot be met fails at once."""
@@ -443,7 +455,11 @@ class Collection:
 
         def rows() -> Iterator[T]:
             with self._snapshot() as (session, generation):
-                yield from produce(session, generation)
+                produced = produce(session, generation)
+                while session.lent and (page := list(islice(produced, _ROWS_BETWEEN_CHECKS))):
+                    generations.confirm(session, generation)
+                    yield from page
+                yield from produced
 
         return rows()
 
@@ -488,7 +504,7 @@ def _content(query: Any, settings: Settings) -> Any:
 
 def _ids(ids: Any) -> Iterator[str]:
     """One id or several."""
-    return map(as_id, [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids)
+    return map(as_id, [ids] if isinstance(ids, str | bytes | bytearray) or not isinstance(ids, Iterable) else ids)
 
 
 def _label(key: str) -> str:

@@ -54,6 +54,11 @@ class Settings(NamedTuple):
         """What a document's content is; no rebuild changes it."""
         return "text" if self.holds_text else f"{self.unit}s"
 
+    @property
+    def bytes_per_unit(self) -> int:
+        """What a character, byte or item weighs while it is sketched, against a character in a word collection."""
+        return {"word": 1, "char": 4, "byte": 4, "item": 16}[self.unit]
+
     def shingles_like(self, other: Settings) -> bool:
         return (self.unit, self.shingle_size) == (other.unit, other.shingle_size)
 

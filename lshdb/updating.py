@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 
-from lshdb.errors import LshdbError, UsageError
+from lshdb.entries import Entry
+from lshdb.errors import LshdbError
+from lshdb.gate import Gate
 from lshdb.intake import Intake, Progress
-from lshdb.results import AddResult, Duplicate, SyncResult
+from lshdb.results import AddResult, SyncResult
 from lshdb.spool import Spool
 from lshdb.store import generations, loading, reading
+from lshdb.store.batches import Batch
 from lshdb.store.generations import Generation
 from lshdb.store.loading import Load, Outcome
 from lshdb.store.session import Session
@@ -21,73 +26,106 @@ class _Totals:
         self.added = self.updated = self.unchanged = self._done = 0
 
     def count(self, outcome: Outcome) -> None:
-        self.added += outcome.added
-        self.updated += outcome.updated
-        self.unchanged += outcome.unchanged
-        self._done += len(outcome.batch)
+        self.advance(len(outcome.batch), outcome.added, len(outcome.updated), outcome.unchanged)
+
+    def advance(self, done: int, added: int, updated: int, unchanged: int) -> None:
+        self.added, self.updated, self.unchanged = (
+            self.added + added,
+            self.updated + updated,
+            self.unchanged + unchanged,
+        )
+        self._done += done
         if self._progress:
             self._progress(self._done, self._intake.source.fraction_read())
 
 
-def add(
+def add(session: Session, generation: Generation, intake: Intake, progress: Progress | None) -> AddResult:
+    loading.refuse_if_followed(generation)
+    totals = _Totals(intake, progress)
+    Load(session, generation, totals.count, gather=intake.batch_size is None).run(intake.batches())
+    return AddResult(totals.added, totals.updated, totals.unchanged, intake.rejected, intake.repeated)
+
+
+def add_skipping_duplicates(
     session: Session,
     generation: Generation,
     intake: Intake,
-    skip_duplicates: bool,
     kept: str | os.PathLike[str] | None,
     progress: Progress | None,
 ) -> AddResult:
-    if kept is not None and not skip_duplicates:
-        raise UsageError("--kept goes with --skip-duplicates.")
     loading.refuse_if_followed(generation)
-    totals, duplicates = _Totals(intake, progress), Spool[Duplicate]()
+    totals, gate = _Totals(intake, progress), Gate(intake.repeated_ids, remember_survivors=kept is not None)
+
+    def first_verdicts(outcome: Outcome) -> None:
+        gate.note(outcome)
+        totals.count(outcome)
+
+    def later_verdicts(outcome: Outcome) -> None:
+        gate.revise(outcome)
+        totals.advance(0, outcome.added, len(outcome.updated), outcome.unchanged)
+
     with ExitStack() as stack:
-        survivors = None
         if kept is not None:
             from lshdb.output.kept import kept_file
 
-            survivors = stack.enter_context(kept_file(kept, intake.repeated_ids))
-
-        def report(outcome: Outcome) -> None:
-            duplicates.extend(list(outcome.duplicates.values()))
-            if survivors is not None:
-                entries = enumerate(outcome.batch.entries)
-                survivors.extend([(entry.id, entry.record) for row, entry in entries if row not in outcome.duplicates])
-            totals.count(outcome)
-
-        Load(session, generation, report, skip_duplicates, gather=intake.batch_size is None).run(intake.batches())
-    return AddResult(totals.added, totals.updated, totals.unchanged, intake.rejected, intake.repeated, duplicates or ())
+            stack.enter_context(kept_file(kept, gate.survivors))
+        Load(session, generation, first_verdicts, skip_duplicates=True).run(intake.batches())
+        for appeals in gate.appeals():
+            Load(session, generation, later_verdicts, skip_duplicates=True).run(appeals)
+    return AddResult(
+        totals.added, totals.updated, totals.unchanged, intake.rejected, intake.repeated, gate.duplicates()
+    )
 
 
 def sync(
-    session: Session,
-    generation: Generation,
-    intake: Intake,
-    dry_run: bool,
-    force: bool,
-    progress: Progress | None,
+    session: Session, generation: Generation, intake: Intake, dry_run: bool, force: bool, progress: Progress | None
 ) -> SyncResult:
     loading.refuse_if_followed(generation)
-    totals, absent = _Totals(intake, progress), Spool[str]()
+    totals, batches = _Totals(intake, progress), intake.batches()
     if dry_run:
-        for batch in intake.batches():
-            totals.count(loading.preview(session, generation.name, batch))
+        for batch in batches:
+            rows, replaced = loading.preview(session, generation.name, batch)
+            totals.advance(len(batch), len(rows) - len(replaced), len(replaced), len(batch) - len(rows))
     else:
-        Load(session, generation, totals.count, gather=intake.batch_size is None).run(intake.batches())
-    spared = 0
+        held = Spool[Entry]() if force else _hold_back(session, generation, intake, batches, totals)
+        Load(session, generation, totals.count, gather=intake.batch_size is None).run(
+            chain(map(Batch.of, held.pages()), batches)
+        )
+    absent, spared = _absent(session, generation.name, intake)
+    removed = len(absent) if dry_run else loading.remove(session, generation.name, absent)
+    return SyncResult(totals.added, totals.updated, totals.unchanged, removed, intake.rejected, intake.repeated, spared)
+
+
+def _hold_back(
+    session: Session, generation: Generation, intake: Intake, batches: Iterator[Batch], totals: _Totals
+) -> Spool[Entry]:
+    """Read until half of the collection has come, and return the changes so far. The wrong source writes nothing."""
+    held, found = Spool[Entry](), 0
+    while 2 * (found - intake.repeated) < generation.documents:
+        if (batch := next(batches, None)) is None:
+            if 2 * (lacking := len(_absent(session, generation.name, intake)[0])) > generation.documents:
+                raise LshdbError(
+                    f'The sources lack {lacking} of the {generation.documents} documents of "{generation.name}", '
+                    "so nothing was changed. If that is meant, give --force."
+                )
+            break
+        rows, replaced = loading.preview(session, generation.name, batch)
+        found += len(batch) - len(rows) + len(replaced)
+        if intake.repeated_ids:  # an unchanged record must still override an earlier one that is held
+            rows = sorted({*rows, *(row for row, entry in enumerate(batch.entries) if entry.id in intake.repeated_ids)})
+        held.extend([batch.entries[row]._replace(record=None) for row in rows])
+        totals.advance(len(batch) - len(rows), 0, 0, len(batch) - len(rows))
+    return held
+
+
+def _absent(session: Session, name: str, intake: Intake) -> tuple[Spool[str], int]:
+    """The stored ids that the source lacks, and how many others are spared for a record with no readable id."""
+    absent, spared = Spool[str](), 0
     with session.reading():
-        current = generations.live(session, generation.name)
-        for ids in reading.all_ids(session, current):
+        for ids in reading.all_ids(session, generations.live(session, name)):
             unseen = [ids[row] for row in (intake.seen.counts(ids) == 0).nonzero()[0].tolist()]
-            # A rejected record with no readable id may have been any of them.
             if None in intake.rejected_ids:
                 spared += len(unseen)
             else:
                 absent.extend([key for key in unseen if key not in intake.rejected_ids])
-    if 2 * len(absent) > generation.documents and not (force or dry_run):
-        raise LshdbError(
-            f'The sources lack {len(absent)} of the {generation.documents} documents of "{generation.name}". '
-            f"None was removed ({totals.added} were added, {totals.updated} updated). If that is meant, give --force."
-        )
-    removed = len(absent) if dry_run else loading.remove(session, generation.name, absent)
-    return SyncResult(totals.added, totals.updated, totals.unchanged, removed, intake.rejected, intake.repeated, spared)
+    return absent, spared

@@ -8,24 +8,18 @@ from typing import Any, BinaryIO
 from lshdb.errors import needing_extra
 from lshdb.output import binary, rows
 from lshdb.output.atomic import atomic_file
-from lshdb.spool import Spool
 
 
 @contextmanager
-def kept_file(file: str | os.PathLike[str], repeated_ids: set[str]) -> Iterator[Spool[tuple[str, Any]]]:
-    """Collects (id, record) and writes the file on success. A file that cannot be written fails first."""
-    format, survivors = rows.format_of(file, usual="lines"), Spool[tuple[str, Any]]()
+def kept_file(file: str | os.PathLike[str], records: Callable[[], Iterator[Any]]) -> Iterator[None]:
+    """Writes the records if the block succeeds. A file that cannot be written fails before it."""
+    format = rows.format_of(file, usual="lines")
     if format == "parquet":
         with needing_extra("parquet"):
             import pyarrow  # noqa: F401
     with atomic_file(file) as stream:
-        yield survivors
-        last = {key: at for at, (key, _) in enumerate(survivors) if key in repeated_ids} if repeated_ids else {}
-        _write(
-            stream,
-            format,
-            lambda: (record for at, (key, record) in enumerate(survivors) if last.get(key, at) == at),
-        )
+        yield
+        _write(stream, format, records)
 
 
 def _write(stream: BinaryIO, format: str, records: Callable[[], Iterator[Any]]) -> None:

@@ -77,7 +77,7 @@ def records(
             yield (
                 number,
                 BadRecordError(
-                    f"the header has {width} columns, and this row {len(cells)}. Put quotes around a cell that holds the separator"
+                    f"the header has {width} columns, and this row {len(cells)}. Quote a cell that holds the separator"
                 ),
             )
         else:

@@ -93,6 +93,8 @@ def depart(session: Session, generation: Generation, hashes: Array, sketches: Ar
             session.run(SQL.forget, hash=key, generation=generation.id)
         elif crowd.delegate is not None and among(np.array([crowd.delegate]), sketches)[0]:
             save(session, generation, {key: Crowd(None, [])})
+        elif (gone := among(outsiders := np.array(crowd.outsiders, np.int64), sketches)).any():
+            save(session, generation, {key: crowd._replace(outsiders=outsiders[~gone].tolist())})
 
 
 class Census:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from psycopg import sql
+from psycopg import errors, sql
 
 from lshdb.errors import LshdbError, NotFoundError, UsageError
 from lshdb.results import SyncResult
@@ -84,8 +84,10 @@ def attach(session: Session, name: str, wanted: Follow) -> None:
             sql.SQL("SET {} = {}").format(sql.SQL(key), value) for key, value in _KEY_FORMATS.items()
         )
         session.script(sql.SQL(SQL.trigger).format(formats=formats, body=body.as_string(session.connection), **names))
-        for table in session.column(SQL.partitions, table=follow.table):
-            session.script(sql.SQL(SQL.truncate_trigger).format(**names | {"table": sql.SQL(table)}))
+        for table, is_partition in session.rows(SQL.family, table=follow.table):
+            # A partition gets its parent's row trigger by itself; a table that inherits does not.
+            for statement in [SQL.truncate_trigger] + [SQL.row_trigger] * (not is_partition):
+                session.script(sql.SQL(statement).format(**names | {"table": sql.SQL(table)}))
         request_resync(session, follow.id)
 
 
@@ -124,6 +126,13 @@ def step(session: Session, name: str, convert: Convert) -> SyncResult | None:
         raise LshdbError(f'The collection "{name}" no longer follows a table.')
     if not session.value(SQL.waiting, follow=generation.follow):
         return None
+    try:
+        return _step(session, name, convert, start_over=False)
+    except errors.DataError:  # the key column has a new type, which some queued key does not fit
+        return _step(session, name, convert, start_over=True)
+
+
+def _step(session: Session, name: str, convert: Convert, start_over: bool) -> SyncResult | None:
     with generations.locked(session, name) as lock, session.settings(_KEY_FORMATS):
         follow = _follow(session, lock.generation)
         if follow is None:
@@ -132,10 +141,10 @@ def step(session: Session, name: str, convert: Convert) -> SyncResult | None:
         # Queue rows are deleted as they are read: a high-water mark would lose a late commit.
         keys = list(dict.fromkeys(session.column(SQL.dequeue, follow=follow.id, most=_KEYS_AT_A_TIME)))
         removed = 0
-        if None in keys:
+        if None in keys or start_over:
+            session.run(SQL.clear, follow=follow.id)
             session.run(sql.SQL(SQL.enqueue_table).format(**_names(follow, escape=True)), follow=follow.id)
-            keys.remove(None)
-            removed = _remove_foreign(lock, follow)
+            keys, removed = [], _remove_foreign(lock, follow)
         result = _apply(lock, follow, keys, key_type, convert)
         return result._replace(removed=result.removed + removed)
 
@@ -160,7 +169,7 @@ def _apply(lock: Lock, follow: Follow, keys: list[str], key_type: str, convert: 
         gone.difference_update(row[0] for row in rows)
         added, updated, unchanged = (
             added + outcome.added,
-            updated + outcome.updated,
+            updated + len(outcome.updated),
             unchanged + outcome.unchanged,
         )
         rejected += refused

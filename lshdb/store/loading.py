@@ -33,7 +33,7 @@ _REMOVALS_AT_A_TIME = 16_384
 class Outcome(NamedTuple):
     batch: Batch
     added: int
-    updated: int
+    updated: list[str]
     unchanged: int
     duplicates: dict[int, Duplicate]  # by row
 
@@ -57,14 +57,13 @@ def upsert(lock: Lock, batch: Batch, novelty: Novelty | None = None, skip_duplic
         changed = changed.take([row for row in range(len(changed)) if row not in found])
         replaced = [key for key in replaced if key not in refused]
     writer.write(changed, replaced)
-    return Outcome(batch, len(changed) - len(replaced), len(replaced), len(batch) - len(rows), duplicates)
+    return Outcome(batch, len(changed) - len(replaced), replaced, len(batch) - len(rows), duplicates)
 
 
-def preview(session: Session, name: str, batch: Batch) -> Outcome:
-    """What ``upsert`` would do."""
+def preview(session: Session, name: str, batch: Batch) -> tuple[list[int], list[str]]:
+    """The rows that ``upsert`` would write, and the ids that they would replace."""
     with session.reading():
-        rows, replaced = changed_rows(session, generations.live(session, name), batch, batch.column("id"))
-    return Outcome(batch, len(rows) - len(replaced), len(replaced), len(batch) - len(rows), {})
+        return changed_rows(session, generations.live(session, name), batch, batch.column("id"))
 
 
 def remove(session: Session, name: str, ids: Iterable[str]) -> int:
@@ -152,16 +151,14 @@ class Load:
     def _write(self, batch: Batch) -> Outcome:
         if not (self._gathering or self._gathered):
             return self._commit(batch)
-        with self._session.reading():
-            ids = batch.column("id")
-            rows, _ = changed_rows(self._session, generations.live(self._session, self._generation.name), batch, ids)
+        ids, (rows, _) = batch.column("id"), preview(self._session, self._generation.name, batch)
         # A record that equals the stored version must still override an earlier one that is waiting.
         if not self._gathered.keys().isdisjoint(ids):
             rows = sorted({*rows, *(row for row, key in enumerate(ids) if key in self._gathered)})
         self._gathered.update((ids[row], batch.entries[row]) for row in rows)
         self._gathered_bytes += sum(len(batch.entries[row].body) + 1000 for row in rows)
         if self._gathered_bytes < _WORTH_A_COMMIT:
-            return Outcome(batch, 0, 0, len(batch) - len(rows), {})
+            return Outcome(batch, 0, [], len(batch) - len(rows), {})
         outcome = self._commit(self._take_gathered())
         return outcome._replace(batch=batch, unchanged=outcome.unchanged + len(batch) - len(rows))
 
@@ -182,7 +179,7 @@ class Load:
     def _finish(self, outcome: Outcome) -> None:
         self._mostly_changes = 2 * outcome.unchanged < len(outcome.batch)
         self._gathering = self._gather and not self._mostly_changes
-        self._written += outcome.added + outcome.updated
+        self._written += outcome.added + len(outcome.updated)
         self._report(outcome)
 
     def _interrupt(self, thread: ThreadPoolExecutor) -> None:

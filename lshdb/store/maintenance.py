@@ -1,6 +1,8 @@
 """Planner statistics, and giving space back without blocking a reader."""
 
-from psycopg import sql
+import time
+
+from psycopg import errors, sql
 
 from lshdb.errors import LshdbError
 from lshdb.store.generations import Generation
@@ -13,6 +15,8 @@ _OTHER_TABLES = ("generations", "follow_queue", "rebuild_queue")
 _WORTH_ANALYSING = 1000
 _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8
+# Shorter than the deadlock timeout: other writers queue up behind a wait for one that holds its lock.
+_IMPATIENT = {"lock_timeout": "400ms"}
 _BLOAT = 1.25
 
 
@@ -43,17 +47,23 @@ def vacuum(session: Session, full: bool, distributed: bool) -> None:
 def _compact(session: Session, table: str) -> bool:
     """Move the last pages' rows into the gaps before them: VACUUM can only cut empty pages off the end."""
     end = pages = session.value(SQL.pages, table=f"lshdb.{table}")
-    step = 4
+    step, tries = 4, 3
     while end > _FEW_PAGES:
         start = max(end - step, 0)
-        with session.writing():
-            # A writer that met a row in mid-move would take it for deleted.
-            session.run(SQL.stop_writers)
-            session.script("SAVEPOINT move")
-            statement = sql.SQL(SQL.move).format(table=_names(table))
-            if session.value(statement, start=f"({start},0)", end=f"({end},0)"):
-                session.script("ROLLBACK TO move")  # the gaps are full
-                return bool(end < pages)
+        try:
+            with session.writing(), session.settings(_IMPATIENT):
+                # A writer that met a row in mid-move would take it for deleted.
+                session.run(SQL.stop_writers)
+                session.script("SAVEPOINT move")
+                statement = sql.SQL(SQL.move).format(table=_names(table))
+                if session.value(statement, start=f"({start},0)", end=f"({end},0)"):
+                    session.script("ROLLBACK TO move")  # the gaps are full
+                    break
+        except errors.LockNotAvailable:
+            if not (tries := tries - 1):
+                break  # the next vacuum will do it
+            time.sleep(0.1)
+            continue
         end, step = start, min(step * 2, _MOST_PAGES_MOVED, max(start // 16, 1))
     return bool(end < pages)
 

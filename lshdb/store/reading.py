@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lshdb.entries import storable
+from lshdb.entries import as_metadata, storable
 from lshdb.errors import NotFoundError
 from lshdb.results import Document
 from lshdb.settings import Settings
@@ -64,13 +65,15 @@ def conditions_for(where: Mapping[str, Any] | None) -> str | None:
     """The argument of ``lshdb.meets``. Values compare as text, so 2020 finds "2020" too."""
     if not where:
         return None
-    texts = (
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-        for value in where.values()
-    )
-    return json.dumps(
-        [[storable(key), storable(key.lower()), storable(text)] for key, text in zip(where, texts, strict=True)]
-    )
+    return json.dumps([[storable(key), storable(key.lower()), _as_stored(value)] for key, value in where.items()])
+
+
+def _as_stored(value: Any) -> str | None:
+    """As PostgreSQL would print the value if it were in the metadata. None finds a null or absent key."""
+    value = json.loads(as_metadata({"": value}))[""]
+    if isinstance(value, float):
+        return format(Decimal(repr(value)), "f")
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def records(session: Session, generation: Generation, ids: list[str]) -> list[Record]:
@@ -99,16 +102,19 @@ def no_document(name: str, key: str) -> NotFoundError:
 
 
 def listing(
-    session: Session, generation: Generation, conditions: str | None = None, extra_bytes: int = 0
+    session: Session, generation: Generation, conditions: str | None = None, extra_bytes: int = 0, weight: int = 1
 ) -> Iterator[list[tuple[Any, ...]]]:
     """Pages of (id, sketch, weight), oldest first, each light enough to fetch whole."""
-    for page in session.stream(SQL.listing, 10_000, conditions=conditions, **generation.span):
+    weight = max(weight, generation.settings.bytes_per_unit)
+    for page in session.stream(SQL.listing, 10_000, conditions=conditions, weight=weight, **generation.span):
         for part in slices([row[2] + extra_bytes for row in page], PAGE_BYTES):
             yield page[part]
 
 
-def all_records(session: Session, generation: Generation, conditions: str | None = None) -> Iterator[list[Record]]:
-    for page in listing(session, generation, conditions):
+def all_records(
+    session: Session, generation: Generation, conditions: str | None = None, weight: int = 1
+) -> Iterator[list[Record]]:
+    for page in listing(session, generation, conditions, weight=weight):
         yield records(session, generation, [row[0] for row in page])
 
 

@@ -25,7 +25,7 @@ from lshdb.store.wire import read_times
 from lshdb.store.writing import Writer
 
 SQL = Queries("rebuilding")
-_CATCH_UP = 2000  # ids a transaction
+_CATCH_UP = 500  # ids a transaction
 _NO_DIGEST = bytes(16)
 
 
@@ -37,7 +37,7 @@ def rebuild(
     from_text: bool = False,
 ) -> Generation:
     """``from_text`` distrusts the stored sets wherever the content is there to make them again."""
-    with connections.session() as session, _sole_rebuilder(connections, session, name):
+    with connections.session() as session, _sole_rebuilder(connections, name):
         with generations.locked(session, name) as lock:
             old = lock.generation
             settings = _checked(old, resolve(options, old.settings))
@@ -48,7 +48,7 @@ def rebuild(
         copier = _Copier(session, old, new, from_text)
         try:
             with connections.session() as reader, reader.reading():
-                for records in reading.all_records(reader, old):
+                for records in reading.all_records(reader, old, weight=settings.bytes_per_unit):
                     copier.write(copier.batch(reader, records), [])
                     progress(len(records))
             while copier.catch_up() == _CATCH_UP:
@@ -74,17 +74,17 @@ def abandon_interrupted(session: Session) -> None:
     for generation in generations.find(session):
         if generation.successor:
             with session.writing():
-                if session.value(SQL.claim, id=generation.id):
+                if session.value(SQL.claim, name=generation.name):
                     session.run(SQL.abandon, id=generation.id)
 
 
 @contextmanager
-def _sole_rebuilder(connections: Connections, session: Session, name: str) -> Iterator[None]:
+def _sole_rebuilder(connections: Connections, name: str) -> Iterator[None]:
     """An open transaction holds the claim, so it ends with the process, behind a pooler too."""
     with connections.session() as holder, holder.writing():
         if not holder.lent:
             holder.script("SET LOCAL idle_in_transaction_session_timeout = 0")
-        if not holder.value(SQL.claim, id=generations.live(session, name).id):
+        if not holder.value(SQL.claim, name=name):
             raise LshdbError(f'The collection "{name}" is being rebuilt by another process. Wait for it to end.')
         yield
 

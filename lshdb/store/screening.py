@@ -23,18 +23,25 @@ def find_duplicates(writer: Writer, batch: Batch, replaced: list[str]) -> dict[i
     """By row. ``replaced`` are the ids that have a stored version."""
     if not len(batch):
         return {}
-    duplicates = _of_stored(writer, batch, replaced)
     settings, ids = writer.generation.settings, batch.column("id")
-    sketches = batch.prepared(settings).sketches
-    rows = np.array(
-        [row for row in (sketches.of_document != BLANK).nonzero()[0].tolist() if row not in duplicates],
-        np.int64,
-    )
+    sketches, row_of = batch.prepared(settings).sketches, {key: row for row, key in enumerate(ids)}
+    stored = reading.sketches_of(writer.session, writer.generation, replaced) if replaced else {}
+    names = reading.digests(writer.session, np.array(list(stored.values()), np.int64)) if replaced else {}
+    # An update that keeps its set becomes nothing that it was not, so it passes, like an unchanged document.
+    judged = sketches.of_document != BLANK
+    for key in replaced:
+        if judged[row_of[key]] and names.get(stored[key]) == sketches.digests[sketches.of_document[row_of[key]]]:
+            judged[row_of[key]] = False
+    leaving = {
+        key: stored[key] for key in replaced if judged[row_of[key]] or sketches.of_document[row_of[key]] == BLANK
+    }
+    duplicates = _of_stored(writer, batch, judged, list(leaving))
+    rows = judged.nonzero()[0]
     sets, hashes = batch.sets(settings).take(rows), sketches.hashes[sketches.of_document[rows]]
     forest = Forest(np.arange(len(sketches.sets)))
     forest.join(*sketches.links.T)
     node_of = {ids[row]: node for node, row in enumerate(rows.tolist())}
-    rivals = _stored_versions(writer, sets, hashes, replaced)
+    rivals = _stored_versions(writer, sets, hashes, rows, leaving, row_of)
 
     def refuse(node: int, decisions: Array) -> bool:
         """A stored version counts until its own record's turn, and after it if that record was not kept."""
@@ -47,7 +54,6 @@ def find_duplicates(writer: Writer, batch: Batch, replaced: list[str]) -> dict[i
                 return True
         return False
 
-    row_of = {key: row for row, key in enumerate(ids)} if rivals else {}
     buckets = Buckets.of_bands(hashes, apart=forest.labels[sketches.of_document[rows]])
     original, similarity = first_kept_match(
         Graph(sets, settings.threshold, settings.banding), buckets, refuse if rivals else None
@@ -57,10 +63,10 @@ def find_duplicates(writer: Writer, batch: Batch, replaced: list[str]) -> dict[i
     return duplicates
 
 
-def _of_stored(writer: Writer, batch: Batch, replaced: list[str]) -> dict[int, Duplicate]:
-    """The duplicates of stored documents that this batch leaves alone."""
+def _of_stored(writer: Writer, batch: Batch, wanted: Array, replaced: list[str]) -> dict[int, Duplicate]:
+    """The duplicates of stored documents that this batch leaves alone. Their rows are cleared in ``wanted``."""
     session, generation = writer.session, writer.generation
-    ids, wanted, duplicates = batch.column("id"), np.ones(len(batch), bool), {}
+    ids, duplicates = batch.column("id"), {}
     sets, threshold = batch.sets(generation.settings), generation.settings.threshold
     for edges in matching.by_bands(session, generation, sets, threshold, wanted, writer.novelty):
         edges = edges.keep(np.lexsort((edges.second, edges.first)))
@@ -77,17 +83,25 @@ def _of_stored(writer: Writer, batch: Batch, replaced: list[str]) -> dict[int, D
 
 
 def _stored_versions(
-    writer: Writer, sets: Sets, hashes: Array, replaced: list[str]
+    writer: Writer, sets: Sets, hashes: Array, rows: Array, leaving: dict[str, int], row_of: dict[str, int]
 ) -> dict[int, list[tuple[str, float]]]:
-    """For each of the sets, the ids in ``replaced`` whose stored version it matches."""
+    """For each of the sets, the ids in ``leaving`` whose stored version it matches.
+
+    One whose own record comes later settles the matter, so the versions are tried last first, a few at a time.
+    """
     rivals: dict[int, list[tuple[str, float]]] = {}
-    if replaced and len(sets):
-        settings = writer.generation.settings
-        stored = list(reading.sketches_of(writer.session, writer.generation, replaced).items())
-        old = reading.sets(writer.session, np.array([row[1] for row in stored], np.int64))
-        graph = Graph(Sets.stack([sets, old]), settings.threshold, settings.banding, len(sets))
-        buckets = Buckets.of_bands(np.vstack([hashes, settings.banding.hash_sets(old.shingles)]))
+    settings, keys, size, unsettled = writer.generation.settings, list(leaving)[::-1], 4, np.ones(len(sets), bool)
+    while keys and len(nodes := unsettled.nonzero()[0]):
+        block, keys, size = keys[:size], keys[size:], size * 4
+        old = reading.sets(writer.session, np.array([leaving[key] for key in block], np.int64))
+        graph = Graph(Sets.stack([sets.take(nodes), old]), settings.threshold, settings.banding, len(nodes))
+        buckets = Buckets.of_bands(np.vstack([hashes[nodes], settings.banding.hash_sets(old.shingles)]))
         for edges in banded_edges(graph, buckets):
-            for node, version, similarity in zip(*(column.tolist() for column in edges), strict=True):
-                rivals.setdefault(node, []).append((stored[version - len(sets)][0], similarity))
+            for node, version, similarity in zip(
+                nodes[edges.first].tolist(), edges.second.tolist(), edges.similarity.tolist(), strict=True
+            ):
+                if unsettled[node]:
+                    key = block[version - len(nodes)]
+                    rivals.setdefault(node, []).append((key, similarity))
+                    unsettled[node] = row_of[key] <= rows[node]
     return rivals

@@ -13,7 +13,7 @@ import numpy as np
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
 from lshdb.sketch.graph import Edges
-from lshdb.sketch.ragged import NOTHING, Array, distinct, ranges, runs_of
+from lshdb.sketch.ragged import NOTHING, Array, changes, distinct, ranges, runs_of
 from lshdb.sketch.shingles import Sets
 from lshdb.store import matching
 from lshdb.store.generations import Generation
@@ -124,7 +124,11 @@ def _best(chunks: Iterable[Edges], limit: int | None) -> Edges:
         if limit is not None:
             edges = _joined(held)
             edges = edges.keep(np.lexsort((edges.second, -edges.similarity, edges.first)))
-            held = [edges.keep(_among_first(edges.first, limit))]
+            # A sketch that ties with the last may have the older document.
+            tie = np.maximum.accumulate(
+                np.where(changes(edges.first) | changes(edges.similarity), np.arange(len(edges.first)), 0)
+            )
+            held = [edges.keep(_among_first(edges.first, limit)[tie])]
     return _joined(held)
 
 

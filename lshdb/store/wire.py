@@ -15,6 +15,7 @@ Column: TypeAlias = Array | Ragged | list[bytes]
 _ELEMENT_OIDS = {4: 23, 8: 20}  # integer and bigint, by width
 _TEXT_OID, _UUID_OID = 25, 2950
 _ARRAY_HEADER = struct.Struct(">5i")  # dimensions, has NULLs, element type, length, lower bound
+_PLAIN_ARRAY = struct.pack(">2i", 1, 0)
 _ELEMENTS = {width: np.dtype([("length", ">i4"), ("value", f">i{width}")]) for width in _ELEMENT_OIDS}
 _COPY_START = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_END = b"\xff\xff"
@@ -90,8 +91,8 @@ def read_times(sent: Sequence[bytes]) -> Array:
 
 
 def read_arrays(sent: Sequence[bytes], width: int = 4) -> Ragged:
-    """Rows from the output of ``array_send``; ``b""`` stands for an empty one."""
-    bodies = [array[_ARRAY_HEADER.size :] for array in sent]
+    """Rows from the output of ``array_send``; one with NULLs, which only damage makes, is empty."""
+    bodies = [array[_ARRAY_HEADER.size :] if array.startswith(_PLAIN_ARRAY) else b"" for array in sent]
     values = np.frombuffer(b"".join(bodies), _ELEMENTS[width])["value"].astype(f"i{width}")
     return Ragged.from_sizes(values, _lengths(bodies) // (4 + width))
 

@@ -157,14 +157,16 @@ BEGIN
         SELECT array_agg(b.sketch) INTO candidates FROM lshdb.bands b
         WHERE b.hash = ANY (hashes) AND b.sketch >> 40 = generation;
     ELSE
-        -- Each sketch has a document, so without a filter the best few sketches are enough.
-        SELECT array_agg(best.id) INTO candidates FROM (
-            SELECT s.id FROM lshdb.sketches s
-            WHERE s.id >= origin AND s.id < beyond
-                AND (threshold = 0 OR lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold)
-            ORDER BY lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) DESC, s.id
-            LIMIT CASE WHEN conditions IS NULL THEN most + 1 END
-        ) AS best;
+        -- Each sketch has a document, so without a filter the best few are enough, with any that tie.
+        SELECT array_agg(ranked.id) INTO candidates FROM (
+            WITH scored AS MATERIALIZED (
+                SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
+                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond
+            )
+            SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
+            FROM scored s WHERE s.score >= threshold
+        ) AS ranked
+        WHERE conditions IS NOT NULL OR most IS NULL OR ranked.place <= most + 1;
     END IF;
     IF candidates IS NOT NULL THEN
         RETURN QUERY

@@ -172,3 +172,14 @@ def test_searches_and_writes_go_on_during_a_rebuild(db):
     assert oracle.state(texts) == oracle.state(fresh)
     assert list(texts.clusters()) == list(fresh.clusters())
     assert db.check() == []
+
+
+def test_a_read_on_a_lent_connection_is_never_cut_short_in_silence(url, db, monkeypatch):
+    monkeypatch.setattr("lshdb.store.reading.PAGE_BYTES", 10_000)
+    db.create("texts").add(oracle.texts(600))
+    with psycopg.connect(url) as connection:
+        documents = lshdb.connect(connection)["texts"].documents()
+        next(documents)
+        db["texts"].rebuild()
+        with pytest.raises(lshdb.LshdbError, match="was rebuilt"):
+            list(documents)

@@ -132,3 +132,16 @@ def test_partitions_and_awkward_names_and_keys(db, sql):
         assert texts.follow(once=True).removed == 1
     finally:
         sql(f"DROP TABLE {table}")
+
+
+def test_a_key_of_a_new_type_and_a_table_that_inherits(db, sql):
+    sql("CREATE TABLE parent (id text, text text); CREATE TABLE child () INHERITS (parent)")
+    try:
+        texts = db.create("texts")
+        texts.follow("parent", once=True)
+        sql("INSERT INTO child VALUES ('x', 'one'), ('2', 'two'); DELETE FROM parent WHERE id = 'x'")
+        sql("ALTER TABLE parent ALTER id TYPE integer USING id::integer")
+        texts.follow(once=True)
+        assert [document.id for document in texts] == ["2"]
+    finally:
+        sql("DROP TABLE parent CASCADE")

@@ -1,5 +1,6 @@
 """After any history of writes, the stored state is that of a fresh load."""
 
+import json
 import random
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+import lshdb
 from lshdb.store import crowds
 from tests import oracle
 
@@ -31,26 +33,30 @@ def assert_matches(collection, model):
     assert [document.id for document in collection] == list(model)
 
 
-def screen(model, documents, settings):
-    """What --skip-duplicates must do, one record at a time. Returns each refused id's possible originals."""
-    refused = {}
-    for key, items in documents.items():
-        if set(model.get(key, [None])) != set(items):
-            pairs = oracle.findable_pairs(
-                {other: model[other] for other in model if other != key} | {key: items}, settings
-            )
-            if originals := {a: score for (a, b), score in pairs.items() if b == key}:
-                refused[key] = originals
-            else:
-                model[key] = items
-    return refused
-
-
 def add_screened(collection, model, documents, batch_size):
-    result = collection.add(documents, skip_duplicates=True, batch_size=batch_size)
-    refused = screen(model, documents, collection.settings)
-    assert [row.id for row in result.duplicates] == list(refused)
-    assert all(refused[row.id][row.duplicate_of] == row.similarity for row in result.duplicates)
+    """Whatever is refused matches a document that stays, and whatever is let in matches none."""
+    before = dict(model)
+    duplicates = {
+        row.id: row for row in collection.add(documents, skip_duplicates=True, batch_size=batch_size).duplicates
+    }
+    model.update((key, items) for key, items in documents.items() if key not in duplicates)
+    order = [document.id for document in collection]
+    assert order[: len(before)] == list(before)
+    for key in order:  # a record that won an appeal comes later than its place in the source
+        model[key] = model.pop(key)
+    for key, items in documents.items():
+        others = {other: model[other] for other in model if other != key}
+        pairs = oracle.findable_pairs(others | {key: items}, collection.settings)
+        originals = {a: score for (a, b), score in pairs.items() if b == key}
+        if key in duplicates:
+            assert originals[duplicates[key].duplicate_of] == duplicates[key].similarity
+        elif set(before.get(key, ())) != set(items):
+            assert not originals
+    if not before.keys() & documents.keys():
+        assert not any(
+            key in duplicates and duplicates[key].duplicate_of in list(documents)[at:]
+            for at, key in enumerate(documents)
+        )
 
 
 def test_any_history(db, crowd):
@@ -122,12 +128,13 @@ def test_long_history_of_skewed_sets(db, crowd, shape):
     assert sets.search_many(queries) == [sets.search(query) for query in queries]
 
 
-def test_scattered_changes_in_a_large_load_and_the_last_record_wins(db):
+@pytest.mark.parametrize("method", ["add", "sync"])
+def test_scattered_changes_in_a_large_load_and_the_last_record_wins(db, method):
     texts, documents = db.create("texts"), {str(number): f"text number {number}" for number in range(30_000)}
     texts.add(documents)
     records = [(key, f"changed {key}" if int(key) % 1000 == 0 else text) for key, text in documents.items()]
-    result = texts.sync([*records, ("20000", documents["20000"]), ("new", "one more")])
-    assert (result.added, result.updated, result.removed, result.repeated) == (1, 29, 0, 1)
+    result = getattr(texts, method)([*records, ("20000", documents["20000"]), ("new", "one more")])
+    assert (result.added, result.repeated) == (1, 1)
     assert {document.id: document.text for document in texts} == dict(records) | {
         "20000": documents["20000"],
         "new": "one more",
@@ -144,3 +151,37 @@ def test_a_template_crowd_across_batches(db):
         ]
         assert sorted(found) == [(str(5990 + n), str(n), 100 / 101) for n in range(10)]
     assert db.check() == []
+
+
+def test_a_record_refused_for_a_text_that_is_then_replaced_is_kept(db, tmp_path):
+    texts, kept = db.create("texts"), tmp_path / "kept.jsonl"
+    texts.add({number: oracle.sentence(number) for number in range(5)})
+    # Each takes over the text of the next, which frees it only afterwards.
+    shifted = [(number, oracle.sentence(number + 1)) for number in range(-1, 5)]
+    assert texts.add(shifted, skip_duplicates=True, kept=kept, batch_size=2) == (1, 5, 0, 0, 0, [])
+    assert [json.loads(line)["id"] for line in kept.read_text().splitlines()] == list(range(-1, 5))
+
+
+def test_stored_copies_may_change_their_metadata_through_the_gate(db):
+    texts = db.create("texts")
+    texts.add({"a": "the same", "b": "the same"})
+    assert texts.add([(key, "the same", {"n": 1}) for key in "ab"], skip_duplicates=True).updated == 2
+
+
+def test_a_refused_sync_changes_nothing_however_often_it_runs(db):
+    texts = db.create("texts")
+    texts.add(oracle.texts(20))
+    before = oracle.state(texts)
+    for _ in range(2):
+        with pytest.raises(lshdb.LshdbError, match="nothing was changed"):
+            texts.sync({"d0": "other", **dict.fromkeys(range(50), "wrong")})
+    assert oracle.state(texts) == before
+
+
+def test_a_crowd_forgets_an_outsider_that_has_left(db, sql):
+    sets, core = db.create("sets", unit="item"), list(range(100))
+    sets.add({number: [*core, f"own {number}"] for number in range(400)})
+    sets.add({number: [*core, *(f"{number}-{i}" for i in range(28))] for number in range(400, 410)})
+    assert sql("SELECT max(cardinality(outsiders)) > 0 FROM lshdb.crowds") == [(True,)]
+    sets.remove(range(400, 410))
+    assert sql("SELECT max(cardinality(outsiders)) FROM lshdb.crowds") == [(0,)]

@@ -1,3 +1,7 @@
+import datetime
+import decimal
+
+import numpy
 import pandas
 import pytest
 
@@ -116,3 +120,29 @@ def test_a_handle_follows_a_rebuild_and_notices_a_drop(db, texts):
     db.drop("texts")
     with pytest.raises(lshdb.NotFoundError):
         texts.search(TEXTS["d0"])
+
+
+def test_ties_go_to_the_oldest_even_after_an_update(db):
+    sets, core = db.create("sets", unit="item"), list(range(20))
+    sets.add({key: [*core, key] for key in "abcd"})
+    sets.add({"a": [*core, "z"]})
+    for how in ({"limit": 1}, {"top": 1}, {"limit": 1, "exact": True}):
+        assert sets.search(core, **how) == sets.search_many([core], **how)[0] == [("a", 20 / 21, {})]
+
+
+def test_where_finds_whatever_value_was_stored(db):
+    values = [
+        numpy.int64(2020),
+        numpy.True_,
+        datetime.date(2020, 1, 2),
+        decimal.Decimal("1.5"),
+        1e-7,
+        1e22,
+        None,
+        [1, "é"],
+    ]
+    texts = db.create("texts")
+    texts.add((number, "text", {"value": value}) for number, value in enumerate(values))
+    assert [texts.count(where={"value": value}) for value in values] == [1] * len(values)
+    with pytest.raises(lshdb.BadRecordError):
+        texts.remove(b"12")

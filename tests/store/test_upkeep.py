@@ -16,7 +16,7 @@ DAMAGE = {
     "missing sketches": f"DELETE FROM lshdb.sketches WHERE id = {FIRST}",
     "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles "
     f"FROM lshdb.sketches WHERE id = {FIRST}",
-    "wrong signatures": f"UPDATE lshdb.sketches SET signature[1] = 5 WHERE id = {FIRST}",
+    "wrong signatures": f"UPDATE lshdb.sketches SET signature[1] = NULL WHERE id = {FIRST}",
     "wrong shingle sets": f"UPDATE lshdb.sketches SET shingles = array_remove(shingles, shingles[1]) "
     f"WHERE id = {FIRST}",
     "documents that differ from their sketch": f"UPDATE lshdb.records SET sketch = {LONER} WHERE id = 'd0'",

@@ -5,8 +5,11 @@ SELECT format('%%s.%%I', relnamespace::regnamespace, relname), relkind::text FRO
 SELECT attname::text, format_type(atttypid, -1) FROM pg_attribute
 WHERE attrelid = %(table)s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum;
 
--- name: partitions
-SELECT %(table)s::regclass::text UNION SELECT relid::text FROM pg_partition_tree(%(table)s::regclass);
+-- name: family
+WITH RECURSIVE family (member) AS (
+    SELECT %(table)s::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member
+)
+SELECT member::regclass::text, relispartition AND member <> %(table)s::regclass FROM family JOIN pg_class ON oid = member;
 
 -- name: find
 SELECT f.id, (SELECT format('%%s.%%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = f.source),
@@ -49,6 +52,8 @@ CREATE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql VOLATILE PARALLEL 
 SET search_path = pg_catalog, pg_temp {formats} AS {body};
 COMMENT ON FUNCTION {function} IS 'Internal: queues the changed keys of a followed table.';
 REVOKE ALL ON FUNCTION {function} FROM PUBLIC;
+
+-- name: row_trigger
 CREATE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {function}();
 
 -- name: truncate_trigger
@@ -80,6 +85,9 @@ WITH taken AS (
     RETURNING id, key
 )
 SELECT key FROM taken ORDER BY id;
+
+-- name: clear
+DELETE FROM lshdb.follow_queue WHERE follow = %(follow)s;
 
 -- name: enqueue_table
 INSERT INTO lshdb.follow_queue (follow, key)

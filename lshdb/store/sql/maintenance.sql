@@ -5,7 +5,7 @@ SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'lshdb.records':
 SELECT pg_relation_size(%(table)s::regclass) / current_setting('block_size')::integer;
 
 -- name: stop_writers
-SELECT id FROM lshdb.generations ORDER BY id FOR UPDATE;
+LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;
 
 -- name: move
 -- Whether any row found no room before the pages that it left.

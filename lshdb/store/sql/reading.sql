@@ -4,7 +4,7 @@ SELECT id, text, data, metadata::text, sketch, ordinal, size, uuid_send(digest),
 FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;
 
 -- name: listing
-SELECT id, sketch, size + pg_column_size(metadata) FROM lshdb.records
+SELECT id, sketch, size::bigint * %(weight)s + pg_column_size(metadata) FROM lshdb.records
 WHERE sketch BETWEEN %(first)s AND %(last)s AND lshdb.meets(metadata, %(conditions)s::jsonb) IS NOT FALSE
 ORDER BY ordinal;
 

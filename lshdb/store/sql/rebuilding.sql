@@ -1,5 +1,5 @@
 -- name: claim
-SELECT pg_try_advisory_xact_lock(x'6c736864'::integer, %(id)s::integer);
+SELECT pg_try_advisory_xact_lock(x'6c736872'::integer, hashtext(%(name)s));
 
 -- name: announce
 UPDATE lshdb.generations SET successor = %(successor)s WHERE id = %(id)s;
