@@ -48,6 +48,7 @@ Where: TypeAlias = Mapping[str, Any] | None
 File: TypeAlias = str | os.PathLike[str]
 
 _ROWS_BETWEEN_CHECKS = 256
+_WORTH_TWO_THREADS = 512
 _QUERIES_AT_A_TIME = 4096
 
 
@@ -287,7 +288,15 @@ class Collection:
         search, queries = Search.checked(threshold, limit, where, exact, top), iter(queries)
         answers = []
         while page := list(islice(queries, _QUERIES_AT_A_TIME)):
-            answers += self._search_page(page, search)
+            if len(page) < _WORTH_TWO_THREADS or self._connections.lent:
+                answers += self._search_page(page, search)
+                continue
+            from concurrent.futures import ThreadPoolExecutor
+
+            # While the server looks one half up, this process sketches or verifies the other.
+            with ThreadPoolExecutor(1) as thread:
+                later = thread.submit(self._search_page, page[len(page) // 2 :], search)
+                answers += self._search_page(page[: len(page) // 2], search) + later.result()
         return answers
 
     def search_from(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import os
+from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, Self, Unpack
 
@@ -71,6 +72,9 @@ class Database:
             if not migrating.is_set_up(session):
                 raise generations.missing(None, name)
             return Collection(self._connections, generations.live(session, check_name(name)))
+
+    def __iter__(self) -> Iterator[str]:
+        return (info.name for info in self.list())
 
     def __contains__(self, name: object) -> bool:
         return any(info.name == name for info in self.list())

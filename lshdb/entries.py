@@ -44,7 +44,9 @@ def as_id(value: Any) -> str:
         raise BadRecordError(f"an id must be text or a number, not {type(value).__name__}")
     text = _scalar(value)
     if _UNSTORABLE.search(text):
-        raise BadRecordError("the id holds a NUL or a character that is not valid Unicode. Give it another id")
+        raise BadRecordError(
+            "the id holds a NUL or a character that is not valid Unicode. Rename the record or the file"
+        )
     if len(text.encode()) > limits.ID_BYTES:
         raise BadRecordError(f"the id is longer than {limits.ID_BYTES} bytes. Use a shorter field with --id-field")
     return text
@@ -118,6 +120,10 @@ def _text(value: Any) -> tuple[str, bytes]:
             raise BadRecordError("the text is bytes. Decode it, or use a collection with --unit byte")
         if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
             raise BadRecordError(f"the text is a {type(value).__name__}. For sets use a collection with --unit item")
+        if hasattr(value, "__iter__"):
+            raise BadRecordError(
+                f"the text is a {type(value).__name__}. Give a string; a data frame can be passed whole"
+            )
         value = "" if is_missing(value) else _scalar(value)
     if len(value) > limits.DOCUMENT_BYTES:
         raise too_large()

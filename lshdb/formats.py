@@ -1,10 +1,14 @@
-"""The names of file formats. The command line lists them, so this imports nothing heavy."""
+"""The names and conventions of file formats. The command line lists them, so this imports nothing heavy."""
 
 import os
+import re
+
+from lshdb.errors import UsageError
 
 DOCUMENT_FORMATS = ("text", "html", "pdf", "docx", "binary")
 INPUT_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "lines", "keyed-lines", *DOCUMENT_FORMATS)
 OUTPUT_FORMATS = ("table", "csv", "tsv", "json", "jsonl", "parquet")
+_FORMULA = re.compile(r"(?![+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)([\t\r]|\s*[=+\-@])")
 _COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
 
@@ -13,3 +17,17 @@ def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     parts = os.path.basename(path).lower().split(".")[1:]
     compression = parts.pop() if parts and parts[-1] in _COMPRESSIONS else None
     return parts[-1] if parts else "", compression
+
+
+def format_of(file: str | os.PathLike[str], usual: str) -> str:
+    extension = split_extension(file)[0]
+    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx", "npy"):
+        raise UsageError(f"These rows cannot be written as .{extension}. Use .csv, .tsv, .json, .jsonl or .parquet.")
+    return {"ndjson": "jsonl", "pq": "parquet"}.get(
+        extension, extension if extension in (*OUTPUT_FORMATS, "npz") else usual
+    )
+
+
+def is_formula(cell: str) -> bool:
+    """Whether a spreadsheet would run it. A plain number, signed or not, is safe."""
+    return _FORMULA.match(cell) is not None

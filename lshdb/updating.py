@@ -68,7 +68,7 @@ def add_skipping_duplicates(
         if kept is not None:
             from lshdb.output.kept import kept_file
 
-            stack.enter_context(kept_file(kept, gate.survivors))
+            stack.enter_context(kept_file(kept, gate.survivors, intake.source.arrow_schema))
         Load(session, generation, first_verdicts, skip_duplicates=True).run(intake.batches())
         for appeals in gate.appeals():
             Load(session, generation, later_verdicts, skip_duplicates=True).run(appeals)

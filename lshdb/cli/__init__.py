@@ -62,6 +62,9 @@ def run(arguments: list[str]) -> int:
         with suppress(OSError):
             say(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
         return 1
+    except UnicodeError:
+        say("Error: an argument or the input is not valid UTF-8. Check the terminal's encoding.")
+        return 2
     except MemoryError:
         say("Error: out of memory. What was committed stays.")
         return 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 import click
 
@@ -48,14 +49,20 @@ def grant(role: str, write: bool, revoke: bool) -> None:
 @output_options
 def sql(query: str | None, output: Output) -> None:
     """Run a query; with none, open psql."""
+    if query is None and (output.format or output.file):
+        query = sys.stdin.read()
     if query is None:
         from lshdb.store.targets import psql_command
 
         arguments, environment = psql_command(target())
-        os.execve(arguments[0], arguments, environment)
+        os.execve(arguments[0], arguments + ["--set=ON_ERROR_STOP=1"] * (not sys.stdin.isatty()), environment)
     result = database().sql(query)
     if result.columns:
-        output.rows(result.columns, result.rows)
+        # JSON and Parquet need distinct names, and a join often has two columns called id.
+        copies = [result.columns[:at].count(name) for at, name in enumerate(result.columns)]
+        output.rows(
+            [f"{name}_{n + 1}" if n else name for name, n in zip(result.columns, copies, strict=True)], result.rows
+        )
 
 
 @command()

@@ -13,6 +13,7 @@ from lshdb.cli.options import (
     confirm,
     database,
     exactly_one,
+    mention_if_file,
     output_options,
     reading_options,
     where_option,
@@ -53,6 +54,9 @@ def search(
     """Find the documents similar to a text, best first."""
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--item": items, "--from": sources})
     target = database()[collection]
+    mention_if_file(text)
+    if text is not None and target.settings.unit == "item" and not text.startswith("["):
+        raise click.UsageError(f'"{collection}" holds sets of items. Give each with --item.')
     if sources:
         output.rows(QueryMatch._fields, target.search_from(reading.source(sources), skip_bad=reading.skip_bad, **how))
     elif key is not None:
@@ -101,9 +105,10 @@ def dedup(
     target = database()[collection]
     if delete and not yes:
         confirm(f'Remove {sum(1 for _ in target.dedup(keep=keep)):,} duplicates from "{collection}"?', yes)
-    output.rows(Duplicate._fields, target.dedup(keep=keep, delete=delete))
+    duplicates = target.dedup(keep=keep, delete=delete)
     if delete:
         say(f"The duplicates were removed; {len(target):,} documents remain.")
+    output.rows(Duplicate._fields, duplicates)
 
 
 @command()

@@ -75,6 +75,7 @@ def add(
     """
     if kept and not skip_duplicates:
         raise click.UsageError("--kept goes with --skip-duplicates.")
+    output.keep_apart_from(*sources, kept)
     source = reading.source(sources, source_db, query)
     with _destination(collection, reading, settings) as target, progress("Adding") as advance:
         result = target.add(
@@ -110,6 +111,7 @@ def sync(
     output: Output,
 ) -> None:
     """Make a collection mirror its sources: add, replace and remove."""
+    output.keep_apart_from(*sources)
     source = reading.source(sources, source_db, query)
     if dry_run:
         database()[collection]  # a dry run makes no collection
@@ -198,7 +200,8 @@ def get(collection: str, ids: tuple[str, ...], output: Output) -> None:
     output.rows(Document._fields, found)
     if missing := set(ids) - {document.id for document in found}:
         raise NotFoundError(
-            f'The collection "{collection}" has no document {", ".join(map(_quoted, sorted(missing)))}.'
+            f'The collection "{collection}" has no document {", ".join(map(_quoted, sorted(missing)))}. '
+            "Case matters, and a file's id is its absolute path."
         )
 
 
@@ -229,7 +232,9 @@ def remove(
     else:
         from lshdb.sources.id_lists import read_ids
 
-        removed = target.remove(ids or read_ids(str(listing), encoding))
+        wanted = set(ids or read_ids(str(listing), encoding))
+        if (removed := target.remove(wanted)) < len(wanted):
+            say(f"{len(wanted) - removed:,} ids were not found. Case matters, and a file's id is its absolute path.")
     output.rows(["removed"], [[removed]])
 
 
@@ -242,7 +247,10 @@ def export(collection: str, where: dict[str, str], output: Output) -> None:
 
     JSON Lines and Parquet load back with nothing lost.
     """
-    output.rows(Document._fields, database()[collection].documents(where=where))
+    target = database()[collection]
+    if not target.settings.store_text:
+        say(f'"{collection}" does not store its text, so this export cannot be loaded back. Back it up with pg_dump.')
+    output.rows(Document._fields, target.documents(where=where))
 
 
 @contextmanager

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 import lshdb
-from lshdb.cli.printing import Output, say
+from lshdb.cli.printing import Output, say, show_log
 from lshdb.formats import INPUT_FORMATS, OUTPUT_FORMATS
 
 if TYPE_CHECKING:
@@ -36,13 +37,11 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
 def target() -> str | None:
+    show_log()
     return click.get_current_context().meta.get(_DATABASE)
 
 
 def database() -> lshdb.Database:
-    import logging
-
-    logging.getLogger("psycopg").setLevel(logging.ERROR)  # its warnings repeat the error that follows
     return click.get_current_context().with_resource(lshdb.connect(target()))
 
 
@@ -68,7 +67,7 @@ def _group(keyword: str, build: Callable[..., Any], **options: Decorator) -> Dec
 
 output_options = _group(
     "output",
-    Output,
+    Output.checked,
     format=click.option(
         "--format",
         type=click.Choice(OUTPUT_FORMATS, case_sensitive=False),
@@ -176,6 +175,11 @@ where_option = click.option(
     callback=_conditions,
     help="Only documents with this metadata; repeatable.",
 )
+
+
+def mention_if_file(text: str | None) -> None:
+    if text and os.path.exists(text):
+        say(f'Looking for the words "{text}". For what that file or folder holds, use --file or --from.')
 
 
 def exactly_one(**given: Any) -> None:

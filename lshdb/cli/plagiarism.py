@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from typing import Any
 
 import click
 
 import lshdb
-from lshdb.cli.options import Reading, command, database, exactly_one, output_options, reading_options
+from lshdb.cli.options import Reading, command, database, exactly_one, mention_if_file, output_options, reading_options
 from lshdb.cli.printing import Output, closing_pipe, say
+from lshdb.formats import OUTPUT_FORMATS, split_extension
 from lshdb.results import Passage, QueryPassage
 
 
@@ -42,20 +45,22 @@ def passages(
     """
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--from": sources})
     target = database()[collection]
-    if path is not None:
-        text = reading.document(path, "word")
+    mention_if_file(text)
+    if text is not None and len(text.split()) < (min_words := target.settings.min_words or 0) and text.isascii():
+        say(f"A passage here has at least {min_words} words, and this text has fewer.")
+    if path is not None:  # under its id, so that a stored file is not found in itself
+        one: list[tuple[Any, ...]] = [(os.path.realpath(path), reading.document(path, "word"))]
+    else:
+        one = [target[key]] if key is not None else [("The text", text)]
+    queries = reading.source(sources) if sources else one
     if output.page:
-        one = [target[key]] if key is not None else [(path or "The text", text)]
-        queries = reading.source(sources) if sources else one
         target.passages_report(queries, output.page, min_containment=min_containment, skip_bad=reading.skip_bad)
         say(f"Wrote {output.page}.")
-    elif sources:
-        found = target.passages_from(
-            reading.source(sources), min_containment=min_containment, skip_bad=reading.skip_bad
-        )
-        output.rows(QueryPassage._fields, found)
     else:
-        output.rows(Passage._fields, target.passages(text, id=key, min_containment=min_containment))
+        found = target.passages_from(queries, min_containment=min_containment, skip_bad=reading.skip_bad)
+        output.rows(
+            QueryPassage._fields if sources else Passage._fields, (row if sources else row[1:] for row in found)
+        )
 
 
 @command()
@@ -130,6 +135,8 @@ def compare(
 @click.option("--output", "-o", "file", metavar="FILE.html", required=True)
 def report(collection: str, file: str) -> None:
     """Write one self-contained page about a collection."""
+    if split_extension(file)[0] in ("pdf", "docx", "png", *OUTPUT_FORMATS):
+        raise click.UsageError("The report is an HTML page. Name it FILE.html; a browser can print it as PDF.")
     database()[collection].report(file)
     say(f"Wrote {file}.")
 

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import click
 
-from lshdb.formats import split_extension
+from lshdb.errors import UsageError, needing_extra
+from lshdb.formats import format_of, split_extension
+from lshdb.output.atomic import check_writable
 from lshdb.output.terminal import console, harmless
 
 T = TypeVar("T")
@@ -22,9 +24,49 @@ def say(message: str, one_line: bool = False) -> None:
     print(harmless(message.replace("\n", "\\n") if one_line else message), file=sys.stderr, flush=True)
 
 
+def show_log() -> None:
+    """lshdb's notices become messages. The driver's warnings only repeat the error that follows."""
+    import logging
+
+    class Messages(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(record.getMessage(), one_line=True)
+
+    logging.getLogger("psycopg").setLevel(logging.ERROR)
+    logger = logging.getLogger("lshdb")
+    logger.handlers = [Messages()]
+    logger.setLevel(logging.INFO)
+
+
 class Output(NamedTuple):
     format: str | None
     file: str | None
+
+    @classmethod
+    def checked(cls, format: str | None, file: str | None) -> Output:
+        """A command may write to the database first, so an output that cannot work must fail now."""
+        output, command = cls(format, file), click.get_current_context().command.name
+        if output.page and command in ("passages", "compare"):
+            check_writable(output.page)
+        elif file and not output.to_stdout:
+            check_writable(file)
+            format = format or format_of(file, "csv")
+        elif format == "parquet" and sys.stdout.isatty():
+            raise UsageError("Parquet is not for a terminal. Give -o FILE.")
+        if format == "npz" and command != "signatures":
+            raise UsageError("Only lshdb signatures writes .npz files.")
+        if format == "parquet":
+            with needing_extra("parquet"):
+                import pyarrow  # noqa: F401
+        return output
+
+    def keep_apart_from(self, *files: str | None) -> None:
+        if (
+            self.file
+            and not self.to_stdout
+            and os.path.realpath(self.file) in map(os.path.realpath, filter(None, files))
+        ):
+            raise UsageError(f"-o would overwrite {self.file}, which this command also uses. Choose another file.")
 
     @property
     def to_stdout(self) -> bool:

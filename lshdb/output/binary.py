@@ -45,10 +45,20 @@ def write_parquet(
         ) from error
 
 
+def write_typed(stream: BinaryIO, schema: Any, records: Iterable[dict[str, Any]]) -> None:
+    """Records that were read from Parquet, with the types that they had."""
+    from pyarrow import Table
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(stream, schema) as writer:
+        for page in _pages(list(record.values()) for record in records):
+            writer.write_table(Table.from_pydict(dict(zip(schema.names, zip(*page, strict=True), strict=True)), schema))
+
+
 def write_npz(stream: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """The arrays ``id`` and ``signature``. Neither needs pickle to load."""
     if list(columns) != ["id", "signature"]:
-        raise UsageError("Only lshdb signatures writes .npz files.")
+        raise UsageError("Only signatures can be written as .npz.")
     ids, blocks = [], []
     for page in _pages(rows):
         ids += [row[0] for row in page]

@@ -6,20 +6,26 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from lshdb.errors import needing_extra
+from lshdb.formats import format_of
 from lshdb.output import binary, rows
 from lshdb.output.atomic import atomic_file
 
 
 @contextmanager
-def kept_file(file: str | os.PathLike[str], records: Callable[[], Iterator[Any]]) -> Iterator[None]:
+def kept_file(
+    file: str | os.PathLike[str], records: Callable[[], Iterator[Any]], schema: Callable[[], Any]
+) -> Iterator[None]:
     """Writes the records if the block succeeds. A file that cannot be written fails before it."""
-    format = rows.format_of(file, usual="lines")
+    format = format_of(file, usual="lines")
     if format == "parquet":
         with needing_extra("parquet"):
             import pyarrow  # noqa: F401
     with atomic_file(file) as stream:
         yield
-        _write(stream, format, records)
+        if format == "parquet" and (types := schema()) is not None:
+            binary.write_typed(stream, types, records())
+        else:
+            _write(stream, format, records)
 
 
 def _write(stream: BinaryIO, format: str, records: Callable[[], Iterator[Any]]) -> None:

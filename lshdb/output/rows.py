@@ -2,29 +2,21 @@
 
 import csv
 import io
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, BinaryIO, TextIO
 
 from lshdb.errors import UsageError
-from lshdb.formats import OUTPUT_FORMATS, split_extension
+from lshdb.formats import OUTPUT_FORMATS, format_of, is_formula
 from lshdb.output.atomic import atomic_file
-from lshdb.output.cells import to_cell, to_json
+from lshdb.output.cells import to_json, to_text
 from lshdb.output.terminal import draw_table, harmless
 
 Rows = Iterable[Sequence[Any]]
 BINARY_FORMATS = ("parquet", "npz")
 _CHARACTERS_AT_A_TIME = 1 << 16
-
-
-def format_of(file: str | os.PathLike[str], usual: str) -> str:
-    extension = split_extension(file)[0]
-    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx"):
-        raise UsageError(f"These rows cannot be written as .{extension}. Use .csv, .tsv, .json, .jsonl or .parquet.")
-    return {"ndjson": "jsonl", "pq": "parquet"}.get(
-        extension, extension if extension in (*OUTPUT_FORMATS, "npz") else usual
-    )
 
 
 def save(
@@ -54,8 +46,6 @@ def write(stream: BinaryIO, columns: Sequence[str], rows: Rows, format: str) -> 
 
 def show(stream: TextIO, columns: Sequence[str], rows: Rows, format: str) -> None:
     """On a terminal, where no format may pass a control character on."""
-    if format in BINARY_FORMATS:
-        raise UsageError(f"{format} is not for a terminal. Give -o FILE.")
     if format == "table":
         draw_table(stream, columns, rows)
     else:
@@ -96,10 +86,25 @@ class _Lines(list[str]):
 
 
 def _delimited(rows: Rows, separator: str) -> Iterator[bytes]:
-    lines = _Lines()
+    lines, guarded = _Lines(), 0
+
+    def cell(value: Any) -> Any:
+        nonlocal guarded
+        if type(value) is float or type(value) is int:
+            return value
+        text = value if type(value) is str else to_text(value)
+        if not is_formula(text):
+            return text
+        guarded += 1
+        return f"'{text}"
+
     writer = csv.writer(lines, delimiter=separator)
     for row in rows:
-        writer.writerow(map(to_cell, row))
+        writer.writerow(map(cell, row))
         if lines.size > _CHARACTERS_AT_A_TIME:
             yield lines.drain()
     yield lines.drain()
+    if guarded:
+        logging.getLogger("lshdb").warning(
+            "Cells that a spreadsheet would run as a formula got a leading ' (%d). JSON Lines changes nothing.", guarded
+        )

@@ -19,6 +19,7 @@ Reject: TypeAlias = Callable[[BadRecordError], None]
 # A record with its line or row number. A reader passes on what it cannot read as an error, and goes on.
 Placed: TypeAlias = tuple[int, "Mapping[Any, Any] | BadRecordError"]
 
+_EXPORTED = ("id", "text", "metadata")
 _as_entry = partial(tuple.__new__, Entry)
 
 
@@ -39,6 +40,10 @@ class Source(ABC):
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]: ...
 
     def fraction_read(self) -> float | None:
+        return None
+
+    def arrow_schema(self) -> Any:
+        """The records' column types, if they came from Parquet."""
         return None
 
 
@@ -116,6 +121,8 @@ class Fields:
                 if self.item and key is None:
                     raise BadRecordError(f'"{self.id}" is empty, so the item belongs to no set')
                 value = record[texts[0]] if len(texts) == 1 else _joined([record[name] for name in texts], unit)
+                if value is None and shape == _EXPORTED and origin.identity:
+                    raise BadRecordError("this was exported without its text, so it would be blank. Add the original")
                 content, body = as_content(([] if value == "" else [value]) if self.item else value, unit)
                 metadata = _metadata(record, others) if others else NO_METADATA
             except BadRecordError as error:

@@ -6,7 +6,7 @@ from typing import Any
 import psycopg
 from psycopg.rows import dict_row
 
-from lshdb.errors import DatabaseError
+from lshdb.errors import DatabaseError, UsageError
 from lshdb.sources.base import Fields, Origin, Source
 from lshdb.sources.frames import Table
 from lshdb.urls import checked_url, first_line, open_url
@@ -22,7 +22,11 @@ class _Rows:
                 connection.execute("SET TRANSACTION READ ONLY; SET LOCAL timezone = 'UTC'")
                 with connection.cursor("lshdb_source", row_factory=dict_row) as cursor:
                     cursor.itersize = 1000
-                    yield from cursor.execute(self._query.strip().removesuffix(";").encode())
+                    cursor.execute(self._query.strip().removesuffix(";").encode())
+                    names = [column.name for column in cursor.description or ()]
+                    if repeated := [name for name in names if names.count(name) > 1]:
+                        raise UsageError(f'The query has two columns called "{repeated[0]}". Rename one with AS.')
+                    yield from cursor
         except psycopg.Error as error:
             raise DatabaseError(
                 f"The source query failed: {first_line(error)}. Check --query and --source-db."

@@ -35,7 +35,9 @@ def read_csv(source: Input, usual: str = ",") -> Iterator[Placed]:
         raise source.origin.error(header.row + 1, source.misencoded())
     spaced = len(header.cells) > 1 and head[header.row].count(f"{mark} ") >= len(header.cells) - 1
     yield from grids.records(
-        source, header, _rows(source, chain(head[header.row + 1 :], lines), mark, spaced, header.row + 1)
+        source,
+        header,
+        _rows(source, chain(head[header.row + 1 :], lines), mark, spaced, header.row + 1, len(header.cells)),
     )
 
 
@@ -59,7 +61,7 @@ def _cells(line: str, mark: str) -> list[str]:
 
 
 def _rows(
-    source: Input, lines: Iterable[str], mark: str, spaced: bool, before: int
+    source: Input, lines: Iterable[str], mark: str, spaced: bool, before: int, width: int
 ) -> Iterator[tuple[int, Sequence[str] | BadRecordError]]:
     taken: list[str] = []  # the lines of the current row
 
@@ -68,23 +70,27 @@ def _rows(
             taken.append(line)
             yield line
 
+    def unquoted() -> bool:
+        """Tab-separated files mostly have no quoting. A stray quote then swallows lines that are each a whole row."""
+        return mark == "\t" and width > 1 and all(line.count(mark) == width - 1 or line.isspace() for line in taken)
+
     reader, number = csv.reader(feed(), delimiter=mark, skipinitialspace=spaced, strict=True), before + 1
     while True:
+        cells: list[str] | BadRecordError
         try:
             cells = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
             if "limit" in str(error):
-                raise source.origin.error(
-                    number,
-                    f"a cell is over the limit of {limits.DOCUMENT_BYTES >> 20} MiB, or a quote is never closed",
-                ) from error
-            problem = 'a quote is never closed, or stands inside a quoted cell. Write a quote inside a cell as ""'
-            if len(taken) > 1:  # other rows were swallowed, so there is no going on
+                problem = f"a cell is over the limit of {limits.DOCUMENT_BYTES >> 20} MiB, or a quote is never closed"
                 raise source.origin.error(number, problem) from error
-            # Tab-separated files are mostly written with no quoting at all.
-            yield number, taken[0].rstrip("\r\n").split(mark) if mark == "\t" else BadRecordError(problem)
+            cells = BadRecordError('a quote is never closed, or stands inside a quoted cell. Write one in a cell as ""')
+            if len(taken) > 1 and not unquoted():  # other rows were swallowed, so there is no going on
+                raise source.origin.error(number, cells) from error
+        if (len(taken) > 1 or isinstance(cells, BadRecordError)) and unquoted():
+            for at, line in enumerate(taken, number):
+                yield at, line.rstrip("\r\n").split(mark) if is_decoded(line) else source.misencoded()
         else:
             yield number, cells if all(map(is_decoded, taken)) else source.misencoded()
         number += len(taken)

@@ -38,6 +38,8 @@ def read_text(source: Input) -> str:
             "Leave it out with --glob or --skip-bad, name its --encoding, or use --unit byte"
         )
         raise source.origin.error(None, problem)
+    if text.startswith("{\\rtf"):
+        raise source.origin.error(None, "this is RTF, which lshdb does not read. Save it as docx or plain text")
     if not is_decoded(text):
         raise source.origin.error(None, source.misencoded())
     return text
@@ -81,4 +83,7 @@ def read_docx(source: Input) -> str:
         body: Any = docx.Document(source.stream).element.body
         # Every paragraph, in tables and text boxes too; and every run, in tracked insertions too.
         paragraphs = body.xpath(".//w:p[not(ancestor::*[local-name() = 'Fallback'])]")
-        return "\n".join("".join(run.text for run in p.xpath("./w:r | ./*/w:r | ./w:sdt/*/w:r")) for p in paragraphs)
+        text = "\n".join("".join(run.text for run in p.xpath("./w:r | ./*/w:r | ./w:sdt/*/w:r")) for p in paragraphs)
+    if not text.strip():
+        raise source.origin.error(None, "this document has no text. If it holds scans, run OCR on it first")
+    return text

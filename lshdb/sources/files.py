@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from xopen import xopen
 
@@ -80,6 +80,13 @@ class Files(Source):
             if self._bytes and _STANDARD_INPUT not in self.paths:
                 return min(1, (self._bytes_done + (self._reading.tell() if self._reading else 0)) / self._bytes)
         return None
+
+    def arrow_schema(self) -> Any:
+        files = [file for path in self.paths for file in self._expand(path)]
+        typed = files and all(
+            split_extension(file.path)[0] == "parquet" and os.path.isfile(file.path) for file in files
+        )
+        return parquet.shared_schema([file.path for file in files]) if typed and not self.fields.item else None
 
     def _expand(self, path: str) -> list[_File]:
         if path == _STANDARD_INPUT or not os.path.isdir(path):

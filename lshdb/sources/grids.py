@@ -27,13 +27,17 @@ class Header(NamedTuple):
 def find_header(rows: Iterable[Sequence[Any]], fields: Fields) -> Header | None:
     """The first row that names the text column, unless a later one also names the id column."""
     texts, key, first = {plain_name(name) for name in fields.texts}, plain_name(fields.id or "id"), None
+    fullest = 0
     for at, cells in enumerate(rows):
+        filled = sum(not _is_empty(cell) for cell in cells)
         names = {plain_name(cell) for cell in cells if isinstance(cell, str | int) and len(str(cell)) < 200}
         if texts <= names:
             header = Header(key in names, len(cells), -at, cells)
             if header.has_id:
                 return header
-            first = first or header
+            # Under a row that is as full, it is data that happens to hold the word.
+            first = first or (header if fullest < max(filled, 2) else None)
+        fullest = max(fullest, filled)
     return first
 
 
@@ -74,12 +78,8 @@ def records(
         elif all(map(_is_empty, cells)) or cells == header.cells:
             continue
         elif len(cells) != width and (len(cells) < needed or not all(map(_is_empty, cells[width:]))):
-            yield (
-                number,
-                BadRecordError(
-                    f"the header has {width} columns, and this row {len(cells)}. Quote a cell that holds the separator"
-                ),
-            )
+            advice = "Quote a cell that holds the separator" if len(cells) > width else "Complete or delete the row"
+            yield number, BadRecordError(f"the header has {width} columns, and this row {len(cells)}. {advice}")
         else:
             record = dict(zip(names, cells if len(cells) >= width else [*cells, *[""] * width], strict=False))
             for name in trimmed:

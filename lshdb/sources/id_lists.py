@@ -2,10 +2,12 @@
 
 import csv
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from lshdb.entries import as_id
 from lshdb.errors import BadRecordError
-from lshdb.formats import split_extension
+from lshdb.formats import is_formula, split_extension
 from lshdb.sources.base import plain_name, stop
 from lshdb.sources.files import read
 from lshdb.sources.grids import ROWS_SEARCHED
@@ -17,28 +19,35 @@ _PAIR_HEADERS = (["id a", "id b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "dup
 def read_ids(path: str, encoding: str | None = None) -> list[str]:
     """One a line, or a table's ``id`` column. Read to the end before any is used, so a bad line removes nothing."""
     extension = split_extension(path)[0]
-    if extension not in _STRUCTURED:
-        lines = list(_lines(path, encoding))
-        for at, line in enumerate(lines[:ROWS_SEARCHED]):
-            names = list(map(plain_name, _cells(line)))
-            if "id" in names and (extension in ("csv", "tsv") or (at == 0 and len(names) > 1)):
-                if path == "-" or extension not in ("csv", "tsv"):  # piped from search, dedup or clusters
-                    return [
-                        row[names.index("id")]
-                        for row in csv.reader(lines[1:], delimiter=_separator(line))
-                        if len(row) == len(names)
-                    ]
-                break
-        else:
-            if extension not in ("csv", "tsv"):
-                return lines
-            if all(len(_cells(line)) == 1 for line in lines):
-                return [_cells(line)[0] for line in lines]
-    return [
-        entry.id
-        for entry in read(path, id_field="id", text_field="id", encoding=encoding).entries("word", stop)
-        if entry.content
-    ]
+    if extension in _STRUCTURED:
+        return _id_column(path, None, encoding)
+    lines = list(_lines(path, encoding))
+    if lines and lines[0].startswith(('{"', "[")) and path == "-":
+        return _piped(lines, "json")
+    heads = [list(map(plain_name, _cells(line))) for line in lines[:ROWS_SEARCHED]]
+    if extension in ("csv", "tsv"):
+        bare = ["id"] not in heads and all(len(head) == 1 for head in heads)
+        ids = [_cells(line)[0] for line in lines] if bare else _id_column(path, None, encoding)
+    elif heads and len(heads[0]) > 1 and "id" in heads[0]:  # from search, dedup or clusters
+        ids = _piped(lines, "csv")
+    else:
+        return lines
+    return [key[1:] if key.startswith("'") and is_formula(key[1:]) else key for key in ids]
+
+
+def _id_column(path: str, input_format: str | None, encoding: str | None) -> list[str]:
+    source = read(path, id_field="id", text_field="id", input_format=input_format, encoding=encoding)
+    try:
+        return [entry.id for entry in source.entries("word", stop) if entry.content]
+    except BadRecordError as error:
+        raise BadRecordError(str(error).replace("Name it with --text-field", "Call it id")) from error
+
+
+def _piped(lines: list[str], input_format: str) -> list[str]:
+    """Standard input cannot be read twice."""
+    with TemporaryDirectory() as folder:
+        (copy := Path(folder, "ids")).write_text("\n".join(lines), "utf-8")
+        return _id_column(str(copy), input_format, None)
 
 
 def read_pairs(path: str, encoding: str | None = None) -> list[tuple[str, str]]:

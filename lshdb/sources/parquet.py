@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 from lshdb import limits
 from lshdb.errors import BadRecordError, needing_extra
@@ -30,3 +31,11 @@ def read_parquet(source: Input) -> Iterator[Placed]:
             batches = file.iter_batches(max(1, min(4096, _BYTES_AT_A_TIME // row_bytes)), [at], use_threads=False)
             yield from enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), number)
             number += group.num_rows
+
+
+def shared_schema(paths: list[str]) -> Any:
+    """None if the files differ."""
+    from pyarrow.parquet import read_schema
+
+    first, *others = (read_schema(path).remove_metadata() for path in paths)
+    return first if all(other == first for other in others) else None

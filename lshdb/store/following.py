@@ -41,10 +41,13 @@ class Follow(NamedTuple):
 
 def resolve(session: Session, table: str, fields: Sequence[str]) -> tuple[str, list[str]]:
     """The table's full name, and the columns as it spells them."""
-    rows = session.rows(SQL.table, table=table)
+    try:
+        rows = session.rows(SQL.table, table=table)
+    except (errors.InvalidName, errors.SyntaxError):
+        rows = []
     if not rows:
         raise NotFoundError(
-            f'There is no table "{table}" in this database. Name it as SQL would, such as public.articles.'
+            f'There is no table "{table}" in this database. Name it as SQL would, such as shop."My Table".'
         )
     name, kind = rows[0]
     if kind not in ("r", "p"):
@@ -125,6 +128,11 @@ def step(session: Session, name: str, convert: Convert) -> SyncResult | None:
     if generation.follow is None:
         raise LshdbError(f'The collection "{name}" no longer follows a table.')
     if not session.value(SQL.waiting, follow=generation.follow):
+        # A quiet queue may also mean that nothing feeds it.
+        if (follow := _follow(session, generation)) and not (
+            follow.table and session.value(SQL.has_trigger, **_identify(follow))
+        ):
+            raise LshdbError(f'The table that "{name}" follows, or its trigger, is gone. Follow it again, or unfollow.')
         return None
     try:
         return _step(session, name, convert, start_over=False)

@@ -40,9 +40,7 @@ def script(revision: str | None, own_transaction: bool = True) -> str:
     try:
         return upgrade_script(revision, own_transaction)
     except CommandError as error:
-        raise SchemaError(
-            f'No release of lshdb made the schema "{revision}". Restore the database from a backup.'
-        ) from error
+        raise SchemaError(f'No release of lshdb made the schema "{revision}". The latest is {LATEST}.') from error
 
 
 def _refuse_newer(revision: str | None) -> None:

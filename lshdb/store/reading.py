@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lshdb.entries import as_metadata, storable
-from lshdb.errors import NotFoundError
+from lshdb.errors import NotFoundError, UsageError
 from lshdb.results import Document
 from lshdb.settings import Settings
 from lshdb.sketch.ragged import Array, Ragged, distinct, slices
@@ -65,6 +65,8 @@ def conditions_for(where: Mapping[str, Any] | None) -> str | None:
     """The argument of ``lshdb.meets``. Values compare as text, so 2020 finds "2020" too."""
     if not where:
         return None
+    if not (isinstance(where, Mapping) and all(isinstance(key, str) for key in where)):
+        raise UsageError(f'where takes a dictionary such as {{"year": 2020}}, not {where!r}.')
     return json.dumps([[storable(key), storable(key.lower()), _as_stored(value)] for key, value in where.items()])
 
 
@@ -98,7 +100,9 @@ def sketches_of(session: Session, generation: Generation, ids: list[str]) -> dic
 
 
 def no_document(name: str, key: str) -> NotFoundError:
-    return NotFoundError(f'The collection "{name}" has no document "{key}". Ids are text, and case matters.')
+    return NotFoundError(
+        f'The collection "{name}" has no document "{key}". Case matters, and a file\'s id is its absolute path.'
+    )
 
 
 def listing(

@@ -50,7 +50,7 @@ class Search(NamedTuple):
         limit = None if limit is None else check_count("--limit", limit, 0)
         if top is not None:
             top = check_count("--top", top, 1)
-            threshold, limit, exact = threshold or 0.0, top if limit is None else min(top, limit), True
+            threshold, limit, exact = 0.0, top if limit is None else min(top, limit), True
         return cls(threshold, limit, conditions_for(where), exact)
 
     def plan(self, generation: Generation) -> tuple[float, bool]:

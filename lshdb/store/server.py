@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import logging
 import os
 import pwd
 import shlex
@@ -203,6 +204,7 @@ class PrivateServer:
         with (draft / "postgresql.conf").open("a") as settings:
             settings.write(_SETTINGS.format(buffers=min(max(memory // 8, 128), 8192), cache=memory // 2))
         draft.rename(self._data)
+        logging.getLogger("lshdb").info("Made a new database in %s.", self.folder)
 
     def _run(self, *command: str | Path, check: bool = True) -> bool:
         user, group = self._account

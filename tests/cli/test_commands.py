@@ -103,6 +103,7 @@ def test_administration(run, news, sql):
         "name,threshold,n",
         "news,0.5,100%",
     ]
+    assert run("sql", "SELECT 1 AS id, 2 AS id", "--format", "jsonl").out == '{"id":1,"id_2":2}\n'
     assert "syntax error" in run("sql", "SELEC", status=1).err
     sql("DELETE FROM lshdb.bands")
     assert "missing bands" in run("check", status=1).out

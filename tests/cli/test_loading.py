@@ -180,3 +180,30 @@ def test_a_closed_pipe_ends_cleanly(db, spawn):
     listing.stdout.readline()
     listing.stdout.close()
     assert (listing.wait(30), listing.stderr.read()) == (0, "")
+
+
+def test_an_output_that_cannot_work_fails_before_any_write(run, news, db):
+    for file, status in [("removed.xlsx", 2), ("removed.npz", 2), ("absent/removed.csv", 1), (".", 1)]:
+        run("dedup", "news", "--delete", "--yes", "-o", file, status=status)
+    run("add", "news", news, "-o", news, status=2)
+    run("add", "news", news, "--skip-duplicates", "--kept", "same.csv", "-o", "same.csv", status=2)
+    assert (len(db["news"]), len(news.read_text().splitlines())) == (3, 3)
+
+
+@pytest.mark.parametrize("format", ["csv", "json", "jsonl"])
+def test_remove_reads_what_lshdb_prints(run, spawn, db, format):
+    db.create("news").add(dict.fromkeys(["first", "@b", "-c,d"], "the same"))
+    spawn("remove", "news", "--from", "-", stdin=PIPE).communicate(run("dedup", "news", "--format", format).out)
+    assert [document.id for document in db["news"]] == ["first"]
+
+
+def test_kept_parquet_keeps_its_column_types(run):
+    kinds = pyarrow.map_(pyarrow.string(), pyarrow.int8())
+    columns = {
+        "id": pyarrow.array([2**63, 1], "uint64"),
+        "text": ["same"] * 2,
+        "tags": pyarrow.array([[("a", 1)], []], kinds),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), "in.parquet")
+    run("add", "news", "in.parquet", "--skip-duplicates", "--kept", "out.parquet")
+    assert pyarrow.parquet.read_table("out.parquet") == pyarrow.parquet.read_table("in.parquet").slice(0, 1)

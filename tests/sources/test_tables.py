@@ -137,6 +137,8 @@ def test_a_large_cell(tmp_path):
         ),
         ("news.csv", "id,text\n1,a\n2,b,c\n", "line 3: the header has 2 columns, and this row 3"),
         ("news.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quote is never closed"),
+        ("chat.csv", "id,body,type\n1,a,html\n2,b,text\n3,c,pdf\n", 'no "text" column (found: id, body, type)'),
+        ("export.jsonl", '{"id": "a", "text": null, "metadata": {}}', "exported without its text"),
         ("news.csv", "id,text,Text\n", 'two columns are called "text"'),
         ("news.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not a JSON object"),
         ("news.jsonl", '{"id": [1], "text": "a"}\n', "line 1: an id must be text or a number"),
@@ -220,3 +222,9 @@ def test_a_json_array_read_in_small_pieces(tmp_path, monkeypatch):
     (tmp_path / "news.json").write_text(json.dumps(records)[:-1])
     with pytest.raises(lshdb.BadRecordError, match="not valid JSON"):
         documents(tmp_path / "news.json")
+
+
+def test_stray_quotes_in_an_unquoted_tsv(tmp_path):
+    texts = ['"Hello there', "second", 'third 5"', '"Yes", she said', '"never closed', "last"]
+    (tmp_path / "news.tsv").write_text("id\ttext\n" + "".join(f"{at}\t{text}\n" for at, text in enumerate(texts)))
+    assert [row[1] for row in documents(tmp_path / "news.tsv")] == texts

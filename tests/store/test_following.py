@@ -145,3 +145,5 @@ def test_a_key_of_a_new_type_and_a_table_that_inherits(db, sql):
         assert [document.id for document in texts] == ["2"]
     finally:
         sql("DROP TABLE parent CASCADE")
+    with pytest.raises(lshdb.LshdbError, match="is gone"):
+        texts.follow(once=True)

@@ -146,3 +146,8 @@ def test_where_finds_whatever_value_was_stored(db):
     assert [texts.count(where={"value": value}) for value in values] == [1] * len(values)
     with pytest.raises(lshdb.BadRecordError):
         texts.remove(b"12")
+
+
+def test_a_long_list_of_queries_keeps_its_order(texts):
+    queries = list(TEXTS.values())
+    assert texts.search_many(queries * 5) == texts.search_many(queries) * 5

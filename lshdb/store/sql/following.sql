@@ -72,7 +72,8 @@ DELETE FROM lshdb.follows WHERE id = %(follow)s;
 INSERT INTO lshdb.follow_queue (follow, key) VALUES (%(follow)s, NULL);
 
 -- name: backlog
-SELECT source::text, (SELECT count(*) FROM lshdb.follow_queue WHERE follow = %(follow)s) FROM lshdb.follows WHERE id = %(follow)s;
+SELECT coalesce((SELECT source::text FROM pg_class WHERE oid = source), 'a dropped table'),
+       (SELECT count(*) FROM lshdb.follow_queue WHERE follow = %(follow)s) FROM lshdb.follows WHERE id = %(follow)s;
 
 -- name: waiting
 SELECT id FROM lshdb.follow_queue WHERE follow = %(follow)s ORDER BY id LIMIT 1;
