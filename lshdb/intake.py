@@ -18,7 +18,7 @@ from lshdb.sources.frames import read_table
 from lshdb.store.batches import Batch
 
 # Batches start small, so that the database is soon at work, and double up to these sizes.
-_FIRST_BATCH = 2048
+_FIRST_BATCH = 1024
 _LARGEST_BATCH = 8192
 _BYTES_PER_ENTRY = 768
 # Bytes and characters each make a shingle, where it takes about six to make a word.
@@ -93,7 +93,7 @@ class Intake:
         size = self.batch_size or _FIRST_BATCH
         while True:
             page: list[Entry] = []
-            room = max(size, _FIRST_BATCH) * _BYTES_PER_ENTRY // self._weight
+            room = (_LARGEST_BATCH if self.batch_size else size) * _BYTES_PER_ENTRY // self._weight
             try:
                 for entry in self._entries:
                     page.append(entry)

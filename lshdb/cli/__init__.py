@@ -38,7 +38,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and batches allocate many objects and hardly any cycles, so looking for those can be rare.
     gc.set_threshold(200_000)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # spares the collection at exit, which is a tenth of a short command
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

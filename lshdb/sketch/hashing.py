@@ -10,6 +10,7 @@ import numpy as np
 from lshdb.sketch.ragged import Array
 
 MULTIPLIER = 0x5851F42D4C957F2D
+_FEW = 512
 _INVERSE = pow(MULTIPLIER, -1, 2**64)
 # The constants of Pelle Evensen's Moremur mixer.
 _FIRST, _SECOND, _SHORT, _LONG = (np.array(n, np.uint64) for n in (0x3C79AC492BA7B653, 0x1C69B3F74AC4AE35, 27, 33))
@@ -45,14 +46,16 @@ def hash_spans(points: Array, starts: Array) -> Array:
     A token is ``mix(sum(point[i] * MULTIPLIER**i))``, with ``i`` counted from the span's start.
     """
     sums = np.add.reduceat(points * powers(MULTIPLIER, len(points)), starts)
-    sums *= powers(_INVERSE, len(points))[starts]
+    sums *= powers(_INVERSE, len(points)).take(starts)
     return mix(sums)
 
 
 def hash_windows(tokens: Array, size: int) -> Array:
     """The unmixed hash of the ``size`` tokens from each position. Zeros stand in past the end."""
-    sums = tokens.copy()
     factors = powers(MULTIPLIER, size)
+    if size <= len(tokens) <= _FEW:  # one call, though a slower loop
+        return np.correlate(tokens, factors, "full")[size - 1 :]
+    sums = tokens.copy()
     for step in range(1, size):
         sums[:-step] += tokens[step:] * factors[step : step + 1]
     return sums

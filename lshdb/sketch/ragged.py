@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,10 @@ class Ragged:
     @classmethod
     def from_sizes(cls, values: Array, sizes: Array | Sequence[int]) -> Ragged:
         return cls(values, offsets_of(sizes))
+
+    @classmethod
+    def single(cls, values: Array) -> Ragged:
+        return cls(values, _whole(len(values)))
 
     @classmethod
     def empty(cls, rows: int, dtype: type = np.int32) -> Ragged:
@@ -71,6 +76,13 @@ class Ragged:
     def as_bytes(self) -> list[bytes]:
         data, bounds = self.values.tobytes(), (self.offsets * self.values.itemsize).tolist()
         return [data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
+
+
+@lru_cache(1024)
+def _whole(size: int) -> Array:
+    offsets = np.array([0, size])
+    offsets.flags.writeable = False
+    return offsets
 
 
 def offsets_of(sizes: Array | Sequence[int]) -> Array:

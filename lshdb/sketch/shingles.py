@@ -84,8 +84,7 @@ def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
 def windows(tokens: Ragged, size: int) -> Ragged:
     """The 64-bit hash of every ``size`` neighbouring tokens. A row that has fewer gets one, of them all."""
     if len(tokens) == 1:
-        hashes = mix(hash_windows(tokens.values, size)[: max(1, len(tokens.values) - size + 1)])
-        return Ragged(hashes, np.array([0, len(hashes)]))
+        return Ragged.single(mix(hash_windows(tokens.values, size)[: max(1, len(tokens.values) - size + 1)]))
     sizes = tokens.sizes
     # Zeros between the rows keep a short row's window from reaching into the next.
     starts = tokens.offsets[:-1] + np.arange(len(tokens)) * size
@@ -99,8 +98,7 @@ def _sorted_sets(rows: Ragged) -> Ragged:
     if len(rows) == 1:
         values = rows.values.copy()
         values.sort()
-        values = values[changes(values)]
-        return Ragged(values, np.array([0, len(values)]))
+        return Ragged.single(values[changes(values)])
     keys = (np.arange(len(rows)) << 32).repeat(rows.sizes)
     keys += rows.values
     keys.sort()

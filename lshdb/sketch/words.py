@@ -64,6 +64,8 @@ def _tokenise(normal: list[str], lengths: list[int], by_character: bool) -> Ragg
         tokens = mix(layout.points[starts].astype(np.uint64))
     else:
         starts, tokens = layout.starts, word_tokens(layout)
+    if len(lengths) == 1:
+        return Ragged.single(tokens)
     return Ragged(tokens, starts.searchsorted([0, *accumulate(lengths)]))
 
 
