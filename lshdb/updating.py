@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import chain
 
 from lshdb.entries import Entry
@@ -14,7 +14,7 @@ from lshdb.intake import Intake, Progress
 from lshdb.results import AddResult, SyncResult
 from lshdb.spool import Spool
 from lshdb.store import generations, loading, reading
-from lshdb.store.batches import Batch
+from lshdb.store.batches import Batch, Gathering
 from lshdb.store.generations import Generation
 from lshdb.store.loading import Load, Outcome
 from lshdb.store.session import Session
@@ -87,35 +87,47 @@ def sync(
             rows, replaced = loading.preview(session, generation.name, batch)
             totals.advance(len(batch), len(rows) - len(replaced), len(replaced), len(batch) - len(rows))
     else:
-        held = Spool[Entry]() if force else _hold_back(session, generation, intake, batches, totals)
-        Load(session, generation, totals.count, gather=intake.batch_size is None).run(
-            chain(map(Batch.of, held.pages()), batches)
-        )
+        if not force:
+            batches = _guarded(session, generation, intake, batches, totals)
+        Load(session, generation, totals.count, gather=intake.batch_size is None).run(batches)
     absent, spared = _absent(session, generation.name, intake)
     removed = len(absent) if dry_run else loading.remove(session, generation.name, absent)
     return SyncResult(totals.added, totals.updated, totals.unchanged, removed, intake.rejected, intake.repeated, spared)
 
 
-def _hold_back(
+def _guarded(
     session: Session, generation: Generation, intake: Intake, batches: Iterator[Batch], totals: _Totals
-) -> Spool[Entry]:
-    """Read until half of the collection has come, and return the changes so far. The wrong source writes nothing."""
+) -> Iterator[Batch]:
+    """Read until half of the collection has come, holding the changes back, so that the wrong source writes nothing."""
+    if not generation.documents:
+        return batches
     held, found = Spool[Entry](), 0
-    while 2 * (found - intake.repeated) < generation.documents:
-        if (batch := next(batches, None)) is None:
-            if 2 * (lacking := len(_absent(session, generation.name, intake)[0])) > generation.documents:
-                raise LshdbError(
-                    f'The sources lack {lacking} of the {generation.documents} documents of "{generation.name}", '
-                    "so nothing was changed. If that is meant, give --force."
+    with closing(loading.previews(session, generation.name, batches)) as previews:
+        for batch, rows, replaced, following in previews:
+            found += len(batch) - len(rows) + len(replaced)
+            if intake.repeated_ids:  # an unchanged record must still override an earlier one that is held
+                rows = sorted(
+                    {*rows, *(row for row, entry in enumerate(batch.entries) if entry.id in intake.repeated_ids)}
                 )
-            break
-        rows, replaced = loading.preview(session, generation.name, batch)
-        found += len(batch) - len(rows) + len(replaced)
-        if intake.repeated_ids:  # an unchanged record must still override an earlier one that is held
-            rows = sorted({*rows, *(row for row, entry in enumerate(batch.entries) if entry.id in intake.repeated_ids)})
-        held.extend([batch.entries[row]._replace(record=None) for row in rows])
-        totals.advance(len(batch) - len(rows), 0, 0, len(batch) - len(rows))
-    return held
+            held.extend([batch.entries[row]._replace(record=None) for row in rows])
+            totals.advance(len(batch) - len(rows), 0, 0, len(batch) - len(rows))
+            if 2 * (found - intake.repeated) >= generation.documents:
+                return chain(_rebatched(held, intake.batch_size), following, batches)
+    if 2 * (lacking := len(_absent(session, generation.name, intake)[0])) > generation.documents:
+        raise LshdbError(
+            f'The sources lack {lacking} of the {generation.documents} documents of "{generation.name}", '
+            "so nothing was changed. If that is meant, give --force."
+        )
+    return _rebatched(held, intake.batch_size)
+
+
+def _rebatched(held: Spool[Entry], batch_size: int | None) -> Iterator[Batch]:
+    gathering = Gathering()
+    for page in held.pages():
+        if gathering.add(page) or batch_size:
+            yield gathering.take()
+    if gathering.entries:
+        yield gathering.take()
 
 
 def _absent(session: Session, name: str, intake: Intake) -> tuple[Spool[str], int]:

@@ -18,6 +18,8 @@ from lshdb.sketch.sketches import Sketches
 from lshdb.sketch.winnowing import fingerprints
 from lshdb.store.wire import Column, Rows
 
+_WORTH_A_COMMIT = 4 << 20
+
 
 class History(NamedTuple):
     """The columns that an update or a rebuild carries over. Times are in PostgreSQL's microseconds."""
@@ -92,6 +94,24 @@ class Batch:
         if settings.store_text:
             columns["data" if settings.unit == "byte" else "text"] = self.column("body")
         return Rows(**columns)
+
+
+class Gathering:
+    """The few changes of many batches, waiting to be written together. The last of an id wins."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self._bytes = 0
+
+    def add(self, entries: list[Entry]) -> bool:
+        """Return whether there are enough for a commit."""
+        self.entries.update((entry.id, entry) for entry in entries)
+        self._bytes += sum(len(entry.body) + 1000 for entry in entries)
+        return self._bytes >= _WORTH_A_COMMIT
+
+    def take(self) -> Batch:
+        batch, self.entries, self._bytes = Batch.of(list(self.entries.values())), {}, 0
+        return batch
 
 
 def _sketch_rows(sketches: Sketches) -> Rows:

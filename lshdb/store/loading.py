@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import psycopg
 
-from lshdb.entries import Entry
 from lshdb.errors import BadRecordError, LshdbError
 from lshdb.results import Duplicate
 from lshdb.store import generations
-from lshdb.store.batches import Batch
+from lshdb.store.batches import Batch, Gathering
 from lshdb.store.generations import Generation, Lock
 from lshdb.store.maintenance import analyse_after
 from lshdb.store.novelty import Novelty
@@ -25,7 +24,6 @@ from lshdb.store.writing import Writer, changed_rows
 
 # Smaller batches are written before a thread would have started.
 _WORTH_A_THREAD = 1 << 16
-_WORTH_A_COMMIT = 4 << 20
 _SWITCH_SECONDS = 0.0001
 _REMOVALS_AT_A_TIME = 16_384
 
@@ -66,6 +64,21 @@ def preview(session: Session, name: str, batch: Batch) -> tuple[list[int], list[
         return changed_rows(session, generations.live(session, name), batch, batch.column("id"))
 
 
+def previews(
+    session: Session, name: str, batches: Iterator[Batch]
+) -> Generator[tuple[Batch, list[int], list[str], list[Batch]], None, None]:
+    """Each batch with its preview, and with the next batch, if any, which was read meanwhile."""
+    following = list(islice(batches, 1))
+    with _prompt_switching(), ThreadPoolExecutor(1) as thread:
+        while following:
+            (batch,) = following
+            pending = thread.submit(preview, session, name, batch)
+            if session.lent:  # the source may be reading through it
+                wait([pending])
+            following = list(islice(batches, 1))
+            yield batch, *pending.result(), following
+
+
 def remove(session: Session, name: str, ids: Iterable[str]) -> int:
     """In batches, each in a transaction unless the caller holds one."""
     ids, removed = iter(ids), 0
@@ -102,8 +115,7 @@ class Load:
         gather: bool = False,
     ) -> None:
         """With ``gather``, the few changes in mostly unchanged batches wait, to be written together."""
-        self._gather, self._gathering, self._gathered_bytes = gather and not skip_duplicates, False, 0
-        self._gathered: dict[str, Entry] = {}
+        self._gather, self._gathering, self._gathered = gather and not skip_duplicates, False, Gathering()
         self._session, self._generation, self._report = session, generation, report
         self._skip_duplicates, self._novelty = skip_duplicates, Novelty()
         self._mostly_changes, self._written = not generation.documents, 0
@@ -145,26 +157,20 @@ class Load:
     def _drain(self, pending: Future[Outcome] | None) -> None:
         if pending:
             self._finish(pending.result())
-        if self._gathered:
-            self._finish(self._commit(self._take_gathered())._replace(batch=Batch.of([])))
+        if self._gathered.entries:
+            self._finish(self._commit(self._gathered.take())._replace(batch=Batch.of([])))
 
     def _write(self, batch: Batch) -> Outcome:
-        if not (self._gathering or self._gathered):
+        if not (self._gathering or self._gathered.entries):
             return self._commit(batch)
         ids, (rows, _) = batch.column("id"), preview(self._session, self._generation.name, batch)
         # A record that equals the stored version must still override an earlier one that is waiting.
-        if not self._gathered.keys().isdisjoint(ids):
-            rows = sorted({*rows, *(row for row, key in enumerate(ids) if key in self._gathered)})
-        self._gathered.update((ids[row], batch.entries[row]) for row in rows)
-        self._gathered_bytes += sum(len(batch.entries[row].body) + 1000 for row in rows)
-        if self._gathered_bytes < _WORTH_A_COMMIT:
+        if not self._gathered.entries.keys().isdisjoint(ids):
+            rows = sorted({*rows, *(row for row, key in enumerate(ids) if key in self._gathered.entries)})
+        if not self._gathered.add([batch.entries[row] for row in rows]):
             return Outcome(batch, 0, [], len(batch) - len(rows), {})
-        outcome = self._commit(self._take_gathered())
+        outcome = self._commit(self._gathered.take())
         return outcome._replace(batch=batch, unchanged=outcome.unchanged + len(batch) - len(rows))
-
-    def _take_gathered(self) -> Batch:
-        batch, self._gathered, self._gathered_bytes = Batch.of(list(self._gathered.values())), {}, 0
-        return batch
 
     def _commit(self, batch: Batch) -> Outcome:
         with generations.locked(self._session, self._generation.name) as lock:
