@@ -26,18 +26,16 @@ def main(documents):
         def query(statement):
             return lambda *values: connection.execute(statement, values).fetchall()
 
-        # The way in which Python's own search reaches the server, without psycopg's cursor.
-        connection.pgconn.prepare(b"similar", b"SELECT * FROM lshdb.similar_to('corpus', $1)")
-        median_ms(corpus.search, texts)
+        def warm_ms(work, inputs):
+            """The second pass: a new connection first has to map the server's shared memory."""
+            median_ms(work, inputs)
+            return median_ms(work, inputs)
+
         rows = [
-            ("Python search", median_ms(corpus.search, texts)),
-            ("Python similar_to", median_ms(corpus.similar_to, ids)),
-            (
-                "SQL similar_to, through libpq",
-                median_ms(lambda key: connection.pgconn.exec_prepared(b"similar", [key.encode()]), ids),
-            ),
-            ("SQL similar_to, through psycopg", median_ms(query("SELECT * FROM lshdb.similar_to('corpus', %s)"), ids)),
-            ("SQL search", median_ms(query("SELECT * FROM lshdb.search('corpus', %s)"), texts)),
+            ("Python search", warm_ms(corpus.search, texts)),
+            ("Python similar_to", warm_ms(corpus.similar_to, ids)),
+            ("SQL similar_to", warm_ms(query("SELECT * FROM lshdb.similar_to('corpus', %s)"), ids)),
+            ("SQL search", warm_ms(query("SELECT * FROM lshdb.search('corpus', %s)"), texts)),
             ("pg_trgm search", median_ms(trigrams.search, texts[:9])),
             ("lshdb pairs", 1000 * run.command("pairs", "corpus").seconds),
             ("SQL pairs", 1000 * timed(query("SELECT * FROM lshdb.pairs('corpus')"))[0]),

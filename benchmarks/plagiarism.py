@@ -16,16 +16,23 @@ def main(file):
     corpus, generator = list(corpora.read(file) if file else corpora.natural(15_000, 700)), random.Random(0)
     words = [text.split() for _, text in corpus]
 
-    def essay(excerpts, length):
-        """Excerpts of stored documents, filled up to 1,000 words with others of the corpus in a random order."""
+    prose = " ".join(text for _, text in corpora.natural(100, 100, seed=9)).split()
+
+    def essay(excerpts, length, filling):
+        """Excerpts of stored documents, filled up to 1,000 words with words drawn from these texts."""
         sources = generator.sample([text for text in words if len(text) > length], excerpts)
         starts = [generator.randrange(len(text) - length) for text in sources]
         copied = [word for text, start in zip(sources, starts, strict=True) for word in text[start : start + length]]
         return " ".join(
-            copied + [generator.choice(generator.choice(words) or ["word"]) for _ in range(1000 - len(copied))]
+            copied + [generator.choice(generator.choice(filling) or prose) for _ in range(1000 - len(copied))]
         )
 
-    kinds = {"one copied paragraph": (1, 100), "all from one document": (1, 1000), "all from ten documents": (10, 100)}
+    kinds = {
+        "a copied paragraph among unrelated words": (1, 100, [prose]),
+        "all from one document": (1, 1000, []),
+        "a copied paragraph among the corpus's words and URLs": (1, 100, words),
+        "all from ten documents": (10, 100, []),
+    }
     loads, checks = [], []
     for options in ([], ["--passages"]):
         with bench() as run:
@@ -35,7 +42,7 @@ def main(file):
             stored = run.db["corpus"]
             loads.append([" ".join(options) or "plain", seconds, stored.stats().bytes_per_document])
             for kind, shape in kinds.items() if options else ():
-                essays = [essay(*shape) for _ in range(101)]
+                essays = [essay(*shape) for _ in range(31)]
                 sources = statistics.median(len({passage.id for passage in stored.passages(text)}) for text in essays)
                 searching, checking = median_ms(stored.search, essays), median_ms(stored.passages, essays)
                 checks.append([kind, sources, searching, checking, checking / searching])
