@@ -111,6 +111,7 @@ def run(url, capfd, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def invoke(*arguments, status=0):
+        capfd.readouterr()
         result = Run(cli.run(list(map(str, arguments))), *capfd.readouterr())
         assert result.status == status, result
         return result

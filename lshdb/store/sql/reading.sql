@@ -26,7 +26,7 @@ WHERE sketch = ANY (%(ids)s) AND lshdb.meets(metadata, %(conditions)s::jsonb) IS
 SELECT m.sketch, m.cluster, pg_column_size(s.shingles)
 FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
 WHERE m.cluster BETWEEN %(first)s AND %(last)s
-ORDER BY m.cluster;
+ORDER BY m.cluster, m.sketch;
 
 -- name: sketches_of
 SELECT id, sketch FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s ORDER BY ordinal;
