@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
-from typing import Any, Literal, TypeAlias, TypeVar, Unpack
+from itertools import chain
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 
-from lshdb import limits
+from lshdb import limits, querying
 from lshdb.comparing import compare_sets
-from lshdb.entries import MadeUpId, as_content, as_id
+from lshdb.entries import as_id
 from lshdb.errors import LshdbError, UsageError
 from lshdb.intake import Intake, Progress
 from lshdb.results import (
@@ -34,22 +33,16 @@ from lshdb.results import (
     Tuning,
 )
 from lshdb.settings import Options, Settings, check_count, check_threshold
-from lshdb.sketch.minhash import signatures
-from lshdb.sketch.shingles import shingle
 from lshdb.sources.base import Reject
 from lshdb.store import generations, reading, searching
 from lshdb.store.connections import Connections
 from lshdb.store.generations import Generation
+from lshdb.store.handle import Handle
 from lshdb.store.searching import Search
 from lshdb.store.session import Session
 
-T = TypeVar("T")
 Where: TypeAlias = Mapping[str, Any] | None
 File: TypeAlias = str | os.PathLike[str]
-
-_ROWS_BETWEEN_CHECKS = 256
-_WORTH_TWO_THREADS = 512
-_QUERIES_AT_A_TIME = 4096
 
 
 class Collection:
@@ -59,21 +52,21 @@ class Collection:
     """
 
     def __init__(self, connections: Connections, generation: Generation) -> None:
-        self._connections, self._generation = connections, generation
+        self._connections, self._handle = connections, Handle(connections, generation)
         self.name = generation.name
 
     def __repr__(self) -> str:
         return f"<lshdb.Collection {self.name!r}>"
 
     def __len__(self) -> int:
-        return self._live().documents
+        return self._handle.live().documents
 
     def __contains__(self, id: object) -> bool:
         return bool(self.get([id]))
 
     @property
     def settings(self) -> Settings:
-        return self._live().settings
+        return self._handle.live().settings
 
     # Writing
 
@@ -97,7 +90,7 @@ class Collection:
 
         if kept is not None and not skip_duplicates:
             raise UsageError("--kept goes with --skip-duplicates.")
-        generation = self._live()
+        generation = self._handle.live()
         intake = Intake(documents, generation.settings.unit, skip_bad, batch_size)
         with self._connections.session() as session:
             if skip_duplicates:
@@ -117,7 +110,7 @@ class Collection:
         """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
         from lshdb import updating
 
-        generation = self._live()
+        generation = self._handle.live()
         intake = Intake(documents, generation.settings.unit, skip_bad, batch_size)
         with self._connections.session() as session:
             return updating.sync(session, generation, intake, dry_run, force, progress)
@@ -177,17 +170,17 @@ class Collection:
 
     def get(self, ids: Any) -> list[Document]:
         """The documents of these ids that exist, in the order asked."""
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             return [
                 record.document(generation.settings) for record in reading.records(session, generation, list(_ids(ids)))
             ]
 
     def __getitem__(self, id: Any) -> Document:
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             return reading.record(session, generation, as_id(id)).document(generation.settings)
 
     def count(self, *, where: Where = None) -> int:
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             return (
                 sum(map(len, reading.all_ids(session, generation, reading.conditions_for(where))))
                 if where
@@ -201,7 +194,7 @@ class Collection:
             for records in reading.all_records(session, generation, reading.conditions_for(where)):
                 yield from (record.document(generation.settings) for record in records)
 
-        return self._stream(produce)
+        return self._handle.stream(produce)
 
     __iter__ = documents
 
@@ -218,15 +211,9 @@ class Collection:
 
         def produce(session: Session, generation: Generation) -> Iterator[Signature]:
             length = num_perm or generation.settings.banding.num_perm
-            for page in reading.listing(session, generation, reading.conditions_for(where), extra_bytes=4 * length):
-                sets = reading.sets(session, np.array([row[1] for row in page]))
-                for row, size, signature in zip(
-                    page, sets.shingles.sizes, signatures(sets.shingles, length), strict=True
-                ):
-                    if size or row[1] == generation.blank:  # else removed meanwhile, as a lent connection may see
-                        yield Signature(row[0], signature.tolist())
+            yield from reading.all_signatures(session, generation, length, reading.conditions_for(where))
 
-        return self._stream(produce)
+        return self._handle.stream(produce)
 
     # Searching
 
@@ -245,15 +232,7 @@ class Collection:
         ``exact`` compares with every document, as does a threshold below the collection's. ``top`` gives that
         many nearest documents, whatever their similarity.
         """
-        search = Search.checked(threshold, limit, where, exact, top)
-        with self._connections.session() as session:
-            while True:
-                generation = self._generation
-                settings = generation.settings
-                sets = shingle([_content(query, settings)], settings.unit, settings.shingle_size)
-                if (matches := searching.one(session, generation, sets, search)) is not None:
-                    return matches
-                self._generation = generations.live(session, self.name)
+        return querying.search(self._handle, query, Search.checked(threshold, limit, where, exact, top))
 
     def similar_to(
         self,
@@ -267,10 +246,7 @@ class Collection:
     ) -> list[Match]:
         """Like ``search``, for a stored document, which is left out of the answer."""
         search = Search.checked(threshold, limit, where, exact, top)
-        with self._connections.session() as session:
-            while (matches := searching.by_id(session, self._generation, as_id(id), search)) is None:
-                self._generation = generations.live(session, self.name)
-            return matches
+        return self._handle.attempt(lambda session, generation: searching.by_id(session, generation, as_id(id), search))
 
     def search_many(
         self,
@@ -285,19 +261,7 @@ class Collection:
         """A list of matches for each query: several times faster than as many searches."""
         if isinstance(queries, str | bytes):
             raise UsageError("search_many takes a list of queries. For one, use search.")
-        search, queries = Search.checked(threshold, limit, where, exact, top), iter(queries)
-        answers = []
-        while page := list(islice(queries, _QUERIES_AT_A_TIME)):
-            if len(page) < _WORTH_TWO_THREADS or self._connections.lent:
-                answers += self._search_page(page, search)
-                continue
-            from concurrent.futures import ThreadPoolExecutor
-
-            # While the server looks one half up, this process sketches or verifies the other.
-            with ThreadPoolExecutor(1) as thread:
-                later = thread.submit(self._search_page, page[len(page) // 2 :], search)
-                answers += self._search_page(page[: len(page) // 2], search) + later.result()
-        return answers
+        return querying.search_many(self._handle, queries, Search.checked(threshold, limit, where, exact, top))
 
     def search_from(
         self,
@@ -311,20 +275,13 @@ class Collection:
         skip_bad: bool | Reject = False,
     ) -> Iterator[QueryMatch]:
         """Search for each record of anything that ``add`` takes. A query with no id is known by its line number."""
-        search, intake = (
-            Search.checked(threshold, limit, where, exact, top),
-            Intake(queries, self.settings.unit, skip_bad),
-        )
-        return (
-            QueryMatch(_label(entry.id), *match)
-            for page in intake.pages()
-            for entry, matches in zip(page, self._search_page([entry.content for entry in page], search), strict=True)
-            for match in matches
+        return querying.search_from(
+            self._handle, queries, Search.checked(threshold, limit, where, exact, top), skip_bad
         )
 
     def compare(self, id_a: Any, id_b: Any) -> Comparison:
         ids = [as_id(id_a), as_id(id_b)]
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             sketch_of = reading.sketches_of(session, generation, ids)
             sets = reading.sets(session, np.array([sketch_of[key] for key in ids]))
         return compare_sets(sets, generation.settings.banding.num_perm)
@@ -335,10 +292,12 @@ class Collection:
 
         if (text is None) == (id is None):
             raise UsageError("Give either a text or the id of a stored document.")
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             own = None if id is None else as_id(id)
             query = (
-                _content(text, generation.settings) if own is None else reading.record(session, generation, own).text
+                querying.content(text, generation.settings)
+                if own is None
+                else reading.record(session, generation, own).text
             )
             return passages.find(session, generation, str(query), min_containment, own)
 
@@ -346,7 +305,7 @@ class Collection:
         self, queries: Any, *, min_containment: float = 0, skip_bad: bool | Reject = False
     ) -> Iterator[QueryPassage]:
         """The passages of each record of anything that ``add`` takes. A record is not compared with its own id."""
-        checked = self._check_all(queries, min_containment, skip_bad)
+        checked = querying.passages_from(self._handle, queries, min_containment, skip_bad)
         return (QueryPassage(label, *passage) for label, _, passages in checked for passage in passages)
 
     def passages_report(
@@ -359,7 +318,10 @@ class Collection:
             return {document.id: str(document.text) for document in self.get(ids)}
 
         write_evidence(
-            file, f"Passages found in {self.name}", self._check_all(queries, min_containment, skip_bad), texts
+            file,
+            f"Passages found in {self.name}",
+            querying.passages_from(self._handle, queries, min_containment, skip_bad),
+            texts,
         )
 
     # Pairs and clusters
@@ -381,13 +343,13 @@ class Collection:
         other = against.name if isinstance(against, Collection) else against
         checked = None if threshold is None else check_threshold(threshold)
         request = pairing.Request(checked, other, reading.conditions_for(where), exact, candidates)
-        return self._stream(lambda session, generation: pairing.pairs(session, generation, request))
+        return self._handle.stream(lambda session, generation: pairing.pairs(session, generation, request))
 
     def clusters(self) -> Iterator[Member]:
         """The members of every cluster of two or more: the largest cluster first, and its oldest member first."""
         from lshdb.store import clusters
 
-        return self._stream(clusters.members)
+        return self._handle.stream(clusters.members)
 
     def dedup(
         self, *, keep: Literal["oldest", "newest", "longest"] = "oldest", delete: bool = False
@@ -398,7 +360,7 @@ class Collection:
         if keep not in deduplicating.KEEP_RULES:
             raise UsageError(f'Keep the oldest, newest or longest, not "{keep}".')
         if not delete:
-            return self._stream(
+            return self._handle.stream(
                 lambda session, generation: chain.from_iterable(deduplicating.duplicates(session, generation, keep))
             )
         with self._connections.session() as session:
@@ -409,7 +371,7 @@ class Collection:
     def stats(self) -> Stats:
         from lshdb.store import statistics
 
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             return statistics.stats(session, generation)
 
     def tune(
@@ -422,15 +384,15 @@ class Collection:
         """Measure this and other thresholds on a sample, and against known pairs of ids if there are any."""
         from lshdb import tuning
 
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             return tuning.tune(session, generation, threshold, truth, check_count("--sample", sample, 2))
 
     def rebuild(self, *, progress: Progress | None = None, **options: Unpack[Options]) -> Settings:
         """Index again with other settings, from what is stored. Searches and writes go on meanwhile."""
         from lshdb.store import rebuilding
 
-        self._generation = rebuilding.rebuild(self._connections, self.name, options, self._counter(progress))
-        return self._generation.settings
+        self._handle.generation = rebuilding.rebuild(self._connections, self.name, options, self._counter(progress))
+        return self._handle.generation.settings
 
     def check(self, *, repair: bool = False, progress: Progress | None = None) -> list[Problem]:
         """Find damage; with ``repair``, index the documents afresh if there is any."""
@@ -442,55 +404,8 @@ class Collection:
         """Write one self-contained HTML page about the collection."""
         from lshdb.report.overview import write_overview
 
-        with self._snapshot() as (session, generation):
+        with self._handle.snapshot() as (session, generation):
             write_overview(file, session, generation)
-
-    def _live(self) -> Generation:
-        with self._connections.session() as session:
-            self._generation = generations.live(session, self.name)
-        return self._generation
-
-    @contextmanager
-    def _snapshot(self) -> Iterator[tuple[Session, Generation]]:
-        with self._connections.session() as session, session.reading():
-            generation = generations.live(session, self.name)
-            yield session, generation
-            generations.confirm(session, generation)
-
-    def _stream(self, produce: Callable[[Session, Generation], Iterator[T]]) -> Iterator[T]:
-        """Rows from one snapshot, taken at the first row. A request that cannot be met fails at once."""
-        with self._snapshot() as (session, generation):
-            produce(session, generation)
-
-        def rows() -> Iterator[T]:
-            with self._snapshot() as (session, generation):
-                produced = produce(session, generation)
-                while session.lent and (page := list(islice(produced, _ROWS_BETWEEN_CHECKS))):
-                    generations.confirm(session, generation)
-                    yield from page
-                yield from produced
-
-        return rows()
-
-    def _search_page(self, queries: list[Any], search: Search) -> list[list[Match]]:
-        with self._snapshot() as (session, generation):
-            settings = generation.settings
-            sets = shingle([_content(query, settings) for query in queries], settings.unit, settings.shingle_size)
-            return searching.many(session, generation, sets, search)
-
-    def _check_all(
-        self, queries: Any, min_containment: float, skip_bad: bool | Reject
-    ) -> Iterator[tuple[str, str, list[Passage]]]:
-        from lshdb.store import passages
-
-        passages.check(self._live(), min_containment)
-
-        def found(own: str, text: str) -> tuple[str, str, list[Passage]]:
-            with self._snapshot() as (session, generation):
-                return _label(own), text, passages.find(session, generation, text, min_containment, own)
-
-        pages = Intake(queries, self._generation.settings.unit, skip_bad).pages()
-        return (found(entry.id, str(entry.content)) for page in pages for entry in page)
 
     def _counter(self, progress: Progress | None) -> Callable[[int], None]:
         total, done = len(self), 0
@@ -504,17 +419,6 @@ class Collection:
         return advance
 
 
-def _content(query: Any, settings: Settings) -> Any:
-    try:
-        return as_content(query, settings.unit)[0]
-    except ValueError as error:
-        raise UsageError(f"The query does not fit this collection of {settings.kind}: {error}.") from error
-
-
 def _ids(ids: Any) -> Iterator[str]:
     """One id or several."""
     return map(as_id, [ids] if isinstance(ids, str | bytes | bytearray) or not isinstance(ids, Iterable) else ids)
-
-
-def _label(key: str) -> str:
-    return str(key.place) if isinstance(key, MadeUpId) else key

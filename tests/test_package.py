@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"__main__", "cli"},
     {"__init__", "database", "collection", "comparing", "views"},
-    {"intake", "updating", "gate", "follower", "tuning", "report"},
+    {"intake", "updating", "gate", "querying", "follower", "tuning", "report"},
     {"store", "sources", "output"},
     {"settings", "entries", "results", "errors", "limits", "formats", "spool", "urls"},
     {"sketch"},

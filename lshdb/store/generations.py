@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lshdb.errors import LshdbError, NotFoundError
+from lshdb.errors import NotFoundError
 from lshdb.settings import Settings
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.ragged import Array
@@ -111,12 +111,6 @@ def live(session: Session, name: str) -> Generation:
     if found := find(session, name):
         return found[0]
     raise missing(session, name)
-
-
-def confirm(session: Session, generation: Generation) -> None:
-    """A lent connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
-    if session.lent and live(session, generation.name).id != generation.id:
-        raise LshdbError(f'The collection "{generation.name}" was rebuilt while it was being read. Read it again.')
 
 
 def missing(session: Session | None, name: str) -> NotFoundError:

@@ -11,8 +11,9 @@ import numpy as np
 
 from lshdb.entries import as_metadata, storable
 from lshdb.errors import NotFoundError, UsageError
-from lshdb.results import Document
+from lshdb.results import Document, Signature
 from lshdb.settings import Settings
+from lshdb.sketch.minhash import signatures
 from lshdb.sketch.ragged import Array, Ragged, distinct, slices
 from lshdb.sketch.shingles import Content, Sets
 from lshdb.store import wire
@@ -120,6 +121,16 @@ def all_records(
 ) -> Iterator[list[Record]]:
     for page in listing(session, generation, conditions, weight=weight):
         yield records(session, generation, [row[0] for row in page])
+
+
+def all_signatures(
+    session: Session, generation: Generation, length: int, conditions: str | None
+) -> Iterator[Signature]:
+    for page in listing(session, generation, conditions, extra_bytes=4 * length):
+        shingles = sets(session, np.array([row[1] for row in page])).shingles
+        for row, size, signature in zip(page, shingles.sizes, signatures(shingles, length), strict=True):
+            if size or row[1] == generation.blank:  # else removed meanwhile, as a lent connection may see
+                yield Signature(row[0], signature.tolist())
 
 
 def all_ids(session: Session, generation: Generation, conditions: str | None = None) -> Iterator[list[str]]:

@@ -1,0 +1,62 @@
+"""A collection's name, and the snapshots in which its live generation is read."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar
+
+from lshdb.errors import LshdbError
+from lshdb.store import generations
+from lshdb.store.connections import Connections
+from lshdb.store.generations import Generation
+from lshdb.store.session import Session
+
+T = TypeVar("T")
+_ROWS_BETWEEN_CHECKS = 256
+
+
+class Handle:
+    """``generation`` is the one last seen, which a rebuild may have replaced since."""
+
+    def __init__(self, connections: Connections, generation: Generation) -> None:
+        self.connections, self.generation, self.name = connections, generation, generation.name
+
+    def live(self) -> Generation:
+        with self.connections.session() as session:
+            self.generation = generations.live(session, self.name)
+        return self.generation
+
+    def attempt(self, read: Callable[[Session, Generation], T | None]) -> T:
+        """For one statement that answers None if its generation is not live: this spares looking that up first."""
+        with self.connections.session() as session:
+            while (answer := read(session, self.generation)) is None:
+                self.generation = generations.live(session, self.name)
+            return answer
+
+    @contextmanager
+    def snapshot(self) -> Iterator[tuple[Session, Generation]]:
+        with self.connections.session() as session, session.reading():
+            generation = generations.live(session, self.name)
+            yield session, generation
+            _confirm(session, generation)
+
+    def stream(self, produce: Callable[[Session, Generation], Iterator[T]]) -> Iterator[T]:
+        """Rows from one snapshot, taken at the first row. A request that cannot be met fails at once."""
+        with self.snapshot() as (session, generation):
+            produce(session, generation)
+
+        def rows() -> Iterator[T]:
+            with self.snapshot() as (session, generation):
+                produced = produce(session, generation)
+                while session.lent and (page := list(islice(produced, _ROWS_BETWEEN_CHECKS))):
+                    _confirm(session, generation)
+                    yield from page
+                yield from produced
+
+        return rows()
+
+
+def _confirm(session: Session, generation: Generation) -> None:
+    """A lent connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
+    if session.lent and generations.live(session, generation.name).id != generation.id:
+        raise LshdbError(f'The collection "{generation.name}" was rebuilt while it was being read. Read it again.')
