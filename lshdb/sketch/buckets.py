@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.hashing import mix
-from lshdb.sketch.ragged import Array, ranges, runs_of, slices
+from lshdb.sketch.ragged import Array, equal_ranges, ranges, runs_of, slices
 
 CHUNK = 1 << 18  # candidate pairs held at a time
 
@@ -60,8 +60,7 @@ class Join(NamedTuple):
     @classmethod
     def between(cls, probes: Buckets, targets: Buckets) -> Join:
         targets, probes = targets.by_key(), probes.by_key()
-        starts = targets.keys.searchsorted(probes.keys)
-        return cls(probes.nodes, starts, targets.keys.searchsorted(probes.keys, "right") - starts, targets.nodes)
+        return cls(probes.nodes, *equal_ranges(targets.keys, probes.keys), targets.nodes)
 
     def keep(self, which: Array) -> Join:
         return Join(self.probes[which], self.starts[which], self.counts[which], self.targets)

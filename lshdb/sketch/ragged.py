@@ -129,6 +129,12 @@ def distinct(values: Array) -> Array:
     return unique
 
 
+def equal_ranges(ordered: Array, values: Array) -> tuple[Array, Array]:
+    """Where each value's run starts in the sorted array, and its length."""
+    starts = ordered.searchsorted(values)
+    return starts, ordered.searchsorted(values, "right") - starts
+
+
 def among(values: Array, ordered: Array) -> Array:
     """True for each value that the sorted array holds."""
     if not len(ordered):

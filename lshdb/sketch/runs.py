@@ -82,7 +82,8 @@ class Query:
         runs = runs.keep(self._lengths[at + runs.size] - self._lengths[at] >= self._min_words * WHOLE_WORD)
         runs = runs.keep(np.lexsort((runs.source_at, -runs.size, runs.at, runs.source)))
         # Repetitive text also matches itself shifted: drop a run that lies, on both sides, inside another.
-        outer, ends = runs.reach().searchsorted(runs.reach()), runs.source_at + runs.size
+        reach = runs.reach()
+        outer, ends = reach.searchsorted(reach), runs.source_at + runs.size
         inside = (runs.source_at >= runs.source_at[outer]) & (ends <= ends[outer])
         return runs.keep(~inside | (outer == np.arange(len(outer))))
 

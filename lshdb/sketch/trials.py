@@ -8,7 +8,7 @@ from lshdb.sketch.banding import Banding
 from lshdb.sketch.buckets import Buckets, Join
 from lshdb.sketch.graph import Edges
 from lshdb.sketch.minhash import estimate, signatures
-from lshdb.sketch.ragged import NOTHING, Array, Ragged, distinct, ranges
+from lshdb.sketch.ragged import NOTHING, Array, Ragged, distinct, equal_ranges, ranges
 
 _MOST_QUERIES = 4000
 _MOST_WORK = 10**8
@@ -32,8 +32,7 @@ class Sample:
         found, work, pairs, self.queries = [Edges(NOTHING, NOTHING, np.empty(0))], 0, 0, 0
         while self.queries < min(len(shingles), _MOST_QUERIES) and work < _MOST_WORK and pairs < _MOST_PAIRS:
             query = self.queries
-            starts = values.searchsorted(shingles[query])
-            hits = owners[ranges(starts, values.searchsorted(shingles[query], "right") - starts)]
+            hits = owners[ranges(*equal_ranges(values, shingles[query]))]
             shared = np.bincount(hits, minlength=len(shingles))
             others = query + 1 + (shared[query + 1 :] >= lowest * sizes[query] - 1e-9).nonzero()[0]
             found.append(

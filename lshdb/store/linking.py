@@ -11,7 +11,7 @@ import numpy as np
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
 from lshdb.sketch.graph import Graph
-from lshdb.sketch.ragged import Array, among, changes, distinct, ranges, runs_of
+from lshdb.sketch.ragged import Array, among, changes, distinct, equal_ranges, ranges, runs_of
 from lshdb.sketch.shingles import Sets
 from lshdb.store import clusters, crowds
 from lshdb.store.clusters import Merges
@@ -106,8 +106,7 @@ class Linker:
 
     def _connect(self, ids: Array, keys: Array, theirs: Buckets) -> None:
         hashes = distinct(theirs.keys)
-        starts = self.buckets.keys.searchsorted(hashes)
-        sizes = self.buckets.keys.searchsorted(hashes, "right") - starts
+        starts, sizes = equal_ranges(self.buckets.keys, hashes)
         ours = self.buckets.keep(ranges(starts, sizes))
         # Sets are fetched only for the stored sketches that share a bucket with another cluster.
         own_roots, offsets = self.merges.roots(self.keys[ours.nodes]), sizes.cumsum() - sizes

@@ -7,7 +7,7 @@ import numpy as np
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.graph import Edges, Graph
 from lshdb.sketch.joins import banded_edges, exact_edges
-from lshdb.sketch.ragged import Array, distinct, ranges
+from lshdb.sketch.ragged import Array, distinct, equal_ranges, ranges
 from lshdb.sketch.shingles import Sets
 from lshdb.store import crowds, reading
 from lshdb.store.generations import Generation
@@ -40,8 +40,7 @@ def by_bands(
     size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
 
     def open_buckets(hashes: Array) -> Buckets:
-        starts = ours.keys.searchsorted(hashes)
-        inside = ours.keep(ranges(starts, ours.keys.searchsorted(hashes, "right") - starts))
+        inside = ours.keep(ranges(*equal_ranges(ours.keys, hashes)))
         return inside if wanted is None else inside.keep(wanted[inside.nodes])
 
     def next_size() -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
 from lshdb.sketch.graph import Edges
-from lshdb.sketch.ragged import NOTHING, Array, changes, distinct, ranges, runs_of
+from lshdb.sketch.ragged import NOTHING, Array, changes, distinct, equal_ranges, ranges, runs_of
 from lshdb.sketch.shingles import Sets
 from lshdb.store import matching
 from lshdb.store.generations import Generation
@@ -99,8 +99,7 @@ def many(session: Session, generation: Generation, sets: Sets, search: Search) -
     rows = session.rows(SQL.documents, ids=distinct(edges.second), most=search.limit, conditions=search.conditions)
     sketches, ordinals = (np.fromiter(map(itemgetter(at), rows), np.int64, len(rows)) for at in (0, 1))
     order = sketches.argsort()
-    starts = sketches[order].searchsorted(edges.second)
-    counts = sketches[order].searchsorted(edges.second, "right") - starts
+    starts, counts = equal_ranges(sketches[order], edges.second)
     row, query, similarity = order[ranges(starts, counts)], edges.first.repeat(counts), edges.similarity.repeat(counts)
     ranking = np.lexsort((ordinals[row], -similarity, query))
     ranking = ranking[_among_first(query[ranking], search.limit)]
