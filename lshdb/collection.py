@@ -246,7 +246,7 @@ class Collection:
     ) -> list[Match]:
         """Like ``search``, for a stored document, which is left out of the answer."""
         search = Search.checked(threshold, limit, where, exact, top)
-        return self._handle.attempt(lambda session, generation: searching.by_id(session, generation, as_id(id), search))
+        return self._handle.attempt(searching.by_id, as_id(id), search)
 
     def search_many(
         self,

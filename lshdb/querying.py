@@ -9,11 +9,13 @@ from lshdb.errors import UsageError
 from lshdb.intake import Intake
 from lshdb.results import Match, Passage, QueryMatch
 from lshdb.settings import Settings
-from lshdb.sketch.shingles import Content, Sets, shingle
+from lshdb.sketch.shingles import Content, shingle, shingle_one
 from lshdb.sources.base import Reject
 from lshdb.store import searching
+from lshdb.store.generations import Generation
 from lshdb.store.handle import Handle
 from lshdb.store.searching import Search
+from lshdb.store.session import Session
 
 _WORTH_TWO_THREADS = 512
 _QUERIES_AT_A_TIME = 4096
@@ -27,9 +29,7 @@ def content(query: Any, settings: Settings) -> Content:
 
 
 def search(handle: Handle, query: Any, how: Search) -> list[Match]:
-    return handle.attempt(
-        lambda session, generation: searching.one(session, generation, _sets([query], generation.settings), how)
-    )
+    return handle.attempt(_search_one, query, how)
 
 
 def search_many(handle: Handle, queries: Iterable[Any], how: Search) -> list[list[Match]]:
@@ -72,13 +72,17 @@ def passages_from(
     return (found(entry.id, str(entry.content)) for page in pages for entry in page)
 
 
+def _search_one(session: Session, generation: Generation, query: Any, how: Search) -> list[Match] | None:
+    settings = generation.settings
+    shingles, confirm = shingle_one(content(query, settings), settings.unit, settings.shingle_size)
+    return searching.one(session, generation, shingles, confirm, how)
+
+
 def _search_page(handle: Handle, queries: list[Any], how: Search) -> list[list[Match]]:
     with handle.snapshot() as (session, generation):
-        return searching.many(session, generation, _sets(queries, generation.settings), how)
-
-
-def _sets(queries: list[Any], settings: Settings) -> Sets:
-    return shingle([content(query, settings) for query in queries], settings.unit, settings.shingle_size)
+        settings = generation.settings
+        sets = shingle([content(query, settings) for query in queries], settings.unit, settings.shingle_size)
+        return searching.many(session, generation, sets, how)
 
 
 def _label(key: str) -> str:

@@ -46,7 +46,7 @@ def hash_spans(points: Array, starts: Array) -> Array:
     A token is ``mix(sum(point[i] * MULTIPLIER**i))``, with ``i`` counted from the span's start.
     """
     sums = np.add.reduceat(points * powers(MULTIPLIER, len(points)), starts)
-    sums *= powers(_INVERSE, len(points)).take(starts)
+    sums *= powers(_INVERSE, len(points))[starts]
     return mix(sums)
 
 

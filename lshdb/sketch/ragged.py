@@ -124,7 +124,8 @@ def runs_of(values: Array) -> tuple[Array, Array]:
 
 def distinct(values: Array) -> Array:
     """The sorted distinct values: on integers, several times faster than ``np.unique``."""
-    ordered = np.sort(values, axis=None)
+    ordered = values.flatten()
+    ordered.sort()
     unique: Array = ordered[changes(ordered)]
     return unique
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from lshdb.sketch.characters import code_points
 from lshdb.sketch.hashing import hash_spans, hash_windows, mix
-from lshdb.sketch.ragged import Array, Ragged, changes, offsets_of, ranges, slices
+from lshdb.sketch.ragged import Array, Ragged, changes, distinct, offsets_of, ranges, slices
 from lshdb.sketch.words import PIECE, symbol_token, tokenise
 
 Unit: TypeAlias = Literal["word", "char", "byte", "item"]
@@ -19,7 +19,8 @@ Content: TypeAlias = str | bytes | list[str]
 # Among a million one-shingle sets, a hundred pairs collide in 32 bits. Sets up to this size therefore keep
 # the other half of each hash too.
 SMALL_SET = 8
-_ONE_EMPTY_ROW = Ragged.empty(1)
+# The high and the low half of each little-endian hash.
+_SHINGLE, _CONFIRM = slice(1, None, 2), slice(0, None, 2)
 
 
 @dataclass(slots=True)
@@ -48,17 +49,24 @@ def shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
     return Sets.stack([_shingle(contents[part], unit, size) for part in parts])
 
 
+def shingle_one(content: Any, unit: Unit, size: int) -> tuple[Array, Array]:
+    """One row of ``Sets``. On a short text, keeping rows apart would cost more than the hashing."""
+    tokens = _tokens([content], unit).values
+    halves = mix(hash_windows(tokens, size)[: max(1, len(tokens) - size + 1)]).view(np.int32)
+    shingles = distinct(halves[_SHINGLE])
+    return shingles, distinct(halves[_CONFIRM]) if len(shingles) <= SMALL_SET else shingles[:0]
+
+
 def _shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
+    if len(contents) == 1:
+        return Sets(*map(Ragged.single, shingle_one(contents[0], unit, size)))
     hashes = windows(_tokens(contents, unit), size)
-    # Little-endian halves: the high one is the shingle.
     halves = hashes.values.view(np.int32)
-    shingles = _sorted_sets(Ragged(halves[1::2], hashes.offsets))
-    if len(contents) == 1 and len(shingles.values) > SMALL_SET:
-        return Sets(shingles, _ONE_EMPTY_ROW)
+    shingles = _sorted_sets(Ragged(halves[_SHINGLE], hashes.offsets))
     small = shingles.sizes <= SMALL_SET
     if not small.any():
         return Sets(shingles, Ragged.empty(len(shingles)))
-    return Sets(shingles, _sorted_sets(Ragged(halves[::2], hashes.offsets).keep(small.repeat(hashes.sizes))))
+    return Sets(shingles, _sorted_sets(Ragged(halves[_CONFIRM], hashes.offsets).keep(small.repeat(hashes.sizes))))
 
 
 def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
@@ -83,8 +91,6 @@ def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
 
 def windows(tokens: Ragged, size: int) -> Ragged:
     """The 64-bit hash of every ``size`` neighbouring tokens. A row that has fewer gets one, of them all."""
-    if len(tokens) == 1:
-        return Ragged.single(mix(hash_windows(tokens.values, size)[: max(1, len(tokens.values) - size + 1)]))
     sizes = tokens.sizes
     # Zeros between the rows keep a short row's window from reaching into the next.
     starts = tokens.offsets[:-1] + np.arange(len(tokens)) * size
@@ -95,10 +101,6 @@ def windows(tokens: Ragged, size: int) -> Ragged:
 
 
 def _sorted_sets(rows: Ragged) -> Ragged:
-    if len(rows) == 1:
-        values = rows.values.copy()
-        values.sort()
-        return Ragged.single(values[changes(values)])
     keys = (np.arange(len(rows)) << 32).repeat(rows.sizes)
     keys += rows.values
     keys.sort()

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from lshdb.sketch.ragged import NOTHING, Array, Ragged, offsets_of, slices
 
 # Characters handled at a time: few enough for the working arrays to stay in the processor's cache.
 PIECE = 1 << 17
+_LETTER, _ONE = np.array(LETTER, np.uint8), np.array(1)  # NumPy would convert a Python number at every call
 _SPACE = re.compile("[ \n]")
 
 
-class Layout(NamedTuple):
+@dataclass(slots=True)
+class Layout:
     """A normalised text, character by character."""
 
     points: Array
@@ -28,15 +30,17 @@ def lay_out(normal: str) -> Layout:
     """Find the words of a normalised text, which must begin with a space."""
     points = code_points(normal)
     kinds = kind_table().take(points)
-    # A mark takes the kind of the last character before it that is not a mark. ASCII has none.
-    marks = (kinds == MARK).nonzero()[0] if points.itemsize > 1 else NOTHING
+    if points.itemsize == 1:  # ASCII has no marks, and no script without spaces
+        in_word = kinds == _LETTER
+        return Layout(points, in_word, (in_word[1:] > in_word[:-1]).nonzero()[0] + _ONE)
+    # A mark takes the kind of the last character before it that is not a mark.
+    marks = (kinds == MARK).nonzero()[0]
     if len(marks):
         kinds[marks] = kinds[np.maximum.accumulate(np.where(kinds[marks - 1] != MARK, marks - 1, 0))]
-    in_word, letters = kinds >= LETTER, kinds == LETTER
+    in_word, letters = kinds >= _LETTER, kinds == _LETTER
     begins = in_word.copy()
     begins[1:] ^= letters[1:] & letters[:-1]
-    if len(marks):
-        begins[marks] = False
+    begins[marks] = False
     return Layout(points, in_word, begins.nonzero()[0])
 
 
@@ -46,7 +50,9 @@ def word_tokens(layout: Layout) -> Array:
 
 def tokenise(texts: Sequence[str], by_character: bool = False) -> Ragged:
     """A row of tokens for each text: its words, or the characters of its words."""
-    normal = [normalise(text) for text in texts]
+    normal = list(map(normalise, texts))
+    if len(normal) == 1 and len(normal[0]) <= PIECE:
+        return Ragged.single(_tokens(" " + normal[0], by_character)[0])
     lengths = [len(text) + 1 for text in normal]
     if sum(lengths) <= PIECE:
         return _tokenise(normal, lengths, by_character)
@@ -58,15 +64,17 @@ def tokenise(texts: Sequence[str], by_character: bool = False) -> Ragged:
 
 
 def _tokenise(normal: list[str], lengths: list[int], by_character: bool) -> Ragged:
-    layout = lay_out(" " + " ".join(normal))
+    tokens, starts = _tokens(" " + " ".join(normal), by_character)
+    return Ragged(tokens, starts.searchsorted([0, *accumulate(lengths)]))
+
+
+def _tokens(normal: str, by_character: bool) -> tuple[Array, Array]:
+    """The tokens, and where each starts."""
+    layout = lay_out(normal)
     if by_character:
         starts = layout.in_word.nonzero()[0]
-        tokens = mix(layout.points[starts].astype(np.uint64))
-    else:
-        starts, tokens = layout.starts, word_tokens(layout)
-    if len(lengths) == 1:
-        return Ragged.single(tokens)
-    return Ragged(tokens, starts.searchsorted([0, *accumulate(lengths)]))
+        return mix(layout.points[starts].astype(np.uint64)), starts
+    return word_tokens(layout), layout.starts
 
 
 def _pieces(text: str) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import select
 import threading
 from collections.abc import Callable
 from types import TracebackType
@@ -49,10 +48,7 @@ class Connections:
                 session = self._idle.pop()
             except IndexError:  # another thread took the last
                 break
-            # An idle connection has something to read only if the server has hung up.
-            poller = select.poll()
-            poller.register(session.connection.pgconn.socket, select.POLLIN)
-            if not poller.poll(0):
+            if not session.hung_up():
                 return session
             session.connection.close()
         return self._connect()

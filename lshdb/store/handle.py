@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from lshdb.errors import LshdbError
 from lshdb.store import generations
@@ -12,6 +12,7 @@ from lshdb.store.generations import Generation
 from lshdb.store.session import Session
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 _ROWS_BETWEEN_CHECKS = 256
 
 
@@ -26,10 +27,10 @@ class Handle:
             self.generation = generations.live(session, self.name)
         return self.generation
 
-    def attempt(self, read: Callable[[Session, Generation], T | None]) -> T:
+    def attempt(self, read: Callable[[Session, Generation, *Ts], T | None], *arguments: *Ts) -> T:
         """For one statement that answers None if its generation is not live: this spares looking that up first."""
         with self.connections.session() as session:
-            while (answer := read(session, self.generation)) is None:
+            while (answer := read(session, self.generation, *arguments)) is None:
                 self.generation = generations.live(session, self.name)
             return answer
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -12,8 +12,9 @@ import numpy as np
 
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
+from lshdb.sketch.banding import Banding
 from lshdb.sketch.graph import Edges
-from lshdb.sketch.ragged import NOTHING, Array, changes, distinct, equal_ranges, ranges, runs_of
+from lshdb.sketch.ragged import NOTHING, Array, Ragged, changes, distinct, equal_ranges, ranges, runs_of
 from lshdb.sketch.shingles import Sets
 from lshdb.store import matching
 from lshdb.store.generations import Generation
@@ -46,12 +47,14 @@ class Search(NamedTuple):
         exact: bool,
         top: int | None,
     ) -> Search:
+        if threshold is None and limit is None and where is None and top is None and not exact:
+            return _EVERY_MATCH
         threshold = None if threshold is None else check_threshold(threshold)
         limit = None if limit is None else check_count("--limit", limit, 0)
         if top is not None:
             top = check_count("--top", top, 1)
             threshold, limit, exact = 0.0, top if limit is None else min(top, limit), True
-        return cls(threshold, limit, conditions_for(where), exact)
+        return cls(threshold, limit, conditions_for(where), bool(exact))
 
     def plan(self, generation: Generation) -> tuple[float, bool]:
         """The threshold, and whether to scan: the bands promise nothing below their own."""
@@ -59,25 +62,52 @@ class Search(NamedTuple):
         threshold = tuned if self.threshold is None else self.threshold
         return threshold, self.exact or threshold < tuned
 
-    def encoded(self, threshold: float) -> tuple[bytes | None, ...]:
-        limit = None if self.limit is None else b"%d" % self.limit
-        return b"%r" % threshold, limit, None if self.conditions is None else self.conditions.encode()
+
+_EVERY_MATCH = Search(None, None, None, False)
 
 
-def one(session: Session, generation: Generation, sets: Sets, search: Search) -> list[Match] | None:
-    """None if the generation is no longer live."""
+class _Request(NamedTuple):
+    """What stays the same from one query to the next, ready to send."""
+
+    banding: Banding | None  # None scans
+    tag: Array
+    generation: bytes
+    options: tuple[bytes | None, ...]
+
+
+@lru_cache(64)
+def _request(generation: Generation, search: Search) -> _Request:
     threshold, scan = search.plan(generation)
-    shingles, confirm = sets.shingles.values, sets.confirm.values
-    hashes = None if scan else integer_array(generation.settings.banding.hash_sets(sets.shingles) | generation.tag)
-    arrays = hashes, integer_array(shingles), integer_array(confirm) if len(confirm) else _NO_CONFIRM
-    return _matches(session.call(_MATCHES, [b"%d" % generation.id, *arrays, *search.encoded(threshold)], not scan))
+    options = (threshold, search.limit, search.conditions)
+    return _Request(
+        None if scan else generation.settings.banding,
+        np.array(generation.tag),
+        b"%d" % generation.id,
+        tuple(None if value is None else str(value).encode() for value in options),
+    )
+
+
+def one(
+    session: Session, generation: Generation, shingles: Array, confirm: Array, search: Search
+) -> list[Match] | None:
+    """None if the generation is no longer live."""
+    banding, tag, number, options = _request(generation, search)
+    hashes = integer_array(banding.hash_sets(Ragged.single(shingles)) | tag) if banding else None
+    values = [
+        number,
+        hashes,
+        integer_array(shingles),
+        integer_array(confirm) if len(confirm) else _NO_CONFIRM,
+        *options,
+    ]
+    return _matches(session.call(_MATCHES, values, brief=bool(banding)))
 
 
 def by_id(session: Session, generation: Generation, key: str, search: Search) -> list[Match] | None:
     """None if the generation is no longer live."""
-    threshold, scan = search.plan(generation)
-    values = b"%d" % generation.id, key.encode(), None if scan else b"%d" % generation.settings.rows
-    rows = session.call(_MATCHES_OF, [*values, *search.encoded(threshold)], not scan)
+    banding, _, number, options = _request(generation, search)
+    values = [number, key.encode(), b"%d" % banding.rows if banding else None, *options]
+    rows = session.call(_MATCHES_OF, values, brief=bool(banding))
     if rows and rows[0][1] is None and rows[0][0] == key:
         raise no_document(generation.name, key)
     return _matches(rows)
@@ -92,7 +122,9 @@ def _matches(rows: list[tuple[Any, ...]]) -> list[Match] | None:
 def many(session: Session, generation: Generation, sets: Sets, search: Search) -> list[list[Match]]:
     threshold, scan = search.plan(generation)
     if not threshold:
-        return [one(session, generation, sets.take(np.array([row])), search) or [] for row in range(len(sets))]
+        return [
+            one(session, generation, sets.shingles[row], sets.confirm[row], search) or [] for row in range(len(sets))
+        ]
     found = (matching.exactly if scan else matching.by_bands)(session, generation, sets, threshold)
     # Without a filter every sketch yields a document, so the best few sketches of each query are enough.
     edges = _best(found, search.limit if search.conditions is None else None)

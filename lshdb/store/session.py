@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import select
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, cached_property
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psycopg
-from psycopg import sql
+from psycopg import abc, sql
 from psycopg.adapt import Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.rows import tuple_row
@@ -26,6 +27,8 @@ _PLANNING = _NO_SCANS | {"jit": "off", "max_parallel_workers_per_gather": "0"}
 _COMMUTATIVE = {"citus.all_modifications_commutative": "on"}
 _PROPAGATE = "citus.propagate_set_commands"
 _cursor_numbers = count()
+# Looked up once: reaching into an Enum takes as long as a call.
+_BINARY, _TUPLES_OK, _IDLE = Format.BINARY, ExecStatus.TUPLES_OK, TransactionStatus.IDLE
 
 
 class Call(NamedTuple):
@@ -45,13 +48,22 @@ class Session:
         self._guard = guard or nullcontext()
         self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
         self._writing = False
-        self._loader = Transformer(connection)
-        self._prepared: set[bytes] = set()
+        self._loaders: dict[bytes, abc.Transformer] = {}  # one for each prepared statement
         wire.register(self._cursor.adapters)
 
     @property
     def idle(self) -> bool:
-        return self.connection.pgconn.transaction_status == TransactionStatus.IDLE
+        return self.connection.pgconn.transaction_status == _IDLE
+
+    def hung_up(self) -> bool:
+        """An idle connection has something to read only if the server has hung up."""
+        return bool(self._poller.poll(0))
+
+    @cached_property
+    def _poller(self) -> select.poll:
+        poller = select.poll()
+        poller.register(self.connection.pgconn.socket, select.POLLIN)
+        return poller
 
     def run(self, statement: Any, **parameters: Any) -> int:
         """Execute, and return the number of rows affected."""
@@ -95,13 +107,13 @@ class Session:
         """
         connection = self.connection.pgconn
         if brief and self.may_prepare:
-            if statement.name not in self._prepared:
+            if (loader := self._loaders.get(statement.name)) is None:
                 connection.prepare(statement.name, statement.text)
-                self._prepared.add(statement.name)
-            result = connection.exec_prepared(statement.name, values, statement.formats, Format.BINARY)  # type: ignore[arg-type]
-            if result.status == ExecStatus.TUPLES_OK:
-                self._loader.set_pgresult(result)
-                return self._loader.load_rows(0, result.ntuples, tuple)
+                loader = self._loaders[statement.name] = Transformer(self.connection)
+            result = connection.exec_prepared(statement.name, values, statement.formats, _BINARY)  # type: ignore[arg-type]
+            if result.status == _TUPLES_OK:
+                loader.set_pgresult(result, set_loaders=loader.pgresult is None)
+                return loader.load_rows(0, result.ntuples, tuple)
         # After a failure too: this way raises the right error.
         with self._guard:
             cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)

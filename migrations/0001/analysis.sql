@@ -133,8 +133,31 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.raise_unknown IS 'Internal: the error for an unknown id.';
 
--- Every single search ends here, from Python too. The statements are separate and pass arrays, so that
--- Citus sends each only to the shards it needs; the settings keep the plans right before any ANALYZE.
+CREATE FUNCTION lshdb.scan(generation integer, shingles integer[], confirm integer[], threshold double precision, most bigint)
+RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    origin bigint := generation::bigint << 40;
+    beyond bigint := (generation + 1)::bigint << 40;
+BEGIN
+    RETURN ARRAY(
+        SELECT ranked.id FROM (
+            WITH scored AS MATERIALIZED (
+                SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
+                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond
+            )
+            SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
+            FROM scored s WHERE s.score >= threshold
+        ) AS ranked
+        WHERE most IS NULL OR ranked.place <= most
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.scan IS 'Internal: the sketches most similar to a set, with any that tie, found without bands.';
+
+-- Every single search ends here, from Python too, so each statement and expression counts: PostgreSQL sets
+-- them up again in every transaction. The candidates pass as an array, so that Citus asks only the shards
+-- that hold them; the settings keep the plans right before any ANALYZE.
 CREATE FUNCTION lshdb.matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL
@@ -144,34 +167,23 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cach
 #variable_conflict use_variable
 DECLARE
     candidates bigint[];
-    origin bigint := generation::bigint << 40;
-    beyond bigint := (generation + 1)::bigint << 40;
 BEGIN
-    PERFORM FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
-    IF NOT FOUND THEN
+    SELECT ARRAY(SELECT b.sketch FROM lshdb.bands b WHERE b.hash = ANY (hashes) AND b.sketch >> 40 = generation)
+    INTO candidates FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
+    IF candidates IS NULL THEN
         RETURN NEXT;
-        RETURN;
-    ELSIF coalesce(cardinality(shingles), 0) = 0 THEN
-        RETURN;
-    ELSIF hashes IS NOT NULL THEN
-        SELECT array_agg(b.sketch) INTO candidates FROM lshdb.bands b
-        WHERE b.hash = ANY (hashes) AND b.sketch >> 40 = generation;
-    ELSE
-        -- Each sketch has a document, so without a filter the best few are enough, with any that tie.
-        SELECT array_agg(ranked.id) INTO candidates FROM (
-            WITH scored AS MATERIALIZED (
-                SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
-                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond
-            )
-            SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
-            FROM scored s WHERE s.score >= threshold
-        ) AS ranked
-        WHERE conditions IS NOT NULL OR most IS NULL OR ranked.place <= most + 1;
+    ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
+        -- Each sketch has a document, so without a filter the best few are enough.
+        candidates := lshdb.scan(generation, shingles, confirm, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
     END IF;
-    IF candidates IS NOT NULL THEN
+    IF candidates <> '{}' THEN
         RETURN QUERY
-        SELECT d.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm), d.metadata
-        FROM lshdb.sketches s, LATERAL (
+        SELECT d.id, s.score, d.metadata
+        FROM (
+            SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
+            FROM lshdb.sketches s WHERE s.id = ANY (candidates)
+            OFFSET 0 -- or the score is computed twice
+        ) AS s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
                 AND lshdb.meets(r.metadata, conditions) IS NOT FALSE
@@ -179,7 +191,7 @@ BEGIN
                 AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
             ORDER BY r.ordinal LIMIT most
         ) AS d
-        WHERE s.id = ANY (candidates) AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
+        WHERE s.score >= threshold
         ORDER BY 2 DESC, d.ordinal LIMIT most;
     END IF;
 END $$;
