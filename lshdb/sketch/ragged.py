@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,9 +74,20 @@ class Ragged:
         kept = mask.nonzero()[0]
         return Ragged(self.values[kept], kept.searchsorted(self.offsets))
 
+    def as_sets(self) -> Ragged:
+        """Each row's distinct values, sorted."""
+        values, filled = self.values.copy(), self.sizes.nonzero()[0]
+        starts = self.offsets[filled]
+        # From 15 values a row up, this beats one sort of them all with the row in the key.
+        for start, end in pairwise([*starts.tolist(), len(values)]):
+            values[start:end].sort()
+        differs = changes(values)
+        differs[starts] = True
+        return Ragged(values, self.offsets).keep(differs)
+
     def as_bytes(self) -> list[bytes]:
         data, bounds = self.values.tobytes(), (self.offsets * self.values.itemsize).tolist()
-        return [data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
+        return [data[start:end] for start, end in pairwise(bounds)]
 
 
 @lru_cache(1024)

@@ -10,7 +10,7 @@ import numpy as np
 
 from lshdb.sketch.characters import code_points
 from lshdb.sketch.hashing import hash_spans, hash_windows, mix
-from lshdb.sketch.ragged import Array, Ragged, changes, distinct, offsets_of, ranges, slices
+from lshdb.sketch.ragged import Array, Ragged, distinct, offsets_of, ranges, slices
 from lshdb.sketch.words import PIECE, symbol_token, tokenise
 
 Unit: TypeAlias = Literal["word", "char", "byte", "item"]
@@ -62,11 +62,11 @@ def _shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
         return Sets(*map(Ragged.single, shingle_one(contents[0], unit, size)))
     hashes = windows(_tokens(contents, unit), size)
     halves = hashes.values.view(np.int32)
-    shingles = _sorted_sets(Ragged(halves[_SHINGLE], hashes.offsets))
+    shingles = Ragged(halves[_SHINGLE], hashes.offsets).as_sets()
     small = shingles.sizes <= SMALL_SET
     if not small.any():
         return Sets(shingles, Ragged.empty(len(shingles)))
-    return Sets(shingles, _sorted_sets(Ragged(halves[_CONFIRM], hashes.offsets).keep(small.repeat(hashes.sizes))))
+    return Sets(shingles, Ragged(halves[_CONFIRM], hashes.offsets).keep(small.repeat(hashes.sizes)).as_sets())
 
 
 def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
@@ -98,10 +98,3 @@ def windows(tokens: Ragged, size: int) -> Ragged:
     padded[ranges(starts, sizes)] = tokens.values
     counts = np.maximum(sizes - (size - 1), sizes > 0)
     return Ragged.from_sizes(mix(hash_windows(padded, size)[ranges(starts, counts)]), counts)
-
-
-def _sorted_sets(rows: Ragged) -> Ragged:
-    keys = (np.arange(len(rows)) << 32).repeat(rows.sizes)
-    keys += rows.values
-    keys.sort()
-    return Ragged(keys.astype(np.int32), rows.offsets).keep(changes(keys))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lshdb.sketch.banding import HASH_BITS
-from lshdb.sketch.ragged import Ragged, changes, ranges
+from lshdb.sketch.ragged import Ragged, ranges
 from lshdb.sketch.shingles import windows
 from lshdb.sketch.words import tokenise
 
@@ -24,8 +24,4 @@ def fingerprints(texts: Sequence[str], min_words: int) -> Ragged:
     for step in range(1, window):
         np.minimum(minima[:-step], values[step:], out=minima[:-step])
     counts = np.maximum(words.sizes - min_words + 1, 0)
-    chosen = Ragged.from_sizes(minima[ranges(grams.offsets[:-1], counts)], counts)
-    bounds = chosen.offsets.tolist()
-    for row in counts.nonzero()[0].tolist():
-        chosen.values[bounds[row] : bounds[row + 1]].sort()
-    return chosen.keep(changes(chosen.values) | changes(chosen.owners()))
+    return Ragged.from_sizes(minima[ranges(grams.offsets[:-1], counts)], counts).as_sets()

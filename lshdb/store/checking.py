@@ -122,7 +122,7 @@ class _Inspection:
                 self.damage[f"missing {table}"] += len(hashes.values) - found
                 present[table] += found
             linker = relinker(session, generation, ids, sets)
-            linker.link(trust_delegates=False)
+            linker.link()
             self.damage["pairs in different clusters"] += len(linker.merges.links)
         return present
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import socket
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
@@ -18,6 +20,7 @@ from lshdb.store.targets import Opener, engine_opener, locate, opener
 
 _OLDEST_SERVER = 140000
 _IDLE_CONNECTIONS = 8
+_SEND_BUFFER_BYTES = 2 << 20
 
 
 class Connections:
@@ -57,6 +60,7 @@ class Connections:
         session = Session(self._open())
         try:
             _check_server(session.connection)
+            _widen(session.connection)
             # A pooler makes up its own process ids, and may not keep prepared statements.
             session.direct = session.value("SELECT pg_backend_pid()") == session.connection.info.backend_pid
         except BaseException:
@@ -153,6 +157,16 @@ def _joined(connection: Any) -> Any:
     if not connection.in_transaction():
         connection.begin()
     return connection.connection.driver_connection
+
+
+def _widen(connection: psycopg.Connection[Any]) -> None:
+    """Give COPY a reserve, so that the server has rows to read while the sender waits for the GIL.
+
+    TCP sizes its own buffer. The system may grant less, or refuse.
+    """
+    with suppress(OSError), socket.socket(fileno=os.dup(connection.fileno())) as copy:
+        if copy.family == socket.AF_UNIX:
+            copy.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
 
 
 def _check_server(connection: psycopg.Connection[Any]) -> None:

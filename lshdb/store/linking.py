@@ -17,8 +17,8 @@ from lshdb.store import clusters, crowds
 from lshdb.store.clusters import Merges
 from lshdb.store.crowds import Census, Crowd
 from lshdb.store.generations import Generation
-from lshdb.store.novelty import Novelty
 from lshdb.store.session import Session
+from lshdb.store.set_cache import SetCache
 
 
 @dataclass
@@ -32,29 +32,29 @@ class Linker:
     keys: Array
     sets: Sets
     buckets: Buckets  # their tagged band hashes, sorted
-    novelty: Novelty = field(default_factory=Novelty)
-    last: int = 2**63 - 1  # the highest id to meet
+    probes: Array  # the distinct ones among those that stored sketches may have
+    last: int  # the highest id to meet
+    cache: SetCache = field(default_factory=SetCache)
+    trust_delegates: bool = True
+    isolated: bool = False  # known to match nothing, so only counted into the crowds
 
-    def link(self, trust_delegates: bool = True, isolated: bool = False) -> dict[int, Crowd]:
-        """Return the crowds that have changed. Sketches known to be ``isolated`` are only counted into those."""
-        last, self._isolated = min(self.last, self.generation.span["last"]), isolated
-        found, before = crowds.look_up(
-            self.session, self.generation, self._hashes[self.novelty.may_exist(self._hashes)], last
-        )
-        vouched = {key: crowd for key, crowd in before.items() if crowd.delegate and trust_delegates}
+    def link(self) -> dict[int, Crowd]:
+        """Return the crowds that have changed."""
+        found, before = crowds.look_up(self.session, self.generation, self.probes, self.last)
+        vouched = {key: crowd for key, crowd in before.items() if crowd.delegate and self.trust_delegates}
         delegates = np.array([crowd.delegate for crowd in vouched.values()], np.int64)
         delegate_keys = dict(zip(vouched, clusters.keys(self.session, delegates).tolist(), strict=True))
-        unscanned = before.keys() - vouched.keys() if isolated else set()
+        unscanned = before.keys() - vouched.keys() if self.isolated else set()
         self._censuses = {
             key: Census(vouched[key].delegate if key in vouched else None)
             for key in self._crowded(found, before) - unscanned
         }
         named = [(key, sketch) for key, crowd in vouched.items() for sketch in (crowd.delegate, *crowd.outsiders)]
         self._meet(Buckets(*np.hstack([found, np.array(named, np.int64).reshape(-1, 2).T])))
-        if before and not isolated:
+        if before and not self.isolated:
             span = crowds.CROWD if len(vouched) == len(before) else crowds.SKETCHES_AT_A_TIME
             for window in crowds.scan(
-                self.session, self.generation, lambda: self._unsettled(before, delegate_keys), span, last
+                self.session, self.generation, lambda: self._unsettled(before, delegate_keys), span, self.last
             ):
                 self._meet(window)
         return {key: crowd for key, crowd in self._summaries(delegate_keys) if crowd != before.get(key)}
@@ -95,7 +95,7 @@ class Linker:
         crowded = np.array(sorted(self._censuses), np.int64)
         for ids, entries in crowds.by_sketch(found):
             keys = clusters.keys(self.session, ids)
-            if not self._isolated:
+            if not self.isolated:
                 self._connect(ids, keys, entries)
             entries = entries.keep(among(entries.keys, crowded))
             if len(entries.keys):
@@ -118,7 +118,7 @@ class Linker:
         ours = ours.keep(among(ours.keys, distinct(theirs.keys)))
         own, other = distinct(ours.nodes), distinct(theirs.nodes)
         node_ids, node_keys = np.append(self.ids[own], ids[other]), np.append(self.keys[own], keys[other])
-        sets = Sets.stack([self.sets.take(own), self.novelty.cache.sets(self.session, ids[other])])
+        sets = Sets.stack([self.sets.take(own), self.cache.sets(self.session, ids[other])])
         nodes = np.append(own.searchsorted(ours.nodes), len(own) + other.searchsorted(theirs.nodes))
         settings, forest = self.generation.settings, Forest.of_groups(self.merges.roots(node_keys))
         graph = Graph(sets, settings.threshold, settings.banding, split=len(own))
@@ -127,7 +127,8 @@ class Linker:
 
 
 def relinker(session: Session, generation: Generation, ids: Array, sets: Sets) -> Linker:
-    """A linker for sketches that are stored already."""
+    """A linker for sketches that are stored already, when a crowd's delegate may no longer speak for it."""
     buckets = Buckets.of_bands(generation.settings.banding.hash_sets(sets.shingles) | generation.tag)
     keys = clusters.keys(session, ids)
-    return Linker(session, generation, Merges(), ids, keys, sets, buckets.by_key())
+    probes, last = distinct(buckets.keys), generation.span["last"]
+    return Linker(session, generation, Merges(), ids, keys, sets, buckets.by_key(), probes, last, trust_delegates=False)

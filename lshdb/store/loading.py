@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ from lshdb.store import generations
 from lshdb.store.batches import Batch, Gathering
 from lshdb.store.generations import Generation, Lock
 from lshdb.store.maintenance import analyse_after
-from lshdb.store.novelty import Novelty
+from lshdb.store.memory import Memory
 from lshdb.store.screening import find_duplicates
 from lshdb.store.session import Session
 from lshdb.store.writing import Writer, changed_rows
@@ -25,6 +26,7 @@ from lshdb.store.writing import Writer, changed_rows
 # Smaller batches are written before a thread would have started.
 _WORTH_A_THREAD = 1 << 16
 _SWITCH_SECONDS = 0.0001
+_HEAD_START_SECONDS = 0.02
 _REMOVALS_AT_A_TIME = 16_384
 
 
@@ -43,8 +45,8 @@ def refuse_if_followed(generation: Generation) -> None:
         )
 
 
-def upsert(lock: Lock, batch: Batch, novelty: Novelty | None = None, skip_duplicates: bool = False) -> Outcome:
-    writer = Writer(lock, novelty)
+def upsert(lock: Lock, batch: Batch, memory: Memory | None = None, skip_duplicates: bool = False) -> Outcome:
+    writer = Writer(lock, memory)
     rows, replaced = writer.changes(batch)
     changed, duplicates = batch.take(rows), {}
     if skip_duplicates:
@@ -117,7 +119,7 @@ class Load:
         """With ``gather``, the few changes in mostly unchanged batches wait, to be written together."""
         self._gather, self._gathering, self._gathered = gather and not skip_duplicates, False, Gathering()
         self._session, self._generation, self._report = session, generation, report
-        self._skip_duplicates, self._novelty = skip_duplicates, Novelty()
+        self._skip_duplicates, self._memory = skip_duplicates, Memory()
         self._mostly_changes, self._written = not generation.documents, 0
 
     def run(self, batches: Iterable[Batch]) -> None:
@@ -144,10 +146,15 @@ class Load:
     def _submit(
         self, thread: ThreadPoolExecutor, previous: Future[Outcome] | None, batch: Batch
     ) -> Future[Outcome] | None:
+        start = time.monotonic()
         outcome = previous.result() if previous else None
+        slack = time.monotonic() - start
         # The source of the batches may be reading through a lent connection.
         inline = self._session.lent or sum(map(len, batch.column("body"))) + 100 * len(batch) < _WORTH_A_THREAD
         pending = None if inline else thread.submit(self._write, batch)
+        if pending:
+            # A write begins with many small steps, and the server idles whenever one waits for the GIL.
+            wait([pending], min(slack, _HEAD_START_SECONDS))
         if outcome:
             self._finish(outcome)
         if inline:
@@ -180,7 +187,7 @@ class Load:
                     f'The collection "{lock.generation.name}" was dropped and made again with another unit.'
                 )
             self._generation = lock.generation
-            return upsert(lock, batch, self._novelty, self._skip_duplicates)
+            return upsert(lock, batch, self._memory, self._skip_duplicates)
 
     def _finish(self, outcome: Outcome) -> None:
         self._mostly_changes = 2 * outcome.unchanged < len(outcome.batch)

@@ -11,7 +11,7 @@ from lshdb.sketch.ragged import Array, distinct, equal_ranges, ranges
 from lshdb.sketch.shingles import Sets
 from lshdb.store import crowds, reading
 from lshdb.store.generations import Generation
-from lshdb.store.novelty import Novelty
+from lshdb.store.memory import Memory
 from lshdb.store.session import Session
 
 # Each exact join sorts both blocks, so large blocks make for few joins.
@@ -24,7 +24,7 @@ def by_bands(
     sets: Sets,
     threshold: float,
     wanted: Array | None = None,
-    novelty: Novelty | None = None,
+    memory: Memory | None = None,
 ) -> Iterator[Edges]:
     """Edges from rows of ``sets`` to stored sketch ids, each once.
 
@@ -35,8 +35,8 @@ def by_bands(
     ours = Buckets.of_bands(banding.hash_sets(sets.shingles) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
     hashes = distinct(ours.keys)
-    last, memory = generation.span["last"], novelty or Novelty()
-    ordinary, crowded = crowds.look_up(session, generation, hashes[memory.may_exist(hashes)], last)
+    last, memory = generation.span["last"], memory or Memory()
+    ordinary, crowded = crowds.look_up(session, generation, hashes[memory.novelty.may_exist(hashes)], last)
     size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
 
     def open_buckets(hashes: Array) -> Buckets:

@@ -1,33 +1,58 @@
 """Spares a first load its look-ups: what this load never wrote cannot be in a collection that was empty."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from lshdb.sketch.hashing import MULTIPLIER
 from lshdb.sketch.ragged import Array
 from lshdb.store.generations import Lock
-from lshdb.store.set_cache import SetCache
 
 _WORD_BITS = 22  # 32 MiB; past some millions of documents it fills up and look-ups return
+_WORTH_A_THREAD = 4096
 
 
 class Novelty:
-    """A Bloom filter over the 64-bit keys written so far. It gives up once anyone else writes.
-
-    It lasts as long as a load, so it also carries the load's cache of sets.
-    """
+    """A Bloom filter over the 64-bit keys written so far. It gives up once anyone else writes."""
 
     def __init__(self) -> None:
         self._words: Array | None = None
         self._pending: list[Array] = []
         self._expected: tuple[int, int] | None = None
         self._valid = False
-        self.cache = SetCache()
 
     def begin(self, lock: Lock) -> None:
         """Call once before each write."""
         generation = lock.generation
         self._valid = not lock.documents or (self._valid and self._expected == (generation.id, generation.version))
         self._expected = generation.id, generation.version + 1
+        self._record()
+
+    def may_exist(self, keys: Array) -> Array:
+        if not self._valid or self._words is None:
+            return np.full(len(keys), not self._valid)
+        words, bits = _places(keys)
+        found: Array = self._words[words] & bits == bits
+        return found
+
+    def meet(self, keys: Array) -> Array:
+        """``may_exist``, for keys that this write stores. They count as written from the next one on."""
+        self._pending.append(keys)
+        return self.may_exist(keys)
+
+    def meet_last(self, keys: Array, meanwhile: Callable[[], None]) -> Array:
+        """``meet``, for the last keys of a write. The filter's work overlaps with ``meanwhile``."""
+        if not self._valid or len(keys) < _WORTH_A_THREAD:
+            meanwhile()
+            return self.meet(keys)
+        with ThreadPoolExecutor(1) as thread:
+            found, recorded = thread.submit(self.meet, keys), thread.submit(self._record)
+            meanwhile()
+            recorded.result()
+            return found.result()
+
+    def _record(self) -> None:
         while self._pending:
             keys = self._pending.pop()
             if self._valid:
@@ -38,16 +63,6 @@ class Novelty:
                     self._words[words] |= bits
                     lost = self._words[words] & bits != bits
                     words, bits = words[lost], bits[lost]
-
-    def add(self, keys: Array) -> None:
-        self._pending.append(keys.ravel())
-
-    def may_exist(self, keys: Array) -> Array:
-        if not self._valid or self._words is None:
-            return np.full(len(keys), not self._valid)
-        words, bits = _places(keys)
-        found: Array = self._words[words] & bits == bits
-        return found
 
 
 def _places(keys: Array) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from lshdb.store.batches import Batch, History
 from lshdb.store.connections import Connections
 from lshdb.store.generations import Generation
 from lshdb.store.maintenance import analyse_after
-from lshdb.store.novelty import Novelty
+from lshdb.store.memory import Memory
 from lshdb.store.queries import Queries
 from lshdb.store.reading import Record
 from lshdb.store.session import Session
@@ -101,7 +101,7 @@ def _checked(old: Generation, settings: Settings) -> Settings:
 
 class _Copier:
     def __init__(self, session: Session, old: Generation, new: Generation, from_text: bool) -> None:
-        self._session, self._old, self._new, self._novelty = session, old, new, Novelty()
+        self._session, self._old, self._new, self._memory = session, old, new, Memory()
         self._from_sets = not old.settings.store_text or (new.settings.shingles_like(old.settings) and not from_text)
 
     def batch(self, session: Session, records: list[Record]) -> Batch:
@@ -145,7 +145,7 @@ class _Copier:
 
     def write(self, batch: Batch, removed: list[str]) -> None:
         with generations.locked(self._session, self._new) as lock:
-            writer = Writer(lock, self._novelty)
+            writer = Writer(lock, self._memory)
             writer.remove(removed)
             writer.write(batch, [])
 

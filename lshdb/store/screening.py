@@ -68,7 +68,7 @@ def _of_stored(writer: Writer, batch: Batch, wanted: Array, replaced: list[str])
     session, generation = writer.session, writer.generation
     ids, duplicates = batch.column("id"), {}
     sets, threshold = batch.sets(generation.settings), generation.settings.threshold
-    for edges in matching.by_bands(session, generation, sets, threshold, wanted, writer.novelty):
+    for edges in matching.by_bands(session, generation, sets, threshold, wanted, writer.memory):
         edges = edges.keep(np.lexsort((edges.second, edges.first)))
         if not len(edges.first):
             continue

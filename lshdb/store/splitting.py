@@ -36,7 +36,7 @@ def depart(lock: Lock, sketches: Array, ordinals: Array, orphans: Array) -> None
     for start in range(0, len(loose), crowds.SKETCHES_AT_A_TIME):
         part = loose[start : start + crowds.SKETCHES_AT_A_TIME]
         linker = relinker(session, lock.generation, part, reading.sets(session, part))
-        crowds.save(session, lock.generation, linker.link(trust_delegates=False))
+        crowds.save(session, lock.generation, linker.link())
         clusters.merge(lock, linker.merges, {})
 
 

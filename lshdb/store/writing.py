@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from lshdb.store.batches import Batch, History
 from lshdb.store.clusters import Component, Merges
 from lshdb.store.generations import Generation, Lock
 from lshdb.store.linking import Linker
-from lshdb.store.novelty import Novelty
+from lshdb.store.memory import Memory
 from lshdb.store.queries import Queries
 from lshdb.store.session import Session
 
@@ -42,17 +43,16 @@ def changed_rows(
 
 
 class Writer:
-    def __init__(self, lock: Lock, novelty: Novelty | None = None) -> None:
+    def __init__(self, lock: Lock, memory: Memory | None = None) -> None:
         self.lock, self.session, self.generation = lock, lock.session, lock.generation
-        self.novelty = novelty or Novelty()
-        self.novelty.begin(lock)
+        self.memory = memory or Memory()
+        self.memory.novelty.begin(lock)
         self.screened = False  # whether what is written is known to match nothing
 
     def changes(self, batch: Batch) -> tuple[list[int], list[str]]:
         ids = batch.column("id")
         keys = np.fromiter(map(hash, ids), np.int64, len(ids))
-        self.novelty.add(keys)
-        doubtful = [ids[row] for row in self.novelty.may_exist(keys).nonzero()[0].tolist()]
+        doubtful = [ids[row] for row in self.memory.novelty.meet(keys).nonzero()[0].tolist()]
         return changed_rows(self.session, self.generation, batch, doubtful)
 
     def remove(self, ids: list[str]) -> int:
@@ -86,8 +86,12 @@ class Writer:
         buckets = sketches.buckets if fresh.all() else sketches.buckets.keep(fresh[sketches.buckets.nodes])
         buckets = Buckets(buckets.keys | self.generation.tag, buckets.nodes)
         # The server's longest job goes first, while the reading thread has the most use for the interpreter.
-        self._copy_sketches(sketches, sketch_rows, known, fresh, buckets)
-        self._cluster(ids, sketches, known, fresh, buckets, history.ordinal, arriving)
+        # Its rows are sorted, and walk the index once instead of jumping about in it.
+        copy_bands = partial(self.session.copy, "bands", hash=buckets.keys, sketch=known[buckets.nodes])
+        probes = distinct(buckets.keys[self.memory.novelty.meet_last(buckets.keys, meanwhile=copy_bands)])
+        self._copy_sketches(sketches, sketch_rows, known, fresh)
+        linker = self._link(sketches, known, fresh, buckets, probes)
+        self._cluster(linker, ids, sketches.of_document, fresh, history.ordinal, arriving)
         self._copy_records(record_rows, self._of_documents(sketches, known), ~staying)
         self._log(ids)
 
@@ -103,8 +107,7 @@ class Writer:
     def _find(self, sketches: Sketches) -> Array:
         """The id under which each sketch is stored already."""
         keys = np.frombuffer(b"".join(sketches.digests), np.int64)[::2].copy()
-        self.novelty.add(keys)
-        doubtful = [sketches.digests[row] for row in self.novelty.may_exist(keys).nonzero()[0].tolist()]
+        doubtful = [sketches.digests[row] for row in self.memory.novelty.meet(keys).nonzero()[0].tolist()]
         if not doubtful:
             return np.full(len(keys), _UNSTORED)
         found = dict(self.session.rows(SQL.sketches, digests=wire.uuids(doubtful), generation=self.generation.id))
@@ -145,31 +148,38 @@ class Writer:
             order = hashes.argsort()
             self.session.run(statement, hashes=hashes[order], sketches=sketches[order])
 
-    def _cluster(
-        self,
-        names: list[str],
-        sketches: Sketches,
-        ids: Array,
-        fresh: Array,
-        buckets: Buckets,
-        ordinals: Array,
-        arriving: Array,
-    ) -> None:
+    def _link(self, sketches: Sketches, ids: Array, fresh: Array, buckets: Buckets, probes: Array) -> Linker:
         keys, merges = ids.copy(), Merges()
         keys[~fresh] = clusters.keys(self.session, ids[~fresh])
         merges.join(ids[sketches.links], keys[sketches.links])
-        linker = Linker(self.session, self.generation, merges, ids, keys, sketches.sets, buckets, self.novelty)
-        if fresh.any():
-            linker.last = int(ids[fresh].min()) - 1
-        crowds.save(self.session, self.generation, linker.link(isolated=self.screened))
-        self.novelty.add(buckets.keys)
+        last = int(ids[fresh].min()) - 1 if fresh.any() else self.generation.span["last"]
+        linker = Linker(
+            self.session,
+            self.generation,
+            merges,
+            ids,
+            keys,
+            sketches.sets,
+            buckets,
+            probes,
+            last,
+            self.memory.cache,
+            isolated=self.screened,
+        )
+        crowds.save(self.session, self.generation, linker.link())
+        return linker
+
+    def _cluster(
+        self, linker: Linker, names: list[str], of_document: Array, fresh: Array, ordinals: Array, arriving: Array
+    ) -> None:
+        ids, keys, merges = linker.ids, linker.keys, linker.merges
         # Most documents are alone with a new sketch that matches nothing, and need no bookkeeping.
         rows = arriving.nonzero()[0]
-        involved = ~fresh | (np.bincount(sketches.of_document[rows], minlength=len(ids)) > 1)
+        involved = ~fresh | (np.bincount(of_document[rows], minlength=len(ids)) > 1)
         involved |= among(ids, np.array(sorted(merges.key_of), np.int64))
-        rows = rows[involved[sketches.of_document[rows]]]
+        rows = rows[involved[of_document[rows]]]
         rows = rows[ordinals[rows].argsort()]
-        touched, firsts, counts = np.unique(keys[sketches.of_document[rows]], return_index=True, return_counts=True)
+        touched, firsts, counts = np.unique(keys[of_document[rows]], return_index=True, return_counts=True)
         oldest = rows[firsts]
         arrived = map(Component, counts.tolist(), ordinals[oldest].tolist(), map(names.__getitem__, oldest.tolist()))
         clusters.merge(self.lock, merges, dict(zip(touched.tolist(), arrived, strict=True)), ids[fresh])
@@ -179,11 +189,9 @@ class Writer:
         self.session.copy_rows("records", rows, chosen)
         self.lock.documents += int(chosen.sum())
 
-    def _copy_sketches(self, sketches: Sketches, rows: wire.Rows, ids: Array, fresh: Array, buckets: Buckets) -> None:
+    def _copy_sketches(self, sketches: Sketches, rows: wire.Rows, ids: Array, fresh: Array) -> None:
         rows.fill(id=ids)
         self.session.copy_rows("sketches", rows, fresh)
-        # Sorted rows walk the index once instead of jumping about in it.
-        self.session.copy("bands", hash=buckets.keys, sketch=ids[buckets.nodes])
         if sketches.fingerprints is not None:
             prints = Buckets(sketches.fingerprints.values, sketches.fingerprints.owners())
             prints = prints.keep(fresh[prints.nodes]).by_key()
