@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.hashing import MULTIPLIER, powers
+from lshdb.sketch.hashing import powers
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.ragged import Array, Ragged
 
@@ -21,7 +21,9 @@ MAX_ROWS = 32
 HASH_BITS = 48
 # With one row to a band, sharing a single common shingle would make most documents candidates.
 _MIN_ROWS = 2
-_DROPPED_BITS = np.array(64 - HASH_BITS, np.uint64)
+# Signature values need no mixing, and with a base below 2**15 SQL can hash a band in plain bigint arithmetic.
+_BASE = 32749
+_HASH_MASK = np.array((1 << HASH_BITS) - 1)
 
 
 class Banding(NamedTuple):
@@ -39,10 +41,10 @@ class Banding(NamedTuple):
     def hash_signatures(self, signature: Array) -> Array:
         """Shape (sets, bands): a 48-bit hash of each band's number and values."""
         factors, numbers = _coefficients(self)
-        sums: Array = signature.reshape(-1, self.bands, self.rows).astype(np.uint64) @ factors
+        sums: Array = signature.reshape(-1, self.bands, self.rows).astype(np.int64) @ factors
         sums += numbers
-        sums >>= _DROPPED_BITS
-        return sums.view(np.int64)
+        sums &= _HASH_MASK
+        return sums
 
     def hash_sets(self, shingles: Ragged) -> Array:
         return self.hash_signatures(signatures(shingles, self.num_perm))
@@ -50,9 +52,9 @@ class Banding(NamedTuple):
 
 @cache
 def _coefficients(banding: Banding) -> tuple[Array, Array]:
-    """Horner's rule, from the band's number through its values to a final zero, as a dot product."""
-    factors = powers(MULTIPLIER, banding.rows + 2)
-    return factors[-2:0:-1].copy(), np.arange(1, banding.bands + 1, dtype=np.uint64) * factors[-1:]
+    """Horner's rule, from the band's number through its values, as a dot product."""
+    factors = powers(_BASE, banding.rows + 1).view(np.int64)
+    return factors[-2::-1].copy(), (np.arange(1, banding.bands + 1) << 24) * factors[-1:]
 
 
 def choose(threshold: float) -> Banding | None:

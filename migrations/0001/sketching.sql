@@ -154,18 +154,15 @@ CREATE FUNCTION lshdb.band_hashes(signature integer[], rows_per_band integer, ge
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     hashes bigint[] := '{}';
-    total bigint := 1;  -- a band's hash starts from its number
-    value bigint;
-    place integer := 0;
+    total bigint;
+    tag bigint := (generation & 32767)::bigint << 48;
 BEGIN
-    FOREACH value IN ARRAY signature LOOP
-        total := lshdb.multiply_add(total, lshdb.multiplier(), value);
-        place := place + 1;
-        IF place % rows_per_band = 0 THEN
-            hashes := array_append(hashes, ((generation & 32767)::bigint << 48)
-                | ((lshdb.multiply_add(total, lshdb.multiplier(), 0) >> 16) & 281474976710655));
-            total := place / rows_per_band + 1;
-        END IF;
+    FOR band IN 1 .. cardinality(signature) / rows_per_band LOOP
+        total := band::bigint << 24;
+        FOR place IN (band - 1) * rows_per_band + 1 .. band * rows_per_band LOOP
+            total := (total * 32749 + signature[place]) & 281474976710655;
+        END LOOP;
+        hashes[band] := tag | total;
     END LOOP;
     RETURN hashes;
 END $$;
