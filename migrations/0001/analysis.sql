@@ -178,12 +178,9 @@ BEGIN
     END IF;
     IF candidates <> '{}' THEN
         RETURN QUERY
-        SELECT d.id, s.score, d.metadata
-        FROM (
-            SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
-            FROM lshdb.sketches s WHERE s.id = ANY (candidates)
-            OFFSET 0 -- or the score is computed twice
-        ) AS s, LATERAL (
+        -- A match is scored twice: a subquery could keep the score, but Citus cannot join one to this LIMIT.
+        SELECT d.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm), d.metadata
+        FROM lshdb.sketches s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
                 AND lshdb.meets(r.metadata, conditions) IS NOT FALSE
@@ -191,7 +188,7 @@ BEGIN
                 AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
             ORDER BY r.ordinal LIMIT most
         ) AS d
-        WHERE s.score >= threshold
+        WHERE s.id = ANY (candidates) AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
         ORDER BY 2 DESC, d.ordinal LIMIT most;
     END IF;
 END $$;
