@@ -16,7 +16,11 @@ _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]]
         "Another writer came first. Retry the transaction.",
     ),
     (errors.LockNotAvailable, "A long transaction is using the table. Try again when it has ended."),
-    (errors.ConnectionFailure, "Committed documents are safe: run this again when every server is back."),
+    # Citus reports a worker lost during COPY as an I/O error.
+    (
+        (errors.ConnectionFailure, errors.IoError),
+        "Committed documents are safe: run this again when every server is back.",
+    ),
 ]
 
 
