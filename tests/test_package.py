@@ -11,7 +11,7 @@ LAYERS = [
     {"__init__", "database", "collection", "comparing", "views"},
     {"intake", "updating", "gate", "querying", "follower", "tuning", "report"},
     {"store", "sources", "output"},
-    {"settings", "entries", "results", "errors", "limits", "formats", "spool", "urls"},
+    {"settings", "entries", "results", "errors", "limits", "formats", "spool", "urls", "dates"},
     {"sketch"},
 ]
 

@@ -6,6 +6,7 @@ from typing import Any
 import psycopg
 from psycopg.rows import dict_row
 
+from lshdb.dates import keep_out_of_range_as_text
 from lshdb.errors import DatabaseError, UsageError
 from lshdb.sources.base import Fields, Origin, Source
 from lshdb.sources.frames import Table
@@ -21,6 +22,7 @@ class _Rows:
             with open_url(self._url) as connection, connection.transaction():
                 connection.execute("SET TRANSACTION READ ONLY; SET LOCAL timezone = 'UTC'")
                 with connection.cursor("lshdb_source", row_factory=dict_row) as cursor:
+                    keep_out_of_range_as_text(cursor.adapters)
                     cursor.itersize = 1000
                     cursor.execute(self._query.strip().removesuffix(";").encode())
                     names = [column.name for column in cursor.description or ()]

@@ -16,6 +16,7 @@ from psycopg.adapt import Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.rows import tuple_row
 
+from lshdb.dates import keep_out_of_range_as_text
 from lshdb.sketch.ragged import Array
 from lshdb.store import wire
 
@@ -94,6 +95,7 @@ class Session:
 
     def verbatim(self, statements: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The column names and rows of the last of a user's statements."""
+        keep_out_of_range_as_text(self._cursor.adapters)
         self.script(statements)
         while self._cursor.nextset():
             pass

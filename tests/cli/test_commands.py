@@ -151,3 +151,12 @@ def test_help_imports_nothing_heavy():
 def test_shell_completion(spawn):
     environment = os.environ | {"_LSHDB_COMPLETE": "bash_complete", "COMP_WORDS": "lshdb pa", "COMP_CWORD": "1"}
     assert spawn(env=environment).communicate()[0].split() == ["plain,pairs", "plain,passages"]
+
+
+def test_dates_that_python_lacks_are_read_as_text(run, url, db):
+    query = """SELECT 1 AS id, 'a text' AS text, 'infinity'::timestamptz AS until, '0044-03-15 BC'::date AS since,
+        '2020-02-29'::date AS seen"""
+    dates = {"until": "infinity", "since": "0044-03-15 BC", "seen": "2020-02-29"}
+    assert rows(run("sql", query)) == [{"id": "1", "text": "a text", **dates}]
+    run("add", "dated", "--source-db", url, "--query", query)
+    assert [document.metadata for document in db["dated"].documents()] == [dates]
