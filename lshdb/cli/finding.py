@@ -11,11 +11,11 @@ from lshdb.cli.options import (
     Reading,
     command,
     confirm,
-    database,
     exactly_one,
     mention_if_file,
     output_options,
     reading_options,
+    stored,
     where_option,
     yes_option,
 )
@@ -53,7 +53,7 @@ def search(
 ) -> None:
     """Find the documents similar to a text, best first."""
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--item": items, "--from": sources})
-    target = database()[collection]
+    target = stored(collection)
     mention_if_file(text)
     if text is not None and target.settings.unit == "item" and not text.startswith("["):
         raise click.UsageError(f'"{collection}" holds sets of items. Give each with --item.')
@@ -76,7 +76,7 @@ def search(
 @output_options
 def pairs(collection: str, output: Output, **how: Any) -> None:
     """List every similar pair once."""
-    output.rows(Pair._fields, database()[collection].pairs(**how))
+    output.rows(Pair._fields, stored(collection).pairs(**how))
 
 
 @command()
@@ -84,7 +84,7 @@ def pairs(collection: str, output: Output, **how: Any) -> None:
 @output_options
 def clusters(collection: str, output: Output) -> None:
     """List the clusters of two or more, largest first."""
-    output.rows(Member._fields, database()[collection].clusters())
+    output.rows(Member._fields, stored(collection).clusters())
 
 
 @command()
@@ -102,7 +102,7 @@ def dedup(
     collection: str, keep: Literal["oldest", "newest", "longest"], delete: bool, yes: bool, output: Output
 ) -> None:
     """List the documents that duplicate a kept one."""
-    target = database()[collection]
+    target = stored(collection)
     if delete and not yes:
         confirm(f'Remove {sum(1 for _ in target.dedup(keep=keep)):,} duplicates from "{collection}"?', yes)
     duplicates = target.dedup(keep=keep, delete=delete)
@@ -121,7 +121,7 @@ def signatures(collection: str, output: Output, **how: Any) -> None:
 
     -o also takes a .npz file.
     """
-    output.rows(Signature._fields, database()[collection].signatures(**how))
+    output.rows(Signature._fields, stored(collection).signatures(**how))
 
 
 COMMANDS = [search, pairs, clusters, dedup, signatures]

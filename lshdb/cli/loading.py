@@ -19,6 +19,7 @@ from lshdb.cli.options import (
     output_options,
     reading_options,
     settings_options,
+    stored,
     where_option,
     yes_option,
 )
@@ -114,7 +115,7 @@ def sync(
     output.keep_apart_from(*sources)
     source = reading.source(sources, source_db, query)
     if dry_run:
-        database()[collection]  # a dry run makes no collection
+        stored(collection)  # a dry run makes no collection
     with _destination(collection, reading, settings) as target, progress("Syncing") as advance:
         result = target.sync(source, dry_run=dry_run, force=force, skip_bad=reading.skip_bad, progress=advance)
     _mention_repeats(result)
@@ -164,7 +165,7 @@ def follow(
     stop, store_text = threading.Event(), bool(settings["store_text"])
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     if table is None:
-        database()[collection]  # nothing to make a collection from
+        stored(collection)  # nothing to make a collection from
     if (settings["passages"] or settings["min_words"]) and table and not store_text:
         raise click.UsageError("Passages are verified in the stored text. Give --store-text too.")
     with _destination(collection, None, settings) as target:
@@ -186,7 +187,7 @@ def follow(
 @click.argument("collection")
 def unfollow(collection: str) -> None:
     """Detach a collection from its table. The documents stay."""
-    database()[collection].unfollow()
+    stored(collection).unfollow()
     say(f'"{collection}" no longer follows a table.')
 
 
@@ -196,7 +197,7 @@ def unfollow(collection: str) -> None:
 @output_options
 def get(collection: str, ids: tuple[str, ...], output: Output) -> None:
     """Print documents by id."""
-    found = database()[collection].get(ids)
+    found = stored(collection).get(ids)
     output.rows(Document._fields, found)
     if missing := set(ids) - {document.id for document in found}:
         raise NotFoundError(
@@ -224,7 +225,7 @@ def remove(
 ) -> None:
     """Remove documents by id or by metadata."""
     exactly_one(**{"IDS": ids, "--where": where, "--from": listing})
-    target = database()[collection]
+    target = stored(collection)
     if where:
         if not yes:
             confirm(f'Remove {target.count(where=where):,} documents from "{collection}"?', yes)
@@ -247,7 +248,7 @@ def export(collection: str, where: dict[str, str], output: Output) -> None:
 
     JSON Lines and Parquet load back with nothing lost.
     """
-    target = database()[collection]
+    target = stored(collection)
     if not target.settings.store_text:
         say(f'"{collection}" does not store its text, so this export cannot be loaded back. Back it up with pg_dump.')
     output.rows(Document._fields, target.documents(where=where))

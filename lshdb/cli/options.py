@@ -45,6 +45,19 @@ def database() -> lshdb.Database:
     return click.get_current_context().with_resource(lshdb.connect(target()))
 
 
+def stored(collection: str) -> lshdb.Collection:
+    """Opening a collection makes no database, so a mistyped folder leaves no server behind."""
+    from lshdb.store.targets import locate
+
+    place = locate(target())
+    if not isinstance(place, str) and not place.exists:
+        raise lshdb.NotFoundError(
+            f'There is no collection "{collection}", because {place.folder} holds no database. '
+            "Check --db and LSHDB_DB, or make one with lshdb add."
+        )
+    return database()[collection]
+
+
 def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
     return lambda function: click.command(name)(database_option(function))
 

@@ -9,7 +9,15 @@ from typing import Any
 import click
 
 import lshdb
-from lshdb.cli.options import Reading, command, database, exactly_one, mention_if_file, output_options, reading_options
+from lshdb.cli.options import (
+    Reading,
+    command,
+    exactly_one,
+    mention_if_file,
+    output_options,
+    reading_options,
+    stored,
+)
 from lshdb.cli.printing import Output, closing_pipe, say
 from lshdb.formats import OUTPUT_FORMATS, split_extension
 from lshdb.results import Passage, QueryPassage
@@ -44,7 +52,7 @@ def passages(
     -o FILE.html writes the evidence side by side.
     """
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--from": sources})
-    target = database()[collection]
+    target = stored(collection)
     mention_if_file(text)
     if text is not None and len(text.split()) < (min_words := target.settings.min_words or 0) and text.isascii():
         say(f"A passage here has at least {min_words} words, and this text has fewer.")
@@ -97,7 +105,7 @@ def compare(
     if collection is not None:
         if are_texts or unit or shingle_size:
             raise click.UsageError("--collection has its own settings: it takes no --text, --unit or --shingle-size.")
-        target = database()[collection]
+        target = stored(collection)
         comparison, contents = target.compare(a, b), [target[key].text for key in (a, b)]
         min_words = min_words or target.settings.min_words
     else:
@@ -137,7 +145,7 @@ def report(collection: str, file: str) -> None:
     """Write one self-contained page about a collection."""
     if split_extension(file)[0] in ("pdf", "docx", "png", *OUTPUT_FORMATS):
         raise click.UsageError("The report is an HTML page. Name it FILE.html; a browser can print it as PDF.")
-    database()[collection].report(file)
+    stored(collection).report(file)
     say(f"Wrote {file}.")
 
 

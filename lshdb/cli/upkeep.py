@@ -14,6 +14,7 @@ from lshdb.cli.options import (
     database,
     output_options,
     settings_options,
+    stored,
     yes_option,
 )
 from lshdb.cli.printing import Output, progress, say, show
@@ -34,7 +35,7 @@ def list_collections(output: Output) -> None:
 @output_options
 def stats(collection: str, output: Output) -> None:
     """Show a collection's counts, sizes and settings."""
-    found = database()[collection].stats()
+    found = stored(collection).stats()
     if output.for_people:
         output.rows(["measure", "value"], _described(found))
     else:
@@ -81,7 +82,7 @@ def tune(collection: str | None, threshold: float | None, truth: str | None, sam
         return
     from lshdb.sources.id_lists import read_pairs
 
-    target, tell = database()[collection], show if output.for_people else say
+    target, tell = stored(collection), show if output.for_people else say
     tuning = target.tune(threshold=threshold, truth=read_pairs(truth) if truth else None, sample=sample)
     settings = target.settings
     curve = lshdb.s_curve(threshold) if threshold else lshdb.s_curve(bands=settings.bands, rows=settings.rows)
@@ -101,7 +102,7 @@ def tune(collection: str | None, threshold: float | None, truth: str | None, sam
 def rebuild(collection: str, settings: dict[str, Any]) -> None:
     """Index again with other settings, while searches and writes go on."""
     with progress("Rebuilding") as advance:
-        made = database()[collection].rebuild(progress=advance, **settings)
+        made = stored(collection).rebuild(progress=advance, **settings)
     say(
         f'Rebuilt "{collection}": threshold {made.threshold}, unit {made.unit}, {made.bands} bands of {made.rows} rows.'
     )
@@ -138,9 +139,8 @@ def vacuum(full: bool) -> None:
 @yes_option
 def drop(collection: str, yes: bool) -> None:
     """Delete a collection and its documents."""
-    db = database()
-    confirm(f'Delete "{collection}" and its {len(db[collection]):,} documents?', yes)
-    db.drop(collection)
+    confirm(f'Delete "{collection}" and its {len(stored(collection)):,} documents?', yes)
+    database().drop(collection)
     say(f'Dropped "{collection}".')
 
 

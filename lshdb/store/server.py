@@ -58,6 +58,14 @@ class PrivateServer:
         return f"postgresql://{_ROLE}@/postgres?host={quote(str(self._sockets))}&port=5432"
 
     @property
+    def exists(self) -> bool:
+        """Whether the folder holds a database. One that cannot be looked into may."""
+        try:
+            return self._data.exists()
+        except OSError:
+            return True
+
+    @property
     def running(self) -> bool:
         """Whether it accepts connections."""
         try:

@@ -137,6 +137,13 @@ def test_the_private_server(run):
         assert "made by PostgreSQL 12" in run("list", "--db", folder, status=1).err
 
 
+@pytest.mark.parametrize("command", ["pairs news", "search news text", "drop news --yes", "sync news - --dry-run"])
+def test_a_mistyped_folder_gets_no_database(run, command):
+    with open_folder() as folder:
+        assert f"{folder / 'typo'} holds no database" in run(*command.split(), "--db", folder / "typo", status=1).err
+        assert not (folder / "typo").exists()
+
+
 def test_missing_programs(run, monkeypatch):
     with open_folder() as folder:
         monkeypatch.setenv("LSHDB_PG_BIN", str(folder))
