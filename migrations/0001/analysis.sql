@@ -168,7 +168,10 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cach
 DECLARE
     candidates bigint[];
 BEGIN
-    SELECT ARRAY(SELECT b.sketch FROM lshdb.bands b WHERE b.hash = ANY (hashes) AND b.sketch >> 40 = generation)
+    SELECT ARRAY(
+        -- Citus can fail when it chooses shards by a NULL array.
+        SELECT b.sketch FROM lshdb.bands b WHERE b.hash = ANY (coalesce(hashes, '{}')) AND b.sketch >> 40 = generation
+    )
     INTO candidates FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
     IF candidates IS NULL THEN
         RETURN NEXT;
