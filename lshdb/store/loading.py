@@ -152,12 +152,12 @@ class Load:
         # The source of the batches may be reading through a lent connection.
         inline = self._session.lent or sum(map(len, batch.column("body"))) + 100 * len(batch) < _WORTH_A_THREAD
         pending = None if inline else thread.submit(self._write, batch)
+        if outcome:
+            self._finish(outcome)
         if pending:
             # A write begins with many small steps, and the server idles whenever one waits for the GIL.
             wait([pending], min(slack, _HEAD_START_SECONDS))
-        if outcome:
-            self._finish(outcome)
-        if inline:
+        else:
             self._finish(self._write(batch))
         return pending
 

@@ -10,7 +10,7 @@ from lshdb.sketch.ragged import Array
 from lshdb.store.generations import Lock
 
 _WORD_BITS = 22  # 32 MiB; past some millions of documents it fills up and look-ups return
-_WORTH_A_THREAD = 4096
+_WORTH_A_THREAD = 1 << 14
 
 
 class Novelty:
@@ -43,7 +43,8 @@ class Novelty:
 
     def meet_last(self, keys: Array, meanwhile: Callable[[], None]) -> Array:
         """``meet``, for the last keys of a write. The filter's work overlaps with ``meanwhile``."""
-        if not self._valid or len(keys) < _WORTH_A_THREAD:
+        # The first write may be the only one, and then no filter is needed.
+        if not self._valid or self._words is None or len(keys) < _WORTH_A_THREAD:
             meanwhile()
             return self.meet(keys)
         with ThreadPoolExecutor(1) as thread:

@@ -153,6 +153,16 @@ def test_a_template_crowd_across_batches(db):
     assert db.check() == []
 
 
+def test_large_batches_of_a_first_load_meet_every_earlier_one(db):
+    documents = {str(n): [f"{n}-{i}" for i in range(20)] for n in range(4500)}
+    copies = [("1", "1501"), ("2", "3002"), ("1503", "3003")]
+    for original, copy in copies:
+        documents[copy] = [*documents[original], "extra"]
+    sets = db.create("sets", unit="item")
+    sets.add(documents, batch_size=1500)
+    assert sorted(sets.pairs()) == sorted((a, b, 20 / 21) for a, b in copies)
+
+
 def test_a_record_refused_for_a_text_that_is_then_replaced_is_kept(db, tmp_path):
     texts, kept = db.create("texts"), tmp_path / "kept.jsonl"
     texts.add({number: oracle.sentence(number) for number in range(5)})
