@@ -41,21 +41,20 @@ def target() -> str | None:
     return click.get_current_context().meta.get(_DATABASE)
 
 
-def database() -> lshdb.Database:
+def database(holding: str | None = None) -> lshdb.Database:
+    """For a command on a collection that must exist, none is made: a mistyped folder leaves no server behind."""
+    from lshdb.store.targets import locate
+
+    if holding is not None and not isinstance(place := locate(target()), str) and not place.exists:
+        raise lshdb.NotFoundError(
+            f'There is no collection "{holding}", because {place.folder} holds no database. '
+            "Check --db and LSHDB_DB, or make one with lshdb add."
+        )
     return click.get_current_context().with_resource(lshdb.connect(target()))
 
 
 def stored(collection: str) -> lshdb.Collection:
-    """Opening a collection makes no database, so a mistyped folder leaves no server behind."""
-    from lshdb.store.targets import locate
-
-    place = locate(target())
-    if not isinstance(place, str) and not place.exists:
-        raise lshdb.NotFoundError(
-            f'There is no collection "{collection}", because {place.folder} holds no database. '
-            "Check --db and LSHDB_DB, or make one with lshdb add."
-        )
-    return database()[collection]
+    return database(holding=collection)[collection]
 
 
 def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:

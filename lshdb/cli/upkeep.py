@@ -115,7 +115,7 @@ def rebuild(collection: str, settings: dict[str, Any]) -> None:
 def check(collection: str | None, repair: bool, output: Output) -> None:
     """Look for damage in the index; exit 1 if any is left."""
     with progress("Checking") as advance:
-        problems = database().check(collection, repair=repair, progress=advance)
+        problems = database(holding=collection).check(collection, repair=repair, progress=advance)
     if problems or not output.for_people:
         output.rows(Problem._fields, problems)
     if all(problem.repaired for problem in problems):
@@ -139,8 +139,9 @@ def vacuum(full: bool) -> None:
 @yes_option
 def drop(collection: str, yes: bool) -> None:
     """Delete a collection and its documents."""
-    confirm(f'Delete "{collection}" and its {len(stored(collection)):,} documents?', yes)
-    database().drop(collection)
+    db = database(holding=collection)
+    confirm(f'Delete "{collection}" and its {len(db[collection]):,} documents?', yes)
+    db.drop(collection)
     say(f'Dropped "{collection}".')
 
 

@@ -7,6 +7,7 @@ from lshdb.errors import DatabaseError
 from lshdb.urls import first_line
 
 _DISK_FULL = "The database's disk is full. Committed documents are safe: free some space and run this again."
+_SERVER_LOST = "Committed documents are safe: run this again when every server is back."
 _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]] = [
     (errors.DiskFull, _DISK_FULL),
     (errors.InsufficientPrivilege, "Ask the owner to run: lshdb grant ROLE (with --write to add or remove)."),
@@ -16,11 +17,7 @@ _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]]
         "Another writer came first. Retry the transaction.",
     ),
     (errors.LockNotAvailable, "A long transaction is using the table. Try again when it has ended."),
-    # Citus reports a worker lost during COPY as an I/O error.
-    (
-        (errors.ConnectionFailure, errors.IoError),
-        "Committed documents are safe: run this again when every server is back.",
-    ),
+    (errors.ConnectionFailure, _SERVER_LOST),
 ]
 
 
@@ -34,5 +31,7 @@ def explain(error: psycopg.Error, disk_full: bool = False) -> DatabaseError:
             _DISK_FULL if disk_full else "Committed documents are safe: run this again. The server's log has the cause."
         )
         return DatabaseError(f"Lost the connection to PostgreSQL ({message}). {advice}")
+    if isinstance(error, errors.IoError) and "COPY to shard" in message:  # a Citus worker, not a disk
+        return DatabaseError(f"PostgreSQL: {message}. {_SERVER_LOST}")
     advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), error.diag.message_hint or "")
     return DatabaseError(f"PostgreSQL: {message}. {' '.join(advice.split())}".rstrip())

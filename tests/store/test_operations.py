@@ -112,6 +112,12 @@ def test_failures_to_connect(run, private_url):
         )
 
 
+def test_a_lost_worker_is_told_from_a_failing_disk(run):
+    fail = "DO $$ BEGIN RAISE io_error USING MESSAGE = '{}', HINT = 'Check the disk.'; END $$".format
+    assert "when every server is back" in run("sql", fail("failed to COPY to shard 7 on worker:5432"), status=1).err
+    assert run("sql", fail("could not read block 7"), status=1).err.endswith("block 7. Check the disk.\n")
+
+
 def test_the_private_server(run):
     with open_folder() as parent:
         folder = parent / ("a long name, with spaces " * 5)
@@ -137,7 +143,7 @@ def test_the_private_server(run):
         assert "made by PostgreSQL 12" in run("list", "--db", folder, status=1).err
 
 
-@pytest.mark.parametrize("command", ["pairs news", "search news text", "drop news --yes", "sync news - --dry-run"])
+@pytest.mark.parametrize("command", ["pairs news", "check news", "drop news --yes", "sync news - --dry-run"])
 def test_a_mistyped_folder_gets_no_database(run, command):
     with open_folder() as folder:
         assert f"{folder / 'typo'} holds no database" in run(*command.split(), "--db", folder / "typo", status=1).err
