@@ -41,7 +41,7 @@ class Banding(NamedTuple):
     def hash_signatures(self, signature: Array) -> Array:
         """Shape (sets, bands): a 48-bit hash of each band's number and values."""
         factors, numbers = _coefficients(self)
-        sums: Array = signature.reshape(-1, self.bands, self.rows).astype(np.int64) @ factors
+        sums: Array = signature.astype(np.int64).reshape(-1, self.rows).dot(factors).reshape(-1, self.bands)
         sums += numbers
         sums &= _HASH_MASK
         return sums

@@ -22,11 +22,17 @@ def multipliers(num_perm: int) -> Array:
     return (seeds.view(np.int32)[1::2] | 1)[:, None]
 
 
+def signature(shingles: Array, num_perm: int) -> Array:
+    """Shape (num_perm,), for one set."""
+    if not 0 < len(shingles) * num_perm <= _CELLS:
+        return signatures(Ragged.single(shingles), num_perm).ravel()
+    products = multipliers(num_perm) * shingles
+    return np.minimum.reduceat(products.ravel(), np.arange(0, products.size, len(shingles)))
+
+
 def signatures(shingles: Ragged, num_perm: int) -> Array:
     """Shape (sets, num_perm), ``int32``. An empty set has ``EMPTY`` everywhere."""
     factors = multipliers(num_perm)
-    if len(shingles) == 1 and len(shingles.values) * num_perm <= _CELLS:
-        return np.minimum.reduce(factors * shingles.values, axis=1, initial=EMPTY)[None]  # type: ignore[no-any-return]
     result = np.full((len(shingles), num_perm), EMPTY, np.int32)
     sizes = shingles.sizes
     filled = sizes.nonzero()[0]

@@ -11,7 +11,7 @@ import numpy as np
 from lshdb.sketch.characters import code_points
 from lshdb.sketch.hashing import hash_spans, hash_windows, mix
 from lshdb.sketch.ragged import Array, Ragged, distinct, offsets_of, ranges, slices
-from lshdb.sketch.words import PIECE, symbol_token, tokenise
+from lshdb.sketch.words import PIECE, symbol_token, tokenise, tokenise_one
 
 Unit: TypeAlias = Literal["word", "char", "byte", "item"]
 Content: TypeAlias = str | bytes | list[str]
@@ -51,7 +51,8 @@ def shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
 
 def shingle_one(content: Any, unit: Unit, size: int) -> tuple[Array, Array]:
     """One row of ``Sets``. On a short text, keeping rows apart would cost more than the hashing."""
-    tokens = _tokens([content], unit).values
+    if not (isinstance(content, str) and len(tokens := tokenise_one(content, unit == "char"))):
+        tokens = _tokens([content], unit).values
     halves = mix(hash_windows(tokens, size)[: max(1, len(tokens) - size + 1)]).view(np.int32)
     shingles = distinct(halves[_SHINGLE])
     return shingles, distinct(halves[_CONFIRM]) if len(shingles) <= SMALL_SET else shingles[:0]
@@ -80,7 +81,7 @@ def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
         values = hash_spans(code_points("\x01".join(["", *items])), starts)
         return Ragged.from_sizes(values, [len(content) for content in contents])
     tokens = tokenise(contents, by_character=unit == "char")
-    if (len(contents) == 1 and len(tokens.values)) or (sizes := tokens.sizes).all():
+    if (sizes := tokens.sizes).all():
         return tokens
     wordless = (sizes == 0).nonzero()[0]
     symbols = [symbol_token(contents[row]) for row in wordless.tolist()]

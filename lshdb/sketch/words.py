@@ -14,6 +14,7 @@ from lshdb.sketch.ragged import NOTHING, Array, Ragged, offsets_of, slices
 # Characters handled at a time: few enough for the working arrays to stay in the processor's cache.
 PIECE = 1 << 17
 _LETTER, _ONE = np.array(LETTER, np.uint8), np.array(1)  # NumPy would convert a Python number at every call
+_SHORT = PIECE // 18  # normalising makes a character at most 18
 _SPACE = re.compile("[ \n]")
 
 
@@ -51,8 +52,6 @@ def word_tokens(layout: Layout) -> Array:
 def tokenise(texts: Sequence[str], by_character: bool = False) -> Ragged:
     """A row of tokens for each text: its words, or the characters of its words."""
     normal = list(map(normalise, texts))
-    if len(normal) == 1 and len(normal[0]) <= PIECE:
-        return Ragged.single(_tokens(" " + normal[0], by_character)[0])
     lengths = [len(text) + 1 for text in normal]
     if sum(lengths) <= PIECE:
         return _tokenise(normal, lengths, by_character)
@@ -61,6 +60,12 @@ def tokenise(texts: Sequence[str], by_character: bool = False) -> Ragged:
     lengths = [len(piece) + 1 for piece in pieces]
     tokens = Ragged.stack([_tokenise(pieces[at], lengths[at], by_character) for at in slices(lengths, PIECE)])
     return Ragged(tokens.values, tokens.offsets[offsets_of(list(map(len, cut)))])
+
+
+def tokenise_one(text: str, by_character: bool) -> Array:
+    if len(text) > _SHORT:
+        return tokenise([text], by_character).values
+    return _tokens(" " + normalise(text), by_character)[0]
 
 
 def _tokenise(normal: list[str], lengths: list[int], by_character: bool) -> Ragged:

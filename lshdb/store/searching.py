@@ -14,7 +14,8 @@ from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
 from lshdb.sketch.banding import Banding
 from lshdb.sketch.graph import Edges
-from lshdb.sketch.ragged import NOTHING, Array, Ragged, changes, distinct, equal_ranges, ranges, runs_of
+from lshdb.sketch.minhash import signature
+from lshdb.sketch.ragged import NOTHING, Array, changes, distinct, equal_ranges, ranges, runs_of
 from lshdb.sketch.shingles import Sets
 from lshdb.store import matching
 from lshdb.store.generations import Generation
@@ -92,7 +93,7 @@ def one(
 ) -> list[Match] | None:
     """None if the generation is no longer live."""
     banding, tag, number, options = _request(generation, search)
-    hashes = integer_array(banding.hash_sets(Ragged.single(shingles)) | tag) if banding else None
+    hashes = integer_array(banding.hash_signatures(signature(shingles, banding.num_perm)) | tag) if banding else None
     values = [
         number,
         hashes,

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 import lshdb
 from lshdb.sketch import banding, minhash
 from lshdb.sketch.ragged import Ragged
-from lshdb.sketch.shingles import shingle
-from tests.oracle import jaccard, word_shingles
+from lshdb.sketch.shingles import shingle, shingle_one
+from tests.oracle import jaccard, sentence, word_shingles
 
 
 @pytest.mark.parametrize(
@@ -89,3 +89,15 @@ def test_the_chosen_bands_keep_the_promise(threshold):
 def test_a_threshold_too_low_is_refused_with_the_lowest_that_works():
     with pytest.raises(lshdb.UsageError, match=r"lowest that works is 0\.21"):
         lshdb.s_curve(0.2)
+
+
+@pytest.mark.parametrize("unit", ["word", "char", "byte", "item"])
+def test_one_document_is_sketched_as_in_a_batch(unit):
+    texts = ["", " \n", "?!", "one", "a a a a a", "però 東京 ที่นี่", *(sentence(n, n) for n in (9, 11, 60, 5000))]
+    contents = {"byte": [text.encode() for text in texts], "item": [text.split() for text in texts]}.get(unit, texts)
+    batch = shingle(contents, unit, 3)
+    for row, (content, expected) in enumerate(zip(contents, minhash.signatures(batch.shingles, 70), strict=True)):
+        shingles, confirm = shingle_one(content, unit, 3)
+        assert shingles.tolist() == batch.shingles[row].tolist()
+        assert confirm.tolist() == batch.confirm[row].tolist()
+        assert minhash.signature(shingles, 70).tolist() == expected.tolist()
