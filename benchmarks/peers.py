@@ -3,6 +3,7 @@
 import random
 import statistics
 from contextlib import nullcontext
+from functools import partial
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import shingle
 
 _QUERIES = 3000
+_QUERIES_A_TURN = 300
 _QUERY_SECONDS = 10
 _PEERS = ("datasketch", "datasketch-default", "pg_trgm", "rensa", "gaoya")
 
@@ -51,10 +53,9 @@ def main(file, documents, words, seed, peers, chart):
         texts = [text for _, text in queries]
         truth = [{match.id: match.similarity for match in found} for found in corpus.search_many(texts, exact=True)]
         run.settle()
-        search_ms, _, *quality = _search(lambda text: [match.id for match in corpus.search(text)], texts, truth)
-        many_ms = 1000 * timed(lambda: corpus.search_many(texts))[0] / len(texts)
-        pairs_seconds = run.command("pairs", "corpus").seconds
-        rows = [Row("lshdb", count / seconds, search_ms, pairs_seconds, corpus.stats().bytes_per_document, *quality)]
+        ours = _Trial(lambda text: [match.id for match in corpus.search(text)], texts, truth)
+        pairs_seconds, size = run.command("pairs", "corpus").seconds, corpus.stats().bytes_per_document
+        rows = []
         makers = {
             "datasketch": lambda: systems.datasketch(run.folder, banding),
             "datasketch-default": lambda: systems.datasketch(run.folder, None),
@@ -62,21 +63,28 @@ def main(file, documents, words, seed, peers, chart):
             "rensa": lambda: nullcontext(systems.Rensa(banding)),
             "gaoya": lambda: nullcontext(systems.Gaoya(banding)),
         }
+        peers = sorted(set(peers), key=_PEERS.index)
         for name in peers:
             run.settle()
             with makers[name]() as peer:
                 adding = timed(lambda peer=peer: peer.add(corpora.read(path)))[0]
-                median, mean, *quality = _search(peer.search, texts, truth)
-                size = peer.bytes() // count if hasattr(peer, "bytes") else None
-                rows.append(Row(peer.name, count / adding, median, mean * count / 1000, size, *quality))
+                theirs = _Trial(peer.search, texts, truth)
+                # A shared machine's speed changes from second to second, so lshdb takes turns with the first peer.
+                while not (ours.done and theirs.done):
+                    ours.take_turn()
+                    theirs.take_turn()
+                held = peer.bytes() // count if hasattr(peer, "bytes") else None
+                rows.append(theirs.row(peer.name, count / adding, statistics.mean(theirs.times) * count, held))
+        rows.insert(0, ours.row("lshdb", count / seconds, pairs_seconds, size))
+        many_ms = 1000 * timed(lambda: corpus.search_many(texts))[0] / len(texts)
         columns = ["system", "added/s", "search, ms", "all pairs, s", "bytes/document", "recall", "precision"]
         table(f"{count:,} documents of {file or f'about {words} words'}", columns, rows)
         sample = [text for _, text in corpora.read(path, 20_000)]
-        ours = timed(lambda: signatures(shingle(sample, "word", 3).shingles, banding.num_perm))[0]
-        theirs = timed(lambda: systems.Rensa(banding).sketch(sample))[0]
-        ratios = [("text to signatures, against rensa", theirs / ours)]
+        sketching = timed(lambda: signatures(shingle(sample, "word", 3).shingles, banding.num_perm))[0]
+        in_rust = timed(lambda: systems.Rensa(banding).sketch(sample))[0]
+        ratios = [("text to signatures, against rensa", in_rust / sketching)]
         if "datasketch" in peers:
-            us, them = rows[0], rows[1 + peers.index("datasketch")]
+            us, them = rows[:2]
             ratios += [
                 ("add", us.added_per_second / them.added_per_second),
                 ("search", them.search_ms / us.search_ms),
@@ -97,20 +105,35 @@ def main(file, documents, words, seed, peers, chart):
         _draw(rows, chart)
 
 
-def _search(search, texts, truth):
-    """Median and mean milliseconds, recall and precision. Matches with an identical set are too easy to count."""
-    times, found, wanted, reported = [], 0, 0, 0
-    median_ms(search, texts[:3])
-    for text, scores in zip(texts, truth, strict=True):
-        seconds, answer = timed(lambda text=text: search(text))
-        times.append(seconds)
-        near = {key for key, score in scores.items() if score < 1}
-        answer = set(answer) - (scores.keys() - near)
-        found, wanted, reported = found + len(answer & near), wanted + len(near), reported + len(answer)
-        if len(times) >= 5 and sum(times) > _QUERY_SECONDS:
-            break
-    shares = (f"{found / total:.3f}" if total >= 20 else "" for total in (wanted, reported))
-    return 1000 * statistics.median(times), 1000 * statistics.mean(times), *shares
+class _Trial:
+    """One system's searches, each text once. Matches with an identical set are too easy to count."""
+
+    def __init__(self, search, texts, truth):
+        self._search, self._texts, self._truth = search, texts, truth
+        self.times, self._found, self._wanted, self._reported = [], 0, 0, 0
+
+    @property
+    def done(self):
+        return len(self.times) == len(self._texts) or (len(self.times) >= 5 and sum(self.times) > _QUERY_SECONDS)
+
+    def take_turn(self):
+        if not self.times:
+            median_ms(self._search, self._texts[:3])
+        for _ in range(_QUERIES_A_TURN):
+            if self.done:
+                return
+            scores = self._truth[len(self.times)]
+            seconds, answer = timed(partial(self._search, self._texts[len(self.times)]))
+            self.times.append(seconds)
+            near = {key for key, score in scores.items() if score < 1}
+            answer = set(answer) - (scores.keys() - near)
+            self._found += len(answer & near)
+            self._wanted += len(near)
+            self._reported += len(answer)
+
+    def row(self, system, added_per_second, all_pairs_seconds, size):
+        shares = (f"{self._found / total:.3f}" if total >= 20 else "" for total in (self._wanted, self._reported))
+        return Row(system, added_per_second, 1000 * statistics.median(self.times), all_pairs_seconds, size, *shares)
 
 
 def _draw(rows, file):
