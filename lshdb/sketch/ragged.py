@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -28,7 +27,7 @@ class Ragged:
 
     @classmethod
     def single(cls, values: Array) -> Ragged:
-        return cls(values, _whole(len(values)))
+        return cls(values, np.array([0, len(values)]))
 
     @classmethod
     def empty(cls, rows: int, dtype: type = np.int32) -> Ragged:
@@ -88,13 +87,6 @@ class Ragged:
     def as_bytes(self) -> list[bytes]:
         data, bounds = self.values.tobytes(), (self.offsets * self.values.itemsize).tolist()
         return [data[start:end] for start, end in pairwise(bounds)]
-
-
-@lru_cache(1024)
-def _whole(size: int) -> Array:
-    offsets = np.array([0, size])
-    offsets.flags.writeable = False
-    return offsets
 
 
 def offsets_of(sizes: Array | Sequence[int]) -> Array:
