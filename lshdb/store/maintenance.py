@@ -18,6 +18,7 @@ _FEW_PAGES = 8
 # Shorter than the deadlock timeout: other writers queue up behind a wait for one that holds its lock.
 _IMPATIENT = {"lock_timeout": "400ms"}
 _BLOAT = 1.25
+_SNAPSHOT_SECONDS = 10
 
 
 def analyse_after(session: Session, generation: Generation, written: int) -> None:
@@ -37,16 +38,35 @@ def vacuum(session: Session, full: bool, distributed: bool) -> None:
     session.script(sql.SQL("VACUUM (FULL, ANALYZE) {}" if full else "VACUUM (ANALYZE) {}").format(everything))
     if full or distributed:
         return
-    for table in INDEX_TABLES:
-        if _compact(session, table):
-            session.script(sql.SQL("VACUUM (ANALYZE) {}").format(_names(table)))
+    _cut_off(session, {table: size for table in INDEX_TABLES if (size := _compact(session, table))})
     for index in session.column(SQL.bloated_indexes, factor=_BLOAT):
         session.script(sql.SQL("REINDEX INDEX CONCURRENTLY {}").format(_names(index)))
 
 
-def _compact(session: Session, table: str) -> bool:
-    """Move the last pages' rows into the gaps before them: VACUUM can only cut empty pages off the end."""
-    end = pages = session.value(SQL.pages, table=f"lshdb.{table}")
+def _cut_off(session: Session, sizes: dict[str, int]) -> None:
+    """Vacuum until each table is down to its number of pages.
+
+    Any older snapshot still sees the moved rows where they were, and autovacuum's ANALYZE holds one for seconds.
+    """
+    deadline = time.monotonic() + _SNAPSHOT_SECONDS
+    while sizes:
+        session.script(sql.SQL("VACUUM (ANALYZE) {}").format(_names(*sizes)))
+        sizes = {table: most for table, most in sizes.items() if _pages(session, table) > most}
+        if not sizes or time.monotonic() > deadline:
+            return  # autovacuum will cut off the rest
+        time.sleep(0.5)
+
+
+def _pages(session: Session, table: str) -> int:
+    return int(session.value(SQL.pages, table=f"lshdb.{table}"))
+
+
+def _compact(session: Session, table: str) -> int | None:
+    """Move the last pages' rows into the gaps before them: VACUUM can only cut empty pages off the end.
+
+    If any moved, return about how many pages it needs now.
+    """
+    end = pages = _pages(session, table)
     step, tries = 4, 3
     while end > _FEW_PAGES:
         start = max(end - step, 0)
@@ -65,7 +85,7 @@ def _compact(session: Session, table: str) -> bool:
             time.sleep(0.1)
             continue
         end, step = start, min(step * 2, _MOST_PAGES_MOVED, max(start // 16, 1))
-    return bool(end < pages)
+    return int(_BLOAT * end) + _FEW_PAGES if end < pages else None
 
 
 def _names(*relations: str) -> sql.Composable:

@@ -1,5 +1,8 @@
 """stats, tune, rebuild, check and vacuum."""
 
+import threading
+
+import psycopg
 import pytest
 
 import lshdb
@@ -160,3 +163,17 @@ def test_size_returns_after_ten_turnovers(empty_url):
         assert texts.stats().bytes_per_document < 1.5 * fresh
         assert oracle.state(texts) == before
         assert db.check() == []
+
+
+def test_vacuum_outlasts_a_brief_snapshot(empty_url):
+    with lshdb.connect(empty_url) as db, psycopg.connect(empty_url) as reader:
+        texts = db.create("texts")
+        texts.add({number: oracle.sentence(number) for number in range(3000)})
+        fresh = texts.stats().bytes_per_document
+        texts.remove(range(2400))
+        reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        ending = threading.Timer(2, reader.rollback)
+        ending.start()
+        db.vacuum()
+        ending.join()
+        assert texts.stats().bytes_per_document < 2 * fresh
