@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
 from lshdb.sketch.graph import Graph
-from lshdb.sketch.ragged import Array, among, changes, distinct, equal_ranges, ranges, runs_of
+from lshdb.sketch.ragged import Array, among, distinct, equal_ranges, ranges, runs_of
 from lshdb.sketch.shingles import Sets
 from lshdb.store import clusters, crowds
 from lshdb.store.clusters import Merges
@@ -75,11 +74,6 @@ class Linker:
             census.count(self.ids[self._own(key)], roots[self._own(key)])
             yield key, census.result(root, root(delegate_keys[key]) if key in delegate_keys else None)
 
-    @cached_property
-    def _hashes(self) -> Array:
-        hashes: Array = self.buckets.keys[changes(self.buckets.keys)]
-        return hashes
-
     def _own(self, key: int) -> Array:
         """Which of these sketches lie in a bucket."""
         return self.buckets.nodes[self.buckets.keys.searchsorted(key) : self.buckets.keys.searchsorted(key, "right")]
@@ -87,9 +81,10 @@ class Linker:
     def _crowded(self, found: Buckets, known: dict[int, Crowd]) -> set[int]:
         if len(found.keys) + len(self.ids) <= crowds.CROWD:
             return set(known)
-        _, sizes = runs_of(self.buckets.keys)
-        np.add.at(sizes, self._hashes.searchsorted(found.keys), 1)
-        return {*known, *self._hashes[sizes > crowds.CROWD].tolist()}
+        starts, sizes = runs_of(self.buckets.keys)
+        hashes = self.buckets.keys[starts]
+        np.add.at(sizes, hashes.searchsorted(found.keys), 1)
+        return {*known, *hashes[sizes > crowds.CROWD].tolist()}
 
     def _meet(self, found: Buckets) -> None:
         crowded = np.array(sorted(self._censuses), np.int64)

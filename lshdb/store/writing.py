@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.buckets import Buckets
-from lshdb.sketch.ragged import Array, among, distinct
+from lshdb.sketch.ragged import Array, among, changes, distinct
 from lshdb.sketch.sketches import BLANK, Sketches
 from lshdb.store import clusters, crowds, splitting, wire
 from lshdb.store.batches import Batch, History
@@ -88,7 +88,8 @@ class Writer:
         # The server's longest job goes first, while the reading thread has the most use for the interpreter.
         # Its rows are sorted, and walk the index once instead of jumping about in it.
         copy_bands = partial(self.session.copy, "bands", hash=buckets.keys, sketch=known[buckets.nodes])
-        probes = distinct(buckets.keys[self.memory.novelty.meet_last(buckets.keys, meanwhile=copy_bands)])
+        hashes = buckets.keys[changes(buckets.keys)]
+        probes = hashes[self.memory.novelty.meet_last(hashes, meanwhile=copy_bands)]
         self._copy_sketches(sketches, sketch_rows, known, fresh)
         linker = self._link(sketches, known, fresh, buckets, probes)
         self._cluster(linker, ids, sketches.of_document, fresh, history.ordinal, arriving)
