@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: .venv/installed-all
 	scripts/require.sh postgresql
@@ -13,6 +13,10 @@ demo: .venv/installed-all
 test: .venv/installed-test
 	scripts/require.sh postgresql pgbouncer chromium
 	$(BIN)/pytest $(ARGS)
+
+test-lowest: .venv-lowest/installed
+	scripts/require.sh postgresql pgbouncer chromium
+	.venv-lowest/bin/pytest -m 'not slow' $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -26,4 +30,10 @@ bench: .venv/installed-bench
 .venv/installed-%: pyproject.toml
 	test -x $(BIN)/pip || (PYTHON=$(PYTHON) scripts/require.sh venv && $(PYTHON) -m venv .venv)
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+.venv-lowest/installed: .venv/installed-test
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) scripts/lowest_versions.py > .venv-lowest/constraints.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[test]'
 	touch $@

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from lshdb.store.revisions import run_sql
+from alembic import op
 
-revision = ${repr(up_revision)}
-down_revision = ${repr(down_revision)}
+revision = "${up_revision}"
+down_revision = "${down_revision}"
 
 
 def upgrade() -> None:
-    run_sql((Path(__file__).with_name(revision) / "upgrade.sql").read_text("utf-8"))
+    for file in sorted(Path(__file__).with_name(revision).glob("*.sql")):
+        op.execute(file.read_text("utf-8").strip(";\n").replace(":", r"\:"))  # or ":name" would be read as a parameter

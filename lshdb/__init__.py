@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from lshdb.collection import Collection
     from lshdb.comparing import compare, s_curve, shared_passages
     from lshdb.database import Database, connect
+    from lshdb.postgres.private.server import PrivateServer
     from lshdb.settings import Settings
     from lshdb.sources.databases import read_query
     from lshdb.sources.files import read
     from lshdb.sources.frames import read_table
-    from lshdb.store.server import PrivateServer
 
 __all__ = [
     "BadRecordError",
@@ -44,7 +44,7 @@ __all__ = [
 _HOMES = {
     "Collection": "collection",
     "Database": "database",
-    "PrivateServer": "store.server",
+    "PrivateServer": "postgres.private.server",
     "Settings": "settings",
     "compare": "comparing",
     "connect": "database",

@@ -14,7 +14,10 @@ from lshdb import limits, querying
 from lshdb.comparing import compare_sets
 from lshdb.entries import as_id
 from lshdb.errors import LshdbError, UsageError
-from lshdb.intake import Intake, Progress
+from lshdb.intake import Intake, Progress, as_source
+from lshdb.postgres import waiting
+from lshdb.postgres.connections import Connections
+from lshdb.postgres.session import Session
 from lshdb.results import (
     AddResult,
     Comparison,
@@ -35,11 +38,9 @@ from lshdb.results import (
 from lshdb.settings import Options, Settings, check_count, check_threshold
 from lshdb.sources.base import Reject
 from lshdb.store import generations, reading, searching
-from lshdb.store.connections import Connections
 from lshdb.store.generations import Generation
 from lshdb.store.handle import Handle
 from lshdb.store.searching import Search
-from lshdb.store.session import Session
 
 Where: TypeAlias = Mapping[str, Any] | None
 File: TypeAlias = str | os.PathLike[str]
@@ -76,6 +77,7 @@ class Collection:
         *,
         skip_duplicates: bool = False,
         kept: File | None = None,
+        ids: str | None = None,
         skip_bad: bool | Reject = False,
         batch_size: int | None = None,
         progress: Progress | None = None,
@@ -90,12 +92,10 @@ class Collection:
 
         if kept is not None and not skip_duplicates:
             raise UsageError("--kept goes with --skip-duplicates.")
-        generation = self._handle.live()
-        intake = Intake(documents, generation.settings.unit, skip_bad, batch_size)
-        with self._connections.session() as session:
-            if skip_duplicates:
-                return updating.add_skipping_duplicates(session, generation, intake, kept, progress)
-            return updating.add(session, generation, intake, progress)
+        intake = Intake(as_source(documents, ids), self.settings.unit, skip_bad, batch_size)
+        if skip_duplicates:
+            return updating.add_skipping_duplicates(self._handle, intake, kept, progress)
+        return updating.add(self._handle, intake, progress)
 
     def sync(
         self,
@@ -103,6 +103,7 @@ class Collection:
         *,
         dry_run: bool = False,
         force: bool = False,
+        ids: str | None = None,
         skip_bad: bool | Reject = False,
         batch_size: int | None = None,
         progress: Progress | None = None,
@@ -110,10 +111,8 @@ class Collection:
         """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
         from lshdb import updating
 
-        generation = self._handle.live()
-        intake = Intake(documents, generation.settings.unit, skip_bad, batch_size)
-        with self._connections.session() as session:
-            return updating.sync(session, generation, intake, dry_run, force, progress)
+        intake = Intake(as_source(documents, ids), self.settings.unit, skip_bad, batch_size)
+        return updating.sync(self._handle, intake, dry_run, force, progress)
 
     def remove(self, ids: Any = None, *, where: Where = None) -> int:
         """Remove by id or by metadata, and return how many documents there were."""
@@ -148,23 +147,25 @@ class Collection:
         """
         from lshdb import follower
 
-        if self._connections.lent and not once:
-            raise UsageError("A lent connection is never committed, so it can follow only with once=True.")
+        if not once:
+            self._connections.require_own("follow without once=True")
         texts = [text_field] if isinstance(text_field, str) else list(text_field)
         follower.prepare(
             self._connections, self.name, table, id_field, texts, list(metadata_fields), store_text, resync
         )
-        return follower.run(
-            self._connections, self.name, self.settings.unit, once, stop or threading.Event(), on_change
-        )
+        return follower.Follower(self._connections, self.name, once, stop or threading.Event(), on_change).run()
 
     def unfollow(self) -> None:
         """Remove the trigger. The documents stay, and can be written to again."""
-        from lshdb.store import following
+        from lshdb.store.follow import triggers
 
-        with self._connections.session() as session, generations.locked(session, self.name) as lock:
-            if not following.detach(lock):
-                raise LshdbError(f'The collection "{self.name}" does not follow a table.')
+        def attempt() -> None:
+            with generations.locked(session, self.name) as lock:
+                if not triggers.detach(lock):
+                    raise LshdbError(f'The collection "{self.name}" does not follow a table.')
+
+        with self._connections.session() as session:
+            waiting.in_brief_tries(attempt, "the followed table")
 
     # Reading
 
@@ -199,10 +200,12 @@ class Collection:
     __iter__ = documents
 
     def export(self, file: File, *, format: str | None = None, where: Where = None) -> None:
-        """Write the documents to a file. JSON Lines and Parquet load back with nothing lost."""
-        from lshdb.output.rows import save
+        """Write the documents to a file. If the text is stored, they load back with nothing lost."""
+        from lshdb.formats import format_of
+        from lshdb.output.rows import exported, save
 
-        save(file, Document._fields, self.documents(where=where), format, usual="jsonl")
+        format = format or format_of(file, usual="jsonl")
+        save(file, *exported(self.documents(where=where), self.settings.store_text, format), format)
 
     def signatures(self, *, num_perm: int | None = None, where: Where = None) -> Iterator[Signature]:
         """Fixed-length features, oldest document first. Position j is the same hash function in every collection."""
@@ -276,7 +279,7 @@ class Collection:
     ) -> Iterator[QueryMatch]:
         """Search for each record of anything that ``add`` takes. A query with no id is known by its line number."""
         return querying.search_from(
-            self._handle, queries, Search.checked(threshold, limit, where, exact, top), skip_bad
+            self._handle, as_source(queries), Search.checked(threshold, limit, where, exact, top), skip_bad
         )
 
     def compare(self, id_a: Any, id_b: Any) -> Comparison:
@@ -295,34 +298,42 @@ class Collection:
         with self._handle.snapshot() as (session, generation):
             own = None if id is None else as_id(id)
             query = (
-                querying.content(text, generation.settings)
+                querying.as_query(text, generation.settings)[0]
                 if own is None
                 else reading.record(session, generation, own).text
             )
-            return passages.find(session, generation, str(query), min_containment, own)
+            return next(passages.find(session, generation, [(str(query), own)], min_containment))
 
     def passages_from(
-        self, queries: Any, *, min_containment: float = 0, skip_bad: bool | Reject = False
+        self, queries: Any, *, min_containment: float = 0, skip_own_id: bool = False, skip_bad: bool | Reject = False
     ) -> Iterator[QueryPassage]:
-        """The passages of each record of anything that ``add`` takes. A record is not compared with its own id."""
-        checked = querying.passages_from(self._handle, queries, min_containment, skip_bad)
+        """The passages of each record of anything that ``add`` takes.
+
+        A file is not compared with its own stored version. With ``skip_own_id``, no record is.
+        """
+        checked = querying.passages_from(self._handle, as_source(queries), min_containment, skip_own_id, skip_bad)
         return (QueryPassage(label, *passage) for label, _, passages in checked for passage in passages)
 
     def passages_report(
-        self, queries: Any, file: File, *, min_containment: float = 0, skip_bad: bool | Reject = False
+        self,
+        queries: Any,
+        file: File,
+        *,
+        min_containment: float = 0,
+        skip_own_id: bool = False,
+        skip_bad: bool | Reject = False,
     ) -> None:
         """Write what ``passages_from`` finds as a page that shows each text beside its sources."""
+        from lshdb.output.atomic import check_output
         from lshdb.report.evidence import write_evidence
 
         def texts(ids: list[str]) -> dict[str, str]:
             return {document.id: str(document.text) for document in self.get(ids)}
 
-        write_evidence(
-            file,
-            f"Passages found in {self.name}",
-            querying.passages_from(self._handle, queries, min_containment, skip_bad),
-            texts,
-        )
+        source = as_source(queries)
+        check_output(file, source.files())
+        checked = querying.passages_from(self._handle, source, min_containment, skip_own_id, skip_bad)
+        write_evidence(file, f"Passages found in {self.name}", checked, texts)
 
     # Pairs and clusters
 
@@ -352,9 +363,16 @@ class Collection:
         return self._handle.stream(clusters.members)
 
     def dedup(
-        self, *, keep: Literal["oldest", "newest", "longest"] = "oldest", delete: bool = False
+        self,
+        *,
+        keep: Literal["oldest", "newest", "longest"] = "oldest",
+        delete: bool = False,
+        before_commit: Callable[[Sequence[Duplicate]], None] | None = None,
     ) -> Iterator[Duplicate]:
-        """The documents that match a kept one. With ``delete`` they are gone, in one transaction, on return."""
+        """The documents that match a kept one. With ``delete`` they are gone, in one transaction, on return.
+
+        ``before_commit`` is given the list first, to put it somewhere safe. If it raises, nothing is deleted.
+        """
         from lshdb.store import deduplicating
 
         if keep not in deduplicating.KEEP_RULES:
@@ -364,7 +382,7 @@ class Collection:
                 lambda session, generation: chain.from_iterable(deduplicating.duplicates(session, generation, keep))
             )
         with self._connections.session() as session:
-            return iter(deduplicating.delete(session, self.name, keep))
+            return iter(deduplicating.delete(session, self.name, keep, before_commit))
 
     # Administration
 
@@ -398,7 +416,9 @@ class Collection:
         """Find damage; with ``repair``, index the documents afresh if there is any."""
         from lshdb.store import checking
 
-        return checking.check(self._connections, self.name, repair, self._counter(progress))
+        with self._connections.session() as session:
+            problems = checking.check_indexes(session, repair)
+        return problems + checking.check(self._connections, self.name, repair, self._counter(progress))
 
     def report(self, file: File) -> None:
         """Write one self-contained HTML page about the collection."""

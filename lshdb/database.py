@@ -11,21 +11,27 @@ from typing import Any, Self, Unpack
 from lshdb.collection import Collection
 from lshdb.errors import LshdbError, UsageError
 from lshdb.intake import Progress
+from lshdb.postgres import waiting
+from lshdb.postgres.connections import Connections
+from lshdb.postgres.session import Session
+from lshdb.postgres.targets import connections_to
 from lshdb.results import CollectionInfo, Problem, QueryResult, SchemaStatus
+from lshdb.schema import migrating
 from lshdb.settings import Options, check_agreement, check_count, check_name, resolve
-from lshdb.store import generations, migrating
-from lshdb.store.connections import Connections, connections_to
-from lshdb.store.session import Session
+from lshdb.store import generations
 
 
-def connect(target: str | os.PathLike[str] | Any | None = None, *, prepare: bool = True) -> Database:
+def connect(
+    target: str | os.PathLike[str] | Any | None = None, *, prepare: bool = True, max_connections: int = 20
+) -> Database:
     """Open a PostgreSQL URL, a folder with a private server, a SQLAlchemy engine, or a lent connection.
 
     With no target, ``LSHDB_DB`` or the user's own folder. On a lent psycopg or SQLAlchemy connection lshdb
     joins the caller's transaction and never commits it. ``prepare=False`` turns off prepared statements,
-    which also happens by itself behind a pooler.
+    which also happens by itself behind a pooler. Each call in progress and each open iterator holds one of
+    ``max_connections``.
     """
-    return Database(connections_to(target, prepare))
+    return Database(connections_to(target, check_count("max_connections", max_connections, 4, 10_000), prepare))
 
 
 class Database:
@@ -58,7 +64,7 @@ class Database:
                 settings = resolve(options)
                 if not ready:
                     migrating.migrate(session)
-                with session.writing():
+                with session.transactions.writing():
                     if created := generations.create(session, name, settings):
                         return Collection(self._connections, created)
             if not exist_ok:
@@ -88,15 +94,17 @@ class Database:
 
     def drop(self, name: str, *, if_unused: bool = False) -> None:
         """Delete a collection and everything in it; with ``if_unused``, only if it is empty and follows nothing."""
-        from lshdb.store import following
+        from lshdb.store.follow import triggers
+
+        def attempt() -> None:
+            with generations.locked(session, name) as lock:
+                if not (if_unused and (lock.documents or lock.generation.follow)):
+                    triggers.detach(lock)
+                    generations.retire(session, lock.generation)
 
         name = self[name].name
         with self._connections.session() as session:
-            with generations.locked(session, name) as lock:
-                if if_unused and (lock.documents or lock.generation.follow):
-                    return
-                following.detach(lock)
-                generations.retire(session, lock.generation)
+            waiting.in_brief_tries(attempt, "the followed table")
             generations.purge(session, name)
 
     def check(
@@ -105,32 +113,35 @@ class Database:
         """Compare sketches, bands and clusters with what the documents give. An empty list means no damage."""
         from lshdb.store import checking
 
-        problems = []
+        problems: builtins.list[Problem] = []
         for collection in [self[name]] if name is not None else [self[info.name] for info in self.list()]:
-            problems += collection.check(repair=repair, progress=progress)
+            problems += [found for found in collection.check(repair=repair, progress=progress) if found not in problems]
         with self._connections.session() as session:
             if not migrating.is_set_up(session):
                 return problems
-            with session.reading(), session.scanning():
+            problems += [found for found in checking.check_indexes(session, repair) if found not in problems]
+            with session.transactions.reading(), session.transactions.scanning():
                 strays = checking.strays(session)
             if strays and repair:
-                with session.writing(), session.scanning():
+                with session.transactions.writing(), session.transactions.scanning():
                     checking.strays(session, delete=True)
         return [*problems, Problem(None, "rows of no collection", strays, repair)] if strays else problems
 
     def vacuum(self, *, full: bool = False) -> None:
         """Give back unused space and refresh statistics, while searches go on. ``full`` blocks them."""
-        from lshdb.store import citus, maintenance, rebuilding
+        from lshdb.store import maintenance, rebuilding
 
-        if self._connections.lent:
-            raise UsageError("vacuum cannot run on a lent connection. Connect with a URL.")
+        self._connections.require_own("vacuum")
         # A new connection: one that has written remembers the table's last page, and would fill that first.
-        self._connections.forget_idle()
+        self._connections.discard()
         with self._connections.session() as session:
-            if migrating.is_set_up(session):
-                rebuilding.abandon_interrupted(session)
-                generations.purge(session)
-                maintenance.vacuum(session, full, citus.is_distributed(session))
+            try:
+                if migrating.is_set_up(session):
+                    rebuilding.abandon_interrupted(session)
+                    generations.purge(session)
+                    maintenance.vacuum(session, full)
+            finally:
+                self._connections.discard(session)
 
     def schema_status(self) -> SchemaStatus:
         with self._connections.session() as session:
@@ -149,7 +160,7 @@ class Database:
 
     def grant(self, role: str, *, write: bool = False, revoke: bool = False) -> None:
         """Let a role read every collection, or also write to them; or take its access away."""
-        from lshdb.store import granting
+        from lshdb.schema import grants
 
         if write and revoke:
             raise UsageError(
@@ -157,16 +168,16 @@ class Database:
             )
         with self._connections.session() as session:
             _set_up(session)
-            granting.grant(session, role, write, revoke)
+            grants.grant(session, role, write, revoke)
 
     def distribute(self, *, shards: int | None = None) -> None:
         """Spread the tables over the workers of a Citus coordinator."""
-        from lshdb.store import citus
+        from lshdb.schema import distribution
 
         with self._connections.session() as session:
-            citus.require(session)
+            session.topology.check_distributable()
             _set_up(session)
-            citus.distribute(session, None if shards is None else check_count("--shards", shards, 1, 64_000))
+            distribution.distribute(session, None if shards is None else check_count("--shards", shards, 1, 64_000))
 
     def sql(self, query: str) -> QueryResult:
         """Run SQL as it is written, and return the last statement's rows."""
@@ -174,7 +185,7 @@ class Database:
             try:
                 return QueryResult(*session.verbatim(query))
             finally:
-                self._connections.spoil(session)  # the query may have changed its settings
+                self._connections.discard(session)  # the query may have changed its settings
 
 
 def _set_up(session: Session) -> None:

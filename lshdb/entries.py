@@ -1,12 +1,17 @@
 """A document on its way in: checked against the limits and put in the form that PostgreSQL stores."""
 
+import dataclasses
 import datetime
 import decimal
 import json
 import math
+import numbers
+import os
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,14 +23,28 @@ from lshdb.sketch.shingles import Content, Unit
 
 NO_METADATA = b"{}"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ITEM_PIECES = re.compile(r".{1,100000}[^\s,]*", re.DOTALL)
+_PRINTED_COLLECTIONS = (bytes, bytearray, np.ndarray)
 _SURELY_SHORT_ID = limits.ID_BYTES // 4
-_JSON_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
+_JSON_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+
+
+class Origin(NamedTuple):
+    """The file, query or iterable that a record came from."""
+
+    name: str  # for messages
+    place: str  # what its numbers count: "line", "row" or "record"; empty for a file that is one document
+    identity: str = ""  # part of made-up ids, so that the same text in two files is two documents
+
+    def locate(self, number: int | None) -> str:
+        return ", ".join(filter(None, [self.name, f"{self.place} {number}" if self.place and number else ""]))
+
+    def error(self, number: int | None, problem: object, id: str | None = None) -> BadRecordError:
+        return BadRecordError(f"{self.locate(number)}: {str(problem).rstrip('.')}.", id)
 
 
 class MadeUpId(str):
     """The id of a record that came without one. Identical records are told apart later, by a suffix."""
-
-    place: int
 
 
 class Entry(NamedTuple):
@@ -33,16 +52,22 @@ class Entry(NamedTuple):
     content: Content
     body: bytes  # the content as stored
     metadata: bytes  # JSON
-    record: Any  # as it was read, for --kept
+    record: Any = None  # as it was read, for writing the kept records out again
+    origin: Origin = Origin("", "")
+    number: int = 0  # its line, row or record
+
+    @property
+    def names_its_file(self) -> bool:
+        """Whether no record of another file could have this id."""
+        identity = self.origin.identity
+        return bool(identity) and (isinstance(self.id, MadeUpId) or f"{self.id}:".startswith(f"{identity}:"))
 
 
 def as_id(value: Any) -> str:
     """Ids are text: 7, 7.0 and "7" are one id, and "007" is another."""
     if type(value) is int and value.bit_length() < 128:
         return str(value)
-    if isinstance(value, Mapping | list | tuple | set | bytes | np.ndarray) or value is None:
-        raise BadRecordError(f"an id must be text or a number, not {type(value).__name__}")
-    text = _scalar(value)
+    text = _scalar(value, "an id")
     if _UNSTORABLE.search(text):
         raise BadRecordError(
             "the id holds a NUL or a character that is not valid Unicode. Rename the record or the file"
@@ -72,6 +97,14 @@ def as_content(value: Any, unit: Unit) -> tuple[Content, bytes]:
     if len(body) > limits.DOCUMENT_BYTES:
         raise too_large()
     return content, body
+
+
+def joined(values: list[Any], unit: Unit) -> Any:
+    """The content of a record with several text fields."""
+    parts = [as_content(value, unit)[0] for value in values]
+    if unit == "item":
+        return [item for part in parts for item in part]
+    return (b"" if unit == "byte" else "\n").join(filter(None, parts))  # type: ignore[arg-type]
 
 
 def too_large() -> BadRecordError:
@@ -106,11 +139,31 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
-def _scalar(value: Any) -> str:
+def split_items(text: str) -> list[Any]:
+    """The items of a typed argument, a line or a text file: a JSON list, or what commas and spaces separate."""
+    if text.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):
+            return list(json.loads(text))
+    # A long text is split in pieces, so that its repeated items are not all held at once.
+    return list({item: None for piece in _ITEM_PIECES.finditer(text) for item in piece[0].replace(",", " ").split()})
+
+
+def _has_text(value: Any) -> bool:
+    """Whether ``str`` gives the value itself, as for a UUID or a date, and not Python's description of it."""
+    if isinstance(value, str | numbers.Number):
+        return True
+    return any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]) and not isinstance(
+        value, _PRINTED_COLLECTIONS
+    )
+
+
+def _scalar(value: Any, what: str) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if not _has_text(value):
+        raise BadRecordError(f"{what} must be text or a number, not {type(value).__name__}. Turn it into a string")
     return str(plain(value) if isinstance(value, decimal.Decimal) else value)
 
 
@@ -124,7 +177,9 @@ def _text(value: Any) -> tuple[str, bytes]:
             raise BadRecordError(
                 f"the text is a {type(value).__name__}. Give a string; a data frame can be passed whole"
             )
-        value = "" if is_missing(value) else _scalar(value)
+        if isinstance(value, os.PathLike):
+            raise BadRecordError("the text is a path. Read the file, or pass the path alone in place of the records")
+        value = "" if is_missing(value) else _scalar(value, "the text")
     if len(value) > limits.DOCUMENT_BYTES:
         raise too_large()
     try:
@@ -148,17 +203,17 @@ def _items(value: Any) -> list[str]:
         raise BadRecordError(
             'an item collection needs a list such as ["milk", "tea"], or one item a row with --item-field'
         )
-    items = [item if type(item) is str else _item(item) for item in value]
-    present = {item for item in items if item is not None}
-    return sorted(set(map(storable, present)) if _UNSTORABLE.search("".join(present)) else present)
+    items = [text for item in value if (text := item if type(item) is str else _item(item)) is not None]
+    if _UNSTORABLE.search("".join(items)):
+        items = list(map(storable, items))
+    items.sort()
+    return [item for item, _ in groupby(items)]  # a set of millions would take as much memory again
 
 
 def _item(item: Any) -> str | None:
     if type(item) is int:
         return str(item)
-    if isinstance(item, Mapping | list | set | np.ndarray):
-        raise BadRecordError(f"an item must be text or a number, not a {type(item).__name__}")
-    return None if is_missing(item) else _scalar(item)
+    return None if is_missing(item) else _scalar(item, "an item")
 
 
 def _bytes(value: Any) -> bytes:
@@ -174,14 +229,18 @@ def _bytes(value: Any) -> bytes:
 
 def _dumps(value: Any) -> bytes:
     # Copied, because orjson's result keeps a buffer of several kilobytes however short it is.
-    return memoryview(orjson.dumps(value, plain, _JSON_OPTIONS)).tobytes()
+    return memoryview(orjson.dumps(value, _plain_metadata, _JSON_OPTIONS)).tobytes()
 
 
 def _brackets(encoded: bytes) -> bool:
     return encoded.count(b"{") + encoded.count(b"[") > limits.METADATA_DEPTH
 
 
-def plain(value: Any) -> Any:
+def _plain_metadata(value: Any) -> Any:
+    return plain(value, lambda other: _scalar(other, "a metadata value that is no list or dictionary"))
+
+
+def plain(value: Any, as_text: Callable[[Any], str] = str) -> Any:
     """A JSON value for what JSON has no type for."""
     if is_missing(value):
         return None
@@ -199,7 +258,11 @@ def plain(value: Any) -> Any:
         return sorted(value, key=str)
     if isinstance(value, Mapping):
         return dict(value)
-    return list(value) if isinstance(value, tuple) else str(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, decimal.Decimal):
+        return str(value)
+    return list(value) if isinstance(value, tuple) else as_text(value)
 
 
 def _storable(value: Any, depth: int) -> Any:
@@ -208,9 +271,12 @@ def _storable(value: Any, depth: int) -> Any:
     if isinstance(value, str):
         return storable(value)
     if isinstance(value, dict):
-        return {storable(_scalar(key)): _storable(item, depth + 1) for key, item in value.items()}
+        return {
+            storable("null" if key is None else _scalar(key, "a metadata key")): _storable(item, depth + 1)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_storable(item, depth + 1) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int) else _storable(plain(value), depth)
+    return value if value is None or isinstance(value, int) else _storable(_plain_metadata(value), depth)

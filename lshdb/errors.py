@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lshdb import passwords
+
 
 class LshdbError(Exception):
-    """The root of lshdb's errors."""
+    """The root of lshdb's errors. Messages quote what the user gave, so any password in them is hidden."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(passwords.hide(message))
 
 
 class UsageError(LshdbError, ValueError):

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import psycopg
 
-from lshdb.errors import BadRecordError, DatabaseError, SchemaError, UsageError
+from lshdb.errors import DatabaseError, LshdbError, SchemaError, UsageError
+from lshdb.postgres.connections import Connections
+from lshdb.postgres.session import Session
 from lshdb.results import SyncResult
-from lshdb.sketch.shingles import Unit
-from lshdb.sources.base import Fields, Origin
-from lshdb.store import following, generations
-from lshdb.store.batches import Batch
-from lshdb.store.connections import Connections
-from lshdb.store.following import Follow
-from lshdb.store.session import Session
+from lshdb.store import generations
+from lshdb.store.follow import queue, tables, triggers
+from lshdb.store.follow.tables import Follow
 
 logger = logging.getLogger("lshdb")
 # Notifications do not pass a pooler, and Citus turns them off, so the queue is also polled.
 _POLL_SECONDS = 0.2
 _LONGEST_RETRY_SECONDS = 5
-# Connection lost, transaction conflict, out of resources, server shutting down.
-_PASSING_FAULTS = ("08", "40", "53", "57")
+# Connection lost, idle too long, transaction conflict, out of resources, lock timeout, server shutting down.
+_PASSING_FAULTS = ("08", "25P03", "40", "53", "55P03", "57")
+# Where triggers may miss changes, every row is compared this often, but for no more than a twentieth of the time.
+_SHORTEST_REST_SECONDS, _REST_FACTOR = 5, 20
 
 
 def prepare(
@@ -46,7 +45,7 @@ def prepare(
         if table is None and generation.follow is None:
             raise UsageError(f'The collection "{name}" follows no table yet. Name one with --table.')
         if table is not None:
-            table, fields = following.resolve(session, table, [id_field, *text_fields, *metadata_fields])
+            table, fields = tables.resolve(session, table, [id_field, *text_fields, *metadata_fields])
             if store_text != generation.settings.store_text and (store_text or generation.follow is None):
                 if generation.documents or generation.settings.passages:
                     advice = (
@@ -57,89 +56,80 @@ def prepare(
                     raise UsageError(
                         f'The collection "{name}" {"does not store" if store_text else "stores"} text. {advice}.'
                     )
-                following.set_store_text(session, name, store_text)
+                triggers.set_store_text(session, name, store_text)
             split = 1 + len(text_fields)
-            following.attach(session, name, Follow(0, table, fields[0], fields[1:split], fields[split:]))
+            triggers.attach(session, name, Follow(0, table, fields[0], fields[1:split], fields[split:]))
         if resync and (follow := generations.live(session, name).follow):
-            following.request_resync(session, follow)
+            queue.request_resync(session, follow)
 
 
-def run(
-    connections: Connections,
-    name: str,
-    unit: Unit,
-    once: bool,
-    stop: threading.Event,
-    report: Callable[[SyncResult], None] | None,
-) -> SyncResult:
-    total, delay = SyncResult(0, 0, 0, 0), _POLL_SECONDS
-    while not stop.is_set():
+@dataclass
+class Follower:
+    connections: Connections
+    name: str
+    once: bool
+    stop: threading.Event
+    on_change: Callable[[SyncResult], None] | None
+
+    def run(self) -> SyncResult:
+        self._total, self._retry_seconds = SyncResult(0, 0, 0, 0), _POLL_SECONDS
+        self._comparison_due, self._comparing_since, self._warned = 0.0, 0.0, False
+        while not self.stop.is_set():
+            try:
+                with self.connections.session() as session, self._listening(session) as wait:
+                    while not self.stop.is_set():
+                        if not self._step(session):
+                            if self.once:
+                                return self._total
+                            wait()
+            except DatabaseError as error:
+                state = getattr(error.__cause__, "sqlstate", None)
+                if self.once or isinstance(error, SchemaError) or (state and not state.startswith(_PASSING_FAULTS)):
+                    raise
+                logger.warning("%s Trying again.", str(error).partition(". ")[0] + ".")
+                self.stop.wait(self._retry_seconds)
+                self._retry_seconds = min(2 * self._retry_seconds, _LONGEST_RETRY_SECONDS)
+        return self._total
+
+    def _step(self, session: Session) -> bool:
+        """Return whether there was anything to do."""
+        if (follow := tables.find(session, generations.live(session, self.name).follow)) is None:
+            raise LshdbError(f'The collection "{self.name}" no longer follows a table.')
+        due = not self._comparing_since and time.monotonic() > self._comparison_due
+        if (unwatched := triggers.watch(session, follow, mend=due)) and due:
+            self._compare_everything(session, follow, unwatched)
+        result, self._retry_seconds = queue.apply_some(session, self.name, follow.id), _POLL_SECONDS
+        if result:
+            self._total = SyncResult(*map(sum, zip(self._total, result, strict=True)))
+            if self.on_change and (result.added or result.updated or result.removed or result.rejected):
+                self.on_change(result)
+        if self._comparing_since and (not result or (not self.once and queue.is_short(session, follow.id))):
+            rest = _REST_FACTOR * (time.monotonic() - self._comparing_since)
+            self._comparison_due, self._comparing_since = time.monotonic() + max(rest, _SHORTEST_REST_SECONDS), 0
+        return result is not None
+
+    def _compare_everything(self, session: Session, follow: Follow, unwatched: list[str]) -> None:
+        if not self._warned:
+            self._warned = True
+            logger.warning(
+                "The trigger lshdb_follow_%d on %s is missing or does not always fire, so every row is compared now "
+                "and then. To spare that, follow once as the owner of both the table and lshdb's schema, with the "
+                "trigger enabled.",
+                follow.id,
+                unwatched[0],
+            )
+        queue.request_resync(session, follow.id)
+        self._comparing_since = time.monotonic()
+
+    @contextmanager
+    def _listening(self, session: Session) -> Iterator[Callable[[], object]]:
+        """Gives the function that waits for a change, or for the next poll."""
+        if self.once or not session.keeps_state:
+            yield lambda: self.stop.wait(_POLL_SECONDS)
+            return
+        session.script(f"LISTEN {triggers.CHANNEL}")
         try:
-            with connections.session() as session:
-                listening = not once and session.direct
-                if listening:
-                    session.script(f"LISTEN {following.CHANNEL}")
-                try:
-                    while not stop.is_set():
-                        result, delay = (
-                            following.step(session, name, lambda follow, rows: _convert(follow, rows, unit)),
-                            _POLL_SECONDS,
-                        )
-                        if result:
-                            total = SyncResult(*map(sum, zip(total, result, strict=True)))
-                            if report:
-                                report(result)
-                        elif once:
-                            return total
-                        else:
-                            _wait(session, listening)
-                finally:
-                    if listening:
-                        with suppress(psycopg.Error):
-                            session.script(f"UNLISTEN {following.CHANNEL}")
-        except DatabaseError as error:
-            state = getattr(error.__cause__, "sqlstate", None)
-            if once or isinstance(error, SchemaError) or (state and not state.startswith(_PASSING_FAULTS)):
-                raise
-            logger.warning("%s Trying again.", str(error).partition(". ")[0] + ".")
-            stop.wait(delay)
-            delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
-    return total
-
-
-def _wait(session: Session, listening: bool) -> None:
-    if listening:
-        list(session.connection.notifies(timeout=_POLL_SECONDS, stop_after=1))
-    else:
-        time.sleep(_POLL_SECONDS)
-
-
-def _convert(follow: Follow, rows: list[tuple[Any, ...]], unit: Unit) -> tuple[Batch, int]:
-    """A row past a limit is logged and skipped: it must not hold up the queue."""
-    # Positions as names, since a column may be used twice or be called "id" without being the key.
-    texts = [str(at) for at in range(len(follow.text_fields))]
-    fields, entries, rejected = Fields("key", tuple(texts)), {}, 0
-
-    def reject(error: BadRecordError) -> None:
-        nonlocal rejected
-        rejected += 1
-        logger.warning("Skipped %s", error)
-
-    for key, encoded in rows:
-        origin = Origin(f'{follow.table}, key "{key[:80]}"', "")
-        try:
-            values = json.loads(encoded)
-        except (RecursionError, ValueError):
-            reject(origin.error(None, "the row nests too deeply, or holds too long a number"))
-            continue
-        contents = values[: len(texts)]
-        if unit == "byte":  # bytea comes as hexadecimal text
-            contents = [
-                bytes.fromhex(value[2:]) if isinstance(value, str) and value[:2] == "\\x" else value
-                for value in contents
-            ]
-        metadata = dict(zip(follow.metadata_fields, values[len(texts) :], strict=True))
-        record = {"key": key, **dict(zip(texts, contents, strict=True)), "metadata": metadata}
-        for entry in fields.entries(origin, [(0, record)], unit, reject):
-            entries[key] = entry._replace(id=key)
-    return Batch.of(list(entries.values())), rejected
+            yield lambda: list(session.connection.notifies(timeout=_POLL_SECONDS, stop_after=1))
+        finally:
+            with suppress(psycopg.Error):
+                session.script(f"UNLISTEN {triggers.CHANNEL}")

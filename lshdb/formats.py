@@ -7,8 +7,9 @@ from lshdb.errors import UsageError
 
 DOCUMENT_FORMATS = ("text", "html", "pdf", "docx", "binary")
 INPUT_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "lines", "keyed-lines", *DOCUMENT_FORMATS)
+ID_RULES = ("last", "by-file", "ignore")
 OUTPUT_FORMATS = ("table", "csv", "tsv", "json", "jsonl", "parquet")
-_FORMULA = re.compile(r"(?![+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)([\t\r]|\s*[=+\-@])")
+_FORMULA = re.compile(r"'*(?![+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)([\t\r]|\s*[=+\-@])")
 _COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 
 
@@ -28,6 +29,13 @@ def format_of(file: str | os.PathLike[str], usual: str) -> str:
     )
 
 
-def is_formula(cell: str) -> bool:
-    """Whether a spreadsheet would run it. A plain number, signed or not, is safe."""
+def needs_guard(cell: str) -> bool:
+    """Whether a CSV cell gets a leading ' so that no spreadsheet runs it. A plain number, signed or not, is safe.
+
+    A cell that looks guarded already gets one more, so that ``unguarded`` always gives the text back.
+    """
     return _FORMULA.match(cell) is not None
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell

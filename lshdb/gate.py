@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from lshdb.entries import Entry
-from lshdb.intake import Tally
+from lshdb.ids import Tally
 from lshdb.results import Duplicate
+from lshdb.sketch.shingles import Unit
 from lshdb.spool import Spool
-from lshdb.store.batches import Batch
+from lshdb.store.batches import Batch, entry_size, in_batches
 from lshdb.store.loading import Outcome
-
-_APPEALS_AT_A_TIME = 1024
 
 
 class Gate:
@@ -51,7 +50,7 @@ class Gate:
             self._replaced.add(outcome.updated)
             self._any_replaced = True
 
-    def appeals(self) -> Iterator[list[Batch]]:
+    def appeals(self, unit: Unit) -> Iterator[Iterator[Batch]]:
         """Rounds of records to judge again. An update that wins its appeal may free others."""
         if not self._any_replaced:
             return
@@ -62,14 +61,13 @@ class Gate:
         for page in self._refused.pages():
             originals = [why.duplicate_of for _, _, why in page]
             for (place, entry, why), gone, may_go in zip(
-                page, self._replaced.counts(originals), refused_ids.counts(originals), strict=True
+                page, self._replaced.has(originals), refused_ids.has(originals), strict=True
             ):
                 if (gone or may_go) and self._last_place.get(entry.id, place) == place:
                     (due if gone else self._waiting.setdefault(why.duplicate_of, [])).append((place, entry))
         while due:
             self._appealing, self._just_replaced = {entry.id: place for place, entry in due}, []
-            entries = [entry for _, entry in sorted(due)]
-            yield [Batch.of(entries[at : at + _APPEALS_AT_A_TIME]) for at in range(0, len(entries), _APPEALS_AT_A_TIME)]
+            yield map(Batch.of, in_batches((entry for _, entry in sorted(due)), entry_size, unit))
             due = [appeal for key in self._just_replaced for appeal in self._waiting.pop(key, ())]
 
     def revise(self, outcome: Outcome) -> None:

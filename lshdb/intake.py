@@ -1,84 +1,177 @@
-"""Cuts a source into batches, and keeps count of the ids that it has seen."""
+"""The first two steps of a write: a source is read in pages of bounded size, and their ids are checked."""
 
 from __future__ import annotations
 
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from typing import Any, Protocol
 
-import numpy as np
-
-from lshdb.entries import Entry, MadeUpId
+from lshdb.entries import Entry
 from lshdb.errors import BadRecordError
+from lshdb.ids import Ids
 from lshdb.settings import check_count
-from lshdb.sketch.ragged import Array, changes
 from lshdb.sketch.shingles import Unit
 from lshdb.sources.base import Reject, Source
 from lshdb.sources.frames import read_table
-from lshdb.store.batches import Batch
+from lshdb.store.batches import LARGEST_BATCH, Batch, byte_budget
 
-# Batches start small, so that the database is soon at work, and double up to these sizes.
-_FIRST_BATCH = 1024
-_LARGEST_BATCH = 8192
-_BYTES_PER_ENTRY = 768
-# Bytes and characters each make a shingle, where it takes about six to make a word.
-_WEIGHTS = {"word": 1, "item": 1, "char": 4, "byte": 4}
+# Pages start small, so that the database is soon at work, and double up to the largest batch.
+_FIRST_PAGE = 1024
+_STALL_SECONDS = 0.25
+
+Progress = Callable[[int, float | None], None]
+"""Called with the number of documents done, and the fraction of the work if that is known."""
 
 
-def as_source(documents: Any) -> Source:
+class Sink(Protocol):
+    def accept(self, batch: Batch) -> None: ...
+
+    def pause(self) -> None:
+        """No more is coming for now, so store what can be stored."""
+
+    def report(self) -> None:
+        """Called in the caller's thread only, so this is the place for the caller's callbacks."""
+
+
+def as_source(documents: Any, ids: str | None = None) -> Source:
     if isinstance(documents, os.PathLike):
         from lshdb.sources.files import read
 
-        return read(documents)
-    return documents if isinstance(documents, Source) else read_table(documents)
-
-
-class Tally:
-    """How often each string has come, at eight bytes a string."""
-
-    def __init__(self) -> None:
-        self._runs: list[Array] = []
-
-    def counts(self, names: list[str]) -> Array:
-        return self._counts(*_sorted_hashes(names))
-
-    def add(self, names: list[str]) -> Array:
-        """Return how often each had come before, earlier places in this list included."""
-        keys, order = _sorted_hashes(names)
-        before, places = self._counts(keys, order), np.arange(len(keys))
-        before[order] += places - np.maximum.accumulate(np.where(changes(keys), places, 0))
-        while self._runs and len(self._runs[-1]) <= 2 * len(keys):
-            keys = np.concatenate([self._runs.pop(), keys])
-            keys.sort(kind="stable")
-        self._runs.append(keys)
-        return before
-
-    def _counts(self, keys: Array, order: Array) -> Array:
-        counts = np.zeros(len(keys), np.int64)
-        for run in self._runs:
-            starts = run.searchsorted(keys)
-            found = (run.take(starts, mode="clip") == keys).nonzero()[0]
-            counts[order[found]] += run.searchsorted(keys[found], "right") - starts[found]
-        return counts
-
-
-def _sorted_hashes(names: list[str]) -> tuple[Array, Array]:
-    keys = np.fromiter(map(hash, names), np.int64, len(names))
-    order = keys.argsort(kind="stable")
-    return keys[order], order
+        documents = read(documents)
+    source = documents if isinstance(documents, Source) else read_table(documents)
+    return source.with_ids(ids) if ids else source
 
 
 class Intake:
     def __init__(
-        self, documents: Any, unit: Unit, skip_bad: bool | Reject = False, batch_size: int | None = None
+        self, source: Source, unit: Unit, skip_bad: bool | Reject = False, batch_size: int | None = None
     ) -> None:
-        self.source, self._skip_bad = as_source(documents), skip_bad
+        self.source, self._unit, self._skip_bad = source, unit, skip_bad
         self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
-        self._entries, self._weight = self.source.entries(unit, self._reject), _WEIGHTS[unit]
-        self.seen, self._made_up = Tally(), Tally()
-        self.read = self.repeated = self.rejected = 0
-        self.repeated_ids: set[str] = set()
+        self.ids = Ids(source.fields.ids == "last", source.from_files)
+        self.rejected = 0
         self.rejected_ids: set[str | None] = set()  # None stands for those that could not be read
+        self._entries = source.entries(unit, self._reject)
+        # While the caller's thread waits for the source, a watcher takes the page from it. They take turns.
+        self._page: list[Entry] = []
+        self._turns, self._pages_cut, self._interrupt = threading.Lock(), 0, False
+        self._conflicts: deque[BadRecordError] = deque()
+        self._failure: BaseException | None = None
+        self._caller = threading.get_ident()
+
+    @property
+    def in_callers_thread(self) -> bool:
+        return threading.get_ident() == self._caller
+
+    def pages(self) -> Iterator[list[Entry]]:
+        """The entries as they are, for queries. Those before a bad record come out before its error does."""
+        try:
+            for _ in self._fill():
+                yield self._take_page()
+        except BadRecordError:
+            if self._page:
+                yield self._take_page()
+            raise
+
+    def pour(self, sink: Sink, may_use_threads: bool) -> None:
+        """Give the sink every record. If the source fails, that is all the records before the failure."""
+        watch = may_use_threads and self.source.may_stall and not self.batch_size
+        pages = self._fill()
+        with self._watching(sink) if watch else nullcontext():
+            while True:
+                try:
+                    more = next(pages, False)
+                except Exception:
+                    self._hand_over(sink)
+                    raise
+                self._hand_over(sink)
+                if not more:
+                    return
+
+    def _fill(self) -> Iterator[bool]:
+        """Read into ``_page``, and stop whenever it is full, the watcher has been at work, or the source has ended."""
+        page, size = self._page, self.batch_size or _FIRST_PAGE
+        while True:
+            room = byte_budget(self._unit, LARGEST_BATCH if self.batch_size else size)
+            for entry in self._entries:
+                page.append(entry)
+                room -= len(entry.body) + len(entry.metadata)
+                if room <= 0 or len(page) >= size or self._interrupt:
+                    break
+            else:
+                if page:
+                    yield True
+                return
+            yield True
+            size = self.batch_size or min(2 * size, LARGEST_BATCH)
+
+    def _take_page(self) -> list[Entry]:
+        page = self._page[:]
+        del self._page[: len(page)]  # the caller's thread may have added one meanwhile
+        self._pages_cut += 1
+        return page
+
+    def _hand_over(self, sink: Sink) -> None:
+        """In the caller's thread."""
+        with self._turns:
+            self._interrupt = False
+            if self._failure:
+                raise self._failure
+            try:
+                self._admit(sink)
+            except BaseException as error:
+                self._failure = error  # so that the watcher does no more
+                raise
+            while self._conflicts:
+                self._reject(self._conflicts.popleft())
+            sink.report()
+
+    def _admit(self, sink: Sink) -> None:
+        if page := self._take_page():
+            batch, conflicts = self.ids.admit(page)
+            batch.fraction_read = self.source.fraction_read()
+            if conflicts and not self._skip_bad:
+                sink.accept(batch.take(list(range(conflicts[0].batch_row))))
+                raise conflicts[0].error
+            self._conflicts += (conflict.error for conflict in conflicts)
+            sink.accept(batch)
+
+    @contextmanager
+    def _watching(self, sink: Sink) -> Iterator[None]:
+        """While the source stalls, another thread stores what it has sent."""
+        ended = threading.Event()
+
+        def watch() -> None:
+            last_seen = self._pages_cut
+            while not ended.wait(_STALL_SECONDS):
+                with self._turns:
+                    if self._pages_cut == last_seen and not (self._failure or ended.is_set()):
+                        try:
+                            try:
+                                self._admit(sink)
+                            finally:
+                                sink.pause()
+                        except BaseException as error:
+                            self._failure = error
+                        self._interrupt = True
+                    last_seen = self._pages_cut
+
+        watcher = threading.Thread(target=watch, name="lshdb-watcher", daemon=True)
+        watcher.start()
+        try:
+            yield
+        except Exception:
+            ended.set()
+            watcher.join()
+            raise
+        finally:
+            ended.set()  # after Ctrl-C it is not waited for, since it may itself be waiting for a lock
+        watcher.join()
+        if self._failure:
+            raise self._failure
 
     def _reject(self, error: BadRecordError) -> None:
         if not self._skip_bad:
@@ -87,46 +180,3 @@ class Intake:
         self.rejected_ids.add(error.id)
         if callable(self._skip_bad):
             self._skip_bad(error)
-
-    def pages(self) -> Iterator[list[Entry]]:
-        """The entries before a bad record come out before its error does."""
-        size = self.batch_size or _FIRST_BATCH
-        while True:
-            page: list[Entry] = []
-            room = (_LARGEST_BATCH if self.batch_size else size) * _BYTES_PER_ENTRY // self._weight
-            try:
-                for entry in self._entries:
-                    page.append(entry)
-                    room -= len(entry[2]) + len(entry[3])
-                    if room <= 0 or len(page) == size:
-                        break
-            except BadRecordError:
-                if page:
-                    yield page
-                raise
-            if not page:
-                return
-            self.read += len(page)
-            yield page
-            size = self.batch_size or min(2 * size, _LARGEST_BATCH)
-
-    def batches(self) -> Iterator[Batch]:
-        for page in self.pages():
-            ids = [entry[0] for entry in page]
-            if MadeUpId in set(map(type, ids)):
-                self._number_copies(page, ids)
-            if len(repeats := self.seen.add(ids).nonzero()[0]):
-                self.repeated += len(repeats)
-                self.repeated_ids.update(ids[row] for row in repeats.tolist())
-                page = list({entry.id: entry for entry in page}.values())
-            yield Batch.of(page)
-
-    def _number_copies(self, page: list[Entry], ids: list[str]) -> None:
-        rows = [row for row, key in enumerate(ids) if type(key) is MadeUpId]
-        for row, before in zip(rows, self._made_up.add([ids[row] for row in rows]).tolist(), strict=True):
-            ids[row] = f"{ids[row]}-{before + 1}" if before else str(ids[row])
-            page[row] = Entry(ids[row], *page[row][1:])
-
-
-Progress = Callable[[int, float | None], None]
-"""Called with the number of documents done, and the fraction of the work if that is known."""

@@ -1,55 +1,57 @@
 """A caller's queries, checked and sketched on their way to the store: one, a list, or a source of them."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain
 from typing import Any
 
-from lshdb.entries import MadeUpId, as_content
+from lshdb.entries import Entry, MadeUpId, as_content
 from lshdb.errors import UsageError
 from lshdb.intake import Intake
+from lshdb.postgres.session import Session
 from lshdb.results import Match, Passage, QueryMatch
 from lshdb.settings import Settings
-from lshdb.sketch.shingles import Content, shingle, shingle_one
-from lshdb.sources.base import Reject
+from lshdb.sketch.shingles import LONG, Content, shingle, shingle_one
+from lshdb.sources.base import Reject, Source
 from lshdb.store import searching
+from lshdb.store.batches import in_batches
 from lshdb.store.generations import Generation
 from lshdb.store.handle import Handle
 from lshdb.store.searching import Search
-from lshdb.store.session import Session
 
 _WORTH_TWO_THREADS = 512
-_QUERIES_AT_A_TIME = 4096
 
 
-def content(query: Any, settings: Settings) -> Content:
+def as_query(query: Any, settings: Settings) -> tuple[Content, bytes]:
     try:
-        return as_content(query, settings.unit)[0]
+        return as_content(query, settings.unit)
     except ValueError as error:
         raise UsageError(f"The query does not fit this collection of {settings.kind}: {error}.") from error
 
 
 def search(handle: Handle, query: Any, how: Search) -> list[Match]:
+    if isinstance(query, str | bytes) and len(query) > LONG:  # its set is not sent: the candidates' are fetched
+        return search_many(handle, [query], how)[0]
     return handle.attempt(_search_one, query, how)
 
 
 def search_many(handle: Handle, queries: Iterable[Any], how: Search) -> list[list[Match]]:
-    queries, answers = iter(queries), []
-    while page := list(islice(queries, _QUERIES_AT_A_TIME)):
-        if len(page) < _WORTH_TWO_THREADS or handle.connections.lent:
-            answers += _search_page(handle, page, how)
-            continue
-        from concurrent.futures import ThreadPoolExecutor
-
-        # While the server looks one half up, this process sketches or verifies the other.
-        with ThreadPoolExecutor(1) as thread:
-            later = thread.submit(_search_page, handle, page[len(page) // 2 :], how)
-            answers += _search_page(handle, page[: len(page) // 2], how) + later.result()
+    settings, answers = handle.live().settings, []
+    checked = (as_query(query, settings) for query in queries)
+    with handle.connections.background() as submit:
+        for page in in_batches(checked, lambda query: len(query[1]), settings.unit):
+            contents = [query[0] for query in page]
+            if len(page) < _WORTH_TWO_THREADS:
+                answers += _search_page(handle, contents, how)
+                continue
+            # While the server looks one half up, this process sketches or verifies the other.
+            later = submit(_search_page, handle, contents[len(page) // 2 :], how)
+            answers += _search_page(handle, contents[: len(page) // 2], how) + later.result()
     return answers
 
 
-def search_from(handle: Handle, queries: Any, how: Search, skip_bad: bool | Reject) -> Iterator[QueryMatch]:
+def search_from(handle: Handle, queries: Source, how: Search, skip_bad: bool | Reject) -> Iterator[QueryMatch]:
     return (
-        QueryMatch(_label(entry.id), *match)
+        QueryMatch(_label(entry), *match)
         for page in Intake(queries, handle.live().settings.unit, skip_bad).pages()
         for entry, matches in zip(page, _search_page(handle, [entry.content for entry in page], how), strict=True)
         for match in matches
@@ -57,33 +59,34 @@ def search_from(handle: Handle, queries: Any, how: Search, skip_bad: bool | Reje
 
 
 def passages_from(
-    handle: Handle, queries: Any, min_containment: float, skip_bad: bool | Reject
+    handle: Handle, queries: Source, min_containment: float, skip_own_id: bool, skip_bad: bool | Reject
 ) -> Iterator[tuple[str, str, list[Passage]]]:
     """Each record's name, text and passages."""
     from lshdb.store import passages
 
     passages.check(handle.live(), min_containment)
 
-    def found(own: str, text: str) -> tuple[str, str, list[Passage]]:
+    def check(page: list[Entry]) -> Iterator[tuple[str, str, list[Passage]]]:
+        texts = [(str(entry.content), entry.id if skip_own_id or entry.names_its_file else None) for entry in page]
         with handle.snapshot() as (session, generation):
-            return _label(own), text, passages.find(session, generation, text, min_containment, own)
+            for entry, found in zip(page, passages.find(session, generation, texts, min_containment), strict=True):
+                yield _label(entry), str(entry.content), found
 
-    pages = Intake(queries, handle.generation.settings.unit, skip_bad).pages()
-    return (found(entry.id, str(entry.content)) for page in pages for entry in page)
+    return chain.from_iterable(map(check, Intake(queries, handle.generation.settings.unit, skip_bad).pages()))
 
 
 def _search_one(session: Session, generation: Generation, query: Any, how: Search) -> list[Match] | None:
     settings = generation.settings
-    shingles, confirm = shingle_one(content(query, settings), settings.unit, settings.shingle_size)
+    shingles, confirm = shingle_one(as_query(query, settings)[0], settings.unit, settings.shingle_size)
     return searching.one(session, generation, shingles, confirm, how)
 
 
-def _search_page(handle: Handle, queries: list[Any], how: Search) -> list[list[Match]]:
+def _search_page(handle: Handle, queries: list[Content], how: Search) -> list[list[Match]]:
     with handle.snapshot() as (session, generation):
         settings = generation.settings
-        sets = shingle([content(query, settings) for query in queries], settings.unit, settings.shingle_size)
+        sets = shingle(queries, settings.unit, settings.shingle_size)
         return searching.many(session, generation, sets, how)
 
 
-def _label(key: str) -> str:
-    return str(key.place) if isinstance(key, MadeUpId) else key
+def _label(entry: Entry) -> str:
+    return str(entry.number) if isinstance(entry.id, MadeUpId) else entry.id

@@ -176,11 +176,17 @@ class CurvePoint(NamedTuple):
     rows: int
 
 
+AWAITING_SOURCE = "documents awaiting their source"  # the problem that no repair can mend
+
+
 class Problem(NamedTuple):
+    """``ids`` names the first hundred documents concerned, for the kinds of damage that lie in a document."""
+
     collection: str | None
     problem: str
     found: int
     repaired: bool = False
+    ids: Sequence[str] = ()
 
 
 class SchemaStatus(NamedTuple):

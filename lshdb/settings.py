@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, TypedDict, cast
 
-from lshdb import limits
+from lshdb import limits, passwords
 from lshdb.errors import UsageError
 from lshdb.sketch import banding
 from lshdb.sketch.banding import Banding
@@ -118,6 +118,8 @@ def check_count(what: str, count: Any, lowest: int, highest: int = 2**62) -> int
 def check_name(name: Any) -> str:
     if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= limits.NAME_CHARACTERS):
         raise UsageError(f"A collection's name is 1 to {limits.NAME_CHARACTERS} printable characters, not {name!r}.")
+    if passwords.hide(name) != name and "://" in name:
+        raise UsageError(f"{name} is a database's URL, where a collection's name should be.")
     return name
 
 

@@ -1,44 +1,90 @@
-"""A list that lives in a temporary file once it grows, for results that must wait for a commit."""
+"""A list that moves to a temporary file once it grows, for what must wait for a commit."""
 
+import os
 import pickle
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from tempfile import SpooledTemporaryFile
-from typing import Any, TypeVar
+from tempfile import TemporaryFile
+from typing import IO, Any, TypeVar
 from weakref import finalize
 
+from lshdb.errors import LshdbError
+
 T = TypeVar("T")
+_BYTES_IN_MEMORY = 4 << 20
+
+
+class Scratch:
+    """Bytes that can be appended, and read by position. It keeps no file offset, which a forked child would share."""
+
+    def __init__(self) -> None:
+        self._memory, self.size = bytearray(), 0
+        self._file: IO[bytes] | None = None
+
+    def append(self, data: bytes) -> None:
+        if self.size + len(data) <= _BYTES_IN_MEMORY:
+            self._memory += data
+            self.size += len(data)
+            return
+        try:
+            if self._file is None:
+                self._file = TemporaryFile(buffering=0)  # noqa: SIM115
+                finalize(self, self._file.close)
+                data, self._memory, self.size = bytes(self._memory) + data, bytearray(), 0
+            rest = memoryview(data)
+            while rest:
+                written = os.pwrite(self._file.fileno(), rest, self.size)
+                rest, self.size = rest[written:], self.size + written
+        except OSError as error:
+            raise LshdbError(
+                f"Cannot write a temporary file: {error.strerror}. Set TMPDIR to a folder with room."
+            ) from error
+
+    def read(self, start: int, end: int) -> bytes:
+        return os.pread(self._file.fileno(), end - start, start) if self._file else bytes(self._memory[start:end])
 
 
 class Spool(Sequence[T]):
-    def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(4 << 20)  # noqa: SIM115
-        self._ends, self._length = [0], 0
-        finalize(self, self._file.close)
+    """Items are stored in pages, and indexing reads one page. Pickled or copied, it becomes a plain list."""
 
-    def extend(self, page: list[T]) -> None:
-        if page:
-            self._file.seek(self._ends[-1])
-            pickle.dump(page, self._file)
-            self._ends.append(self._file.tell())
-            self._length += len(page)
+    def __init__(self, page_size: int = 256) -> None:
+        self._scratch, self._page_size = Scratch(), page_size
+        self._offsets, self._starts = [0], [0]  # of each page, in bytes and in items; then the totals
+        self._last_read: tuple[int, list[T]] = (-1, [])
+
+    def extend(self, items: Sequence[T]) -> None:
+        for start in range(0, len(items), self._page_size):
+            page = items[start : start + self._page_size]
+            self._scratch.append(pickle.dumps(page))
+            self._offsets.append(self._scratch.size)
+            self._starts.append(len(self) + len(page))
 
     def pages(self) -> Iterator[list[T]]:
-        for start in self._ends[:-1]:
-            self._file.seek(start)
-            yield pickle.load(self._file)
+        return map(self._page, range(len(self._starts) - 1))
+
+    def _page(self, number: int) -> list[T]:
+        if (last := self._last_read)[0] != number:
+            last = self._last_read = number, pickle.loads(self._scratch.read(*self._offsets[number : number + 2]))
+        return last[1]
 
     def __iter__(self) -> Iterator[T]:
         return (item for page in self.pages() for item in page)
 
     def __len__(self) -> int:
-        return self._length
+        return self._starts[-1]
 
     def __getitem__(self, index: Any) -> Any:
-        return list(self)[index] if isinstance(index, slice) else next(islice(self, range(self._length)[index], None))
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[at] for at in chosen]
+        number = bisect_right(self._starts, chosen) - 1
+        return self._page(number)[chosen - self._starts[number]]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
     def __repr__(self) -> str:
-        return repr(list(self)) if self._length <= 20 else f"<{self._length} rows>"
+        return repr(list(self)) if len(self) <= 20 else f"<{len(self)} rows>"

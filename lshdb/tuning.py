@@ -8,6 +8,7 @@ import numpy as np
 
 from lshdb.entries import as_id
 from lshdb.errors import UsageError
+from lshdb.postgres.session import Session
 from lshdb.results import Trial, Tuning
 from lshdb.settings import Settings, resolve
 from lshdb.sketch.buckets import Buckets
@@ -19,7 +20,6 @@ from lshdb.sketch.shingles import Sets
 from lshdb.sketch.trials import Sample
 from lshdb.store import reading, statistics
 from lshdb.store.generations import Generation
-from lshdb.store.session import Session
 
 _THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _FEW_SHINGLES = 10

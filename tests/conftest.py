@@ -94,6 +94,12 @@ def sql(url):
         yield run
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    """lshdb's bounded waits end after half a second."""
+    monkeypatch.setattr("lshdb.postgres.waiting.PATIENCE_SECONDS", 0.5)
+
+
 class Run(NamedTuple):
     status: int
     out: str

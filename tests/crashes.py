@@ -12,7 +12,8 @@ import lshdb
 from tests import oracle
 from tests.servers import eventually, open_folder, postgres, temporary_server, unprivileged
 
-WRITES = ("add", "sync", "remove", "rebuild")
+# The last three batch as lshdb chooses, from a file in which most records are unchanged: their changes are held back.
+WRITES = ("add", "sync", "remove", "rebuild", "add by default", "sync by default", "gate by default")
 FAULTS = ("client killed", "server stopped", "connection cut")
 _BATCH = 200
 # It prints how many documents have been acknowledged.
@@ -29,8 +30,12 @@ elif write == "remove":
     for start in range(0, len(ids), {_BATCH}):
         texts.remove(ids[start : start + {_BATCH}])
         acknowledge(start + {_BATCH})
+elif write == "gate by default":
+    texts.add(pathlib.Path(path), skip_duplicates=True, progress=acknowledge)
+elif write.endswith("by default"):
+    getattr(texts, write.split()[0])(pathlib.Path(path), progress=acknowledge)
 else:
-    getattr(texts, write)(pathlib.Path(path), batch_size={_BATCH}, progress=acknowledge)
+    getattr(texts, write)(pathlib.Path(path), ids="last", batch_size={_BATCH}, progress=acknowledge)
 """
 
 
@@ -38,13 +43,15 @@ def crash_rounds(rounds, documents):
     """Yields (write, fault, whether the write was cut short) for each round that passed its checks."""
     generator = random.Random(0)
     base = oracle.texts(documents, seed=1)
-    new = {f"d{at + documents // 3}": text for at, text in enumerate(oracle.texts(documents, seed=2).values())}
+    shifted = {f"d{at + documents // 3}": text for at, text in enumerate(oracle.texts(documents, seed=2).values())}
+    edited = {key: f"{text} edited" if at % 9 == 0 else text for at, (key, text) in enumerate(base.items()) if at % 50}
+    edited |= {f"n{at}": oracle.sentence(f"new {at}") for at in range(4 * documents)}
     with temporary_server() as server, open_folder() as folder:
-        path, expected, durations = oracle.write_jsonl(folder / "new.jsonl", new), {}, {}
+        expected, durations = {}, {}
 
         def start(write):
             writer = subprocess.Popen(
-                [sys.executable, "-c", _WRITER, server.url, write, path],
+                [sys.executable, "-c", _WRITER, server.url, write, folder / "new.jsonl"],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
             )
@@ -59,6 +66,8 @@ def crash_rounds(rounds, documents):
 
         db = lshdb.connect(server.folder)
         for fault, write in islice(cycle(product(FAULTS, WRITES)), rounds):
+            new = edited if "default" in write else shifted
+            oracle.write_jsonl(folder / "new.jsonl", new)
             if write not in expected:
                 db.create("texts").add(base)
                 durations[write], expected[write] = finish(write), oracle.state(db["texts"])
@@ -70,12 +79,17 @@ def crash_rounds(rounds, documents):
                 _strike(fault, writer, server)
                 acknowledged = list(new)[: int([0, *writer.communicate()[0].split()][-1])]
             server.start()
-            eventually(lambda: db.sql("SELECT FROM pg_locks WHERE locktype = 'advisory'").rows == [])
+            eventually(lambda: db.sql("SELECT FROM pg_locks WHERE locktype = 'transactionid'").rows == [])
             stored = {document.id: document.text for document in texts}
-            assert all(stored.get(key) == (None if write == "remove" else new[key]) for key in acknowledged)
+            assert all(stored.get(key) == expected[write][0].get(key, [None])[0] for key in acknowledged)
+            assert write == "gate by default" or all(
+                stored.get(key) == (None if write == "remove" else new[key]) for key in acknowledged
+            )
             assert all(text in (base.get(key), new.get(key)) for key, text in stored.items())
             assert all(
-                key in stored for key in base if (key in new) != (write == "remove") or write in ("add", "rebuild")
+                key in stored
+                for key in base
+                if (key in new) != (write == "remove") or write.split()[0] in ("add", "rebuild", "gate")
             )
             assert db.check() == []
             finish(write)

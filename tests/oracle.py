@@ -24,9 +24,17 @@ def true_pairs(sets, threshold):
     return {pair: score for pair, score in scores.items() if score >= threshold}
 
 
+def as_texts(item_sets):
+    return {key: " ".join(f"w{item}" for item in items) for key, items in item_sets.items()}
+
+
 def findable_pairs(item_sets, settings):
-    """The true pairs that also share a band: exactly what the index must report."""
-    sets = shingle([[str(item) for item in items] for items in item_sets.values()], "item", 1)
+    """The true pairs that also share a band: exactly what the index must report. Words are made by ``as_texts``."""
+    contents = [[str(item) for item in items] for items in item_sets.values()]
+    if settings.unit == "word":
+        contents = list(as_texts(item_sets).values())
+        item_sets = {key: word_shingles(text, settings.shingle_size) for key, text in as_texts(item_sets).items()}
+    sets = shingle(contents, settings.unit, settings.shingle_size)
     bands = dict(zip(item_sets, map(set, settings.banding.hash_sets(sets.shingles).tolist()), strict=True))
     return {(a, b): score for (a, b), score in true_pairs(item_sets, settings.threshold).items() if bands[a] & bands[b]}
 

@@ -6,7 +6,9 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 import lshdb
-from lshdb.store import programs
+from lshdb.postgres.private import programs
 
 
 @contextmanager
@@ -86,3 +88,17 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return result
+
+
+def in_time(work, seconds=30):
+    """The result of work that a defect would keep waiting for ever."""
+    outcome = Future()
+
+    def attempt():
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return outcome.result(seconds)

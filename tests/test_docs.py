@@ -26,7 +26,10 @@ def test_examples(page, url, tmp_path, monkeypatch):
             elif language == "python":
                 exec(block, {})
             else:
-                first = connection.execute(block).set_result(-1).fetchone()
+                cursor = connection.execute(block)
+                while cursor.nextset():
+                    pass
+                first = cursor.fetchone()
                 assert first
                 if expected := re.search("-- first row: (.*)", block):
                     assert " | ".join(map(str, first)) == expected[1]

@@ -9,9 +9,11 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"__main__", "cli"},
     {"__init__", "database", "collection", "comparing", "views"},
-    {"intake", "updating", "gate", "querying", "follower", "tuning", "report"},
+    {"intake", "ids", "guards", "pipeline", "updating", "gate", "querying", "follower", "tuning", "report"},
     {"store", "sources", "output"},
-    {"settings", "entries", "results", "errors", "limits", "formats", "spool", "urls", "dates"},
+    {"schema"},
+    {"postgres"},
+    {"settings", "entries", "results", "errors", "limits", "formats", "spool", "passwords", "spelling"},
     {"sketch"},
 ]
 

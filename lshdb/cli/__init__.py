@@ -1,12 +1,15 @@
 """The command line. A command parses its arguments, calls one public method, and prints."""
 
 import gc
+import io
 import os
 import sys
+import warnings
 from contextlib import suppress
 
 import click
 
+from lshdb import spelling
 from lshdb.cli import admin, finding, loading, plagiarism, upkeep
 from lshdb.cli.options import database_option
 from lshdb.cli.printing import say
@@ -38,6 +41,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and batches allocate many objects and hardly any cycles, so looking for those can be rare.
     gc.set_threshold(200_000)
+    # The writing thread needs the GIL for each piece that it sends, and the server idles while it waits for it.
+    sys.setswitchinterval(0.0001)
+    warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which hold no text
     status = run(sys.argv[1:])
     gc.freeze()  # spares the collection at exit, which is a tenth of a short command
     sys.exit(status)
@@ -45,9 +51,11 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
-        status = commands.main(arguments, prog_name="lshdb", standalone_mode=False)
+        with spelling.on_the_command_line():
+            status = commands.main(arguments, prog_name="lshdb", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        say(shown.getvalue().rstrip("\n"))
         return error.exit_code
     except click.Abort as error:
         interrupted = isinstance(error.__cause__, KeyboardInterrupt)

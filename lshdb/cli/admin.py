@@ -28,8 +28,10 @@ def migrate(status: bool, offline: bool, since: str | None, output: Output) -> N
     if not offline:
         output.record(database().schema_status() if status else database().migrate())
     elif output.file and not output.to_stdout:
-        with open(output.file, "w", encoding="utf-8") as file:
-            file.write(lshdb.Database.migration_sql(since))
+        from lshdb.output.atomic import atomic_file
+
+        with atomic_file(output.file) as file:
+            file.write(lshdb.Database.migration_sql(since).encode())
     else:
         show(lshdb.Database.migration_sql(since))
 
@@ -52,7 +54,7 @@ def sql(query: str | None, output: Output) -> None:
     if query is None and (output.format or output.file):
         query = sys.stdin.read()
     if query is None:
-        from lshdb.store.targets import psql_command
+        from lshdb.postgres.targets import psql_command
 
         arguments, environment = psql_command(target())
         os.execve(arguments[0], arguments + ["--set=ON_ERROR_STOP=1"] * (not sys.stdin.isatty()), environment)
@@ -80,7 +82,7 @@ def server(action: str) -> None:
 
     It starts by itself when needed; url starts it too.
     """
-    from lshdb.store.targets import locate
+    from lshdb.postgres.targets import locate
 
     private = locate(target())
     if isinstance(private, str):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import click
 
 from lshdb.cli.options import (
+    INPUT,
     SIMILARITY,
     Reading,
     command,
@@ -19,7 +21,8 @@ from lshdb.cli.options import (
     where_option,
     yes_option,
 )
-from lshdb.cli.printing import Output, say
+from lshdb.cli.printing import ClosedPipe, Output, say
+from lshdb.errors import LshdbError
 from lshdb.results import Duplicate, Match, Member, Pair, QueryMatch, Signature
 
 _threshold = click.option("--threshold", type=SIMILARITY, help="The lowest similarity.  [default: the collection's]")
@@ -29,10 +32,12 @@ _exact = click.option("--exact", is_flag=True, help="Do without the bands, and m
 @command()
 @click.argument("collection")
 @click.argument("text", required=False)
-@click.option("--file", "path", metavar="FILE", help="Search for this file's content; - is standard input.")
+@click.option("--file", "path", type=INPUT, metavar="FILE", help="Search for this file's content; - is standard input.")
 @click.option("--id", "key", metavar="ID", help="Search for a stored document.")
 @click.option("--item", "items", metavar="ITEM", multiple=True, help="Search for a set of items; repeat for each.")
-@click.option("--from", "sources", metavar="SOURCE", multiple=True, help="Search for each record of a file or folder.")
+@click.option(
+    "--from", "sources", type=INPUT, metavar="SOURCE", multiple=True, help="Search for each record of a file or folder."
+)
 @_threshold
 @click.option("--limit", type=click.IntRange(0), help="At most this many matches a query.")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="The K nearest, whatever the threshold.")
@@ -105,10 +110,19 @@ def dedup(
     target = stored(collection)
     if delete and not yes:
         confirm(f'Remove {sum(1 for _ in target.dedup(keep=keep)):,} duplicates from "{collection}"?', yes)
-    duplicates = target.dedup(keep=keep, delete=delete)
-    if delete:
-        say(f"The duplicates were removed; {len(target):,} documents remain.")
-    output.rows(Duplicate._fields, duplicates)
+    if not delete:
+        output.rows(Duplicate._fields, target.dedup(keep=keep))
+        return
+
+    def write_list(duplicates: Sequence[Duplicate]) -> None:
+        try:
+            output.rows(Duplicate._fields, duplicates)
+        except (ClosedPipe, OSError, LshdbError) as error:
+            reason = "its reader has gone" if isinstance(error, ClosedPipe) else str(error).rstrip(".")
+            raise LshdbError(f"Nothing was removed, because the list could not be written: {reason}.") from error
+
+    target.dedup(keep=keep, delete=True, before_commit=write_list)
+    say(f"The duplicates were removed; {len(target):,} documents remain.")
 
 
 @command()

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lshdb.cli.options import (
+    INPUT,
+    OUTPUT,
     Reading,
     command,
     confirm,
@@ -51,9 +53,9 @@ def create(collection: str, settings: dict[str, Any]) -> None:
 
 @command()
 @click.argument("collection")
-@click.argument("sources", nargs=-1, type=click.Path())
+@click.argument("sources", nargs=-1, type=INPUT)
 @click.option("--skip-duplicates", is_flag=True, help="Add only what matches nothing kept, and list the rest.")
-@click.option("--kept", metavar="FILE", help="With --skip-duplicates: write the surviving records.")
+@click.option("--kept", type=OUTPUT, metavar="FILE", help="With --skip-duplicates: write the surviving records.")
 @_source_db
 @_query
 @reading_options
@@ -76,13 +78,12 @@ def add(
     """
     if kept and not skip_duplicates:
         raise click.UsageError("--kept goes with --skip-duplicates.")
-    output.keep_apart_from(*sources, kept)
     source = reading.source(sources, source_db, query)
     with _destination(collection, reading, settings) as target, progress("Adding") as advance:
         result = target.add(
             source, skip_duplicates=skip_duplicates, kept=kept, skip_bad=reading.skip_bad, progress=advance
         )
-    _mention_repeats(result)
+    _mention_repeats(result, reading)
     if skip_duplicates:
         say(f"{_counts(result, AddResult._fields[:4])}, {len(result.duplicates):,} skipped as duplicates.")
         output.rows(Duplicate._fields, result.duplicates)
@@ -92,7 +93,7 @@ def add(
 
 @command()
 @click.argument("collection")
-@click.argument("sources", nargs=-1, type=click.Path())
+@click.argument("sources", nargs=-1, type=INPUT)
 @click.option("--dry-run", is_flag=True, help="Count the changes and make none.")
 @click.option("--force", is_flag=True, help="Allow removing over half of the collection.")
 @_source_db
@@ -112,13 +113,12 @@ def sync(
     output: Output,
 ) -> None:
     """Make a collection mirror its sources: add, replace and remove."""
-    output.keep_apart_from(*sources)
     source = reading.source(sources, source_db, query)
     if dry_run:
         stored(collection)  # a dry run makes no collection
     with _destination(collection, reading, settings) as target, progress("Syncing") as advance:
         result = target.sync(source, dry_run=dry_run, force=force, skip_bad=reading.skip_bad, progress=advance)
-    _mention_repeats(result)
+    _mention_repeats(result, reading)
     if result.rejected:
         say(f"{result.rejected:,} rejected; their documents were not removed.")
     if result.spared:
@@ -210,7 +210,9 @@ def get(collection: str, ids: tuple[str, ...], output: Output) -> None:
 @click.argument("collection")
 @click.argument("ids", nargs=-1)
 @where_option
-@click.option("--from", "listing", metavar="FILE", help="A file of ids: one a line, or a table with an id column.")
+@click.option(
+    "--from", "listing", type=INPUT, metavar="FILE", help="A file of ids: one a line, or a table with an id column."
+)
 @click.option("--encoding", metavar="NAME", help="Of that file.  [default: utf-8]")
 @yes_option
 @output_options
@@ -246,12 +248,14 @@ def remove(
 def export(collection: str, where: dict[str, str], output: Output) -> None:
     """Write out every document, oldest first.
 
-    JSON Lines and Parquet load back with nothing lost.
+    If the text is stored, it loads back with nothing lost.
     """
+    from lshdb.output.rows import exported
+
     target = stored(collection)
-    if not target.settings.store_text:
+    if not (has_text := target.settings.store_text):
         say(f'"{collection}" does not store its text, so this export cannot be loaded back. Back it up with pg_dump.')
-    output.rows(Document._fields, target.documents(where=where))
+    output.rows(*exported(target.documents(where=where), has_text, output.chosen_format))
 
 
 @contextmanager
@@ -271,9 +275,10 @@ def _destination(name: str, reading: Reading | None, settings: dict[str, Any]) -
         raise
 
 
-def _mention_repeats(result: AddResult | SyncResult) -> None:
+def _mention_repeats(result: AddResult | SyncResult, reading: Reading) -> None:
     if result.repeated:
-        say(f"{result.repeated:,} record{'s' * (result.repeated > 1)} repeated an earlier id; the last one won.")
+        outcome = "the last one won" if reading.fields["ids"] == "last" else "nothing differed"
+        say(f"{result.repeated:,} record{'s' * (result.repeated > 1)} repeated an earlier id; {outcome}.")
 
 
 def _counts(result: Any, names: tuple[str, ...]) -> str:

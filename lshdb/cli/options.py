@@ -11,7 +11,7 @@ import click
 
 import lshdb
 from lshdb.cli.printing import Output, say, show_log
-from lshdb.formats import INPUT_FORMATS, OUTPUT_FORMATS
+from lshdb.formats import ID_RULES, INPUT_FORMATS, OUTPUT_FORMATS
 
 if TYPE_CHECKING:
     from lshdb.sources.base import Reject, Source
@@ -37,13 +37,12 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
 def target() -> str | None:
-    show_log()
     return click.get_current_context().meta.get(_DATABASE)
 
 
 def database(holding: str | None = None) -> lshdb.Database:
     """For a command on a collection that must exist, none is made: a mistyped folder leaves no server behind."""
-    from lshdb.store.targets import locate
+    from lshdb.postgres.targets import locate
 
     if holding is not None and not isinstance(place := locate(target()), str) and not place.exists:
         raise lshdb.NotFoundError(
@@ -57,8 +56,40 @@ def stored(collection: str) -> lshdb.Collection:
     return database(holding=collection)[collection]
 
 
+class FileName(click.Path):
+    """Marks a parameter as a file that the command reads, or writes, so that ``command`` can keep the two apart."""
+
+
+INPUT, OUTPUT = FileName(readable=False), FileName(readable=False)
+
+
 def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
-    return lambda function: click.command(name)(database_option(function))
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        @functools.wraps(function)
+        def checked(**values: Any) -> Any:
+            show_log()
+            _check_outputs(click.get_current_context())
+            return function(**values)
+
+        return click.command(name)(database_option(checked))
+
+    return decorate
+
+
+def _check_outputs(context: click.Context) -> None:
+    """Before any work: each output can be written, and is neither an input, a file of one, nor another output."""
+
+    def named(kind: FileName) -> list[str]:
+        values = [context.params[str(parameter.name)] for parameter in context.command.params if parameter.type is kind]
+        return [name for value in values for name in (value if isinstance(value, tuple) else [value]) if name]
+
+    if outputs := [name for name in named(OUTPUT) if name != "-"]:
+        from lshdb.output.atomic import check_output
+        from lshdb.sources.folders import expand
+
+        inputs = ["-", *(file.path for name in named(INPUT) for file in expand(name, context.params.get("glob", ())))]
+        for at, output in enumerate(outputs):
+            check_output(output, inputs + outputs[:at])
 
 
 def _group(keyword: str, build: Callable[..., Any], **options: Decorator) -> Decorator:
@@ -85,7 +116,7 @@ output_options = _group(
         type=click.Choice(OUTPUT_FORMATS, case_sensitive=False),
         help="Default: by the file's name, a table on a terminal, else CSV.",
     ),
-    file=click.option("--output", "-o", "file", metavar="FILE", help="Write to a file."),
+    file=click.option("--output", "-o", "file", type=OUTPUT, metavar="FILE", help="Write to a file."),
 )
 
 settings_options = _group(
@@ -135,9 +166,14 @@ class Reading(NamedTuple):
 
 
 def _reading(
-    id_field: str | None, text_field: tuple[str, ...], item_field: str | None, skip_bad: bool, **files: Any
+    id_field: str | None,
+    text_field: tuple[str, ...],
+    item_field: str | None,
+    ids: str | None,
+    skip_bad: bool,
+    **files: Any,
 ) -> Reading:
-    fields = {"id_field": id_field, "text_field": text_field, "item_field": item_field}
+    fields = {"id_field": id_field, "text_field": text_field, "item_field": item_field, "ids": ids}
     return Reading(fields, files, (lambda error: say(f"Rejected {error}", one_line=True)) if skip_bad else False)
 
 
@@ -153,6 +189,11 @@ reading_options = _group(
     ),
     item_field=click.option(
         "--item-field", metavar="NAME", help="For a table of one item a row: the field with the item."
+    ),
+    ids=click.option(
+        "--ids",
+        type=click.Choice(ID_RULES, case_sensitive=False),
+        help="For ids that repeat: let the last record win, put the file's path before each, or make them up.",
     ),
     input_format=click.option(
         "--input-format",

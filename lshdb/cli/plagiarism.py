@@ -10,6 +10,8 @@ import click
 
 import lshdb
 from lshdb.cli.options import (
+    INPUT,
+    OUTPUT,
     Reading,
     command,
     exactly_one,
@@ -26,9 +28,11 @@ from lshdb.results import Passage, QueryPassage
 @command()
 @click.argument("collection")
 @click.argument("text", required=False)
-@click.option("--file", "path", metavar="FILE", help="Check this file; - is standard input.")
+@click.option("--file", "path", type=INPUT, metavar="FILE", help="Check this file; - is standard input.")
 @click.option("--id", "key", metavar="ID", help="Check a stored document against the others.")
-@click.option("--from", "sources", metavar="SOURCE", multiple=True, help="Check each record of a file or folder.")
+@click.option(
+    "--from", "sources", type=INPUT, metavar="SOURCE", multiple=True, help="Check each record of a file or folder."
+)
 @click.option(
     "--min-containment",
     type=click.FloatRange(0, 1),
@@ -54,26 +58,27 @@ def passages(
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--from": sources})
     target = stored(collection)
     mention_if_file(text)
-    if text is not None and len(text.split()) < (min_words := target.settings.min_words or 0) and text.isascii():
-        say(f"A passage here has at least {min_words} words, and this text has fewer.")
-    if path is not None:  # under its id, so that a stored file is not found in itself
-        one: list[tuple[Any, ...]] = [(os.path.realpath(path), reading.document(path, "word"))]
+    if sources:
+        queries: Any = reading.source(sources)
+    elif path is not None:  # under its id, so that a stored file is not found in itself
+        queries = [(path if path == "-" else os.path.realpath(path), reading.document(path, "word"))]
     else:
-        one = [target[key]] if key is not None else [("The text", text)]
-    queries = reading.source(sources) if sources else one
+        queries = [target[key]] if key is not None else [("The text", text)]
+    how: dict[str, Any] = {"min_containment": min_containment, "skip_bad": reading.skip_bad}
+    how["skip_own_id"] = key is not None or path not in (None, "-")
     if output.page:
-        target.passages_report(queries, output.page, min_containment=min_containment, skip_bad=reading.skip_bad)
+        target.passages_report(queries, output.page, **how)
         say(f"Wrote {output.page}.")
     else:
-        found = target.passages_from(queries, min_containment=min_containment, skip_bad=reading.skip_bad)
+        found = target.passages_from(queries, **how)
         output.rows(
             QueryPassage._fields if sources else Passage._fields, (row if sources else row[1:] for row in found)
         )
 
 
 @command()
-@click.argument("a")
-@click.argument("b")
+@click.argument("a", type=INPUT)
+@click.argument("b", type=INPUT)
 @click.option("--text", "are_texts", is_flag=True, help="A and B are the texts themselves.")
 @click.option("--collection", metavar="C", help="A and B are ids in this collection.")
 @click.option(
@@ -100,6 +105,7 @@ def compare(
 
     Files and texts need no database. -o FILE.html writes them side by side.
     """
+    from lshdb.entries import split_items
     from lshdb.settings import DEFAULT_MIN_WORDS
 
     if collection is not None:
@@ -111,7 +117,7 @@ def compare(
     else:
         reading = Reading({}, {"encoding": encoding}, False)
         contents = [
-            (text.split() if unit == "item" else text) if are_texts else reading.document(text, unit or "word")
+            (split_items(text) if unit == "item" else text) if are_texts else reading.document(text, unit or "word")
             for text in (a, b)
         ]
         comparison = lshdb.compare(*contents, unit=unit or "word", shingle_size=shingle_size)
@@ -140,7 +146,7 @@ def compare(
 
 @command()
 @click.argument("collection")
-@click.option("--output", "-o", "file", metavar="FILE.html", required=True)
+@click.option("--output", "-o", "file", type=OUTPUT, metavar="FILE.html", required=True)
 def report(collection: str, file: str) -> None:
     """Write one self-contained page about a collection."""
     if split_extension(file)[0] in ("pdf", "docx", "png", *OUTPUT_FORMATS):

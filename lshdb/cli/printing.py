@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import click
 
+from lshdb import passwords
 from lshdb.errors import UsageError, needing_extra
 from lshdb.formats import format_of, split_extension
-from lshdb.output.atomic import check_writable
 from lshdb.output.terminal import console, harmless
 
 T = TypeVar("T")
@@ -21,6 +21,7 @@ _QUIET_SECONDS = 0.4  # quicker work shows no progress bar
 
 
 def say(message: str, one_line: bool = False) -> None:
+    message = passwords.hide(message)
     print(harmless(message.replace("\n", "\\n") if one_line else message), file=sys.stderr, flush=True)
 
 
@@ -33,6 +34,7 @@ def show_log() -> None:
             say(record.getMessage(), one_line=True)
 
     logging.getLogger("psycopg").setLevel(logging.ERROR)
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     logger = logging.getLogger("lshdb")
     logger.handlers = [Messages()]
     logger.setLevel(logging.INFO)
@@ -46,11 +48,9 @@ class Output(NamedTuple):
     def checked(cls, format: str | None, file: str | None) -> Output:
         """A command may write to the database first, so an output that cannot work must fail now."""
         output, command = cls(format, file), click.get_current_context().command.name
-        if output.page and command in ("passages", "compare"):
-            check_writable(output.page)
-        elif file and not output.to_stdout:
-            check_writable(file)
-            format = format or format_of(file, "csv")
+        if file and not output.to_stdout:
+            if not (output.page and command in ("passages", "compare")):
+                format = format or format_of(file, "csv")
         elif format == "parquet" and sys.stdout.isatty():
             raise UsageError("Parquet is not for a terminal. Give -o FILE.")
         if format == "npz" and command != "signatures":
@@ -60,17 +60,15 @@ class Output(NamedTuple):
                 import pyarrow  # noqa: F401
         return output
 
-    def keep_apart_from(self, *files: str | None) -> None:
-        if (
-            self.file
-            and not self.to_stdout
-            and os.path.realpath(self.file) in map(os.path.realpath, filter(None, files))
-        ):
-            raise UsageError(f"-o would overwrite {self.file}, which this command also uses. Choose another file.")
-
     @property
     def to_stdout(self) -> bool:
         return self.file in (None, "-")
+
+    @property
+    def chosen_format(self) -> str:
+        if self.file and not self.to_stdout:
+            return self.format or format_of(self.file, "csv")
+        return self.format or ("table" if sys.stdout.isatty() else "csv")
 
     @property
     def for_people(self) -> bool:
@@ -82,22 +80,26 @@ class Output(NamedTuple):
         """The file, if it is to be an HTML page."""
         return self.file if self.file and not self.format and split_extension(self.file)[0] in ("html", "htm") else None
 
-    def rows(self, columns: Sequence[str], rows: Iterable[Sequence[Any]], usual: str = "csv") -> None:
+    def rows(self, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         from lshdb.output import rows as formats
 
         if self.file and not self.to_stdout:
             with progress("Writing", "rows") as advance:
-                formats.save(self.file, columns, _counted(rows, advance), self.format, usual)
+                formats.save(self.file, columns, _counted(rows, advance), self.chosen_format)
             return
         with closing_pipe():
             if sys.stdout.isatty():
-                formats.show(sys.stdout, columns, rows, self.format or "table")
+                formats.show(sys.stdout, columns, rows, self.chosen_format)
             else:
-                formats.write(sys.stdout.buffer, columns, rows, self.format or usual)
+                formats.write(sys.stdout.buffer, columns, rows, self.chosen_format)
 
     def record(self, record: Any, columns: Sequence[str] | None = None) -> None:
         columns = columns or record._fields
         self.rows(columns, [[getattr(record, name) for name in columns]])
+
+
+class ClosedPipe(click.exceptions.Exit):
+    pass
 
 
 @contextmanager
@@ -108,7 +110,7 @@ def closing_pipe() -> Iterator[None]:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise click.exceptions.Exit(0) from None
+        raise ClosedPipe from None
 
 
 def show(text: str) -> None:

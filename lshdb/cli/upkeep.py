@@ -8,6 +8,7 @@ import click
 
 import lshdb
 from lshdb.cli.options import (
+    INPUT,
     SIMILARITY,
     command,
     confirm,
@@ -19,7 +20,7 @@ from lshdb.cli.options import (
 )
 from lshdb.cli.printing import Output, progress, say, show
 from lshdb.output.charts import s_curve_chart, size_text
-from lshdb.results import CollectionInfo, CurvePoint, Problem, Stats, Trial
+from lshdb.results import AWAITING_SOURCE, CollectionInfo, CurvePoint, Problem, Stats, Trial
 
 
 @command("list")
@@ -67,7 +68,7 @@ def _described(found: Stats) -> list[tuple[str, str]]:
 @command()
 @click.argument("collection", required=False)
 @click.option("--threshold", type=SIMILARITY, help="Try this one too; with no collection, draw its curve.")
-@click.option("--truth", metavar="FILE", help="Known pairs, two ids a line: adds precision, recall and F1.")
+@click.option("--truth", type=INPUT, metavar="FILE", help="Known pairs, two ids a line: adds precision, recall and F1.")
 @click.option("--sample", type=int, default=20_000, show_default=True, help="Distinct sets to measure on.")
 @output_options
 def tune(collection: str | None, threshold: float | None, truth: str | None, sample: int, output: Output) -> None:
@@ -99,10 +100,14 @@ def tune(collection: str | None, threshold: float | None, truth: str | None, sam
 @command()
 @click.argument("collection")
 @settings_options
-def rebuild(collection: str, settings: dict[str, Any]) -> None:
+@yes_option
+def rebuild(collection: str, settings: dict[str, Any], yes: bool) -> None:
     """Index again with other settings, while searches and writes go on."""
+    target = stored(collection)
+    if settings["store_text"] is False and target.settings.store_text and (count := len(target)):
+        confirm(f'Erase the stored text of the {count:,} documents of "{collection}"? It cannot be brought back.', yes)
     with progress("Rebuilding") as advance:
-        made = stored(collection).rebuild(progress=advance, **settings)
+        made = target.rebuild(progress=advance, **settings)
     say(
         f'Rebuilt "{collection}": threshold {made.threshold}, unit {made.unit}, {made.bands} bands of {made.rows} rows.'
     )
@@ -120,8 +125,10 @@ def check(collection: str | None, repair: bool, output: Output) -> None:
         output.rows(Problem._fields, problems)
     if all(problem.repaired for problem in problems):
         say("Repaired." if problems else "No damage found.")
-    elif repair:
-        raise lshdb.LshdbError("Some sets are lost, and their text was not stored. Add or sync those documents again.")
+    elif repair or all(problem.problem == AWAITING_SOURCE for problem in problems):
+        named = [f'"{key}"' for problem in problems if not problem.repaired for key in problem.ids]
+        listed = (", ".join(named[:10]) or "some documents") + " and others" * (len(named) > 10)
+        raise lshdb.LshdbError(f"Only their source can restore {listed}. Add or sync them again.")
     else:
         raise lshdb.LshdbError("The index is damaged. Mend it with lshdb check --repair.")
 

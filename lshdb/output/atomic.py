@@ -2,28 +2,40 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from lshdb.errors import LshdbError
+from lshdb.errors import LshdbError, UsageError
 from lshdb.formats import split_extension
 
 
-def check_writable(file: str) -> None:
-    folder = os.path.dirname(os.path.realpath(file))
-    special = os.path.exists(file) and not os.path.isfile(file)
-    if os.path.isdir(file) or not (
-        os.access(file, os.W_OK) if special else os.path.isdir(folder) and os.access(folder, os.W_OK)
-    ):
-        reason = "it is a folder" if os.path.isdir(file) else "its folder is missing or read-only"
-        raise LshdbError(f"Cannot write {file}: {reason}. Choose another place for it.")
+def check_output(file: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
+    """Fail now, before any work, if the file cannot be written or is one of ``inputs``. "-" is standard input."""
+    name = os.fspath(file)
+    if os.path.isdir(name) or not os.path.basename(name):
+        raise LshdbError(f"Cannot write {name}: it is a folder, and a file is needed here. Add a file's name to it.")
+    special, folder = os.path.exists(name) and not os.path.isfile(name), os.path.dirname(os.path.realpath(name))
+    if not (os.access(name, os.W_OK) if special else os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        raise LshdbError(f"Cannot write {name}: its folder is missing or read-only. Choose another place for it.")
+    if not special and _identity(name) in map(_identity, inputs):
+        raise UsageError(f"Writing {name} would overwrite a file that this command also uses. Choose another file.")
+
+
+def _identity(path: str) -> object:
+    """The same for every name of one file: links, and other letter case where the file system ignores it."""
+    try:
+        found = os.stat(0 if path == "-" else path)
+    except (OSError, ValueError):
+        return os.path.realpath(path)
+    return found.st_dev, found.st_ino
 
 
 @contextmanager
 def atomic_file(file: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Compressed if its name says so. A device or a pipe is written directly."""
+    check_output(file)
     direct = os.path.exists(file) and not os.path.isfile(file)
     target = Path(file if direct else os.path.realpath(file))
     draft = target if direct else target.with_name(f".lshdb-{os.urandom(6).hex()}.tmp")

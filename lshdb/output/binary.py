@@ -26,7 +26,7 @@ def write_parquet(
         return arrow.array(values, arrow.list_(arrow.int32()) if name == "signature" and not nested else None)
 
     # A column's type may show only in a late row, and the file needs it first.
-    tables = Spool[Any]()
+    tables = Spool[Any](page_size=1)
     schema = arrow.schema([(name, arrow.null()) for name in columns])
     try:
         for page in _pages(rows):
@@ -40,19 +40,25 @@ def write_parquet(
             for table in tables:
                 writer.write_table(table.cast(schema))
     except (arrow.ArrowException, OverflowError, UnicodeError) as error:
-        raise LshdbError(
-            f"These rows do not fit Parquet's typed columns ({error}). Write JSON Lines instead."
-        ) from error
+        raise _unfit(error) from error
 
 
 def write_typed(stream: BinaryIO, schema: Any, records: Iterable[dict[str, Any]]) -> None:
-    """Records that were read from Parquet, with the types that they had."""
-    from pyarrow import Table
+    """Records that were read from Parquet or Arrow, with the types that they had. Some may lack a column."""
+    from pyarrow import ArrowException, Table
     from pyarrow.parquet import ParquetWriter
 
     with ParquetWriter(stream, schema) as writer:
-        for page in _pages(list(record.values()) for record in records):
-            writer.write_table(Table.from_pydict(dict(zip(schema.names, zip(*page, strict=True), strict=True)), schema))
+        for page in _pages(list(map(record.get, schema.names)) for record in records):
+            try:
+                table = Table.from_pydict(dict(zip(schema.names, zip(*page, strict=True), strict=True)), schema)
+            except (ArrowException, OverflowError, UnicodeError) as error:
+                raise _unfit(error) from error
+            writer.write_table(table)
+
+
+def _unfit(error: Exception) -> LshdbError:
+    return LshdbError(f"These rows do not fit Parquet's typed columns ({error}). Write JSON Lines instead.")
 
 
 def write_npz(stream: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -17,12 +17,15 @@ def kept_file(
 ) -> Iterator[None]:
     """Writes the records if the block succeeds. A file that cannot be written fails before it."""
     format = format_of(file, usual="lines")
+    types = None
     if format == "parquet":
         with needing_extra("parquet"):
             import pyarrow  # noqa: F401
+        types = schema()
     with atomic_file(file) as stream:
         yield
-        if format == "parquet" and (types := schema()) is not None:
+        # Records from files of other formats may have fields that the schema lacks.
+        if types is not None and {name for record in records() for name in record} <= set(types.names):
             binary.write_typed(stream, types, records())
         else:
             _write(stream, format, records)

@@ -9,26 +9,27 @@ from itertools import chain
 from typing import Any, BinaryIO, TextIO
 
 from lshdb.errors import UsageError
-from lshdb.formats import OUTPUT_FORMATS, format_of, is_formula
+from lshdb.formats import OUTPUT_FORMATS, needs_guard
 from lshdb.output.atomic import atomic_file
 from lshdb.output.cells import to_json, to_text
 from lshdb.output.terminal import draw_table, harmless
+from lshdb.results import Document
 
 Rows = Iterable[Sequence[Any]]
 BINARY_FORMATS = ("parquet", "npz")
 _CHARACTERS_AT_A_TIME = 1 << 16
 
 
-def save(
-    file: str | os.PathLike[str],
-    columns: Sequence[str],
-    rows: Rows,
-    format: str | None = None,
-    usual: str = "csv",
-) -> None:
-    format = format or format_of(file, usual)
+def save(file: str | os.PathLike[str], columns: Sequence[str], rows: Rows, format: str) -> None:
     with atomic_file(file) as stream:
         write(stream, columns, rows, format)
+
+
+def exported(documents: Iterable[Document], has_text: bool, format: str) -> tuple[Sequence[str], Rows]:
+    """CSV has no null, and an empty cell would load back as a blank text. So an absent text gets no column."""
+    if has_text or format not in ("csv", "tsv"):
+        return Document._fields, documents
+    return ("id", "metadata"), ((document.id, document.metadata) for document in documents)
 
 
 def write(stream: BinaryIO, columns: Sequence[str], rows: Rows, format: str) -> None:
@@ -93,7 +94,7 @@ def _delimited(rows: Rows, separator: str) -> Iterator[bytes]:
         if type(value) is float or type(value) is int:
             return value
         text = value if type(value) is str else to_text(value)
-        if not is_formula(text):
+        if not needs_guard(text):
             return text
         guarded += 1
         return f"'{text}"
@@ -106,5 +107,6 @@ def _delimited(rows: Rows, separator: str) -> Iterator[bytes]:
     yield lines.drain()
     if guarded:
         logging.getLogger("lshdb").warning(
-            "Cells that a spreadsheet would run as a formula got a leading ' (%d). JSON Lines changes nothing.", guarded
+            "Cells that a spreadsheet would run as a formula got a leading ' (%d). lshdb reads them back without it.",
+            guarded,
         )

@@ -4,11 +4,11 @@ import os
 from collections import Counter
 from typing import NamedTuple
 
+from lshdb.postgres.session import Session
 from lshdb.report.marking import Piece, differences, item_differences
 from lshdb.report.pages import write_page
 from lshdb.store import reading, statistics, surveying
 from lshdb.store.generations import Generation
-from lshdb.store.session import Session
 
 _CLUSTERS, _MEMBERS, _PAIRS = 8, 12, 10
 _SIZE_CLASSES = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lshdb.sketch.ragged import Array, Ragged, slices
+from lshdb.sketch.ragged import Array, Ragged, among, slices
 from lshdb.sketch.shingles import Sets
 
 _MERGED = 1 << 16  # shingles merged at a time
@@ -15,6 +15,10 @@ def overlap(rows: Ragged, first: Array, second: Array) -> Array:
     totals = sizes[first] + sizes[second]
     shared = np.empty(len(first), np.int64)
     for part in slices(totals, _MERGED):
+        if totals[part.start] > _MERGED:  # one pair of long sets
+            a, b = rows[first[part.start]], rows[second[part.start]]
+            shared[part] = sum(int(among(a[at : at + _MERGED], b).sum()) for at in range(0, len(a), _MERGED))
+            continue
         both = rows.take(np.concatenate([first[part], second[part]]))
         count = part.stop - part.start
         keys = np.tile(np.arange(count) << 32, 2).repeat(both.sizes)

@@ -40,7 +40,11 @@ def signatures(shingles: Ragged, num_perm: int) -> Array:
         rows = filled[part]
         starts = shingles.offsets[rows]
         values = shingles.values[starts[0] : shingles.offsets[rows[-1] + 1]]
-        step = max(1, _CELLS // len(values))
+        if len(values) > _CELLS:  # one long set, whose signature is the least of its pieces'
+            bounds = np.append(np.arange(0, len(values), _CELLS // 16), len(values))
+            result[rows] = signatures(Ragged(values, bounds), num_perm).min(axis=0)
+            continue
+        step = _CELLS // len(values)
         for first in range(0, num_perm, step):
             products = factors[first : first + step] * values
             result[rows, first : first + step] = np.minimum.reduceat(products, starts - starts[0], axis=1).T

@@ -84,9 +84,36 @@ class Ragged:
         differs[starts] = True
         return Ragged(values, self.offsets).keep(differs)
 
+    def as_views(self) -> list[memoryview]:
+        """Each row's bytes, without a copy."""
+        data = np.ascontiguousarray(self.values).view(np.uint8).data
+        return [data[start:end] for start, end in pairwise((self.offsets * self.values.itemsize).tolist())]
+
     def as_bytes(self) -> list[bytes]:
         data, bounds = self.values.tobytes(), (self.offsets * self.values.itemsize).tolist()
         return [data[start:end] for start, end in pairwise(bounds)]
+
+
+class Growing:
+    """Collects values in one array, which is resized in place. Joining pieces would hold them all twice."""
+
+    def __init__(self, dtype: type) -> None:
+        self._values: Array = np.empty(0, dtype)
+
+    def extend(self, values: Array) -> None:
+        self._values.resize(len(self._values) + len(values), refcheck=False)
+        self._values[len(self._values) - len(values) :] = values
+
+    def as_set(self) -> Array:
+        """The distinct values, sorted. Nothing can be added afterwards."""
+        values, size = self._values, 0
+        values.sort()
+        differs = changes(values)
+        for start in range(0, len(values), 1 << 20):
+            kept = values[start : start + (1 << 20)][differs[start : start + (1 << 20)]]
+            values[size : size + len(kept)], size = kept, size + len(kept)
+        values.resize(size, refcheck=False)
+        return values
 
 
 def offsets_of(sizes: Array | Sequence[int]) -> Array:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.hashing import hash_windows
 from lshdb.sketch.offsets import WHOLE_WORD, Texts, locate_words
-from lshdb.sketch.ragged import Array, Ragged, among, offsets_of, ranges, runs_of, slices
+from lshdb.sketch.ragged import Array, Ragged, among, distinct, equal_ranges, offsets_of, ranges, runs_of, slices
 from lshdb.sketch.words import PIECE
 
 _SIEVE_BITS = 18
@@ -39,9 +40,13 @@ class _Runs(NamedTuple):
 class Query:
     """A text prepared for comparison with many sources. A *gram* is ``min_words`` neighbouring words."""
 
-    def __init__(self, text: str, min_words: int) -> None:
-        self._words, self._min_words = locate_words(text), min_words
+    def __init__(self, text: str, min_words: int, or_whole: bool = False) -> None:
+        """With ``or_whole``, a text that is shorter than ``min_words`` is looked for whole."""
+        self._words, self._shortest = locate_words(text), min_words * WHOLE_WORD
         tokens = self._words.tokens
+        if or_whole and len(tokens):
+            min_words, self._shortest = min(min_words, len(tokens)), min(self._shortest, int(self._words.lengths.sum()))
+        self._min_words = min_words
         grams = hash_windows(tokens, min_words)[: max(0, len(tokens) - min_words + 1)].view(np.int64)
         self._grams, self._vocabulary = np.sort(grams), np.sort(tokens)
         self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
@@ -79,7 +84,7 @@ class Query:
         ranks = self._grams.searchsorted(grams[held])
         (at, hit), (last, _) = (self._extremes(tokens, held, source, ranks, step) for step in self._sides)
         runs = _Runs(source[hit], at, held[hit], last - at + self._min_words)
-        runs = runs.keep(self._lengths[at + runs.size] - self._lengths[at] >= self._min_words * WHOLE_WORD)
+        runs = runs.keep(self._lengths[at + runs.size] - self._lengths[at] >= self._shortest)
         runs = runs.keep(np.lexsort((runs.source_at, -runs.size, runs.at, runs.source)))
         # Repetitive text also matches itself shifted: drop a run that lies, on both sides, inside another.
         reach = runs.reach()
@@ -103,3 +108,17 @@ class Query:
         at, hit = places[ranges(starts, counts)], np.tile(np.arange(len(held)), 2).repeat(counts)
         by_diagonal = np.lexsort((at, held[hit] - at))
         return at[by_diagonal], hit[by_diagonal]
+
+
+def occurrences(phrases: Ragged, texts: Ragged) -> Iterator[tuple[int, int]]:
+    """(phrase, text) for each text whose tokens hold the whole of a phrase's. Empty phrases are found nowhere."""
+    owners = texts.owners()
+    for size in distinct(phrases.sizes[phrases.sizes > 0]).tolist():
+        rows = (phrases.sizes == size).nonzero()[0]
+        wanted = Buckets(hash_windows(phrases.values, size)[phrases.offsets[rows]].view(np.int64), rows).by_key()
+        grams = hash_windows(texts.values, size).view(np.int64)
+        at = among(grams, wanted.keys).nonzero()[0]
+        at = at[at + size <= texts.offsets[owners[at] + 1]]
+        starts, counts = equal_ranges(wanted.keys, grams[at])
+        for pair in distinct(wanted.nodes[ranges(starts, counts)] << 32 | owners[at].repeat(counts)).tolist():
+            yield pair >> 32, pair & 0xFFFFFFFF

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from lshdb.sketch.characters import code_points
 from lshdb.sketch.hashing import hash_spans, hash_windows, mix
-from lshdb.sketch.ragged import Array, Ragged, distinct, offsets_of, ranges, slices
-from lshdb.sketch.words import PIECE, symbol_token, tokenise, tokenise_one
+from lshdb.sketch.ragged import Array, Growing, Ragged, distinct, offsets_of, ranges, slices
+from lshdb.sketch.words import PIECE, symbol_token, tokenise, tokenise_long, tokenise_one
 
 Unit: TypeAlias = Literal["word", "char", "byte", "item"]
 Content: TypeAlias = str | bytes | list[str]
@@ -19,6 +19,7 @@ Content: TypeAlias = str | bytes | list[str]
 # Among a million one-shingle sets, a hundred pairs collide in 32 bits. Sets up to this size therefore keep
 # the other half of each hash too.
 SMALL_SET = 8
+LONG = 1 << 20  # characters, bytes or items from which a document is sketched in pieces
 # The high and the low half of each little-endian hash.
 _SHINGLE, _CONFIRM = slice(1, None, 2), slice(0, None, 2)
 
@@ -51,11 +52,40 @@ def shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
 
 def shingle_one(content: Any, unit: Unit, size: int) -> tuple[Array, Array]:
     """One row of ``Sets``. On a short text, keeping rows apart would cost more than the hashing."""
+    if len(content) > LONG and (found := _shingle_long(content, unit, size)):
+        return found
     if not (isinstance(content, str) and len(tokens := tokenise_one(content, unit == "char"))):
         tokens = _tokens([content], unit).values
     halves = mix(hash_windows(tokens, size)[: max(1, len(tokens) - size + 1)]).view(np.int32)
     shingles = distinct(halves[_SHINGLE])
     return shingles, distinct(halves[_CONFIRM]) if len(shingles) <= SMALL_SET else shingles[:0]
+
+
+def _shingle_long(content: Any, unit: Unit, size: int) -> tuple[Array, Array] | None:
+    """In pieces, since a token takes eight bytes and hashing it several times that. None if it has too few tokens."""
+    shingles, confirm = Growing(np.int32), np.empty(0, np.int32)
+    for tokens in overlapping(_token_pieces(content, unit), size):
+        halves = mix(hash_windows(tokens, size)[: len(tokens) - size + 1]).view(np.int32)
+        shingles.extend(found := distinct(halves[_SHINGLE]))
+        if len(found) <= SMALL_SET:
+            confirm = np.union1d(confirm, halves[_CONFIRM])
+    values = shingles.as_set()
+    return (values, confirm if len(values) <= SMALL_SET else confirm[:0]) if len(values) else None
+
+
+def _token_pieces(content: Any, unit: Unit) -> Iterator[Array]:
+    if isinstance(content, str):
+        return tokenise_long(content, unit == "char")
+    return (_tokens([content[at : at + PIECE]], unit).values for at in range(0, len(content), PIECE))
+
+
+def overlapping(pieces: Iterable[Array], size: int) -> Iterator[Array]:
+    """Pieces of tokens such that each run of ``size`` lies whole in exactly one."""
+    tokens = np.empty(0, np.uint64)
+    for piece in pieces:
+        tokens = np.concatenate([tokens[max(0, len(tokens) - size + 1) :], piece])
+        if len(tokens) >= size:
+            yield tokens
 
 
 def _shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:

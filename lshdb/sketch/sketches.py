@@ -58,9 +58,9 @@ class Sketches:
 
 def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
     """A 128-bit name for each sketch. Word order changes fingerprints, so they are part of it."""
-    parts = [sets.shingles.as_bytes()]
-    if len(sets.confirm.values):
-        parts.append(sets.confirm.as_bytes())
-    if fingerprints is not None:
-        parts.append(fingerprints.as_bytes())
-    return list(map(xxh3_128_digest, map(b"".join, zip(*parts, strict=True))))
+    parts = [rows for rows in (sets.confirm, fingerprints) if rows is not None and len(rows.values)]
+    if not parts:
+        return list(map(xxh3_128_digest, sets.shingles.as_views()))
+    return list(
+        map(xxh3_128_digest, map(b"".join, zip(*(rows.as_views() for rows in [sets.shingles, *parts]), strict=True)))
+    )

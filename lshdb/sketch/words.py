@@ -1,7 +1,7 @@
 """Words in every script: where they lie in a text, and a 64-bit token for each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -15,7 +15,10 @@ from lshdb.sketch.ragged import NOTHING, Array, Ragged, offsets_of, slices
 PIECE = 1 << 17
 _LETTER, _ONE = np.array(LETTER, np.uint8), np.array(1)  # NumPy would convert a Python number at every call
 _SHORT = PIECE // 18  # normalising makes a character at most 18
-_SPACE = re.compile("[ \n]")
+# A text may be cut before these: none composes with the character before it, or continues a word.
+_BEFORE_A_WORD = re.compile("[\0- \u0e01-\u0e2e\u3041-\u3096\u4e00-\u9fa5]")
+# Where only characters count, it may also be cut before these letters.
+_BEFORE_A_CHARACTER = re.compile(f"{_BEFORE_A_WORD.pattern}|[0-9A-Za-z\u03b1-\u03c9\u0410-\u044f\uac00-\ud7a3]")
 
 
 @dataclass(slots=True)
@@ -30,7 +33,8 @@ class Layout:
 def lay_out(normal: str) -> Layout:
     """Find the words of a normalised text, which must begin with a space."""
     points = code_points(normal)
-    kinds = kind_table().take(points)
+    # take is quicker, but widens every index to eight bytes first.
+    kinds = kind_table().take(points) if len(points) <= 4 * PIECE else kind_table()[points]
     if points.itemsize == 1:  # ASCII has no marks, and no script without spaces
         in_word = kinds == _LETTER
         return Layout(points, in_word, (in_word[1:] > in_word[:-1]).nonzero()[0] + _ONE)
@@ -55,7 +59,7 @@ def tokenise(texts: Sequence[str], by_character: bool = False) -> Ragged:
     lengths = [len(text) + 1 for text in normal]
     if sum(lengths) <= PIECE:
         return _tokenise(normal, lengths, by_character)
-    cut = [[text] if len(text) <= PIECE else _pieces(text) for text in normal]
+    cut = [[text] if len(text) <= PIECE else list(_pieces(text, by_character)) for text in normal]
     pieces = [piece for text in cut for piece in text]
     lengths = [len(piece) + 1 for piece in pieces]
     tokens = Ragged.stack([_tokenise(pieces[at], lengths[at], by_character) for at in slices(lengths, PIECE)])
@@ -82,12 +86,17 @@ def _tokens(normal: str, by_character: bool) -> tuple[Array, Array]:
     return word_tokens(layout), layout.starts
 
 
-def _pieces(text: str) -> list[str]:
-    pieces, start = [], 0
-    while space := _SPACE.search(text, start + PIECE):
-        pieces.append(text[start : space.start()])
-        start = space.start()
-    return [*pieces, text[start:]]
+def tokenise_long(text: str, by_character: bool = False) -> Iterator[Array]:
+    """One text's tokens, a piece at a time."""
+    return (_tokens(" " + normalise(piece), by_character)[0] for piece in _pieces(text, by_character))
+
+
+def _pieces(text: str, by_character: bool) -> Iterator[str]:
+    start, boundaries = 0, _BEFORE_A_CHARACTER if by_character else _BEFORE_A_WORD
+    while boundary := boundaries.search(text, start + PIECE):
+        yield text[start : boundary.start()]
+        start = boundary.start()
+    yield text[start:]
 
 
 def symbol_token(text: str) -> Array:

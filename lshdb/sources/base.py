@@ -5,45 +5,55 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from xxhash import xxh3_128
 
-from lshdb.entries import NO_METADATA, Entry, MadeUpId, as_content, as_metadata, given_id
+from lshdb.entries import NO_METADATA, Entry, MadeUpId, Origin, as_content, as_id, as_metadata, given_id, joined
 from lshdb.errors import BadRecordError, UsageError
+from lshdb.formats import ID_RULES
 from lshdb.sketch.shingles import Unit
+from lshdb.spelling import option
 
 Reject: TypeAlias = Callable[[BadRecordError], None]
 # A record with its line or row number. A reader passes on what it cannot read as an error, and goes on.
 Placed: TypeAlias = tuple[int, "Mapping[Any, Any] | BadRecordError"]
 
-_EXPORTED = ("id", "text", "metadata")
+EXPORTED = ("id", "text", "metadata")
 _as_entry = partial(tuple.__new__, Entry)
-
-
-class Origin(NamedTuple):
-    name: str  # for messages
-    place: str  # what its numbers count: "line", "row" or "record"; empty for a file that is one document
-    identity: str = ""  # part of made-up ids, so that the same text in two files is two documents
-
-    def error(self, number: int | None, problem: object, id: str | None = None) -> BadRecordError:
-        where = [self.name, f"{self.place} {number}" if self.place and number else ""]
-        return BadRecordError(f"{', '.join(filter(None, where))}: {str(problem).rstrip('.')}.", id)
 
 
 class Source(ABC):
     """Documents for ``add``, ``sync`` and the searches. ``lshdb.read`` and its siblings make one."""
 
+    fields: Fields
+    from_files = False  # files and pipes, whose ids may be mere row numbers
+    is_piped = False
+    may_stall = True  # whether the next record may be long in coming
+
     @abstractmethod
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]: ...
+
+    def with_ids(self, ids: str) -> Self:
+        other = copy(self)
+        other.fields = replace(self.fields, ids=ids)
+        return other
+
+    def files(self) -> list[str]:
+        """The paths that it reads, which no output may replace."""
+        return []
 
     def fraction_read(self) -> float | None:
         return None
 
+    def confirm_unchanged(self) -> None:  # noqa: B027
+        """After reading: fail unless the source is still what was read."""
+
     def arrow_schema(self) -> Any:
-        """The records' column types, if they came from Parquet."""
+        """The records' column types, if they came from Parquet or Arrow."""
         return None
 
 
@@ -70,9 +80,18 @@ class Fields:
     id: str | None = None
     texts: tuple[str, ...] = ("text",)
     item: str | None = None
+    ids: str | None = None  # one of ID_RULES
+
+    def __post_init__(self) -> None:
+        if self.ids not in (None, *ID_RULES):
+            raise UsageError(f'There is no rule "{self.ids}" for {option("ids")}. Choose from {", ".join(ID_RULES)}.')
+        if self.ids == "ignore" and self.item:
+            raise UsageError(f"The id says which set an item belongs to, so {option('ids', 'ignore')} cannot work.")
 
     @classmethod
-    def named(cls, id_field: str | None, text_field: str | Sequence[str] | None, item_field: str | None) -> Fields:
+    def named(
+        cls, id_field: str | None, text_field: str | Sequence[str] | None, item_field: str | None, ids: str | None
+    ) -> Fields:
         texts = (text_field,) if isinstance(text_field, str) else tuple(text_field or ())
         if item_field and texts:
             raise UsageError("Give --item-field for a table of one item a row, or --text-field for lists, not both.")
@@ -80,6 +99,7 @@ class Fields:
             id_field or ("id" if item_field else None),
             (item_field,) if item_field else texts or ("text",),
             item_field,
+            ids,
         )
 
     def match(self, names: Iterable[Any], what: str = "field") -> _Keys:
@@ -95,7 +115,7 @@ class Fields:
             return found[0] if found else None
 
         texts = tuple(find(name, "--item-field" if self.item else "--text-field") for name in self.texts)
-        key = find(self.id or "id", "--id-field" if self.id else None)
+        key = None if self.ids == "ignore" else find(self.id or "id", "--id-field" if self.id else None)
         return _Keys(
             key,
             texts,
@@ -104,6 +124,7 @@ class Fields:
 
     def entries(self, origin: Origin, records: Iterable[Placed], unit: Unit, reject: Reject) -> Iterator[Entry]:
         shapes: dict[tuple[Any, ...], _Keys] = {}
+        by_file = self.ids == "by-file"
         for number, record in records:
             key = None
             try:
@@ -112,50 +133,48 @@ class Fields:
                     raise record
                 shape = tuple(record)
                 if (keys := shapes.get(shape)) is None:
-                    key = self._id_despite(record)
+                    key = self._id_despite(origin, record)
                     keys = shapes[shape] = self.match(shape)
                     if len(shapes) > 1000:
                         shapes.clear()
                 id_key, texts, others = keys
                 key = None if id_key is None else given_id(record[id_key])
+                if by_file:
+                    key = _within_file(origin, key)
                 if self.item and key is None:
                     raise BadRecordError(f'"{self.id}" is empty, so the item belongs to no set')
-                value = record[texts[0]] if len(texts) == 1 else _joined([record[name] for name in texts], unit)
-                if value is None and shape == _EXPORTED and origin.identity:
+                value = record[texts[0]] if len(texts) == 1 else joined([record[name] for name in texts], unit)
+                if value is None and shape == EXPORTED and origin.identity:
                     raise BadRecordError("this was exported without its text, so it would be blank. Add the original")
                 content, body = as_content(([] if value == "" else [value]) if self.item else value, unit)
                 metadata = _metadata(record, others) if others else NO_METADATA
             except BadRecordError as error:
                 reject(origin.error(number, error, key))
             else:
-                yield _as_entry((key or _made_up_id(origin, number, metadata, body), content, body, metadata, record))
+                key = key or _made_up_id(origin, metadata, body)
+                yield _as_entry((key, content, body, metadata, record, origin, number))
 
-    def _id_despite(self, record: Mapping[Any, Any]) -> str | None:
+    def _id_despite(self, origin: Origin, record: Mapping[Any, Any]) -> str | None:
         """The id of a record that may lack its text, so that sync spares that document."""
         for name, value in record.items():
-            if plain_name(name) == plain_name(self.id or "id"):
-                return given_id(value)
+            if plain_name(name) == plain_name(self.id or "id") and self.ids != "ignore":
+                return _within_file(origin, given_id(value)) if self.ids == "by-file" else given_id(value)
         return None
 
 
-def _made_up_id(origin: Origin, number: int, metadata: bytes, body: bytes) -> MadeUpId:
+def _within_file(origin: Origin, key: str | None) -> str | None:
+    return key and as_id(f"{origin.identity or '-'}:{key}")
+
+
+def _made_up_id(origin: Origin, metadata: bytes, body: bytes) -> MadeUpId:
     digest = xxh3_128(origin.identity.encode(errors="surrogateescape") + metadata)
     digest.update(body)
-    key = MadeUpId(digest.hexdigest()[:24])
-    key.place = number
-    return key
-
-
-def _joined(values: list[Any], unit: Unit) -> Any:
-    parts = [as_content(value, unit)[0] for value in values]
-    if unit == "item":
-        return [item for part in parts for item in part]
-    return (b"" if unit == "byte" else "\n").join(filter(None, parts))  # type: ignore[arg-type]
+    return MadeUpId(digest.hexdigest()[:24])
 
 
 def _metadata(record: Mapping[Any, Any], names: tuple[Any, ...]) -> bytes:
     """A lone ``metadata`` field that holds an object is the metadata itself, as ``export`` writes it."""
-    if names == ("metadata",):
+    if names in (("metadata",), ("id", "metadata")):  # the id is among them when it is ignored
         value = record["metadata"]
         if isinstance(value, str) and value.startswith("{"):
             try:
@@ -163,5 +182,5 @@ def _metadata(record: Mapping[Any, Any], names: tuple[Any, ...]) -> bytes:
             except (ValueError, RecursionError):
                 value = record["metadata"]
         if value is None or isinstance(value, Mapping):
-            return as_metadata(value or {})
+            return as_metadata({**{name: record[name] for name in names[:-1]}, **(value or {})})
     return as_metadata({name: record[name] for name in names})

@@ -1,7 +1,7 @@
 """Sets from a long table of one item a row, in any order and of any size."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
@@ -17,7 +17,14 @@ _GROUPED = (
 )
 
 
-def group(rows: Iterable[Entry], unit: Unit, reject: Reject) -> Iterator[Entry]:
+def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Reject) -> Iterator[Entry]:
+    """A set with a bad row is left out whole, or it would be stored with an item missing."""
+    incomplete: set[str | None] = set()
+
+    def reject_row(error: BadRecordError) -> None:
+        reject(error)
+        incomplete.add(error.id)
+
     if unit != "item":
         raise UsageError("--item-field needs a collection made with --unit item.")
     try:
@@ -26,9 +33,11 @@ def group(rows: Iterable[Entry], unit: Unit, reject: Reject) -> Iterator[Entry]:
             sorter.execute("CREATE TABLE rows (id TEXT, item TEXT)")
             sorter.executemany(
                 "INSERT INTO rows VALUES (?, ?)",
-                ((row.id, row.content[0] if row.content else None) for row in rows),
+                ((row.id, row.content[0] if row.content else None) for row in read_rows(reject_row)),
             )
             for key, basket in groupby(sorter.execute(_GROUPED), itemgetter(0)):
+                if key in incomplete:
+                    continue
                 try:
                     items, body = as_content({item for _, item in basket}, "item")
                 except BadRecordError as error:

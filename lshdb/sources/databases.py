@@ -4,13 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import psycopg
-from psycopg.rows import dict_row
 
-from lshdb.dates import keep_out_of_range_as_text
+from lshdb.entries import Origin
 from lshdb.errors import DatabaseError, UsageError
-from lshdb.sources.base import Fields, Origin, Source
+from lshdb.postgres import interrupts, waiting
+from lshdb.postgres.dates import keep_out_of_range_as_text
+from lshdb.postgres.session import Session
+from lshdb.postgres.topologies import SingleServer
+from lshdb.postgres.transactions import Transactions
+from lshdb.postgres.urls import checked_url, first_line, open_url
+from lshdb.sources.base import Fields, Source
 from lshdb.sources.frames import Table
-from lshdb.urls import checked_url, first_line, open_url
 
 
 class _Rows:
@@ -18,21 +22,28 @@ class _Rows:
         self._url, self._query = checked_url(url), query
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        session = Session(open_url(self._url), Transactions)
         try:
-            with open_url(self._url) as connection, connection.transaction():
-                connection.execute("SET TRANSACTION READ ONLY; SET LOCAL timezone = 'UTC'")
-                with connection.cursor("lshdb_source", row_factory=dict_row) as cursor:
-                    keep_out_of_range_as_text(cursor.adapters)
-                    cursor.itersize = 1000
-                    cursor.execute(self._query.strip().removesuffix(";").encode())
-                    names = [column.name for column in cursor.description or ()]
-                    if repeated := [name for name in names if names.count(name) > 1]:
-                        raise UsageError(f'The query has two columns called "{repeated[0]}". Rename one with AS.')
-                    yield from cursor
+            interrupts.end_promptly(session.connection)
+            keep_out_of_range_as_text(session.connection.adapters)
+            settings = waiting.lifted_timeouts(session.connection) | {"timezone": "UTC"}
+            SingleServer(session).set_local(settings, after="BEGIN READ ONLY;")
+            rows = session.libpq.one_at_a_time(self._query.encode())
+            names = next(rows, ())
+            if not names:
+                raise UsageError("The query returns no columns. Give a SELECT.")
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise UsageError(f'The query has two columns called "{repeated[0]}". Rename one with AS.')
+            for row in rows:
+                yield dict(zip(names, row, strict=True))
+                session.check_process()
         except psycopg.Error as error:
             raise DatabaseError(
                 f"The source query failed: {first_line(error)}. Check --query and --source-db."
             ) from error
+        finally:
+            if not session.inherited:
+                session.connection.close()
 
 
 def read_query(
@@ -42,6 +53,9 @@ def read_query(
     id_field: str | None = None,
     text_field: str | Sequence[str] | None = None,
     item_field: str | None = None,
+    ids: str | None = None,
 ) -> Source:
     """The query's rows, streamed in a read-only transaction. Its other columns become metadata."""
-    return Table(_Rows(url, query), Fields.named(id_field, text_field, item_field), Origin("the query", "row", query))
+    return Table(
+        _Rows(url, query), Fields.named(id_field, text_field, item_field, ids), Origin("the query", "row", query)
+    )

@@ -1,7 +1,6 @@
 """Files that are one document each: their text, or their bytes."""
 
 import io
-import logging
 import re
 from typing import Any
 
@@ -62,7 +61,6 @@ def read_html(source: Input) -> str:
 def read_pdf(source: Input) -> str:
     with needing_extra("pdf"):
         from pypdf import PdfReader
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     pages, size = [], 0
     with damaged(source, "a PDF"):
         for page in PdfReader(io.BytesIO(read_binary(source, limits.CONTAINER_BYTES))).pages:

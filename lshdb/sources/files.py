@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import logging
 import os
 import shutil
 import sys
@@ -10,17 +11,19 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from functools import partial
+from itertools import chain
+from typing import Any, BinaryIO, TypeAlias
 
 from xopen import xopen
 
-from lshdb.entries import Entry
+from lshdb.entries import Entry, Origin, split_items
 from lshdb.errors import BadRecordError, LshdbError, NotFoundError, UsageError
 from lshdb.formats import DOCUMENT_FORMATS, INPUT_FORMATS, split_extension
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import delimited, documents, json_files, lines, parquet, workbooks
-from lshdb.sources.base import Fields, Origin, Placed, Reject, Source, stop
+from lshdb.sources.base import Fields, Placed, Reject, Source, stop
+from lshdb.sources.folders import STANDARD_INPUT, File, expand
 from lshdb.sources.text import Input
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
@@ -44,12 +47,7 @@ _DOCUMENTS: dict[str, Callable[[Input], str | bytes]] = {
 }
 _SYNONYMS = {"ndjson": "jsonl", "tab": "tsv", "pq": "parquet", "xlsm": "xlsx", "htm": "html", "xhtml": "html"}
 _SYNONYMS |= dict.fromkeys(["txt", "md", "markdown", "rst"], "text")
-_STANDARD_INPUT = "-"
-
-
-class _File(NamedTuple):
-    path: str
-    in_folder: bool
+_NAMES_SHOWN = 10
 
 
 @dataclass
@@ -60,107 +58,110 @@ class Files(Source):
     encoding: str = "utf-8-sig"
     glob: Sequence[str] = ()
     sheet: str | None = None
+    _listed: list[File] = field(default_factory=list, init=False)
     _reading: BinaryIO | None = field(default=None, init=False)
     _bytes_done: int = field(default=0, init=False)
-    _bytes: int = field(default=0, init=False)
+    _bytes: int = field(default=0, init=False)  # 0 if some of them come through a pipe
+    from_files = True
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
         """Every file is found, and its format settled, before the first is read."""
-        files = [(file, self._format(file, unit)) for path in self.paths for file in self._expand(path)]
-        self._bytes, self._bytes_done = sum(_size(file.path) for file, _ in files), 0
-        entries = (entry for file, kind in files for entry in self._read(file, kind, unit, reject))
+        files, left_out = self._choose(unit)
+        if left_out:
+            more = f" and {len(left_out) - _NAMES_SHOWN:,} more" * (len(left_out) > _NAMES_SHOWN)
+            names = ", ".join(file.path for file in left_out[:_NAMES_SHOWN])
+            logging.getLogger("lshdb").warning("Left out, since they are not among the tables: %s%s.", names, more)
+        self._listed, sizes = [file for file, _ in files], [file.size for file, _ in files]
+        self.is_piped = None in sizes
+        self._bytes, self._bytes_done = 0 if self.is_piped else sum(filter(None, sizes)), 0
+        entries = partial(self._read_all, files, unit)
         if not self.fields.item:
-            return entries
+            return entries(reject)
         from lshdb.sources import baskets
 
         return baskets.group(entries, unit, reject)
 
+    def files(self) -> list[str]:
+        return [file.path for path in self.paths for file in expand(path, self.glob)]
+
     def fraction_read(self) -> float | None:
         with suppress(OSError, ValueError):
-            if self._bytes and _STANDARD_INPUT not in self.paths:
+            if self._bytes:
                 return min(1, (self._bytes_done + (self._reading.tell() if self._reading else 0)) / self._bytes)
         return None
 
+    def confirm_unchanged(self) -> None:
+        for file in self._listed:
+            if File.at(file.path, file.folder) != file:
+                raise LshdbError(
+                    f"{file.path} changed while it was read, so nothing was removed. Run this again when it is whole."
+                )
+
     def arrow_schema(self) -> Any:
-        files = [file for path in self.paths for file in self._expand(path)]
-        typed = files and all(
-            split_extension(file.path)[0] == "parquet" and os.path.isfile(file.path) for file in files
-        )
-        return parquet.shared_schema([file.path for file in files]) if typed and not self.fields.item else None
+        paths = [file.path for file, kind in self._choose("word")[0] if kind == "parquet" and file.size]
+        return parquet.shared_schema(paths) if paths and not self.fields.item else None
 
-    def _expand(self, path: str) -> list[_File]:
-        if path == _STANDARD_INPUT or not os.path.isdir(path):
-            return [_File(path, False)]
+    def _choose(self, unit: Unit) -> tuple[list[tuple[File, str]], list[File]]:
+        """The files to read, with their formats; and those left out, as they only accompany a folder of tables."""
+        chosen, left_out = [], []
+        for path in self.paths:
+            files = [(file, self._format(file, unit)) for file in expand(path, self.glob)]
+            data = [(file, kind) for file, kind in files if self.glob or not file.is_companion]
+            if 2 * sum(kind in _TABLES for _, kind in data) >= max(len(data), 1) and len(data) < len(files):
+                left_out += [file for file, _ in files if file.is_companion]
+                files = data
+            chosen += files
+        return chosen, left_out
 
-        def fail(error: OSError) -> None:
-            raise LshdbError(f"{error.filename}: {error.strerror}. The whole folder must be readable.") from error
-
-        found = []
-        for folder, folders, names in os.walk(path, onerror=fail):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            # Hidden files, and the lock files that office programs leave beside an open document.
-            for name in sorted(name for name in names if not name.startswith((".", "~$"))):
-                file = os.path.join(folder, name)
-                if os.path.isfile(file) and self._selected(os.path.relpath(file, path)):
-                    found.append(_File(file, True))
-        if self.glob and not found:
-            raise NotFoundError(f"No file in {path} matches {' or '.join(self.glob)}. Check --glob.")
-        return found
-
-    def _selected(self, relative: str) -> bool:
-        patterns = [pattern.lower().removeprefix("**/") for pattern in self.glob]
-        return not patterns or any(PurePath(relative.lower()).match(pattern) for pattern in patterns)
-
-    def _format(self, file: _File, unit: Unit) -> str:
+    def _format(self, file: File, unit: Unit) -> str:
         extension = split_extension(file.path)[0]
         kind = _SYNONYMS.get(extension, extension)
         if self.input_format:
             return self.input_format
-        if file.path == _STANDARD_INPUT:
+        if file.path == STANDARD_INPUT:
             return "jsonl"
         if unit == "byte":  # but for what export writes
-            return kind if kind in ("jsonl", "parquet") and not file.in_folder else "binary"
-        if kind in INPUT_FORMATS or file.in_folder:
+            return kind if kind in ("jsonl", "parquet") and not file.folder else "binary"
+        if kind in INPUT_FORMATS or file.folder:
             return kind if kind in INPUT_FORMATS else "text"
         raise UsageError(
             f"{file.path}: its name does not tell its format. Give --input-format ({', '.join(INPUT_FORMATS)})."
         )
 
-    def _read(self, file: _File, kind: str, unit: Unit, reject: Reject) -> Iterator[Entry]:
-        piped = file.path == _STANDARD_INPUT
+    def _read_all(self, files: list[tuple[File, str]], unit: Unit, reject: Reject) -> Iterator[Entry]:
+        return chain.from_iterable(self._read(file, kind, unit, reject) for file, kind in files)
+
+    def _read(self, file: File, kind: str, unit: Unit, reject: Reject) -> Iterator[Entry]:
+        piped = file.path == STANDARD_INPUT
         identity = "" if piped else os.path.realpath(file.path)
         origin = Origin("standard input" if piped else file.path, _TABLES[kind][1] if kind in _TABLES else "", identity)
-        fields = Fields() if kind in (*DOCUMENT_FORMATS, "lines", "keyed-lines") else self.fields
+        fields = Fields() if kind in _DOCUMENTS else Fields(ids=self.fields.ids) if "lines" in kind else self.fields
         records = self._records(file, kind, origin, unit)
         try:
             yield from fields.entries(origin, records, unit, reject)
         except _Unreadable as failure:
             # One file of many can be skipped. A table that was named, and breaks off, cannot.
-            if kind in _TABLES and not file.in_folder:
+            if kind in _TABLES and not file.folder:
                 raise failure.error from failure.__cause__
             reject(BadRecordError(str(failure.error), identity if kind in _DOCUMENTS else None))
-        self._reading, self._bytes_done = None, self._bytes_done + _size(file.path)
+        self._reading, self._bytes_done = None, self._bytes_done + (file.size or 0)
 
-    def _records(self, file: _File, kind: str, origin: Origin, unit: Unit) -> Iterator[Placed]:
+    def _records(self, file: File, kind: str, origin: Origin, unit: Unit) -> Iterator[Placed]:
         with ExitStack() as stack:
             try:
-                source = Input(self._open(file.path, kind, stack), origin, self.encoding, self.fields, unit, self.sheet)
+                stream = self._open(file, kind, stack)
+                source = Input(stream, origin, self.encoding, self.fields, unit, self.sheet, piped=file.size is None)
                 if kind in _TABLES:
                     yield from _TABLES[kind][0](source)
                 else:
                     content = _DOCUMENTS[kind](source)
-                    yield (
-                        1,
-                        {
-                            "id": origin.identity or None,
-                            "text": content.split() if unit == "item" else content,
-                        },
-                    )
+                    items = unit == "item" and isinstance(content, str)
+                    yield 1, {"id": origin.identity or None, "text": split_items(str(content)) if items else content}
             except BadRecordError as error:
                 raise _Unreadable(error) from error.__cause__
             except UnicodeError as error:
                 raise _Unreadable(origin.error(None, source.misencoded())) from error
-            except LshdbError:
+            except (LshdbError, MemoryError):
                 raise
             except Exception as error:  # each decompressor has error types of its own
                 reason = error.strerror if isinstance(error, OSError) and error.strerror else error
@@ -168,8 +169,8 @@ class Files(Source):
                     origin.error(None, f"cannot be read to its end ({reason}). Check that the file is whole")
                 ) from error
 
-    def _open(self, path: str, kind: str, stack: ExitStack) -> BinaryIO:
-        stream = sys.stdin.buffer if path == _STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    def _open(self, file: File, kind: str, stack: ExitStack) -> BinaryIO:
+        stream = sys.stdin.buffer if file.path == STANDARD_INPUT else stack.enter_context(file.open())
         self._reading = stream
         if kind in ("parquet", "xlsx"):
             if stream.seekable():
@@ -193,6 +194,7 @@ def read(
     id_field: str | None = None,
     text_field: str | Sequence[str] | None = None,
     item_field: str | None = None,
+    ids: str | None = None,
     input_format: str | None = None,
     encoding: str | None = None,
     glob: str | Sequence[str] = (),
@@ -201,11 +203,11 @@ def read(
     """Files, folders, or ``"-"`` for standard input, as a source for ``add``, ``sync`` or ``search_from``."""
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     for name in names:
-        if name != _STANDARD_INPUT and not os.path.exists(name):
+        if name != STANDARD_INPUT and not os.path.exists(name):
             raise NotFoundError(f"{name}: no such file or folder.")
     if input_format not in (None, *INPUT_FORMATS):
         raise UsageError(f'There is no input format "{input_format}". Choose from {", ".join(INPUT_FORMATS)}.')
-    fields = Fields.named(id_field, text_field, item_field)
+    fields = Fields.named(id_field, text_field, item_field, ids)
     return Files(names, fields, input_format, _codec(encoding), [glob] if isinstance(glob, str) else glob, sheet)
 
 
@@ -227,7 +229,3 @@ def _codec(encoding: str | None) -> str:
     except LookupError:
         raise UsageError(f'There is no encoding "{encoding}". Try utf-8, utf-16, cp1252, cp949 or shift_jis.') from None
     return "utf-8-sig" if name == "utf-8" else name
-
-
-def _size(path: str) -> int:
-    return Path(path).stat().st_size if os.path.isfile(path) else 0

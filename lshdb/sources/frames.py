@@ -1,28 +1,36 @@
 """Records that are in Python already: tuples, dictionaries, and pandas, Polars or Arrow tables."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from typing import Any
 
-from lshdb.entries import Entry
+from lshdb.entries import Entry, Origin
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import baskets
-from lshdb.sources.base import Fields, Origin, Placed, Reject, Source
+from lshdb.sources.base import Fields, Placed, Reject, Source
+from lshdb.spelling import option
 
-_ROWS = 1024
+_ROWS, _BYTES = 1024, 4 << 20  # turned into Python objects at a time
 
 
 class Table(Source):
     def __init__(self, table: Any, fields: Fields, origin: Origin = Origin("", "record")) -> None:  # noqa: B008
-        self._table, self._fields, self._origin = table, fields, origin
+        self._table, self.fields, self._origin = table, fields, origin
+        self.may_stall = not isinstance(table, Sized)
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
-        entries = self._fields.entries(self._origin, self._records(), unit, reject)
-        return baskets.group(entries, unit, reject) if self._fields.item else entries
+        if self.fields.ids == "by-file":
+            raise UsageError(f"{option('ids', 'by-file')} is for files, and these records come from none.")
+        entries = partial(self.fields.entries, self._origin, self._records(), unit)
+        return baskets.group(entries, unit, reject) if self.fields.item else entries(reject)
+
+    def arrow_schema(self) -> Any:
+        return self._table.schema.remove_metadata() if _is_arrow(self._table) and not self.fields.item else None
 
     def _records(self) -> Iterator[Placed]:
-        key, text = self._fields.id or "id", self._fields.texts[0]
+        key, text = self.fields.id or "id", self.fields.texts[0]
         for number, row in enumerate(_rows(self._table), 1):
             if isinstance(row, dict | Mapping):
                 yield number, row
@@ -47,6 +55,7 @@ def read_table(
     id_field: str | None = None,
     text_field: str | Sequence[str] | None = None,
     item_field: str | None = None,
+    ids: str | None = None,
 ) -> Source:
     """A data frame or an iterable of records whose fields are not called ``id`` and ``text``.
 
@@ -56,23 +65,33 @@ def read_table(
         isinstance(table, Iterable) or hasattr(table, "to_batches")
     ):
         raise UsageError('Give an iterable of records, such as [("a1", "some text")], or a file as lshdb.read(path).')
-    return Table(table, Fields.named(id_field, text_field, item_field))
+    return Table(table, Fields.named(id_field, text_field, item_field, ids))
+
+
+def _is_arrow(table: Any) -> bool:
+    return hasattr(table, "schema") and type(table).__module__.startswith("pyarrow")
+
+
+def _rows_at_a_time(rows: int, size: int) -> int:
+    return max(1, min(_ROWS, _BYTES * rows // max(size, 1)))
 
 
 def _rows(table: Any) -> Iterable[Any]:
     """Recognised by their methods, so that none of these libraries is imported."""
     if hasattr(table, "iter_rows"):  # Polars
-        yield from table.iter_rows(named=True)
+        yield from table.iter_rows(named=True, buffer_size=_rows_at_a_time(len(table), table.estimated_size()))
     elif hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas; an index counts only if it has a name
         named = any(name is not None and name not in table.columns for name in table.index.names)
-        for start in range(0, len(table), _ROWS):
-            yield from table.iloc[start : start + _ROWS].reset_index(drop=not named).to_dict("records")
-    elif hasattr(table, "schema") and type(table).__module__.startswith("pyarrow"):
+        step = _rows_at_a_time(len(table), int(table.memory_usage().sum()))
+        for start in range(0, len(table), step):
+            yield from table.iloc[start : start + step].reset_index(drop=not named).to_dict("records")
+    elif _is_arrow(table):
         for batch in (
             table.to_batches() if hasattr(table, "to_batches") else [table] if hasattr(table, "slice") else table
         ):
-            for start in range(0, len(batch), _ROWS):
-                yield from batch.slice(start, _ROWS).to_pylist()
+            step = _rows_at_a_time(len(batch), batch.nbytes)
+            for start in range(0, len(batch), step):
+                yield from batch.slice(start, step).to_pylist()
     elif isinstance(table, Mapping):
         if "text" in table:
             raise UsageError(

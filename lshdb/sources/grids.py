@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lshdb.errors import BadRecordError
-from lshdb.sources.base import Fields, Placed, plain_name
+from lshdb.sources.base import EXPORTED, Fields, Placed, plain_name
 from lshdb.sources.text import Input
 
 ROWS_SEARCHED = 50
@@ -72,6 +72,8 @@ def records(
         max(names.index(name) for name in (keys.id, *keys.texts) if name is not None) + 1,
     )
     trimmed = [name for name in (keys.id, *(keys.texts if source.fields.item else ())) if name is not None]
+    if tuple(header.cells) == EXPORTED:  # lshdb wrote it, so any space is part of the id
+        trimmed = []
     for number, cells in rows:
         if isinstance(cells, BadRecordError):
             yield number, cells

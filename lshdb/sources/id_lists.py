@@ -1,13 +1,13 @@
 """Files that list ids, or pairs of ids: plain lines, or what lshdb itself prints."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lshdb.entries import as_id
 from lshdb.errors import BadRecordError
-from lshdb.formats import is_formula, split_extension
+from lshdb.formats import split_extension, unguarded
+from lshdb.sources import csv_parser
 from lshdb.sources.base import plain_name, stop
 from lshdb.sources.files import read
 from lshdb.sources.grids import ROWS_SEARCHED
@@ -27,12 +27,10 @@ def read_ids(path: str, encoding: str | None = None) -> list[str]:
     heads = [list(map(plain_name, _cells(line))) for line in lines[:ROWS_SEARCHED]]
     if extension in ("csv", "tsv"):
         bare = ["id"] not in heads and all(len(head) == 1 for head in heads)
-        ids = [_cells(line)[0] for line in lines] if bare else _id_column(path, None, encoding)
-    elif heads and len(heads[0]) > 1 and "id" in heads[0]:  # from search, dedup or clusters
-        ids = _piped(lines, "csv")
-    else:
-        return lines
-    return [key[1:] if key.startswith("'") and is_formula(key[1:]) else key for key in ids]
+        return [_cells(line)[0] for line in lines] if bare else _id_column(path, None, encoding)
+    if heads and len(heads[0]) > 1 and "id" in heads[0]:  # from search, dedup or clusters
+        return _piped(lines, "csv")
+    return lines
 
 
 def _id_column(path: str, input_format: str | None, encoding: str | None) -> list[str]:
@@ -46,7 +44,7 @@ def _id_column(path: str, input_format: str | None, encoding: str | None) -> lis
 def _piped(lines: list[str], input_format: str) -> list[str]:
     """Standard input cannot be read twice."""
     with TemporaryDirectory() as folder:
-        (copy := Path(folder, "ids")).write_text("\n".join(lines), "utf-8")
+        (copy := Path(folder, "ids")).write_text("\n".join([*lines, ""]), "utf-8")
         return _id_column(str(copy), input_format, None)
 
 
@@ -76,8 +74,9 @@ def _lines(path: str, encoding: str | None) -> Iterator[str]:
 
 
 def _separator(line: str) -> str:
-    return max(",;\t", key=lambda mark: len(next(csv.reader([line], delimiter=mark))))
+    return max(",;\t", key=lambda mark: len(next(csv_parser.reader([line], delimiter=mark))))
 
 
 def _cells(line: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=_separator(line), skipinitialspace=True))]
+    cells = next(csv_parser.reader([line], delimiter=_separator(line), skipinitialspace=True))
+    return [unguarded(cell.strip()) for cell in cells]

@@ -1,5 +1,6 @@
 """JSON Lines, and JSON files that hold an array of records."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -41,7 +42,8 @@ def read_json_lines(source: Input) -> Iterator[Placed]:
 
 def read_json(source: Input) -> Iterator[Placed]:
     """An array of objects, or objects one after another, decoded one at a time."""
-    text, held, at, number, in_array = source.text(), "", 0, 1, False
+    held, at, number, in_array = "", 0, 1, False
+    decoder = codecs.getincrementaldecoder(source.encoding)("surrogateescape")
     while True:
         at = _BETWEEN.match(held, at).end()  # type: ignore[union-attr]
         if held[at : at + 1] == ("]" if in_array else "["):
@@ -54,9 +56,9 @@ def read_json(source: Input) -> Iterator[Placed]:
         except ValueError as error:
             # Each try starts the record again, so a long one needs growing reads.
             room = min(max(_PIECE, len(held) - at), limits.RECORD_CHARACTERS - len(held) + at)
-            if not room:
+            if room <= 0:
                 raise source.origin.error(number, too_long()) from None
-            if more := text.read(room) if _may_be_cut_off(error) else "":
+            if more := _more(source, decoder, room) if _may_be_cut_off(error) else "":
                 if not is_decoded(more) or "\0" in more:
                     raise source.origin.error(number, source.misencoded()) from None
                 held, at = held[at:] + more, 0
@@ -69,6 +71,15 @@ def read_json(source: Input) -> Iterator[Placed]:
         else:
             yield number, record if type(record) is dict else _not_a_record(record)
             number += 1
+
+
+def _more(source: Input, decoder: codecs.IncrementalDecoder, room: int) -> str:
+    """Empty only at the end. Unless a long record is being gathered, it is what a pipe has sent so far."""
+    read = source.stream.read if room > _PIECE else source.stream.read1  # type: ignore[attr-defined]
+    while data := read(room):
+        if text := decoder.decode(data):
+            return text
+    return decoder.decode(b"", final=True)
 
 
 def _may_be_cut_off(error: ValueError) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lshdb.entries import split_items
 from lshdb.sources.base import Placed
 from lshdb.sources.text import Input, is_decoded
 
@@ -15,7 +16,7 @@ class Line(dict[str, Any]):
 
 
 def read_lines(source: Input, keyed: bool = False) -> Iterator[Placed]:
-    """In an item collection, a line's words are its items."""
+    """In an item collection, a line lists the items."""
     for number, line in enumerate(source.lines(), 1):
         if not is_decoded(line):
             yield number, source.misencoded()
@@ -24,7 +25,7 @@ def read_lines(source: Input, keyed: bool = False) -> Iterator[Placed]:
             record.written = text
             if keyed:
                 record["id"], text = [*text.split(None, 1), ""][:2]
-            record["text"] = text.split() if source.unit == "item" else text
+            record["text"] = split_items(text) if source.unit == "item" else text
             yield number, record
 
 

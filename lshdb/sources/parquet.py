@@ -1,11 +1,12 @@
 """Parquet files."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 from lshdb import limits
-from lshdb.errors import BadRecordError, needing_extra
+from lshdb.errors import BadRecordError, UsageError, needing_extra
 from lshdb.sources.base import Placed
 from lshdb.sources.containers import damaged
 from lshdb.sources.text import Input, too_long
@@ -34,8 +35,19 @@ def read_parquet(source: Input) -> Iterator[Placed]:
 
 
 def shared_schema(paths: list[str]) -> Any:
-    """None if the files differ."""
+    """The columns of all the files, each with its own type; widened only where two files disagree."""
+    import pyarrow
     from pyarrow.parquet import read_schema
 
-    first, *others = (read_schema(path).remove_metadata() for path in paths)
-    return first if all(other == first for other in others) else None
+    schemas = []
+    for path in paths:
+        with suppress(pyarrow.ArrowException, OSError):  # reading it will name the damage
+            schemas.append(read_schema(path).remove_metadata())
+    try:
+        shared = pyarrow.unify_schemas(schemas or [pyarrow.schema([])], promote_options="permissive")
+    except pyarrow.ArrowException as error:
+        raise UsageError(
+            f"The sources' columns do not fit one Parquet file ({error}). Write JSON Lines instead."
+        ) from error
+    everywhere = set(shared.names).intersection(*(schema.names for schema in schemas))
+    return pyarrow.schema(field if field.name in everywhere else field.with_nullable(True) for field in shared)

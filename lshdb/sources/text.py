@@ -1,15 +1,17 @@
 """An open file as text, a bounded line at a time."""
 
 import io
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
 from lshdb import limits
+from lshdb.entries import Origin
 from lshdb.errors import BadRecordError
 from lshdb.sketch.shingles import Unit
-from lshdb.sources.base import Fields, Origin
+from lshdb.sources.base import Fields
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Input:
     fields: Fields
     unit: Unit
     sheet: str | None
+    piped: bool
 
     def text(self, newline: str | None = None) -> io.TextIOWrapper:
         """Bytes that do not decode come through as surrogates, so that their line can be named."""
@@ -34,6 +37,12 @@ class Input:
             if number == 1 and line.count("\0") * 4 > len(line):
                 raise self.origin.error(1, self.misencoded())
             yield line
+
+    def lines_arrived(self) -> int:
+        """Before reading: how many lines can be had without waiting, as far as a pipe tells."""
+        if self.piped and hasattr(self.stream, "peek"):
+            return int(self.stream.peek(1).count(b"\n"))
+        return sys.maxsize
 
     def misencoded(self) -> BadRecordError:
         name = "UTF-8" if self.encoding == "utf-8-sig" else self.encoding

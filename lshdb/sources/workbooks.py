@@ -1,7 +1,6 @@
 """Excel workbooks."""
 
 import datetime
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -17,7 +16,7 @@ def read_xlsx(source: Input) -> Iterator[Placed]:
     """The one sheet that has the text column."""
     with needing_extra("xlsx"):
         import openpyxl
-    with damaged(source, "an xlsx workbook"), warnings.catch_warnings(action="ignore"):
+    with damaged(source, "an xlsx workbook"):
         check_unpacked_size(source, lambda name: "worksheets/" not in name)
         book = openpyxl.load_workbook(source.stream, read_only=True, data_only=True)
         sheets = [sheet for sheet in book.worksheets if source.sheet in (None, sheet.title)]

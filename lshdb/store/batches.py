@@ -2,23 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_digest
 
 from lshdb.entries import NO_METADATA, Entry
+from lshdb.postgres.wire import Column, Rows
 from lshdb.settings import Settings
 from lshdb.sketch.ragged import Array, Ragged
-from lshdb.sketch.shingles import Sets, shingle
+from lshdb.sketch.shingles import Sets, Unit, shingle
 from lshdb.sketch.sketches import Sketches
 from lshdb.sketch.winnowing import fingerprints
-from lshdb.store.wire import Column, Rows
 
-_WORTH_A_COMMIT = 4 << 20
+T = TypeVar("T")
+
+LARGEST_BATCH = 8192
+_BYTES_PER_ENTRY = 768
+# Bytes and characters each make a shingle, where it takes about six to make a word.
+_WEIGHTS = {"word": 1, "item": 1, "char": 4, "byte": 4}
+
+
+def byte_budget(unit: Unit, entries: int = LARGEST_BATCH) -> int:
+    """The bytes of content and metadata at which a batch of up to this many entries is full."""
+    return entries * _BYTES_PER_ENTRY // _WEIGHTS[unit]
+
+
+def in_batches(things: Iterable[T], size_of: Callable[[T], int], unit: Unit) -> Iterator[list[T]]:
+    """Lists that end when they reach the largest batch, in number or in bytes."""
+    page, room = [], byte_budget(unit)
+    for thing in things:
+        page.append(thing)
+        room -= size_of(thing)
+        if room <= 0 or len(page) == LARGEST_BATCH:
+            yield page
+            page, room = [], byte_budget(unit)
+    if page:
+        yield page
+
+
+def entry_size(entry: Entry) -> int:
+    return len(entry.body) + len(entry.metadata)
 
 
 class History(NamedTuple):
@@ -45,6 +72,7 @@ class Batch:
     entries: Sequence[Entry]
     digests: list[bytes]
     history: History | None = None
+    fraction_read: float | None = None  # of its source, once it had been read
     _sets: dict[tuple[str, int], Sets] = field(default_factory=dict)
     _prepared: dict[Settings, Prepared] = field(default_factory=dict)
 
@@ -73,6 +101,11 @@ class Batch:
             self.use_sets(settings, shingle(self.column("content"), settings.unit, settings.shingle_size))
         return self._sets[settings.unit, settings.shingle_size]
 
+    def sketch(self, settings: Settings) -> None:
+        """Do now, outside the lock, the work that a write would otherwise do under it."""
+        if len(self):
+            self.prepared(settings).sketches.links  # noqa: B018
+
     def prepared(self, settings: Settings) -> Prepared:
         """Kept by settings, since a rebuild may switch them between the preparing and the write."""
         if settings not in self._prepared:
@@ -94,24 +127,6 @@ class Batch:
         if settings.store_text:
             columns["data" if settings.unit == "byte" else "text"] = self.column("body")
         return Rows(**columns)
-
-
-class Gathering:
-    """The few changes of many batches, waiting to be written together. The last of an id wins."""
-
-    def __init__(self) -> None:
-        self.entries: dict[str, Entry] = {}
-        self._bytes = 0
-
-    def add(self, entries: list[Entry]) -> bool:
-        """Return whether there are enough for a commit."""
-        self.entries.update((entry.id, entry) for entry in entries)
-        self._bytes += sum(len(entry.body) + 1000 for entry in entries)
-        return self._bytes >= _WORTH_A_COMMIT
-
-    def take(self) -> Batch:
-        batch, self.entries, self._bytes = Batch.of(list(self.entries.values())), {}, 0
-        return batch
 
 
 def _sketch_rows(sketches: Sketches) -> Rows:

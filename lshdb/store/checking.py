@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_digest
 
-from lshdb.entries import as_content
-from lshdb.results import Problem
+from lshdb.postgres import wire
+from lshdb.postgres.connections import Connections
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.results import AWAITING_SOURCE, Problem
+from lshdb.schema import indexes
 from lshdb.sketch.components import Forest
 from lshdb.sketch.graph import Graph
 from lshdb.sketch.minhash import signatures
@@ -15,14 +19,12 @@ from lshdb.sketch.ragged import Array, Ragged, among, distinct
 from lshdb.sketch.shingles import shingle
 from lshdb.sketch.sketches import digests
 from lshdb.sketch.winnowing import fingerprints
-from lshdb.store import clusters, generations, reading, rebuilding, wire
-from lshdb.store.connections import Connections
+from lshdb.store import clusters, generations, integrity, reading, rebuilding
+from lshdb.store.follow import queue
 from lshdb.store.generations import Generation, Lock
 from lshdb.store.linking import relinker
-from lshdb.store.queries import Queries
-from lshdb.store.session import Session
 
-SQL = Queries("checking")
+SQL = Statements(__file__)
 # Statements that count one kind of damage each.
 _COUNTED = {
     "stray sketches": "stray_sketches",
@@ -33,22 +35,54 @@ _COUNTED = {
     "unclustered copies": "unclustered_copies",
     "stray links": "stray_links",
 }
-_LOST, _GARBLED = "missing sketches", "wrong shingle sets"
+_LOST, _GARBLED, _DRIFTED = "missing sketches", "wrong shingle sets", "documents that differ from their row"
+_IDS_NAMED = 100
+_GENERATION_OF = {
+    **dict.fromkeys(["records", "crowds"], "generation"),
+    **dict.fromkeys(["sketches", "components"], "id >> 40"),
+    **dict.fromkeys(["bands", "fingerprints", "members", "links"], "sketch >> 40"),
+}
 
 
 def check(connections: Connections, name: str, repair: bool, progress: Callable[[int], None]) -> list[Problem]:
+    """A repair builds the index again from the documents. What it cannot bring back is reported as unrepaired."""
     with connections.session() as session:
-        with session.reading():
-            generation = generations.live(session, name)
-            damage = _Inspection(session, generation, progress).run()
-        if not (damage and repair):
-            return [Problem(name, kind, count) for kind, count in damage.items()]
-        with generations.locked(session, name) as lock:
-            _gather(lock)
-    rebuilding.rebuild(connections, name, {}, lambda count: None, from_text=True)
-    # Without the text a set cannot be made again: only adding its documents anew mends them.
-    beyond = () if generation.settings.store_text else (_LOST, _GARBLED)
-    return [Problem(name, kind, count, kind not in beyond) for kind, count in damage.items()]
+        found = _inspect(session, name, progress)
+        if not (found and repair):
+            return found
+        if any(problem.problem != AWAITING_SOURCE for problem in found):
+            with generations.locked(session, name) as lock:
+                _gather(lock)
+            rebuilding.rebuild(connections, name, {}, lambda count: None, from_text=True)
+        if follow := generations.live(session, name).follow:
+            queue.request_resync(session, follow)
+            while queue.apply_some(session, name, follow):
+                pass
+        left = _inspect(session, name, lambda count: None)
+    return [problem._replace(repaired=True) for problem in found if not _remains(problem, left)] + left
+
+
+def check_indexes(session: Session, repair: bool) -> list[Problem]:
+    """All collections share the indexes."""
+    missing = indexes.missing(session)
+    for statements in missing.values() if repair else ():
+        indexes.create(session, statements)
+    return [Problem(None, f"missing index {name}", 1, repair) for name in missing]
+
+
+def _remains(problem: Problem, left: list[Problem]) -> bool:
+    """What only the source can restore is known by another name after a repair."""
+    kinds = {other.problem for other in left}
+    lasting = (integrity.ALTERED_TEXT, integrity.ALTERED_METADATA, _LOST, _GARBLED)
+    return problem.problem in kinds or (AWAITING_SOURCE in kinds and problem.problem in lasting)
+
+
+def _inspect(session: Session, name: str, progress: Callable[[int], None]) -> list[Problem]:
+    with session.transactions.reading():
+        inspection = _Inspection(session, generations.live(session, name), progress)
+        return [
+            Problem(name, kind, count, ids=inspection.ids.get(kind, [])) for kind, count in inspection.run().items()
+        ]
 
 
 class _Inspection:
@@ -58,15 +92,23 @@ class _Inspection:
         self._session, self._generation, self._settings = session, generation, generation.settings
         self._progress, self._components_seen = progress, 0
         self.damage: Counter[str] = Counter()
+        self.ids: dict[str, list[str]] = {}  # the first documents of each kind
 
     def run(self) -> Counter[str]:
         self._documents()
         present = self._sketches()
         self._clusters()
         self._crowds()
-        with self._session.scanning():
+        with self._session.transactions.scanning():
             self._totals(present)
+        for key in queue.drifted(self._session, self._generation):
+            self._note(_DRIFTED, key)
         return +self.damage
+
+    def _note(self, kind: str, key: str) -> None:
+        self.damage[kind] += 1
+        if self.damage[kind] <= _IDS_NAMED:
+            self.ids.setdefault(kind, []).append(key)
 
     def _totals(self, present: dict[str, int]) -> None:
         session, generation = self._session, self._generation
@@ -86,21 +128,19 @@ class _Inspection:
             ids = np.array([record.sketch for record in records], np.int64)
             stored = reading.digests(self._session, ids)
             missing = ~among(ids, np.array(sorted(stored), np.int64)) & (ids != self._generation.blank)
-            self.damage[_LOST] += int(missing.sum())
+            entries = [record.entry(settings) for record in records]
+            for record, entry, lost in zip(records, entries, missing, strict=True):
+                if kind := _LOST if lost else integrity.alteration(record, entry, settings):
+                    self._note(kind, record.id)
+                elif settings.store_text and record.size != len(entry.content):
+                    self._note("wrong sizes", record.id)
             if settings.store_text:
-                contents, bodies = zip(
-                    *(as_content(record.content(settings), settings.unit) for record in records), strict=True
-                )
+                contents: list[Any] = [entry.content for entry in entries]
                 sets = shingle(contents, settings.unit, settings.shingle_size)
                 names = digests(sets, fingerprints(contents, settings.min_words) if settings.min_words else None)
-                for record, name, size, body, lost in zip(
-                    records, names, sets.shingles.sizes, bodies, missing, strict=True
-                ):
-                    wrong = (
-                        stored.get(record.sketch) != (name if size else None)
-                        or xxh3_64_digest(body) != record.digest[:8]
-                    )
-                    self.damage["documents that differ from their sketch"] += bool(wrong and not lost)
+                for record, name, size, lost in zip(records, names, sets.shingles.sizes, missing, strict=True):
+                    if not lost and stored.get(record.sketch) != (name if size else None):
+                        self._note("documents that differ from their sketch", record.id)
             count += len(records)
             self._progress(len(records))
         self.damage["wrong document count"] += count != self._generation.documents
@@ -162,14 +202,18 @@ class _Inspection:
 
 
 def strays(session: Session, delete: bool = False) -> int:
-    """Count, or delete, the rows that belong to no generation or lie outside their own generation's range."""
-    if delete:
-        session.run(SQL.stop_changes)
-    known = session.integers(SQL.generations)[0]
+    """Count, or delete, the rows that belong to no generation or lie outside their own generation's range.
+
+    A generation is committed before its rows, so it is looked for after them, and no lock is needed.
+    """
     total = 0
-    for line in SQL.strays.splitlines():
-        statement = line.rstrip(";").format(action="DELETE" if delete else "SELECT count(*)")
-        total += session.run(statement, known=known) if delete else session.value(statement, known=known)
+    for table, owner in _GENERATION_OF.items():
+        misplaced = SQL.misplaced_hash if table in ("bands", "fingerprints") else "false"
+        used = np.array(session.column(SQL.owners_used.format(table=table, owner=owner)), np.int64)
+        unknown = np.setdiff1d(used, session.integers(SQL.generations)[0])
+        action = "DELETE" if delete else "SELECT count(*)"
+        statement = SQL.strays.format(action=action, table=table, owner=owner, misplaced=misplaced)
+        total += (session.run if delete else session.value)(statement, unknown=unknown)
     return total
 
 

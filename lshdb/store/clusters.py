@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lshdb.postgres import bulk
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
 from lshdb.results import Member
 from lshdb.sketch.ragged import NOTHING, Array, among, distinct
 from lshdb.store.generations import Generation, Lock
-from lshdb.store.queries import Queries
-from lshdb.store.session import Session
 
-SQL = Queries("clusters")
+SQL = Statements(__file__)
 _ORDINAL_DIGITS = 19
 
 
@@ -108,7 +109,7 @@ def merge(lock: Lock, merges: Merges, arrived: dict[int, Component], unwritten: 
         ("members", ("sketch", "cluster"), joining),
         ("links", ("sketch", "other"), merges.links),
     ]:
-        session.copy(table, **dict(zip(columns, np.array(rows, np.int64).reshape(-1, 2).T, strict=True)))
+        bulk.copy(session, table, **dict(zip(columns, np.array(rows, np.int64).reshape(-1, 2).T, strict=True)))
 
 
 def components(session: Session, ids: Array) -> dict[int, Component]:
@@ -129,7 +130,8 @@ def store(session: Session, replaced: Iterable[int], totals: dict[int, Component
         session.run(SQL.dissolve, ids=np.array(dissolved))
     if kept := {key: total for key, total in totals.items() if total.size > 1}:
         sizes, oldest, names = zip(*kept.values(), strict=True)
-        session.copy(
+        bulk.copy(
+            session,
             "components",
             id=np.array(list(kept)),
             size=np.array(sizes),
@@ -139,5 +141,5 @@ def store(session: Session, replaced: Iterable[int], totals: dict[int, Component
 
 
 def members(session: Session, generation: Generation) -> Iterator[Member]:
-    for page in session.stream(SQL.listing, **generation.span):
+    for page in bulk.pages(session, SQL.listing, **generation.span):
         yield from map(Member._make, page)

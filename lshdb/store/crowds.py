@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.postgres.wire import read_arrays
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.ragged import NOTHING, Array, among, changes, distinct
 from lshdb.store.generations import Generation
-from lshdb.store.queries import Queries
-from lshdb.store.session import Session
-from lshdb.store.wire import read_arrays
 
-SQL = Queries("crowds")
+SQL = Statements(__file__)
 CROWD = 256
 SKETCHES_AT_A_TIME = 1 << 14
 _ROWS_AT_A_TIME = 1 << 18

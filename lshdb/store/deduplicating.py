@@ -1,9 +1,10 @@
 """The stored duplicates, cluster by cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from lshdb.postgres.session import Session
 from lshdb.results import Duplicate
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.duplicates import KEPT, first_kept_match
@@ -11,7 +12,6 @@ from lshdb.sketch.graph import Graph
 from lshdb.spool import Spool
 from lshdb.store import generations, loading, reading
 from lshdb.store.generations import Generation
-from lshdb.store.session import Session
 from lshdb.store.writing import Writer
 
 KEEP_RULES = ("oldest", "newest", "longest")
@@ -42,7 +42,9 @@ def duplicates(session: Session, generation: Generation, keep: str) -> Iterator[
         yield list(map(Duplicate, *(column.tolist() for column in columns)))
 
 
-def delete(session: Session, name: str, keep: str) -> Spool[Duplicate]:
+def delete(
+    session: Session, name: str, keep: str, before_commit: Callable[[Sequence[Duplicate]], None] | None
+) -> Spool[Duplicate]:
     """Under the lock, so that no document goes for a keeper that someone has just changed."""
     deleted = Spool[Duplicate]()
     with generations.locked(session, name) as lock:
@@ -51,4 +53,6 @@ def delete(session: Session, name: str, keep: str) -> Spool[Duplicate]:
             # All at once: removed in parts, a cluster would be split and relinked again and again.
             Writer(lock).remove([duplicate.id for duplicate in found])
             deleted.extend(found)
+        if before_commit:
+            before_commit(deleted)
     return deleted

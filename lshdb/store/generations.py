@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lshdb.errors import NotFoundError
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.schema import migrating
 from lshdb.settings import Settings
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.ragged import Array
-from lshdb.store.queries import Queries
-from lshdb.store.session import Session
 
-SQL = Queries("generations")
+SQL = Statements(__file__)
 SERIAL_BITS = 40
 _TAGS = 1 << 15
 _COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version", "documents"])
@@ -79,18 +80,16 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
     name = target if isinstance(target, str) else target.name
     statement = SQL.lock.format(columns=_COLUMNS)
     building = None if isinstance(target, str) else target.id
-    if session.has_citus and session.idle and not session.lent:
-        session.run(SQL.recover)
-    with session.writing():
+    session.topology.recover()
+    with session.transactions.writing():
         # A writer that waited through a rebuild's switch finds no row, and needs a new snapshot.
         for _ in range(5):
-            if rows := session.rows(statement, name=name, building=building):
+            if rows := session.rows(statement, name=name, building=building, revision=migrating.LATEST):
                 break
         else:
             raise missing(session, name)
         lock = Lock(session, rows[0])
-        if session.has_citus:
-            session.run(SQL.await_workers, id=lock.generation.id)
+        session.topology.await_commits("lshdb.generations")
         counters = lock.documents, lock.next_serial, lock.next_ordinal
         yield lock
         if counters != (lock.documents, lock.next_serial, lock.next_ordinal):
@@ -104,7 +103,11 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
 
 
 def find(session: Session, name: str | None = None, state: str = "live") -> list[Generation]:
-    return list(map(Generation.from_row, session.rows(SQL.find.format(columns=_COLUMNS), name=name, state=state)))
+    """Fails if the database has been migrated to a revision that this program does not know."""
+    rows = session.rows(SQL.find.format(columns=_COLUMNS), name=name, state=state)
+    if rows:
+        migrating.require_latest(rows[0][-1])
+    return list(map(Generation.from_row, rows))
 
 
 def live(session: Session, name: str) -> Generation:
@@ -134,7 +137,7 @@ def retire(session: Session, generation: Generation) -> None:
 def purge(session: Session, name: str | None = None) -> None:
     """Delete the rows of retired generations. Whatever a crash leaves, the next call takes."""
     for generation in find(session, name, "retired"):
-        with session.writing():
+        with session.transactions.writing():
             if session.run(SQL.forget, id=generation.id):
                 for statement in SQL.purge.split(";"):
                     session.run(statement, id=generation.id, **generation.span, **generation.hash_span)

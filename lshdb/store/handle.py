@@ -6,10 +6,10 @@ from itertools import islice
 from typing import TypeVar, TypeVarTuple
 
 from lshdb.errors import LshdbError
+from lshdb.postgres.connections import Connections
+from lshdb.postgres.session import Session
 from lshdb.store import generations
-from lshdb.store.connections import Connections
 from lshdb.store.generations import Generation
-from lshdb.store.session import Session
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -36,7 +36,7 @@ class Handle:
 
     @contextmanager
     def snapshot(self) -> Iterator[tuple[Session, Generation]]:
-        with self.connections.session() as session, session.reading():
+        with self.connections.session() as session, session.transactions.reading():
             generation = generations.live(session, self.name)
             yield session, generation
             _confirm(session, generation)
@@ -49,7 +49,7 @@ class Handle:
         def rows() -> Iterator[T]:
             with self.snapshot() as (session, generation):
                 produced = produce(session, generation)
-                while session.lent and (page := list(islice(produced, _ROWS_BETWEEN_CHECKS))):
+                while not session.transactions.independent and (page := list(islice(produced, _ROWS_BETWEEN_CHECKS))):
                     _confirm(session, generation)
                     yield from page
                 yield from produced
@@ -59,5 +59,5 @@ class Handle:
 
 def _confirm(session: Session, generation: Generation) -> None:
     """A lent connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
-    if session.lent and generations.live(session, generation.name).id != generation.id:
+    if not session.transactions.independent and generations.live(session, generation.name).id != generation.id:
         raise LshdbError(f'The collection "{generation.name}" was rebuilt while it was being read. Read it again.')

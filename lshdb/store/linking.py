@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lshdb.postgres.session import Session
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
 from lshdb.sketch.graph import Graph
@@ -16,7 +17,6 @@ from lshdb.store import clusters, crowds
 from lshdb.store.clusters import Merges
 from lshdb.store.crowds import Census, Crowd
 from lshdb.store.generations import Generation
-from lshdb.store.session import Session
 from lshdb.store.set_cache import SetCache
 
 

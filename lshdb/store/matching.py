@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lshdb.postgres.session import Session
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.graph import Edges, Graph
 from lshdb.sketch.joins import banded_edges, exact_edges
@@ -12,7 +13,6 @@ from lshdb.sketch.shingles import Sets
 from lshdb.store import crowds, reading
 from lshdb.store.generations import Generation
 from lshdb.store.memory import Memory
-from lshdb.store.session import Session
 
 # Each exact join sorts both blocks, so large blocks make for few joins.
 EXACT_BLOCK_BYTES = 8 << 20

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.errors import UsageError
+from lshdb.postgres import bulk
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
 from lshdb.results import Pair
 from lshdb.sketch.buckets import Buckets, Join
 from lshdb.sketch.graph import Edges, Graph
@@ -15,11 +18,9 @@ from lshdb.sketch.joins import banded_edges, exact_edges
 from lshdb.sketch.ragged import Array, distinct, ranges, slices
 from lshdb.store import generations, matching, reading
 from lshdb.store.generations import Generation
-from lshdb.store.queries import Queries
 from lshdb.store.reading import Owners
-from lshdb.store.session import Session
 
-SQL = Queries("pairing")
+SQL = Statements(__file__)
 _ROWS_AT_A_TIME = 1 << 15
 _as_pair = partial(tuple.__new__, Pair)
 
@@ -108,7 +109,7 @@ def _candidates(session: Session, generation: Generation, conditions: str | None
     """Every pair that shares a band, verified or not."""
     for sketches, _ in reading.cluster_groups(session, generation):
         yield from _identical(reading.owners(session, sketches, conditions))
-    for page in session.stream(SQL.candidates, **generation.span, **generation.hash_span):
+    for page in bulk.pages(session, SQL.candidates, **generation.span, **generation.hash_span):
         pairs = np.array(page)
         sketches = distinct(pairs)
         first, second = sketches.searchsorted(pairs).T

@@ -5,25 +5,27 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lshdb.entries import as_metadata, storable
-from lshdb.errors import NotFoundError, UsageError
+from lshdb.entries import Entry, as_content, as_metadata, storable
+from lshdb.errors import BadRecordError, NotFoundError, UsageError
+from lshdb.postgres import bulk, wire
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
 from lshdb.results import Document, Signature
 from lshdb.settings import Settings
 from lshdb.sketch.minhash import signatures
-from lshdb.sketch.ragged import Array, Ragged, distinct, slices
+from lshdb.sketch.ragged import Array, Growing, Ragged, distinct, slices
 from lshdb.sketch.shingles import Content, Sets
-from lshdb.store import wire
 from lshdb.store.generations import Generation
-from lshdb.store.queries import Queries
-from lshdb.store.session import Session
 
-SQL = Queries("reading")
+SQL = Statements(__file__)
 PAGE_BYTES = 8 << 20
 _SETS_AT_A_TIME = 4096
+_LONG_SET_BYTES = 16 << 20  # a longer one is fetched in slices
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -45,6 +47,14 @@ class Record(NamedTuple):
         if settings.unit == "item" and self.text is not None:
             return list(json.loads(self.text))
         return self.data if settings.unit == "byte" else self.text
+
+    def entry(self, settings: Settings) -> Entry:
+        """Content that damage has made unreadable is kept as it is, and counts as blank."""
+        try:
+            content, body = as_content(self.data if settings.unit == "byte" else self.text, settings.unit)
+        except BadRecordError:
+            content, body = as_content(None, settings.unit)[0], self.data or (self.text or "").encode()
+        return Entry(self.id, content, body, self.metadata.encode())
 
     def document(self, settings: Settings) -> Document:
         return Document(self.id, self.content(settings), parse_metadata(self.metadata))
@@ -100,6 +110,12 @@ def sketches_of(session: Session, generation: Generation, ids: list[str]) -> dic
     return found
 
 
+def weights(session: Session, generation: Generation, ids: list[str], weight: int = 1) -> list[tuple[Any, ...]]:
+    """(id, sketch, weight) for those that exist. The weight is about the bytes that it takes to handle a document."""
+    weight = max(weight, generation.settings.bytes_per_unit)
+    return session.rows(SQL.weights.format(weight=SQL.weight), generation=generation.id, ids=ids, weight=weight)
+
+
 def no_document(name: str, key: str) -> NotFoundError:
     return NotFoundError(
         f'The collection "{name}" has no document "{key}". Case matters, and a file\'s id is its absolute path.'
@@ -111,7 +127,9 @@ def listing(
 ) -> Iterator[list[tuple[Any, ...]]]:
     """Pages of (id, sketch, weight), oldest first, each light enough to fetch whole."""
     weight = max(weight, generation.settings.bytes_per_unit)
-    for page in session.stream(SQL.listing, 10_000, conditions=conditions, weight=weight, **generation.span):
+    for page in bulk.pages(
+        session, SQL.listing.format(weight=SQL.weight), 10_000, conditions=conditions, weight=weight, **generation.span
+    ):
         for part in slices([row[2] + extra_bytes for row in page], PAGE_BYTES):
             yield page[part]
 
@@ -135,7 +153,7 @@ def all_signatures(
 
 def all_ids(session: Session, generation: Generation, conditions: str | None = None) -> Iterator[list[str]]:
     """In no particular order."""
-    for page in session.stream(SQL.ids, conditions=conditions, **generation.span):
+    for page in bulk.pages(session, SQL.ids, conditions=conditions, **generation.span):
         yield [row[0] for row in page]
 
 
@@ -145,10 +163,24 @@ def sets(session: Session, sketches: Array) -> Sets:
         return Sets.stack(
             [sets(session, sketches[at : at + _SETS_AT_A_TIME]) for at in range(0, len(sketches), _SETS_AT_A_TIME)]
         )
-    found = {row[0]: row for row in session.rows(SQL.sets, ids=distinct(sketches))}
+    found = {row[0]: row for row in session.rows(SQL.sets, ids=distinct(sketches), most=_LONG_SET_BYTES)}
+    if any(row[1] is None for row in found.values()):
+        return Sets.stack([_one_set(session, sketch, found.get(sketch)) for sketch in sketches.tolist()])
     absent = (0, b"", b"")
     rows = [found.get(sketch, absent) for sketch in sketches.tolist()]
     return Sets(wire.read_arrays([row[1] for row in rows]), wire.read_arrays([row[2] for row in rows]))
+
+
+def _one_set(session: Session, sketch: int, row: tuple[Any, ...] | None) -> Sets:
+    if row is None or row[1] is not None:
+        return Sets(*(wire.read_arrays([row[at] if row else b""]) for at in (1, 2)))
+    shingles, step = Growing(np.int32), _LONG_SET_BYTES // 4
+    for start in count(1, step):
+        piece = wire.read_arrays([session.value(SQL.slice, id=sketch, start=start, end=start + step - 1) or b""]).values
+        shingles.extend(piece)
+        if len(piece) < step:
+            break
+    return Sets(Ragged.single(shingles.as_set()), Ragged.empty(1))
 
 
 def digests(session: Session, sketches: Array) -> dict[int, bytes]:
@@ -160,7 +192,7 @@ def all_sets(
 ) -> Iterator[tuple[Array, Sets]]:
     """Blocks of sketch ids, rising from ``start``, with their sets."""
     first = max(start, generation.blank)
-    for page in session.stream(SQL.sketches, budget // 256, first=first, last=generation.span["last"]):
+    for page in bulk.pages(session, SQL.sketches, budget // 256, first=first, last=generation.span["last"]):
         ids, weights = np.array(page).T
         for part in slices(weights, budget):
             yield ids[part], sets(session, ids[part])
@@ -180,7 +212,7 @@ def owners(session: Session, sketches: Array, conditions: str | None = None) -> 
 def cluster_groups(session: Session, generation: Generation) -> Iterator[tuple[Array, Array]]:
     """Sketch ids and their clusters, a few whole clusters at a time."""
     held: list[Array] = []
-    for page in session.stream(SQL.members, **generation.span):
+    for page in bulk.pages(session, SQL.members, **generation.span):
         rows = np.array(page)
         for part in slices(rows[:, 2], PAGE_BYTES):
             piece = rows[part]

@@ -5,28 +5,28 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import psycopg
-from xxhash import xxh3_64_digest
+from psycopg.errors import LockNotAvailable
 
-from lshdb.entries import Entry, as_content
 from lshdb.errors import LshdbError, UsageError
+from lshdb.postgres import waiting
+from lshdb.postgres.connections import Connections
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.postgres.wire import read_times
 from lshdb.settings import Options, Settings, resolve
+from lshdb.sketch.ragged import slices
 from lshdb.sketch.shingles import Sets
 from lshdb.sketch.sketches import digests
-from lshdb.store import generations, reading
+from lshdb.store import generations, integrity, reading
 from lshdb.store.batches import Batch, History
-from lshdb.store.connections import Connections
 from lshdb.store.generations import Generation
 from lshdb.store.maintenance import analyse_after
 from lshdb.store.memory import Memory
-from lshdb.store.queries import Queries
 from lshdb.store.reading import Record
-from lshdb.store.session import Session
-from lshdb.store.wire import read_times
 from lshdb.store.writing import Writer
 
-SQL = Queries("rebuilding")
+SQL = Statements(__file__)
 _CATCH_UP = 500  # ids a transaction
-_NO_DIGEST = bytes(16)
 
 
 def rebuild(
@@ -47,7 +47,7 @@ def rebuild(
             session.run(SQL.announce, id=old.id, successor=new.id)
         copier = _Copier(session, old, new, from_text)
         try:
-            with connections.session() as reader, reader.reading():
+            with connections.session() as reader, reader.transactions.reading():
                 for records in reading.all_records(reader, old, weight=settings.bytes_per_unit):
                     copier.write(copier.batch(reader, records), [])
                     progress(len(records))
@@ -61,7 +61,7 @@ def rebuild(
                 session.run(SQL.take_over, id=new.id, old=old.id)
         except BaseException:
             with suppress(psycopg.Error):  # after a lost connection, vacuum or the next rebuild does it
-                with session.writing():
+                with session.transactions.writing():
                     session.run(SQL.abandon, id=old.id)
                 generations.purge(session, name)
             raise
@@ -71,22 +71,29 @@ def rebuild(
 
 
 def abandon_interrupted(session: Session) -> None:
+    """Retire what killed rebuilds have left. A collection that is being written to is left for another time."""
     for generation in generations.find(session):
         if generation.successor:
-            with session.writing():
-                if session.value(SQL.claim, name=generation.name):
+            with suppress(LockNotAvailable), session.transactions.writing():
+                with session.transactions.settings(waiting.BRIEF_TRY):
+                    session.run(SQL.claim, name=generation.name)
                     session.run(SQL.abandon, id=generation.id)
+                session.run(SQL.end_claim, name=generation.name)
 
 
 @contextmanager
 def _sole_rebuilder(connections: Connections, name: str) -> Iterator[None]:
-    """An open transaction holds the claim, so it ends with the process, behind a pooler too."""
-    with connections.session() as holder, holder.writing():
-        if not holder.lent:
-            holder.script("SET LOCAL idle_in_transaction_session_timeout = 0")
-        if not holder.value(SQL.claim, name=name):
-            raise LshdbError(f'The collection "{name}" is being rebuilt by another process. Wait for it to end.')
+    """The claim is a row that is never committed: it ends with the process, and only a writer can make one."""
+    with connections.session() as holder, holder.transactions.writing():
+        try:
+            with holder.transactions.settings(waiting.BRIEF_TRY):
+                holder.run(SQL.claim, name=name)
+        except LockNotAvailable:
+            raise LshdbError(
+                f'The collection "{name}" is being rebuilt by another process. Wait for it to end.'
+            ) from None
         yield
+        holder.run(SQL.end_claim, name=name)
 
 
 def _checked(old: Generation, settings: Settings) -> Settings:
@@ -102,35 +109,29 @@ def _checked(old: Generation, settings: Settings) -> Settings:
 class _Copier:
     def __init__(self, session: Session, old: Generation, new: Generation, from_text: bool) -> None:
         self._session, self._old, self._new, self._memory = session, old, new, Memory()
+        self._from_text = from_text
         self._from_sets = not old.settings.store_text or (new.settings.shingles_like(old.settings) and not from_text)
 
     def batch(self, session: Session, records: list[Record]) -> Batch:
         settings = self._old.settings
-        entries = [
-            Entry(
-                record.id,
-                *as_content(record.content(settings), settings.unit),
-                record.metadata.encode(),
-                None,
-            )
-            for record in records
-        ]
+        entries = [record.entry(settings) for record in records]
         ordinals, sizes = np.array([(record.ordinal, record.size) for record in records], np.int64).reshape(-1, 2).T
         times = (
             read_times([record.added_at for record in records]),
             read_times([record.updated_at for record in records]),
         )
-        batch = Batch(entries, [record.digest for record in records], History(ordinals, *times, sizes.astype(np.int32)))
-        if settings.store_text:
+        history = History(ordinals, *times, None if settings.store_text else sizes.astype(np.int32))
+        batch = Batch(entries, [record.digest for record in records], history)
+        if self._from_text:
             batch.digests = [
-                xxh3_64_digest(entry.body) + digest[8:] for entry, digest in zip(entries, batch.digests, strict=True)
+                integrity.LOST if integrity.alteration(record, entry, settings) else record.digest
+                for record, entry in zip(records, entries, strict=True)
             ]
         if self._from_sets:
             sketches = np.array([record.sketch for record in records], np.int64)
             sets = reading.sets(session, sketches)
             if not settings.store_text:
-                # A damaged set cannot be made again. Its document is left blank, and with no digest, so that the
-                # next add writes it anew.
+                # A damaged set cannot be made again, so its document is left blank.
                 named = zip(sketches.tolist(), digests(sets, None), strict=True)
                 stored = reading.digests(session, sketches)
                 sound = np.array(
@@ -138,7 +139,7 @@ class _Copier:
                 )
                 sets = Sets(*(rows.keep(sound.repeat(rows.sizes)) for rows in (sets.shingles, sets.confirm)))
                 batch.digests = [
-                    digest if fine else _NO_DIGEST for digest, fine in zip(batch.digests, sound, strict=True)
+                    digest if fine else integrity.LOST for digest, fine in zip(batch.digests, sound, strict=True)
                 ]
             batch.use_sets(settings, sets)
         return batch
@@ -153,6 +154,10 @@ class _Copier:
         """Copy again some documents written since the rebuild began. Holding the lock keeps them still."""
         with generations.locked(self._session, self._old.name):
             ids = self._session.column(SQL.dequeue, generation=self._new.id, most=_CATCH_UP)
+            stored = reading.weights(self._session, self._old, ids, self._new.settings.bytes_per_unit) if ids else []
             if ids:
-                self.write(self.batch(self._session, reading.records(self._session, self._old, ids)), ids)
+                self.write(Batch.of([]), ids)
+            for part in slices([weight for _, _, weight in stored], reading.PAGE_BYTES):
+                records = reading.records(self._session, self._old, [row[0] for row in stored[part]])
+                self.write(self.batch(self._session, records), [])
         return len(ids)

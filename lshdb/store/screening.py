@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lshdb.postgres.statements import Statements
 from lshdb.results import Duplicate
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest
@@ -13,10 +14,9 @@ from lshdb.sketch.shingles import Sets
 from lshdb.sketch.sketches import BLANK
 from lshdb.store import matching, reading
 from lshdb.store.batches import Batch
-from lshdb.store.queries import Queries
 from lshdb.store.writing import Writer
 
-SQL = Queries("screening")
+SQL = Statements(__file__)
 
 
 def find_duplicates(writer: Writer, batch: Batch, replaced: list[str]) -> dict[int, Duplicate]:

@@ -10,6 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lshdb.postgres.libpq import Prepared
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.postgres.wire import integer_array
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
 from lshdb.sketch.banding import Banding
@@ -19,14 +23,11 @@ from lshdb.sketch.ragged import NOTHING, Array, changes, distinct, equal_ranges,
 from lshdb.sketch.shingles import Sets
 from lshdb.store import matching
 from lshdb.store.generations import Generation
-from lshdb.store.queries import Queries
 from lshdb.store.reading import conditions_for, no_document, parse_metadata
-from lshdb.store.session import Call, Session
-from lshdb.store.wire import integer_array
 
-SQL = Queries("searching")
-_MATCHES = Call(b"lshdb_matches", SQL.matches.encode(), (0, 1, 1, 1, 0, 0, 0))
-_MATCHES_OF = Call(b"lshdb_matches_of", SQL.matches_of.encode(), (0,) * 6)
+SQL = Statements(__file__)
+_MATCHES = Prepared(b"lshdb_matches", SQL.matches.encode(), [0, 1, 1, 1, 0, 0, 0])
+_MATCHES_OF = Prepared(b"lshdb_matches_of", SQL.matches_of.encode(), [0] * 6)
 _as_match = partial(tuple.__new__, Match)
 _NO_CONFIRM = integer_array(np.empty(0, np.int32))
 
@@ -101,14 +102,14 @@ def one(
         integer_array(confirm) if len(confirm) else _NO_CONFIRM,
         *options,
     ]
-    return _matches(session.call(_MATCHES, values, brief=bool(banding)))
+    return _matches(session.call(_MATCHES, values))
 
 
 def by_id(session: Session, generation: Generation, key: str, search: Search) -> list[Match] | None:
     """None if the generation is no longer live."""
     banding, _, number, options = _request(generation, search)
     values = [number, key.encode(), b"%d" % banding.rows if banding else None, *options]
-    rows = session.call(_MATCHES_OF, values, brief=bool(banding))
+    rows = session.call(_MATCHES_OF, values)
     if rows and rows[0][1] is None and rows[0][0] == key:
         raise no_document(generation.name, key)
     return _matches(rows)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from lshdb.postgres.session import Session
 from lshdb.sketch.ragged import Array, among
 from lshdb.sketch.shingles import Sets
 from lshdb.store import reading
-from lshdb.store.session import Session
 
 _MOST_SHINGLES = 1 << 24
 _WORTH_KEEPING = 2048  # sketches; fewer at once do not come from a crowd

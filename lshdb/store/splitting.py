@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from lshdb.postgres import bulk
+from lshdb.postgres.statements import Statements
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.components import Forest, connect
 from lshdb.sketch.graph import Graph
@@ -9,9 +11,8 @@ from lshdb.sketch.ragged import NOTHING, Array, among, changes, distinct, runs_o
 from lshdb.store import clusters, crowds, reading
 from lshdb.store.generations import Lock
 from lshdb.store.linking import relinker
-from lshdb.store.queries import Queries
 
-SQL = Queries("splitting")
+SQL = Statements(__file__)
 
 
 def depart(lock: Lock, sketches: Array, ordinals: Array, orphans: Array) -> None:
@@ -59,7 +60,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     sets, forest = reading.sets(session, ends), Forest(np.arange(len(ends)))
     buckets = Buckets.of_bands(settings.banding.hash_sets(sets.shingles), apart=gap)
     connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
-    session.copy("links", sketch=ends[forest.links[:, 0]], other=ends[forest.links[:, 1]])
+    bulk.copy(session, "links", sketch=ends[forest.links[:, 0]], other=ends[forest.links[:, 1]])
     torn: Array = ends[changes(forest.labels) & ~changes(gap)]
     return torn
 

@@ -1,25 +1,24 @@
 """A collection's counts and sizes."""
 
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
 from lshdb.results import Stats
 from lshdb.sketch.ragged import Array
-from lshdb.store import citus, following, generations
+from lshdb.store import generations
+from lshdb.store.follow import queue
 from lshdb.store.generations import Generation
 from lshdb.store.maintenance import INDEX_TABLES
-from lshdb.store.queries import Queries
-from lshdb.store.session import Session
 
-SQL = Queries("statistics")
+SQL = Statements(__file__)
 _SAMPLE_BYTES = 1000  # for each sketch asked for, so that long documents make a smaller sample
 
 
 def stats(session: Session, generation: Generation) -> Stats:
     settings, span = generation.settings, generation.span
     clusters, clustered, largest = session.rows(SQL.clusters, **span)[0]
-    table_bytes, node_bytes = dict(session.rows(SQL.table_bytes, tables=list(INDEX_TABLES))), {}
-    if citus.is_distributed(session):
-        table_bytes, node_bytes = table_bytes | citus.table_bytes(session), citus.node_bytes(session)
+    table_bytes, node_bytes = session.topology.table_bytes(INDEX_TABLES), session.topology.node_bytes()
     everything = sum(other.documents for other in generations.find(session))
-    table, backlog = following.backlog(session, generation)
+    table, backlog = queue.backlog(session, generation)
     return Stats(
         name=generation.name,
         documents=generation.documents,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lshdb.postgres.session import Session
 from lshdb.results import Pair
 from lshdb.sketch.buckets import Buckets
 from lshdb.sketch.graph import Graph
@@ -11,7 +12,6 @@ from lshdb.sketch.joins import banded_edges
 from lshdb.sketch.ragged import runs_of
 from lshdb.store import reading
 from lshdb.store.generations import Generation
-from lshdb.store.session import Session
 
 _BINS = 10
 _SKETCHES_A_CLUSTER = 1000

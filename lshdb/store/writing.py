@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from lshdb.postgres import bulk, wire
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
 from lshdb.sketch.buckets import Buckets
-from lshdb.sketch.ragged import Array, among, changes, distinct
+from lshdb.sketch.ragged import NOTHING, Array, among, changes, distinct, slices
 from lshdb.sketch.sketches import BLANK, Sketches
-from lshdb.store import clusters, crowds, splitting, wire
+from lshdb.store import clusters, crowds, splitting
 from lshdb.store.batches import Batch, History
 from lshdb.store.clusters import Component, Merges
 from lshdb.store.generations import Generation, Lock
 from lshdb.store.linking import Linker
 from lshdb.store.memory import Memory
-from lshdb.store.queries import Queries
-from lshdb.store.session import Session
+from lshdb.store.reading import PAGE_BYTES
 
-SQL = Queries("writing")
+SQL = Statements(__file__)
 _UNSTORED = 0
 
 
@@ -31,15 +34,30 @@ class Stored(NamedTuple):
     added_at: bytes
 
 
-def changed_rows(
-    session: Session, generation: Generation, batch: Batch, doubtful: list[str]
-) -> tuple[list[int], list[str]]:
-    """The rows that are not stored as they are, and the ids that they replace. Only ``doubtful`` ids may exist."""
-    if not doubtful:
-        return list(range(len(batch))), []
-    ids, stored = batch.column("id"), dict(session.rows(SQL.digests, generation=generation.id, ids=doubtful))
-    rows = [row for row, (key, digest) in enumerate(zip(ids, batch.digests, strict=True)) if stored.get(key) != digest]
-    return rows, [ids[row] for row in rows if ids[row] in stored]
+@dataclass
+class Changes:
+    """How a batch differs from what is stored."""
+
+    batch: Batch
+    rows: list[int]  # those that are not stored as they are
+    replaced: list[str]  # the ids among them that have a stored version
+
+    @classmethod
+    def find(cls, session: Session, generation: Generation, batch: Batch, doubtful: list[str]) -> Changes:
+        """Only the ``doubtful`` ids may exist."""
+        if not doubtful:
+            return cls(batch, list(range(len(batch))), [])
+        ids, stored = batch.column("id"), dict(session.rows(SQL.digests, generation=generation.id, ids=doubtful))
+        rows = [row for row, key in enumerate(ids) if stored.get(key) != batch.digests[row]]
+        return cls(batch, rows, [ids[row] for row in rows if ids[row] in stored])
+
+    @property
+    def unchanged(self) -> int:
+        return len(self.batch) - len(self.rows)
+
+    @cached_property
+    def changed(self) -> Batch:
+        return self.batch.take(self.rows)
 
 
 class Writer:
@@ -49,11 +67,11 @@ class Writer:
         self.memory.novelty.begin(lock)
         self.screened = False  # whether what is written is known to match nothing
 
-    def changes(self, batch: Batch) -> tuple[list[int], list[str]]:
+    def changes(self, batch: Batch) -> Changes:
         ids = batch.column("id")
         keys = np.fromiter(map(hash, ids), np.int64, len(ids))
         doubtful = [ids[row] for row in self.memory.novelty.meet(keys).nonzero()[0].tolist()]
-        return changed_rows(self.session, self.generation, batch, doubtful)
+        return Changes.find(self.session, self.generation, batch, doubtful)
 
     def remove(self, ids: list[str]) -> int:
         removed = self._delete(ids)
@@ -87,7 +105,7 @@ class Writer:
         buckets = Buckets(buckets.keys | self.generation.tag, buckets.nodes)
         # The server's longest job goes first, while the reading thread has the most use for the interpreter.
         # Its rows are sorted, and walk the index once instead of jumping about in it.
-        copy_bands = partial(self.session.copy, "bands", hash=buckets.keys, sketch=known[buckets.nodes])
+        copy_bands = partial(bulk.copy, self.session, "bands", hash=buckets.keys, sketch=known[buckets.nodes])
         hashes = buckets.keys[changes(buckets.keys)]
         probes = hashes[self.memory.novelty.meet_last(hashes, meanwhile=copy_bands)]
         self._copy_sketches(sketches, sketch_rows, known, fresh)
@@ -129,19 +147,25 @@ class Writer:
         """After documents were deleted: drop the sketches that they leave unused, and return those ids."""
         sketches, ordinals = np.array([row[:2] for row in departed], np.int64).reshape(-1, 2).T
         suspects = distinct(sketches[(sketches != self.generation.blank) & ~among(sketches, in_use)])
-        rows = self.session.rows(SQL.delete_unused, ids=suspects) if len(suspects) else []
-        orphans = np.array([row[0] for row in rows], np.int64)
+        groups = [suspects] if len(suspects) else []
+        if groups and self.generation.settings.passages:  # their fingerprints come back, and may be many
+            suspects, sizes = self.session.integers(SQL.fingerprint_bytes, ids=suspects)
+            groups = [suspects[part] for part in slices(sizes, PAGE_BYTES)]
+        orphans = distinct(np.concatenate([NOTHING, *map(self._delete_unused, groups)]))
+        splitting.depart(self.lock, sketches, ordinals, orphans)
+        return orphans
+
+    def _delete_unused(self, suspects: Array) -> Array:
+        rows = self.session.rows(SQL.delete_unused, ids=suspects)
+        orphans, banding = np.array([row[0] for row in rows], np.int64), self.generation.settings.banding
         if rows:
-            banding = self.generation.settings.banding
             hashes = banding.hash_signatures(wire.read_arrays([row[1] for row in rows]).values) | self.generation.tag
             self._delete_hashes(SQL.delete_bands, hashes.ravel(), orphans.repeat(banding.bands))
             prints = wire.read_arrays([row[2] or b"" for row in rows], 8)
             self._delete_hashes(
                 SQL.delete_fingerprints, prints.values | self.generation.tag, orphans.repeat(prints.sizes)
             )
-            orphans.sort()
-            crowds.depart(self.session, self.generation, distinct(hashes), orphans)
-        splitting.depart(self.lock, sketches, ordinals, orphans)
+            crowds.depart(self.session, self.generation, distinct(hashes), np.sort(orphans))
         return orphans
 
     def _delete_hashes(self, statement: str, hashes: Array, sketches: Array) -> None:
@@ -187,16 +211,16 @@ class Writer:
 
     def _copy_records(self, rows: wire.Rows, sketches: Array, chosen: Array) -> None:
         rows.fill(sketch=sketches)
-        self.session.copy_rows("records", rows, chosen)
+        bulk.copy_rows(self.session, "records", rows, chosen)
         self.lock.documents += int(chosen.sum())
 
     def _copy_sketches(self, sketches: Sketches, rows: wire.Rows, ids: Array, fresh: Array) -> None:
         rows.fill(id=ids)
-        self.session.copy_rows("sketches", rows, fresh)
+        bulk.copy_rows(self.session, "sketches", rows, fresh)
         if sketches.fingerprints is not None:
             prints = Buckets(sketches.fingerprints.values, sketches.fingerprints.owners())
-            prints = prints.keep(fresh[prints.nodes]).by_key()
-            self.session.copy("fingerprints", hash=prints.keys | self.generation.tag, sketch=ids[prints.nodes])
+            prints = (prints if fresh.all() else prints.keep(fresh[prints.nodes])).by_key()
+            bulk.copy(self.session, "fingerprints", hash=prints.keys | self.generation.tag, sketch=ids[prints.nodes])
 
     def _log(self, ids: list[str]) -> None:
         if self.generation.successor and ids:

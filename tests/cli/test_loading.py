@@ -28,9 +28,9 @@ def news(run):
     return path
 
 
-def test_add_is_an_upsert_in_which_the_last_record_wins(run, news):
+def test_add_is_an_upsert_in_which_the_last_record_may_win(run, news):
     write_jsonl(news, [*NEWS[:2], NEWS[2] | {"year": 1}, {"id": "d", "text": "first"}, {"id": "d", "text": "last"}])
-    result = run("add", "news", news)
+    result = run("add", "news", news, "--ids", "last")
     assert result.lines[1] == "1,1,2,0"
     assert "1 record repeated" in result.err
     assert json.loads(run("get", "news", "d", "--format", "jsonl").out) == {"id": "d", "text": "last", "metadata": {}}

@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 
 import lshdb
 from lshdb.sketch import banding, minhash
+from lshdb.sketch.jaccard import overlap
+from lshdb.sketch.minhash import signatures
 from lshdb.sketch.ragged import Ragged
 from lshdb.sketch.shingles import shingle, shingle_one
+from lshdb.sketch.winnowing import fingerprints
 from tests.oracle import jaccard, sentence, word_shingles
 
 
@@ -101,3 +104,37 @@ def test_one_document_is_sketched_as_in_a_batch(unit):
         assert shingles.tolist() == batch.shingles[row].tolist()
         assert confirm.tolist() == batch.confirm[row].tolist()
         assert minhash.signature(shingles, 70).tolist() == expected.tolist()
+
+
+@given(
+    st.text("ab é\u0301\n字ที่?\u200b😀", max_size=300),
+    st.sampled_from(["word", "char", "byte", "item"]),
+    st.integers(1, 9),
+)
+def test_a_long_document_is_sketched_in_pieces_as_it_would_be_whole(text, unit, size):
+    content, size = {"byte": (text.encode(), size), "item": (sorted(set(text.split())), 1)}.get(unit, (text, size))
+
+    def sketch():
+        sets = shingle([content], unit, size)
+        pair = Ragged.stack([sets.shingles, Ragged.single(sets.shingles.values[::2])])
+        columns = (
+            sets.shingles.values,
+            sets.confirm.values,
+            signatures(sets.shingles, 4),
+            fingerprints([text], 4).values,
+        )
+        return [column.tolist() for column in (*columns, overlap(pair, np.array([0]), np.array([1])))]
+
+    whole = sketch()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in (
+            "shingles.LONG",
+            "shingles.PIECE",
+            "words.PIECE",
+            "winnowing.LONG",
+            "jaccard._MERGED",
+            "hashing._MOST_POINTS",
+        ):
+            patch.setattr(f"lshdb.sketch.{name}", 4)
+        patch.setattr("lshdb.sketch.minhash._CELLS", 16)
+        assert sketch() == whole

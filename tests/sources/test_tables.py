@@ -14,7 +14,7 @@ from xopen import xopen
 
 import lshdb
 from lshdb import limits
-from lshdb.intake import Intake
+from lshdb.intake import Intake, as_source
 
 HEADER = ["id", "text", "source"]
 ROWS = [["007", 'Caffè, "latte";\nand\ttea', "wire"], ["7", "한글 text", "desk"], ["x", "=1+1", ""]]
@@ -23,7 +23,8 @@ RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 
 
 def documents(source, unit="word", **options):
-    batches = Intake(source, unit, **options).batches()
+    intake = Intake(as_source(source), unit, **options)
+    batches = [intake.ids.admit(page)[0] for page in intake.pages()]
     return [(entry.id, entry.content, json.loads(entry.metadata)) for batch in batches for entry in batch.entries]
 
 

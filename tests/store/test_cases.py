@@ -6,10 +6,10 @@ import psycopg
 import pytest
 
 import lshdb
+from lshdb.postgres.session import Session
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import shingle
 from lshdb.store.maintenance import INDEX_TABLES
-from lshdb.store.session import Session
 from tests import oracle
 from tests.oracle import sentence
 

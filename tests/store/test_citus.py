@@ -24,7 +24,7 @@ def test_only_an_ordinary_table_can_be_followed(db, sql, distributed):
     try:
         if distributed:
             sql("SELECT create_distributed_table('spread', 'id')")
-        with pytest.raises(lshdb.UsageError, match="sync --source-db"):
+        with pytest.raises(lshdb.UsageError, match=r"sync with lshdb\.read_query"):
             db.create("texts").follow("spread" if distributed else "seen", once=True)
     finally:
         sql("DROP TABLE spread CASCADE")

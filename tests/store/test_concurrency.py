@@ -20,7 +20,7 @@ def churn(url, seed):
     with lshdb.connect(url) as db:
         texts = db.create("texts", exist_ok=True)
         for _ in range(25):
-            texts.add((generator.randrange(50), generator.choice(pool)) for _ in range(8))
+            texts.add(((generator.randrange(50), generator.choice(pool)) for _ in range(8)), ids="last")
             texts.remove(generator.sample(range(50), 4))
 
 
@@ -140,6 +140,7 @@ def test_sqlalchemy_engines_connections_and_views(url, db):
     engine.dispose()
 
 
+@pytest.mark.slow
 def test_searches_and_writes_go_on_during_a_rebuild(db):
     texts, model, changes = db.create("texts"), oracle.texts(300), iter(oracle.texts(5000, seed=1).values())
     texts.add(model)

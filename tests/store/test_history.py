@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -59,11 +60,33 @@ def add_screened(collection, model, documents, batch_size):
         )
 
 
-def test_any_history(db, crowd):
+class Texts:
+    """A word collection, given and modelled as lists of numbers. Its oracle is over the texts' own shingles."""
+
+    def __init__(self, collection):
+        self.collection = collection
+
+    def __getattr__(self, name):
+        return getattr(self.collection, name)
+
+    def __iter__(self):
+        return iter(self.collection)
+
+    def add(self, documents, **options):
+        return self.collection.add(oracle.as_texts(documents), **options)
+
+    def sync(self, documents, **options):
+        return self.collection.sync(oracle.as_texts(documents), **options)
+
+
+@pytest.mark.parametrize("unit", ["item", "word"])
+def test_any_history(db, crowd, unit):
+    wrap, used = Texts if unit == "word" else lambda collection: collection, Counter()
+
     class History(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
-            self.sets, self.model = db.create("sets", unit="item"), {}
+            self.sets, self.model = wrap(db.create("sets", unit=unit)), {}
 
         @rule(documents=st.dictionaries(ids, contents, max_size=15), batch_size=st.sampled_from([None, 1, 4]))
         def add(self, documents, batch_size):
@@ -79,13 +102,38 @@ def test_any_history(db, crowd):
             assert self.sets.remove(keys) == len(keys & self.model.keys())
             self.model = {key: items for key, items in self.model.items() if key not in keys}
 
+        @rule(changed=st.dictionaries(ids, contents, max_size=8), gone=st.sets(ids), force=st.booleans())
+        def sync(self, changed, gone, force):
+            source = {key: items for key, items in self.model.items() if key not in gone} | changed
+            lacking = self.model.keys() - source.keys()
+            if 2 * len(lacking) > len(self.model) and not force:
+                with pytest.raises(lshdb.LshdbError, match="nothing was changed"):
+                    self.sets.sync(source)
+                return
+            assert self.sets.sync(source, force=force).removed == len(lacking)
+            self.model = {key: source[key] for key in self.model | source if key in source}
+            used["sync"] += bool(lacking)
+
+        @rule(threshold=st.sampled_from([0.6, 0.8]), size=st.sampled_from([2, 3]))
+        def rebuild(self, threshold, size):
+            self.sets.rebuild(threshold=threshold, shingle_size=size if unit == "word" else None)
+            used["rebuild"] += bool(self.model)
+
+        @rule(keep=st.sampled_from(["oldest", "newest"]))
+        def delete_duplicates(self, keep):
+            order = list(self.model)[:: 1 if keep == "oldest" else -1]
+            dropped = oracle.greedy_duplicates(oracle.findable_pairs(self.model, self.sets.settings), order)
+            assert {row.id: row.duplicate_of for row in self.sets.dedup(keep=keep, delete=True)} == dropped
+            self.model = {key: items for key, items in self.model.items() if key not in dropped}
+            used["dedup"] += bool(dropped)
+
         @invariant()
         def agrees_with_brute_force(self):
             assert_matches(self.sets, self.model)
 
         def teardown(self):
             try:
-                fresh = db.create("fresh", unit="item")
+                fresh = wrap(db.create("fresh", **self.sets.settings._asdict()))
                 fresh.add(self.model)
                 assert list(fresh.clusters()) == list(self.sets.clusters())
                 assert self.sets.check() == []
@@ -93,7 +141,8 @@ def test_any_history(db, crowd):
                 db.drop("sets")
                 db.drop("fresh")
 
-    run_state_machine_as_test(History, settings=settings(max_examples=12, stateful_step_count=15))
+    run_state_machine_as_test(History, settings=settings(max_examples=14, stateful_step_count=18))
+    assert set(+used) == {"sync", "rebuild", "dedup"}
 
 
 @pytest.mark.parametrize("shape", ["star", "template", "chain"])
@@ -133,7 +182,7 @@ def test_scattered_changes_in_a_large_load_and_the_last_record_wins(db, method):
     texts, documents = db.create("texts"), {str(number): f"text number {number}" for number in range(30_000)}
     texts.add(documents)
     records = [(key, f"changed {key}" if int(key) % 1000 == 0 else text) for key, text in documents.items()]
-    result = getattr(texts, method)([*records, ("20000", documents["20000"]), ("new", "one more")])
+    result = getattr(texts, method)([*records, ("20000", documents["20000"]), ("new", "one more")], ids="last")
     assert (result.added, result.repeated) == (1, 1)
     assert {document.id: document.text for document in texts} == dict(records) | {
         "20000": documents["20000"],

@@ -17,9 +17,11 @@ from tests.servers import eventually, open_folder, postgres, scratch_database, t
 TEXTS = oracle.texts(100)
 
 
+@pytest.mark.slow
 def test_each_write_survives_each_fault():
     outcomes = list(crashes.crash_rounds(len(crashes.WRITES) * len(crashes.FAULTS), documents=1200))
     assert {fault for _, fault, cut_short in outcomes if cut_short} == set(crashes.FAULTS)
+    assert {write for write, _, cut_short in outcomes if cut_short} == set(crashes.WRITES)
 
 
 def test_a_full_disk(empty_url):
@@ -159,5 +161,6 @@ def test_missing_programs(run, monkeypatch):
 def test_a_folder_that_the_server_cannot_enter_is_named_and_left_alone(run, tmp_path):
     tmp_path.chmod(0o700 if os.geteuid() == 0 else 0o500)
     before = tmp_path.stat().st_mode
-    assert str(tmp_path.parents[1]) in run("list", "--db", tmp_path / "db", status=1).err
+    closed = next(folder for folder in [*reversed(tmp_path.parents), tmp_path] if not folder.stat().st_mode & 0o001)
+    assert str(closed) in run("list", "--db", tmp_path / "db", status=1).err
     assert tmp_path.stat().st_mode == before

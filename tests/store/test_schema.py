@@ -1,36 +1,33 @@
-import os
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import psycopg
 import pytest
-import sqlalchemy
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 import lshdb
-from lshdb.store import migrating, schema
-from tests.servers import postgres
+from lshdb.schema import migrating
+from tests.servers import postgres, scratch_database
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_migrations_make_the_declared_schema(empty_url):
-    environment = os.environ | {"LSHDB_DB": empty_url}
-    subprocess.run([sys.executable, "-m", "alembic", "upgrade", "head"], cwd=ROOT, env=environment, check=True)
-    assert lshdb.connect(empty_url).schema_status() == (migrating.LATEST, migrating.LATEST)
-    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(empty_url))
-    with engine.connect() as connection:
-        options = {"include_schemas": True, "version_table_schema": "lshdb"}
-        differences = compare_metadata(MigrationContext.configure(connection, opts=options), schema.metadata)
-    # Comments live in the SQL alone. A column's differences come as a list.
-    assert [
-        change for change in differences if "comment" not in (change[0][0] if isinstance(change, list) else change[0])
-    ] == []
-    engine.dispose()
+def dumped(url):
+    """Everything that pg_dump knows of the schema: columns, defaults, indexes, views, functions and comments."""
+    options = ("--schema-only", "--no-owner", "--no-privileges", "-n", "lshdb", "-T", "lshdb.alembic_version")
+    lines = postgres("pg_dump", *options, url).stdout.decode().splitlines()
+    return [line for line in lines if not line.startswith(("\\restrict", "\\unrestrict"))]
+
+
+def test_the_migrations_make_the_defined_schema(empty_url, private_url):
+    with lshdb.connect(empty_url) as migrated, scratch_database(private_url) as url, lshdb.connect(url) as defined:
+        assert migrated.migrate() == (migrating.LATEST, migrating.LATEST)
+        files = ["intarray", "tables", "views", "characters", "sketching", "searching"]
+        assert sorted(files) == sorted(file.stem for file in migrating.DEFINITION.iterdir())
+        defined.sql("CREATE SCHEMA lshdb")
+        for name in files:
+            defined.sql((migrating.DEFINITION / f"{name}.sql").read_text())
+        assert dumped(empty_url) == dumped(url)
+        assert len(dumped(url)) > 1000
 
 
 def test_reading_an_empty_database_writes_nothing(empty_url):

@@ -1,0 +1,97 @@
+"""Everything that lshdb does differently on a Citus cluster than on one server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, ClassVar
+
+from psycopg import sql
+
+from lshdb.errors import LshdbError
+from lshdb.postgres.statements import Statements
+
+if TYPE_CHECKING:
+    from lshdb.postgres.session import Session
+
+SQL = Statements(__file__)
+_PROPAGATE = "citus.propagate_set_commands"
+
+
+def detect(session: Session) -> SingleServer:
+    return Citus(session) if session.value(SQL.has_citus) else SingleServer(session)
+
+
+class SingleServer:
+    settings: ClassVar[dict[str, str]] = {}  # for each of lshdb's transactions
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def set_local(self, values: Mapping[str, str], after: str = "") -> None:
+        """Change settings until the transaction ends. The statement ``after`` goes first, in the same round trip."""
+        self._session.script(after + ";".join(map(_set_local, values.items())))
+
+    def recover(self) -> None:
+        """Before a write: finish any commit that a stopped node left half done."""
+
+    def await_commits(self, table: str) -> None:
+        """After locking a row of ``table``: wait until all that its last holder wrote can be seen."""
+
+    def is_distributed(self, table: str) -> bool:
+        return False
+
+    def check_distributable(self) -> None:
+        raise LshdbError(
+            "This database has no Citus. On a Citus coordinator, run CREATE EXTENSION citus and add workers first."
+        )
+
+    def table_bytes(self, tables: Iterable[str]) -> dict[str, int]:
+        """The size of each of these tables of lshdb's schema, with its indexes."""
+        return dict(self._session.rows(SQL.table_bytes, tables=list(tables)))
+
+    def node_bytes(self) -> dict[str, int]:
+        """How much of lshdb's schema each worker holds."""
+        return {}
+
+
+class Citus(SingleServer):
+    # Without it, Citus makes the writers of different collections wait for each other.
+    settings: ClassVar[dict[str, str]] = {"citus.all_modifications_commutative": "on"}
+
+    def set_local(self, values: Mapping[str, str], after: str = "") -> None:
+        # Citus passes a setting on to its workers by sending them the whole message that it came in.
+        self._session.script(after + _set_local((_PROPAGATE, "local")))
+        for setting in values.items():
+            self._session.script(_set_local(setting))
+        self._session.script(f"SET LOCAL {_PROPAGATE} TO DEFAULT")
+
+    def recover(self) -> None:
+        if self._session.idle and self._session.transactions.independent:
+            self._session.script(SQL.recover)
+
+    def await_commits(self, table: str) -> None:
+        while self._session.value(SQL.is_committing, table=table):
+            pass
+
+    def is_distributed(self, table: str) -> bool:
+        return bool(self._session.value(SQL.is_distributed, table=table))
+
+    def check_distributable(self) -> None:
+        if not self._session.value(SQL.workers):
+            raise LshdbError(
+                "This coordinator has no workers. Add them first with SELECT citus_add_node('HOST', PORT)."
+            )
+        if not self._session.value(SQL.may_recover):
+            raise LshdbError("This role needs one more right: GRANT EXECUTE ON FUNCTION recover_prepared_transactions.")
+
+    def table_bytes(self, tables: Iterable[str]) -> dict[str, int]:
+        return dict(self._session.rows(SQL.citus_table_bytes, tables=list(tables)))
+
+    def node_bytes(self) -> dict[str, int]:
+        return dict(self._session.rows(SQL.node_bytes))
+
+
+@cache
+def _set_local(setting: tuple[str, str]) -> str:
+    return f"SET LOCAL {setting[0]} = {sql.quote(setting[1])}"

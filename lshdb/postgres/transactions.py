@@ -1,0 +1,93 @@
+"""Transactions, and the settings that lshdb's statements run under."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import psycopg
+
+from lshdb.postgres import waiting
+
+if TYPE_CHECKING:
+    from lshdb.postgres.session import Session
+
+# lshdb's statements are index look-ups with large arrays. A table that is still loading has no statistics,
+# and the planner would scan all of it for every batch.
+_NO_SCANS = dict.fromkeys(["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"], "off")
+_PLANNING = _NO_SCANS | {"jit": "off", "max_parallel_workers_per_gather": "0"}
+
+
+class Transactions:
+    """On a connection of lshdb's own, where lshdb begins and commits."""
+
+    independent = True  # a read has a snapshot of its own, and a write its own commit
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._writing = session, False
+
+    def reading(self) -> AbstractContextManager[None]:
+        """One snapshot for several statements."""
+        if not self._session.idle:
+            return nullcontext()
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All or nothing. Inside another ``writing`` it is part of that one."""
+        if self._writing:
+            yield
+            return
+        with self._session.turns, self._atomically():
+            self._writing = True
+            try:
+                yield
+            finally:
+                self._writing = False
+
+    def enclosed(self) -> AbstractContextManager[None]:
+        """For a read that needs ``settings``, which last only inside a transaction."""
+        return self.reading()
+
+    def scanning(self) -> AbstractContextManager[None]:
+        """Inside ``reading`` or ``writing``: let the planner choose freely, for statements on whole tables."""
+        return self.settings(dict.fromkeys(_NO_SCANS, "on"))
+
+    @contextmanager
+    def settings(self, values: Mapping[str, str]) -> Iterator[None]:
+        """Inside a transaction. After an error it is the rollback that restores them."""
+        session = self._session
+        before = session.rows("SELECT name, current_setting(name) FROM unnest(%(names)s) AS name", names=[*values])
+        session.topology.set_local(values)
+        yield
+        session.topology.set_local(dict(before))
+
+    def _atomically(self) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED")
+
+    @cached_property
+    def _planning(self) -> dict[str, str]:
+        return _PLANNING | self._session.topology.settings
+
+    @cached_property
+    def _own_settings(self) -> dict[str, str]:
+        return self._planning | waiting.lifted_timeouts(self._session.connection)
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        with self._undone_by("ROLLBACK"):
+            self._session.topology.set_local(self._own_settings, after=f"{begin};")
+            yield
+        self._session.script("COMMIT")
+
+    @contextmanager
+    def _undone_by(self, rollback: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            if not self._session.inherited:
+                with suppress(psycopg.Error):
+                    self._session.script(rollback)
+            raise

@@ -1,0 +1,306 @@
+CREATE FUNCTION lshdb.jaccard(a integer[], confirm_a integer[], b integer[], confirm_b integer[])
+RETURNS double precision
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 500 AS $$
+DECLARE
+    shared double precision := lshdb.overlap(a, b);
+BEGIN
+    IF shared = 0 THEN
+        RETURN 0;
+    ELSIF cardinality(confirm_a) = 0 OR cardinality(confirm_b) = 0 THEN
+        RETURN shared / (cardinality(a) + cardinality(b) - shared);
+    END IF;
+    RETURN least(lshdb.jaccard(a, '{}', b, '{}'), lshdb.jaccard(confirm_a, '{}', confirm_b, '{}'));
+END $$;
+COMMENT ON FUNCTION lshdb.jaccard IS 'Internal: the similarity of two sketches.';
+
+CREATE FUNCTION lshdb.estimate(a integer[], b integer[]) RETURNS double precision
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    RETURN (SELECT count(*) FILTER (WHERE x = y)::double precision / nullif(count(x = y), 0) FROM unnest(a, b) AS v (x, y));
+END $$;
+COMMENT ON FUNCTION lshdb.estimate IS
+    'The MinHash estimate of the similarity: the share of the positions both signatures have that agree.';
+
+CREATE FUNCTION lshdb.meets(metadata jsonb, conditions jsonb) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    condition jsonb;
+BEGIN
+    FOR place IN 0 .. jsonb_array_length(conditions) - 1 LOOP
+        condition := conditions -> place;
+        IF coalesce(metadata ->> (condition ->> 0), metadata ->> (condition ->> 1)) IS DISTINCT FROM condition ->> 2 THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION lshdb.meets IS 'Internal: whether metadata meets each [key, lower-case key, value].';
+
+CREATE FUNCTION lshdb.live(
+    collection text, wanted double precision,
+    OUT id integer, OUT threshold double precision, OUT unit text, OUT shingle_size integer,
+    OUT bands integer, OUT rows_per_band integer
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF current_setting('citus.version', true) IS NOT NULL AND to_regclass('lshdb.generations') IS NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'lshdb''s functions cannot run on a Citus worker, for the rows of a distributed table',
+            HINT = 'Select those rows in a MATERIALIZED common table expression, or a temporary table, first.';
+    END IF;
+    SELECT g.id, g.threshold, g.unit, g.shingle_size, g.bands, g.rows
+    INTO id, threshold, unit, shingle_size, bands, rows_per_band
+    FROM lshdb.generations g WHERE g.collection = live.collection COLLATE "C" AND g.state = 'live';
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('there is no collection %L', collection),
+            HINT = 'List the collections with SELECT name FROM lshdb.collections.';
+    ELSIF NOT (wanted > 0 AND wanted <= 1) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the threshold %s is out of range', wanted),
+            HINT = 'Give a number above 0 and at most 1, such as 0.8.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.live IS 'Internal: the generation that a name opens. Checks a threshold on the way.';
+
+CREATE FUNCTION lshdb.sketch_of(generation integer, document text) RETURNS lshdb.sketches
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    wanted bigint;
+    sketch lshdb.sketches;
+BEGIN
+    SELECT r.sketch INTO wanted FROM lshdb.records r
+    WHERE r.id = document COLLATE "C" AND r.generation = sketch_of.generation;
+    IF FOUND THEN
+        SELECT * INTO sketch FROM lshdb.sketches s WHERE s.id = wanted;
+    END IF;
+    sketch.id := wanted;
+    RETURN sketch;
+END $$;
+COMMENT ON FUNCTION lshdb.sketch_of IS
+    'Internal: a document''s sketch. A blank document''s has only an id, and an unknown one''s not even that.';
+
+CREATE FUNCTION lshdb.raise_unknown(collection text, document text) RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RAISE no_data_found USING
+        MESSAGE = format('the collection %L has no document %L', collection, document),
+        HINT = 'Ids are text, and case matters. Look them up in lshdb.documents.';
+END $$;
+COMMENT ON FUNCTION lshdb.raise_unknown IS 'Internal: the error for an unknown id.';
+
+CREATE FUNCTION lshdb.scan(generation integer, shingles integer[], confirm integer[], threshold double precision, most bigint)
+RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    origin bigint := generation::bigint << 40;
+    beyond bigint := (generation + 1)::bigint << 40;
+BEGIN
+    RETURN ARRAY(
+        SELECT ranked.id FROM (
+            WITH scored AS MATERIALIZED (
+                SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
+                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond
+            )
+            SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
+            FROM scored s WHERE s.score >= threshold
+        ) AS ranked
+        WHERE most IS NULL OR ranked.place <= most
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.scan IS 'Internal: the sketches most similar to a set, with any that tie, found without bands.';
+
+-- Every single search ends here, from Python too, so each statement and expression counts: PostgreSQL sets
+-- them up again in every transaction. The candidates pass as an array, so that Citus asks only the shards
+-- that hold them; the settings keep the plans right before any ANALYZE.
+CREATE FUNCTION lshdb.matches(
+    generation integer, hashes bigint[], shingles integer[], confirm integer[], threshold double precision,
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL
+) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    candidates bigint[];
+BEGIN
+    SELECT ARRAY(
+        -- Citus can fail when it chooses shards by a NULL array.
+        SELECT b.sketch FROM lshdb.bands b WHERE b.hash = ANY (coalesce(hashes, '{}')) AND b.sketch >> 40 = generation
+    )
+    INTO candidates FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
+    IF candidates IS NULL THEN
+        RETURN NEXT;
+    ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
+        -- Each sketch has a document, so without a filter the best few are enough.
+        candidates := lshdb.scan(generation, shingles, confirm, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
+    END IF;
+    IF candidates <> '{}' THEN
+        RETURN QUERY
+        -- A match is scored twice: a subquery could keep the score, but Citus cannot join one to this LIMIT.
+        SELECT d.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm), d.metadata
+        FROM lshdb.sketches s, LATERAL (
+            SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
+            WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
+                AND lshdb.meets(r.metadata, conditions) IS NOT FALSE
+                -- Always true, but Citus needs it to leave the other shards alone.
+                AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
+            ORDER BY r.ordinal LIMIT most
+        ) AS d
+        WHERE s.id = ANY (candidates) AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
+        ORDER BY 2 DESC, d.ordinal LIMIT most;
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.matches IS
+    'Internal: look-up and verification. NULL hashes scan. One row of NULLs says the generation is not live.';
+
+CREATE FUNCTION lshdb.matches_of(
+    generation integer, document text, rows_per_band integer, threshold double precision,
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL
+) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    sketch lshdb.sketches := lshdb.sketch_of(generation, document);
+    hashes bigint[] := lshdb.band_hashes(sketch.signature, rows_per_band, generation);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM lshdb.matches(generation, hashes, sketch.shingles, sketch.confirm, threshold, most, conditions, document);
+    -- Not an error, which would abort the transaction of a Python caller.
+    IF sketch.id IS NULL AND NOT FOUND THEN
+        id := document;
+        RETURN NEXT;
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.matches_of IS
+    'Internal: matches for a stored document. NULL rows_per_band scans. A NULL similarity says the id is unknown.';
+
+CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision)
+RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    sets record := lshdb.shingle(coalesce(tokens, '{}'), generation.shingle_size);
+    hashes bigint[];
+BEGIN
+    threshold := coalesce(threshold, generation.threshold);
+    IF threshold >= generation.threshold THEN
+        hashes := lshdb.band_hashes(
+            lshdb.minhash(sets.shingles, generation.bands * generation.rows_per_band), generation.rows_per_band, generation.id
+        );
+    END IF;
+    RETURN QUERY SELECT * FROM lshdb.matches(generation.id, hashes, sets.shingles, sets.confirm, threshold);
+END $$;
+COMMENT ON FUNCTION lshdb.search_tokens IS 'Internal: sketches tokens and searches for them.';
+
+CREATE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL)
+RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    generation record := lshdb.live(collection, threshold);
+BEGIN
+    IF generation.unit NOT IN ('word', 'char') THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('the collection %L holds %ss, not text', collection, generation.unit),
+            HINT = 'Pass items as text[], or search by a stored document with lshdb.similar_to.';
+    END IF;
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.text_tokens(query, generation.unit), threshold);
+END $$;
+COMMENT ON FUNCTION lshdb.search(text, text, double precision) IS
+    'The documents similar to a text, best first. Below the collection''s threshold it scans.';
+
+CREATE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL)
+RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    generation record := lshdb.live(collection, threshold);
+BEGIN
+    IF generation.unit <> 'item' THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('the collection %L does not hold items', collection),
+            HINT = 'Pass a text, or search by a stored document with lshdb.similar_to.';
+    END IF;
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.item_tokens(query), threshold);
+END $$;
+COMMENT ON FUNCTION lshdb.search(text, text[], double precision) IS
+    'The documents similar to a set of items, best first. Below the collection''s threshold it scans.';
+
+CREATE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)
+RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    generation record := lshdb.live(collection, threshold);
+    sketch lshdb.sketches := lshdb.sketch_of(generation.id, document);
+    hashes bigint[];
+BEGIN
+    IF sketch.id IS NULL AND document IS NOT NULL THEN
+        PERFORM lshdb.raise_unknown(collection, document);
+    END IF;
+    threshold := coalesce(threshold, generation.threshold);
+    IF threshold >= generation.threshold THEN
+        hashes := lshdb.band_hashes(sketch.signature, generation.rows_per_band, generation.id);
+    END IF;
+    RETURN QUERY
+    SELECT * FROM lshdb.matches(generation.id, hashes, sketch.shingles, sketch.confirm, threshold, NULL, NULL, document);
+END $$;
+COMMENT ON FUNCTION lshdb.similar_to IS 'The other documents similar to a stored one, best first.';
+
+CREATE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    generation record := lshdb.live(collection, NULL);
+    a lshdb.sketches := lshdb.sketch_of(generation.id, id_a);
+    b lshdb.sketches := lshdb.sketch_of(generation.id, id_b);
+BEGIN
+    IF a.id IS NULL OR b.id IS NULL THEN
+        PERFORM lshdb.raise_unknown(collection, CASE WHEN a.id IS NULL THEN id_a ELSE id_b END);
+    END IF;
+    RETURN coalesce(lshdb.jaccard(a.shingles, a.confirm, b.shingles, b.confirm), 0);
+END $$;
+COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
+
+CREATE FUNCTION lshdb.pairs(collection text, threshold double precision DEFAULT NULL)
+RETURNS TABLE (id_a text, id_b text, similarity double precision)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    generation record := lshdb.live(collection, threshold);
+    origin bigint := generation.id::bigint << 40;
+    beyond bigint := (generation.id + 1)::bigint << 40;
+    width integer := generation.rows_per_band;
+    bands integer := generation.bands;
+BEGIN
+    threshold := coalesce(threshold, generation.threshold);
+    IF threshold < generation.threshold THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the bands of %L find only pairs from %s up', collection, generation.threshold),
+            HINT = 'Use lshdb pairs --exact, or lower the threshold with lshdb rebuild.';
+    END IF;
+    -- Every pair lies inside a cluster, so nothing else is read.
+    RETURN QUERY
+    WITH clustered AS MATERIALIZED (
+        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm
+        FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
+        WHERE m.sketch >= origin AND m.sketch < beyond
+    ), owners AS MATERIALIZED (
+        SELECT r.sketch, r.ordinal, r.id
+        FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
+        WHERE m.sketch >= origin AND m.sketch < beyond
+    ), buckets AS (
+        SELECT array_agg(c.sketch) AS sketches
+        FROM clustered c, generate_series(0, bands - 1) AS band
+        GROUP BY c.cluster, band, array_send(c.signature[band * width + 1 : (band + 1) * width])
+        HAVING count(*) > 1
+    ), candidates AS (
+        SELECT DISTINCT a, b FROM (SELECT DISTINCT sketches FROM buckets) AS d, unnest(sketches) AS a, unnest(sketches) AS b
+        WHERE a < b
+    ), scored AS MATERIALIZED (
+        SELECT a, b, lshdb.jaccard(x.shingles, x.confirm, y.shingles, y.confirm) AS score
+        FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
+    )
+    SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,
+           CASE WHEN x.ordinal < y.ordinal THEN y.id ELSE x.id END, score
+    FROM scored JOIN owners x ON x.sketch = a JOIN owners y ON y.sketch = b
+    WHERE score >= threshold
+    UNION ALL
+    SELECT x.id, y.id, 1 FROM owners x JOIN owners y ON y.sketch = x.sketch AND y.ordinal > x.ordinal;
+END $$;
+COMMENT ON FUNCTION lshdb.pairs IS 'Each pair at or above the threshold once, the older document first.';

@@ -1,0 +1,169 @@
+-- The sketch in SQL, for lshdb.search. It mirrors the Python package lshdb.sketch, and a property test
+-- holds the two equal.
+
+CREATE FUNCTION lshdb.multiply_add(x bigint, m bigint, c bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN (((((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) >> 32)
+        + (((x >> 32) * (m & 4294967295)) & 4294967295)
+        + (((x & 4294967295) * (m >> 32)) & 4294967295)
+        + (c >> 32)) << 32)
+    | (((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) & 4294967295);
+COMMENT ON FUNCTION lshdb.multiply_add IS 'Internal: x * m + c modulo 2^64. Both halves of m are below 2^31.';
+
+CREATE FUNCTION lshdb.multiplier() RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN x'5851F42D4C957F2D'::bigint;
+COMMENT ON FUNCTION lshdb.multiplier IS 'Internal: the base of every polynomial hash.';
+
+CREATE FUNCTION lshdb.mix(x bigint) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    -- The masks turn SQL's arithmetic shifts into logical ones.
+    x := x # ((x >> 27) & 137438953471);
+    x := lshdb.multiply_add(x, x'3C79AC492BA7B653'::bigint, 0);
+    x := x # ((x >> 33) & 2147483647);
+    x := lshdb.multiply_add(x, x'1C69B3F74AC4AE35'::bigint, 0);
+    RETURN x # ((x >> 27) & 137438953471);
+END $$;
+COMMENT ON FUNCTION lshdb.mix IS 'Internal: scrambles 64 bits, one to one.';
+
+CREATE FUNCTION lshdb.token(word text) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    letter text;
+    point bigint;
+    total bigint := 0;
+BEGIN
+    FOREACH letter IN ARRAY string_to_array(reverse(word), NULL) LOOP
+        point := ascii(letter);
+        total := lshdb.multiply_add(total, lshdb.multiplier(), point);
+    END LOOP;
+    RETURN lshdb.mix(total);
+END $$;
+COMMENT ON FUNCTION lshdb.token IS 'Internal: the 64-bit hash of a word or item.';
+
+CREATE FUNCTION lshdb.normalise(content text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    IF octet_length(content) = length(content) THEN
+        RETURN lower(content COLLATE "C");
+    END IF;
+    -- A character newer than Unicode 13 (an upper-case kind) stands outside the run that follows it.
+    SELECT string_agg(coalesce(newer, '') || normalize(coalesce(known, ''), NFKC), '' ORDER BY run) INTO content
+    FROM (
+        SELECT run, min(letter) FILTER (WHERE kind < ascii('a')) AS newer,
+               string_agg(letter, '' ORDER BY place) FILTER (WHERE kind >= ascii('a')) AS known
+        FROM (
+            SELECT *, count(*) FILTER (WHERE kind < ascii('a')) OVER (ORDER BY place) AS run
+            FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place),
+                 LATERAL (SELECT lshdb.character_kind(ascii(letter)) AS kind) AS kinds
+            WHERE kind <> ascii('i')
+        ) AS numbered
+        GROUP BY run
+    ) AS runs;
+    RETURN coalesce((
+        SELECT string_agg(coalesce(lshdb.case_folds() ->> letter, letter), '' ORDER BY place)
+        FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place)
+    ), '');
+END $$;
+COMMENT ON FUNCTION lshdb.normalise IS 'Internal: drops invisible characters, then applies NFKC and case folding.';
+
+CREATE FUNCTION lshdb.words(content text) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    words text[] := '{}';
+    word text := '';
+    letter text;
+    kind integer;
+    base integer := ascii('b');  -- the kind of the last character that is not a mark
+BEGIN
+    FOREACH letter IN ARRAY string_to_array(lshdb.normalise(content) || ' ', NULL) LOOP
+        kind := lshdb.character_kind(ascii(letter)) | 32;
+        IF kind <> ascii('m') THEN
+            IF NOT (kind = ascii('l') AND base = kind) AND octet_length(word) > 0 THEN
+                words := array_append(words, word);
+                word := '';
+            END IF;
+            base := kind;
+        END IF;
+        IF base = ascii('l') OR base = ascii('u') THEN
+            word := word || letter;
+        END IF;
+    END LOOP;
+    RETURN words;
+END $$;
+COMMENT ON FUNCTION lshdb.words IS 'The normalised words of a text, as lshdb sees them.';
+
+CREATE FUNCTION lshdb.text_tokens(content text, unit text) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    words text[] := lshdb.words(content);
+BEGIN
+    IF cardinality(words) = 0 THEN
+        words := ARRAY(
+            SELECT string_agg(letter, '' ORDER BY place)
+            FROM string_to_table(lshdb.normalise(content), NULL) WITH ORDINALITY AS letters (letter, place)
+            WHERE lshdb.character_kind(ascii(letter)) <> ascii('b')
+            HAVING count(*) > 0
+        );
+    ELSIF unit = 'char' THEN
+        words := string_to_array(array_to_string(words, ''), NULL);
+    END IF;
+    RETURN ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
+END $$;
+COMMENT ON FUNCTION lshdb.text_tokens IS 'Internal: a token for each word or character; for a wordless text, one.';
+
+CREATE FUNCTION lshdb.item_tokens(items text[]) RETURNS bigint[]
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN ARRAY(SELECT lshdb.token(chr(1) || item) FROM unnest(items) AS item WHERE item IS NOT NULL);
+COMMENT ON FUNCTION lshdb.item_tokens IS 'Internal: a token for each item.';
+
+CREATE FUNCTION lshdb.shingle(tokens bigint[], size integer, OUT shingles integer[], OUT confirm integer[])
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    hashes bigint[] := '{}';
+    total bigint;
+    token bigint;
+BEGIN
+    FOR origin IN 1 .. greatest(cardinality(tokens) - size + 1, least(cardinality(tokens), 1)) LOOP
+        total := 0;
+        FOR place IN REVERSE origin + size - 1 .. origin LOOP
+            token := coalesce(tokens[place], 0);
+            total := lshdb.multiply_add(total, lshdb.multiplier(), token);
+        END LOOP;
+        hashes := array_append(hashes, lshdb.mix(total));
+    END LOOP;
+    shingles := ARRAY(SELECT DISTINCT (hash >> 32)::integer FROM unnest(hashes) AS hash ORDER BY 1);
+    confirm := ARRAY(
+        SELECT DISTINCT (hash << 32 >> 32)::integer FROM unnest(hashes) AS hash
+        WHERE cardinality(shingles) <= 8 ORDER BY 1
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.shingle IS 'Internal: the sorted shingle set, and second hashes if it is small.';
+
+CREATE FUNCTION lshdb.minhash(shingles integer[], num_perm integer) RETURNS integer[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (SELECT (min((factor * shingle) << 32) >> 32)::integer FROM unnest(shingles) AS shingle)
+        FROM unnest(ARRAY(SELECT (lshdb.mix(j) >> 32) | 1 FROM generate_series(1, num_perm) AS j)) AS factor
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.minhash IS 'Internal: the MinHash signature of a shingle set.';
+
+CREATE FUNCTION lshdb.band_hashes(signature integer[], rows_per_band integer, generation integer) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    hashes bigint[] := '{}';
+    total bigint;
+    tag bigint := (generation & 32767)::bigint << 48;
+BEGIN
+    FOR band IN 1 .. cardinality(signature) / rows_per_band LOOP
+        total := band::bigint << 24;
+        FOR place IN (band - 1) * rows_per_band + 1 .. band * rows_per_band LOOP
+            total := (total * 32749 + signature[place]) & 281474976710655;
+        END LOOP;
+        hashes[band] := tag | total;
+    END LOOP;
+    RETURN hashes;
+END $$;
+COMMENT ON FUNCTION lshdb.band_hashes IS 'Internal: the values of bands.hash for a signature.';

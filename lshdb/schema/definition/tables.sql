@@ -1,0 +1,165 @@
+CREATE TABLE lshdb.follows (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source regclass NOT NULL,
+    id_field text NOT NULL,
+    text_fields text[] NOT NULL,
+    metadata_fields text[] NOT NULL,
+    -- The name that was followed. A table that takes it over is followed in place of the source.
+    source_schema text,
+    source_name text,
+    -- A digest of the table's entries in the catalogs, when every row was last asked for.
+    layout text
+);
+
+CREATE TABLE lshdb.follow_queue (
+    follow integer,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    key text,
+    PRIMARY KEY (follow, id)
+);
+
+CREATE TABLE lshdb.generations (
+    id integer GENERATED ALWAYS AS IDENTITY (MAXVALUE 8388606) PRIMARY KEY,
+    collection text COLLATE "C" NOT NULL,
+    state text NOT NULL CHECK (state IN ('building', 'live', 'retired')),
+    threshold double precision NOT NULL,
+    unit text NOT NULL,
+    shingle_size integer NOT NULL,
+    bands integer NOT NULL,
+    rows integer NOT NULL,
+    min_words integer,
+    store_text boolean NOT NULL,
+    follow integer,
+    successor integer,
+    version bigint NOT NULL DEFAULT 0,
+    documents bigint NOT NULL DEFAULT 0,
+    next_serial bigint NOT NULL DEFAULT 1,
+    next_ordinal bigint NOT NULL DEFAULT 1,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    -- Given by each write and cleared by the trigger, so it is always NULL when stored.
+    writer_revision text
+) WITH (fillfactor = 20);
+-- A name opens exactly one generation.
+CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
+
+CREATE FUNCTION lshdb.refuse_other_revision() RETURNS trigger
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF NEW.writer_revision IS DISTINCT FROM (SELECT version_num FROM lshdb.alembic_version) THEN
+        RAISE SQLSTATE 'LS001' USING
+            MESSAGE = 'the database has been migrated to a schema that this program does not know',
+            HINT = 'Upgrade lshdb, and start the program again.';
+    END IF;
+    NEW.writer_revision := NULL;
+    RETURN NEW;
+END $$;
+COMMENT ON FUNCTION lshdb.refuse_other_revision IS 'Internal: each write must name the revision that it was made for.';
+
+CREATE TRIGGER refuse_other_revision BEFORE UPDATE OF version ON lshdb.generations
+FOR EACH ROW WHEN (NEW.version <> OLD.version) EXECUTE FUNCTION lshdb.refuse_other_revision();
+
+CREATE TABLE lshdb.rebuild_claims (collection text COLLATE "C" PRIMARY KEY);
+
+CREATE TABLE lshdb.rebuild_queue (
+    generation integer,
+    key text COLLATE "C",
+    PRIMARY KEY (generation, key)
+);
+
+-- The large indexes have distinct keys, so looking for repeats before each page split would be wasted.
+CREATE TABLE lshdb.records (
+    sketch bigint NOT NULL,
+    ordinal bigint NOT NULL,
+    added_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    generation integer NOT NULL,
+    size integer NOT NULL,
+    digest uuid NOT NULL,
+    id text COLLATE "C" NOT NULL,
+    metadata jsonb NOT NULL DEFAULT '{}',
+    text text,
+    data bytea
+);
+CREATE UNIQUE INDEX records_id ON lshdb.records (id, generation) WITH (deduplicate_items = off);
+-- Gives a sketch's documents oldest first, and a generation's as one range.
+CREATE INDEX records_sketch ON lshdb.records (sketch, ordinal) WITH (deduplicate_items = off);
+
+CREATE TABLE lshdb.sketches (
+    id bigint PRIMARY KEY,
+    digest uuid NOT NULL,
+    signature integer[] NOT NULL,
+    confirm integer[] NOT NULL,
+    shingles integer[] NOT NULL,
+    fingerprints bigint[]
+) WITH (toast_tuple_target = 8160);
+CREATE INDEX sketches_digest ON lshdb.sketches (digest) WITH (deduplicate_items = off);
+
+CREATE TABLE lshdb.bands (hash bigint NOT NULL, sketch bigint NOT NULL);
+-- With the sketch in the key, a delete from a crowded bucket is one descent.
+CREATE INDEX bands_hash ON lshdb.bands (hash, sketch) WITH (deduplicate_items = off);
+
+CREATE TABLE lshdb.fingerprints (hash bigint NOT NULL, sketch bigint NOT NULL);
+CREATE INDEX fingerprints_hash ON lshdb.fingerprints (hash, sketch) WITH (deduplicate_items = off);
+
+CREATE TABLE lshdb.crowds (
+    hash bigint,
+    generation integer,
+    delegate bigint,
+    outsiders bigint[] NOT NULL,
+    PRIMARY KEY (hash, generation)
+);
+
+CREATE TABLE lshdb.components (
+    id bigint PRIMARY KEY,
+    size bigint NOT NULL,
+    oldest bigint NOT NULL,
+    name text COLLATE "C" NOT NULL
+);
+CREATE INDEX components_name ON lshdb.components (name);
+
+CREATE TABLE lshdb.members (sketch bigint PRIMARY KEY, cluster bigint NOT NULL);
+CREATE INDEX members_cluster ON lshdb.members (cluster);
+
+CREATE TABLE lshdb.links (sketch bigint NOT NULL, other bigint NOT NULL);
+CREATE INDEX links_sketch ON lshdb.links (sketch);
+CREATE INDEX links_other ON lshdb.links (other);
+
+-- Under a publication of all tables, PostgreSQL deletes only from a table whose rows can be identified.
+ALTER TABLE lshdb.records REPLICA IDENTITY USING INDEX records_id;
+ALTER TABLE lshdb.bands REPLICA IDENTITY FULL;
+ALTER TABLE lshdb.fingerprints REPLICA IDENTITY FULL;
+ALTER TABLE lshdb.links REPLICA IDENTITY FULL;
+
+-- Hashes do not compress, and no plan gains from statistics on them or on the text.
+ALTER TABLE lshdb.sketches
+    ALTER signature SET STORAGE EXTERNAL, ALTER signature SET STATISTICS 0,
+    ALTER confirm SET STORAGE EXTERNAL, ALTER confirm SET STATISTICS 0,
+    ALTER shingles SET STORAGE EXTERNAL, ALTER shingles SET STATISTICS 0,
+    ALTER fingerprints SET STORAGE EXTERNAL, ALTER fingerprints SET STATISTICS 0;
+ALTER TABLE lshdb.records ALTER text SET STATISTICS 0, ALTER data SET STATISTICS 0;
+
+-- The default method compresses more slowly than lshdb loads.
+DO $$
+BEGIN
+    IF (SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression') THEN
+        ALTER TABLE lshdb.records ALTER text SET COMPRESSION lz4, ALTER data SET COMPRESSION lz4;
+    END IF;
+END $$;
+
+COMMENT ON SCHEMA lshdb IS 'Near-duplicate index. Start with the views collections, documents and clusters.';
+COMMENT ON TABLE lshdb.follows IS 'Internal: the tables that collections follow.';
+COMMENT ON TABLE lshdb.follow_queue IS 'Internal: changed keys of followed tables. NULL asks for every row.';
+COMMENT ON TABLE lshdb.generations IS 'Internal: one build of a collection. Updating its row is the write lock.';
+COMMENT ON TABLE lshdb.rebuild_claims IS 'Internal: a rebuild holds a row here, which it never commits.';
+COMMENT ON TABLE lshdb.rebuild_queue IS 'Internal: ids written since a rebuild began.';
+COMMENT ON TABLE lshdb.records IS 'Internal: the documents of every generation. Use the view documents.';
+COMMENT ON TABLE lshdb.sketches IS 'Internal: one row for each distinct shingle set. id >> 40 is the generation.';
+COMMENT ON TABLE lshdb.bands IS 'Band hashes. Two sketches that share one are a candidate pair.';
+COMMENT ON COLUMN lshdb.bands.hash IS '15 bits of the generation, then 48 of the band''s number and values.';
+COMMENT ON COLUMN lshdb.bands.sketch IS 'Joins to documents.sketch.';
+COMMENT ON TABLE lshdb.fingerprints IS 'Internal: winnowed word runs of collections with passages.';
+COMMENT ON TABLE lshdb.crowds IS
+    'Internal: large buckets. If delegate is set, every member but the outsiders is in its cluster.';
+COMMENT ON TABLE lshdb.components IS 'Internal: each cluster''s document count and oldest document.';
+COMMENT ON TABLE lshdb.members IS 'Internal: the cluster of each sketch that has one.';
+COMMENT ON TABLE lshdb.links IS 'Internal: verified pairs that hold each cluster together.';

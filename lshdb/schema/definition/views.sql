@@ -1,0 +1,29 @@
+CREATE VIEW lshdb.collections AS
+SELECT collection AS name, documents, threshold, unit, shingle_size, bands, rows,
+       min_words IS NOT NULL AS passages, min_words, store_text, created_at
+FROM lshdb.generations
+WHERE state = 'live';
+COMMENT ON VIEW lshdb.collections IS 'Each collection, with its settings and its document count.';
+
+CREATE VIEW lshdb.documents AS
+SELECT g.collection, r.id, r.text, r.metadata, s.signature, r.added_at, r.updated_at, r.sketch
+FROM lshdb.generations g
+-- The range repeats the equality, so that one collection can be read through the index on sketch.
+JOIN lshdb.records r
+    ON r.generation = g.id AND r.sketch >= g.id::bigint << 40 AND r.sketch < (g.id + 1)::bigint << 40
+LEFT JOIN lshdb.sketches s ON s.id = r.sketch
+WHERE g.state = 'live';
+COMMENT ON VIEW lshdb.documents IS 'Every document of every collection.';
+COMMENT ON COLUMN lshdb.documents.text IS 'A JSON array for items; NULL for bytes, or where text is not stored.';
+COMMENT ON COLUMN lshdb.documents.signature IS 'The MinHash signature; NULL for a blank document.';
+COMMENT ON COLUMN lshdb.documents.sketch IS 'Joins to bands.sketch. Documents with one shingle set share it.';
+
+CREATE VIEW lshdb.clusters AS
+SELECT g.collection, c.name AS cluster, r.id, c.size
+FROM lshdb.generations g
+JOIN lshdb.components c ON c.id >= g.id::bigint << 40 AND c.id < (g.id + 1)::bigint << 40
+JOIN lshdb.members m ON m.cluster = c.id
+JOIN lshdb.records r ON r.sketch = m.sketch AND r.generation = g.id
+WHERE g.state = 'live';
+COMMENT ON VIEW lshdb.clusters IS 'One row for each document in a cluster of two or more.';
+COMMENT ON COLUMN lshdb.clusters.cluster IS 'The id of the cluster''s oldest document.';

@@ -1,0 +1,52 @@
+-- name: in_sequence
+-- Citus needs this before a transaction changes both tables and functions.
+DO $$ BEGIN IF to_regclass('pg_dist_node') IS NOT NULL THEN SET LOCAL citus.multi_shard_modify_mode = 'sequential'; END IF; END $$;
+
+-- name: lock
+LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;
+LOCK TABLE lshdb.records, lshdb.sketches, lshdb.members, lshdb.links, lshdb.bands, lshdb.fingerprints;
+
+-- name: begin
+SELECT create_distributed_table('lshdb.sketches', 'id', colocate_with => 'none', shard_count => %(shards)s::integer),
+       truncate_local_data_after_distributing_table('lshdb.sketches');
+
+-- name: reapply
+-- Once sketches is distributed, this brings the rest of the schema into line with it.
+DO $reapply$
+DECLARE
+    placement record;
+BEGIN
+    IF to_regclass('pg_dist_partition') IS NULL THEN
+        RETURN;
+    ELSIF NOT EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = 'lshdb.sketches'::regclass) THEN
+        RETURN;
+    END IF;
+    -- A unique index would have to hold the distribution column. The write lock keeps ids unique.
+    IF (SELECT indisunique FROM pg_index WHERE indexrelid = 'lshdb.records_id'::regclass) THEN
+        ALTER TABLE lshdb.records REPLICA IDENTITY FULL;
+        DROP INDEX lshdb.records_id;
+        CREATE INDEX records_id ON lshdb.records (id, generation);
+    END IF;
+    -- A document lies beside its sketch and its membership, so the joins between them stay on one worker.
+    FOR placement IN
+        SELECT relation::regclass, by_column FROM (VALUES
+            ('lshdb.records', 'sketch'), ('lshdb.members', 'sketch'), ('lshdb.links', 'sketch'),
+            ('lshdb.bands', 'hash'), ('lshdb.fingerprints', 'hash')
+        ) AS wanted (relation, by_column)
+        WHERE relation::regclass NOT IN (SELECT logicalrelid FROM pg_dist_partition)
+    LOOP
+        PERFORM create_distributed_table(placement.relation, placement.by_column, colocate_with => 'lshdb.sketches');
+        PERFORM truncate_local_data_after_distributing_table(placement.relation);
+    END LOOP;
+    -- Citus chooses shards from the values of the parameters, so it cannot use a generic plan.
+    ALTER FUNCTION lshdb.matches RESET plan_cache_mode;
+    ALTER FUNCTION lshdb.sketch_of RESET plan_cache_mode;
+    PERFORM create_distributed_function(oid::regprocedure) FROM pg_proc
+    WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype AND NOT prosecdef
+        AND oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype = 'e');
+    -- Citus keeps this function from ordinary roles, and every writer needs it.
+    CREATE OR REPLACE FUNCTION lshdb.recover() RETURNS integer
+    LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    AS $$ SELECT recover_prepared_transactions() WHERE has_table_privilege(session_user, 'lshdb.generations', 'UPDATE') $$;
+    COMMENT ON FUNCTION lshdb.recover IS 'Internal: finishes commits that a stopped worker left half done.';
+END $reapply$;

@@ -1,0 +1,80 @@
+"""Which files a path stands for, and whether they stay as they were while they are read."""
+
+import io
+import os
+import re
+import stat
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from lshdb.errors import LshdbError, NotFoundError
+from lshdb.spelling import option
+
+STANDARD_INPUT = "-"
+# What data sets carry beside their shards: Hadoop's and Delta's markers, notes, checksums, Hugging Face's descriptions.
+_COMPANION = re.compile(
+    r"(^|/)(_[^/.]+(/.*)?|(readme|license|licence|notice|changelog|citation)([.-][a-z]+)*|(md5|sha\d+)sums(\.txt)?"
+    r"|[^/]+\.(crc|md5|sha\d+)|dataset_(infos?|dict)\.json|state\.json)$",
+    re.IGNORECASE,
+)
+
+
+class File(NamedTuple):
+    path: str
+    folder: str | None  # the named folder in which it was found
+    size: int | None  # when it was listed; None for a pipe
+    modified: int | None
+
+    @classmethod
+    def at(cls, path: str, folder: str | None = None) -> "File":
+        if path != STANDARD_INPUT and not os.path.exists(path):
+            return cls(path, folder, 0, None)
+        if path != STANDARD_INPUT and stat.S_ISREG((found := os.stat(path)).st_mode):
+            return cls(path, folder, found.st_size, found.st_mtime_ns)
+        return cls(path, folder, None, None)
+
+    @property
+    def is_companion(self) -> bool:
+        """Whether, by its name, it describes the tables beside it and is not one of them."""
+        return self.folder is not None and _COMPANION.search(os.path.relpath(self.path, self.folder)) is not None
+
+    def open(self) -> io.BufferedReader:
+        return io.BufferedReader(_NotShrinking(self), 1 << 16)
+
+
+class _NotShrinking(io.FileIO):
+    """Fails at an end that comes too soon, before a reader takes half a line for the last record."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file.path)
+        self._size = file.size
+
+    def readinto(self, buffer: Any) -> int | None:
+        count = super().readinto(buffer)
+        if count == 0 and self._size and os.fstat(self.fileno()).st_size < self._size:
+            raise OSError("it shrank while it was read")
+        return count
+
+
+def expand(path: str, glob: Sequence[str]) -> list[File]:
+    """A file; or in name order, a folder's files that match any of the patterns."""
+    if path == STANDARD_INPUT or not os.path.isdir(path):
+        return [File.at(path)]
+
+    def fail(error: OSError) -> None:
+        raise LshdbError(f"{error.filename}: {error.strerror}. The whole folder must be readable.") from error
+
+    patterns, found = [pattern.lower().removeprefix("**/") for pattern in glob], []
+    for folder, folders, names in os.walk(path, onerror=fail):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        # Hidden files, and the lock files that office programs leave beside an open document.
+        for name in sorted(name for name in names if not name.startswith((".", "~$"))):
+            file = os.path.join(folder, name)
+            chosen = not patterns or any(map(PurePath(os.path.relpath(file, path).lower()).match, patterns))
+            # A link that leads nowhere is listed, so that it is reported and its document is not removed.
+            if chosen and (os.path.isfile(file) or not os.path.exists(file)):
+                found.append(File.at(file, path))
+    if glob and not found:
+        raise NotFoundError(f"No file in {path} matches {' or '.join(glob)}. Check {option('glob')}.")
+    return found

@@ -1,0 +1,87 @@
+-- name: sketches
+SELECT id, uuid_send(digest), array_send(signature), array_send(fingerprints) FROM lshdb.sketches WHERE id = ANY (%(ids)s);
+
+-- name: present
+SELECT count(*) FROM (
+    SELECT DISTINCT t.hash, t.sketch
+    FROM unnest(%(hashes)s, %(sketches)s) AS wanted (hash, sketch)
+    JOIN lshdb.{table} t ON t.hash = wanted.hash AND t.sketch = wanted.sketch
+) AS found;
+
+-- name: rows
+SELECT count(*) FROM lshdb.{table} WHERE sketch BETWEEN %(first)s AND %(last)s;
+
+-- name: links
+SELECT sketch, other FROM lshdb.links WHERE sketch = ANY (%(ids)s);
+
+-- name: components
+SELECT count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
+
+-- name: crowds
+SELECT hash, delegate, outsiders FROM lshdb.crowds WHERE generation = %(generation)s AND delegate IS NOT NULL;
+
+-- name: bucket
+SELECT sketch FROM lshdb.bands WHERE hash = %(hash)s AND sketch BETWEEN %(first)s AND %(last)s;
+
+-- name: counters
+SELECT next_serial, next_ordinal FROM lshdb.generations WHERE id = %(generation)s;
+
+-- name: highest
+SELECT max(ordinal) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;
+SELECT max(id) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
+SELECT max(id) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
+
+-- name: stray_sketches
+SELECT count(*) FROM lshdb.sketches s
+WHERE id BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM lshdb.records r WHERE r.sketch = s.id);
+
+-- name: repeated_sketches
+SELECT count(*) FROM (
+    SELECT digest FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s GROUP BY digest HAVING count(*) > 1
+) AS repeated;
+
+-- name: repeated_ids
+SELECT count(*) FROM (
+    SELECT id FROM lshdb.records WHERE generation = %(generation)s GROUP BY id HAVING count(*) > 1
+) AS repeated;
+
+-- name: misplaced_documents
+SELECT count(*) FROM lshdb.records WHERE generation = %(generation)s AND sketch NOT BETWEEN %(first)s AND %(last)s;
+
+-- name: stray_members
+SELECT count(*) FROM lshdb.members m
+WHERE sketch BETWEEN %(first)s AND %(last)s
+    AND (cluster NOT BETWEEN %(first)s AND %(last)s OR NOT EXISTS (SELECT FROM lshdb.sketches s WHERE s.id = m.sketch));
+
+-- name: unclustered_copies
+SELECT count(*) FROM (
+    SELECT r.sketch FROM lshdb.records r
+    WHERE r.sketch > %(first)s AND r.sketch <= %(last)s AND NOT EXISTS (SELECT FROM lshdb.members m WHERE m.sketch = r.sketch)
+    GROUP BY r.sketch HAVING count(*) > 1
+) AS copies;
+
+-- name: stray_links
+SELECT count(*) FROM lshdb.links l
+WHERE sketch BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM lshdb.members m WHERE m.sketch = l.sketch);
+
+-- name: generations
+SELECT id FROM lshdb.generations;
+
+-- name: owners_used
+SELECT DISTINCT {owner} FROM lshdb.{table};
+
+-- name: misplaced_hash
+hash >> 48 <> (sketch >> 40) & 32767
+
+-- name: strays
+{action} FROM lshdb.{table} WHERE {owner} = ANY (%(unknown)s) OR {misplaced};
+
+-- name: take_misplaced
+WITH taken AS (
+    DELETE FROM lshdb.records WHERE generation = %(generation)s AND sketch NOT BETWEEN %(first)s AND %(last)s RETURNING *
+)
+SELECT to_jsonb(taken)::text FROM taken;
+
+-- name: put_back
+INSERT INTO lshdb.records
+SELECT * FROM jsonb_populate_record(NULL::lshdb.records, %(row)s::jsonb || jsonb_build_object('sketch', %(last)s::bigint));

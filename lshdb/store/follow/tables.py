@@ -1,0 +1,113 @@
+"""The followed table: which one it is now, its columns, and its layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from psycopg import errors, sql
+
+from lshdb.errors import LshdbError, NotFoundError, UsageError
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.spelling import command, either, option
+
+SQL = Statements(__file__)
+# A key must read the same in the trigger, whoever writes, as in the follower.
+KEY_FORMATS = {"timezone": "UTC", "datestyle": "ISO", "bytea_output": "hex", "extra_float_digits": "1"}
+# With row security off, a policy that would hide rows raises an error.
+READING_SETTINGS = KEY_FORMATS | {"row_security": "off"}
+
+
+class Follow(NamedTuple):
+    """A row of ``lshdb.follows``. ``table`` is the one that has the followed name now, else the renamed one."""
+
+    id: int
+    table: str  # qualified and quoted by the server
+    id_field: str
+    text_fields: list[str]
+    metadata_fields: list[str]
+
+    @property
+    def fields(self) -> list[str]:
+        return [self.id_field, *self.text_fields, *self.metadata_fields]
+
+    def statement(self, session: Session, template: str, **parts: sql.Composable) -> str:
+        """Fill in ``{table}`` and ``{key}``, for a statement with parameters."""
+        parts |= {"table": sql.SQL(self.table.replace("%", "%%")), "key": column(self.id_field)}
+        return sql.SQL(template).format(**parts).as_string(session.connection)
+
+
+class Member(NamedTuple):
+    """The table itself, one of its partitions, or a table that inherits from it."""
+
+    name: str
+    is_partition: bool
+    is_ours: bool  # whether this role may alter it
+    trigger_mode: str | None  # pg_trigger.tgenabled: A always fires, O unless replicating; None if there is none
+    layout: str
+
+
+def column(name: str) -> sql.Identifier:
+    """In a statement with parameters, a per cent sign in a name must be doubled."""
+    return sql.Identifier(name.replace("%", "%%"))
+
+
+def resolve(session: Session, table: str, fields: Sequence[str]) -> tuple[str, list[str]]:
+    """The table's full name, and the columns as it spells them."""
+    try:
+        rows = session.rows(SQL.table, table=table)
+    except (errors.InvalidName, errors.SyntaxError):
+        rows = []
+    if not rows:
+        raise NotFoundError(
+            f'There is no table "{table}" in this database. Name it as SQL would, such as shop."My Table".'
+        )
+    name, kind = rows[0]
+    instead = either("sync with lshdb.read_query", "lshdb sync --source-db --query")
+    if kind not in ("r", "p"):
+        raise UsageError(f"{name} is not a table, so it cannot have a trigger. Use {instead} instead.")
+    if session.topology.is_distributed(name):
+        raise UsageError(f"Citus allows no trigger on the distributed table {name}. Use {instead} instead.")
+    columns, spelled = dict(session.rows(SQL.columns, table=name)), []
+    for field in fields:
+        matches = [field] if field in columns else [column for column in columns if column.lower() == field.lower()]
+        if len(matches) != 1:
+            raise UsageError(f'{name} has no column "{field}" (found: {", ".join(columns)}).')
+        spelled += matches
+    return name, spelled
+
+
+def find(session: Session, number: int | None) -> Follow | None:
+    rows = session.rows(SQL.find, follow=number)
+    return Follow(*rows[0]) if rows else None
+
+
+def column_types(session: Session, follow: Follow) -> dict[str, str]:
+    """Fails if the table can no longer be followed as it was."""
+    if follow.table is None:
+        raise LshdbError(f"The followed table is gone. Follow another, or detach with {command('unfollow')}.")
+    if session.value(SQL.hides_rows, table=follow.table):
+        raise LshdbError(
+            f"Row-level security may hide rows of {follow.table} from this role, and their documents would be "
+            "removed. Follow it as a role that it does not apply to: the table's owner, or one with BYPASSRLS."
+        )
+    types = dict(session.rows(SQL.columns, table=follow.table))
+    for field in follow.fields:
+        if field not in types:
+            raise LshdbError(
+                f'{follow.table} no longer has a column "{field}". Follow it again, with {option("table")} '
+                "and the new name."
+            )
+    return types
+
+
+def is_readable(session: Session, follow: Follow) -> bool:
+    """Whether this role sees all of the table and of its queue."""
+    return bool(session.value(SQL.is_readable, follow=follow.id, table=follow.table, fields=follow.fields))
+
+
+def family(session: Session, follow: Follow) -> list[Member]:
+    """The table first."""
+    parameters: dict[str, Any] = {"table": follow.table, "trigger": f"lshdb_follow_{follow.id}"}
+    return list(map(Member._make, session.rows(SQL.family, fields=follow.fields, **parameters)))

@@ -1,0 +1,47 @@
+-- name: records
+SELECT id, text, data, metadata::text, sketch, ordinal, size, uuid_send(digest),
+       timestamptz_send(added_at), timestamptz_send(updated_at)
+FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;
+
+-- name: weight
+-- The text's length is known without reading it. Compressed metadata must be read, or it could count a hundredth of its size.
+greatest(size::bigint * %(weight)s, octet_length(text))
+    + CASE WHEN pg_column_compression(metadata) IS NULL THEN pg_column_size(metadata) ELSE octet_length(metadata::text) END
+
+-- name: weights
+SELECT id, sketch, {weight} FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;
+
+-- name: listing
+SELECT id, sketch, {weight} FROM lshdb.records
+WHERE sketch BETWEEN %(first)s AND %(last)s AND lshdb.meets(metadata, %(conditions)s::jsonb) IS NOT FALSE
+ORDER BY ordinal;
+
+-- name: ids
+SELECT id FROM lshdb.records
+WHERE sketch BETWEEN %(first)s AND %(last)s AND lshdb.meets(metadata, %(conditions)s::jsonb) IS NOT FALSE;
+
+-- name: sets
+SELECT id, CASE WHEN pg_column_size(shingles) <= %(most)s THEN array_send(shingles) END, array_send(confirm)
+FROM lshdb.sketches WHERE id = ANY (%(ids)s);
+
+-- name: slice
+SELECT array_send(shingles[%(start)s:%(end)s]) FROM lshdb.sketches WHERE id = %(id)s;
+
+-- name: sketches
+SELECT id, pg_column_size(shingles) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s ORDER BY id;
+
+-- name: owners
+SELECT sketch, ordinal, size, id FROM lshdb.records
+WHERE sketch = ANY (%(ids)s) AND lshdb.meets(metadata, %(conditions)s::jsonb) IS NOT FALSE;
+
+-- name: members
+SELECT m.sketch, m.cluster, pg_column_size(s.shingles)
+FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
+WHERE m.cluster BETWEEN %(first)s AND %(last)s
+ORDER BY m.cluster, m.sketch;
+
+-- name: sketches_of
+SELECT id, sketch FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s ORDER BY ordinal;
+
+-- name: digests
+SELECT id, uuid_send(digest) FROM lshdb.sketches WHERE id = ANY (%(ids)s);

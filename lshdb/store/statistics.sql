@@ -1,0 +1,27 @@
+-- name: clusters
+SELECT count(*), coalesce(sum(size), 0)::bigint, coalesce(max(size), 0) FROM lshdb.components
+WHERE id BETWEEN %(first)s AND %(last)s;
+
+-- name: sketches
+SELECT count(*) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
+
+-- name: blank
+SELECT count(*) FROM lshdb.records WHERE sketch = %(first)s;
+
+-- name: hottest_buckets
+SELECT count(*) FROM lshdb.bands WHERE hash BETWEEN %(low)s AND %(high)s AND sketch BETWEEN %(first)s AND %(last)s
+GROUP BY hash ORDER BY 1 DESC LIMIT 5;
+
+-- name: cluster_sizes
+SELECT size, count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s GROUP BY size;
+
+-- name: largest_clusters
+SELECT id, size FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s ORDER BY size DESC, oldest LIMIT %(most)s;
+
+-- name: oldest_members
+SELECT r.id FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
+WHERE m.cluster = %(cluster)s ORDER BY r.ordinal LIMIT %(most)s;
+
+-- name: sample
+SELECT id, pg_column_size(shingles) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s
+ORDER BY uuid_send(digest) LIMIT %(most)s;
