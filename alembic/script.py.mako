@@ -1,5 +1,6 @@
 """${message}"""
 
+import re
 from pathlib import Path
 
 from alembic import op
@@ -7,7 +8,11 @@ from alembic import op
 revision = "${up_revision}"
 down_revision = "${down_revision}"
 
+# Up to a semicolon outside quotes and comments. Citus sends its workers the whole message that a statement came in.
+STATEMENT = re.compile(r"(?:(\$\w*\$).*?\1|'[^']*'|--[^\n]*|[^;])++(?=;)", re.DOTALL)
+
 
 def upgrade() -> None:
     for file in sorted(Path(__file__).with_name(revision).glob("*.sql")):
-        op.execute(file.read_text("utf-8").strip(";\n").replace(":", r"\:"))  # or ":name" would be read as a parameter
+        for statement in STATEMENT.finditer(file.read_text("utf-8")):
+            op.execute(statement[0].strip().replace(":", r"\:"))  # or ":name" would be read as a parameter

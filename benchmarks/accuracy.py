@@ -10,7 +10,7 @@ from scipy import sparse
 
 from benchmarks import corpora
 from benchmarks.harness import bench, table
-from lshdb.entries import storable
+from lshdb.records.values import storable
 
 _BLOCK = 500
 

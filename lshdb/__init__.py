@@ -12,13 +12,16 @@ from lshdb.errors import BadRecordError, DatabaseError, LshdbError, NotFoundErro
 
 if TYPE_CHECKING:
     from lshdb.collection import Collection
-    from lshdb.comparing import compare, s_curve, shared_passages
+    from lshdb.comparing import compare, compare_report, s_curve, shared_passages
     from lshdb.database import Database, connect
-    from lshdb.postgres.private.server import PrivateServer
+    from lshdb.postgres.connecting.private_server import PrivateServer
+    from lshdb.postgres.connecting.targets import locate, psql_command
     from lshdb.settings import Settings
+    from lshdb.sources.base import Source
     from lshdb.sources.databases import read_query
-    from lshdb.sources.files import read
+    from lshdb.sources.files import read, read_document
     from lshdb.sources.frames import read_table
+    from lshdb.sources.id_lists import read_ids, read_pairs
 
 __all__ = [
     "BadRecordError",
@@ -30,10 +33,17 @@ __all__ = [
     "PrivateServer",
     "SchemaError",
     "Settings",
+    "Source",
     "UsageError",
     "compare",
+    "compare_report",
     "connect",
+    "locate",
+    "psql_command",
     "read",
+    "read_document",
+    "read_ids",
+    "read_pairs",
     "read_query",
     "read_table",
     "s_curve",
@@ -44,7 +54,7 @@ __all__ = [
 _HOMES = {
     "Collection": "collection",
     "Database": "database",
-    "PrivateServer": "postgres.private.server",
+    "PrivateServer": "postgres.connecting.private_server",
     "Settings": "settings",
     "compare": "comparing",
     "connect": "database",
@@ -52,6 +62,13 @@ _HOMES = {
     "read_query": "sources.databases",
     "read_table": "sources.frames",
     "s_curve": "comparing",
+    "locate": "postgres.connecting.targets",
+    "psql_command": "postgres.connecting.targets",
+    "read_document": "sources.files",
+    "read_ids": "sources.id_lists",
+    "read_pairs": "sources.id_lists",
+    "Source": "sources.base",
+    "compare_report": "comparing",
     "shared_passages": "comparing",
 }
 

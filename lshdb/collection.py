@@ -10,14 +10,21 @@ from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 
-from lshdb import limits, querying
+from lshdb import limits
 from lshdb.comparing import compare_sets
-from lshdb.entries import as_id
 from lshdb.errors import LshdbError, UsageError
-from lshdb.intake import Intake, Progress, as_source
+from lshdb.index import generations, reading
+from lshdb.index.generations import Generation
+from lshdb.index.search import matches
+from lshdb.index.search.matches import Search
+from lshdb.index.snapshots import Snapshots
+from lshdb.jobs import searching
+from lshdb.jobs.pipeline.intake import Intake, Progress, as_source
 from lshdb.postgres import waiting
-from lshdb.postgres.connections import Connections
+from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
+from lshdb.records.entries import as_id
+from lshdb.records.filters import conditions_for
 from lshdb.results import (
     AddResult,
     Comparison,
@@ -32,15 +39,13 @@ from lshdb.results import (
     QueryPassage,
     Signature,
     Stats,
+    Survey,
     SyncResult,
     Tuning,
 )
 from lshdb.settings import Options, Settings, check_count, check_threshold
 from lshdb.sources.base import Reject
-from lshdb.store import generations, reading, searching
-from lshdb.store.generations import Generation
-from lshdb.store.handle import Handle
-from lshdb.store.searching import Search
+from lshdb.spelling import option
 
 Where: TypeAlias = Mapping[str, Any] | None
 File: TypeAlias = str | os.PathLike[str]
@@ -53,21 +58,24 @@ class Collection:
     """
 
     def __init__(self, connections: Connections, generation: Generation) -> None:
-        self._connections, self._handle = connections, Handle(connections, generation)
+        self._connections, self._snapshots = connections, Snapshots(connections, generation)
         self.name = generation.name
 
     def __repr__(self) -> str:
         return f"<lshdb.Collection {self.name!r}>"
 
     def __len__(self) -> int:
-        return self._handle.live().documents
+        """How many documents it holds."""
+        return self._snapshots.live().documents
 
     def __contains__(self, id: object) -> bool:
+        """Whether it holds a document of this id."""
         return bool(self.get([id]))
 
     @property
     def settings(self) -> Settings:
-        return self._handle.live().settings
+        """As they are stored now; a rebuild may change them."""
+        return self._snapshots.live().settings
 
     # Writing
 
@@ -88,14 +96,14 @@ class Collection:
         Polars or Arrow table; or a source from ``lshdb.read``. ``skip_bad`` may be a function, which is
         given each rejected record's error.
         """
-        from lshdb import updating
+        from lshdb.jobs import adding
 
         if kept is not None and not skip_duplicates:
-            raise UsageError("--kept goes with --skip-duplicates.")
+            raise UsageError(f"{option('kept')} goes with {option('skip_duplicates', True)}.")
         intake = Intake(as_source(documents, ids), self.settings.unit, skip_bad, batch_size)
         if skip_duplicates:
-            return updating.add_skipping_duplicates(self._handle, intake, kept, progress)
-        return updating.add(self._handle, intake, progress)
+            return adding.add_skipping_duplicates(self._snapshots, intake, kept, progress)
+        return adding.add(self._snapshots, intake, progress)
 
     def sync(
         self,
@@ -109,24 +117,24 @@ class Collection:
         progress: Progress | None = None,
     ) -> SyncResult:
         """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
-        from lshdb import updating
+        from lshdb.jobs import syncing
 
         intake = Intake(as_source(documents, ids), self.settings.unit, skip_bad, batch_size)
-        return updating.sync(self._handle, intake, dry_run, force, progress)
+        return syncing.sync(self._snapshots, intake, dry_run, force, progress)
 
     def remove(self, ids: Any = None, *, where: Where = None) -> int:
         """Remove by id or by metadata, and return how many documents there were."""
-        from lshdb.store import loading
+        from lshdb.index.write import writing
 
         if (ids is None) == (not where):
             raise UsageError("Give either ids or a filter on metadata. To remove everything, drop the collection.")
         with self._connections.session() as session:
             if ids is not None:
-                return loading.remove(session, self.name, _ids(ids))
+                return writing.remove_in_batches(session, self.name, _ids(ids))
             with generations.locked(session, self.name) as lock:
-                loading.refuse_if_followed(lock.generation)
-                pages = reading.all_ids(session, lock.generation, reading.conditions_for(where))
-                return loading.remove(session, self.name, chain.from_iterable(pages))
+                writing.refuse_if_followed(lock.generation)
+                pages = reading.all_ids(session, lock.generation, conditions_for(where))
+                return writing.remove_in_batches(session, self.name, chain.from_iterable(pages))
 
     def follow(
         self,
@@ -145,19 +153,19 @@ class Collection:
 
         Without ``table`` it goes on with the one followed before. The text is not copied unless ``store_text``.
         """
-        from lshdb import follower
+        from lshdb.jobs import following
 
         if not once:
             self._connections.require_own("follow without once=True")
         texts = [text_field] if isinstance(text_field, str) else list(text_field)
-        follower.prepare(
+        following.prepare(
             self._connections, self.name, table, id_field, texts, list(metadata_fields), store_text, resync
         )
-        return follower.Follower(self._connections, self.name, once, stop or threading.Event(), on_change).run()
+        return following.Follower(self._connections, self.name, once, stop or threading.Event(), on_change).run()
 
     def unfollow(self) -> None:
         """Remove the trigger. The documents stay, and can be written to again."""
-        from lshdb.store.follow import triggers
+        from lshdb.index.follow import triggers
 
         def attempt() -> None:
             with generations.locked(session, self.name) as lock:
@@ -171,19 +179,21 @@ class Collection:
 
     def get(self, ids: Any) -> list[Document]:
         """The documents of these ids that exist, in the order asked."""
-        with self._handle.snapshot() as (session, generation):
+        with self._snapshots.take() as (session, generation):
             return [
                 record.document(generation.settings) for record in reading.records(session, generation, list(_ids(ids)))
             ]
 
     def __getitem__(self, id: Any) -> Document:
-        with self._handle.snapshot() as (session, generation):
+        """One document, or a ``NotFoundError``."""
+        with self._snapshots.take() as (session, generation):
             return reading.record(session, generation, as_id(id)).document(generation.settings)
 
     def count(self, *, where: Where = None) -> int:
-        with self._handle.snapshot() as (session, generation):
+        """How many documents pass the filter."""
+        with self._snapshots.take() as (session, generation):
             return (
-                sum(map(len, reading.all_ids(session, generation, reading.conditions_for(where))))
+                sum(map(len, reading.all_ids(session, generation, conditions_for(where))))
                 if where
                 else generation.documents
             )
@@ -192,10 +202,10 @@ class Collection:
         """Every document, oldest first."""
 
         def produce(session: Session, generation: Generation) -> Iterator[Document]:
-            for records in reading.all_records(session, generation, reading.conditions_for(where)):
+            for records in reading.all_records(session, generation, conditions_for(where)):
                 yield from (record.document(generation.settings) for record in records)
 
-        return self._handle.stream(produce)
+        return self._snapshots.stream(produce)
 
     __iter__ = documents
 
@@ -210,13 +220,13 @@ class Collection:
     def signatures(self, *, num_perm: int | None = None, where: Where = None) -> Iterator[Signature]:
         """Fixed-length features, oldest document first. Position j is the same hash function in every collection."""
         if num_perm is not None:
-            check_count("--num-perm", num_perm, 1, limits.NUM_PERM)
+            check_count(option("num_perm"), num_perm, 1, limits.NUM_PERM)
 
         def produce(session: Session, generation: Generation) -> Iterator[Signature]:
             length = num_perm or generation.settings.banding.num_perm
-            yield from reading.all_signatures(session, generation, length, reading.conditions_for(where))
+            yield from reading.all_signatures(session, generation, length, conditions_for(where))
 
-        return self._handle.stream(produce)
+        return self._snapshots.stream(produce)
 
     # Searching
 
@@ -235,7 +245,7 @@ class Collection:
         ``exact`` compares with every document, as does a threshold below the collection's. ``top`` gives that
         many nearest documents, whatever their similarity.
         """
-        return querying.search(self._handle, query, Search.checked(threshold, limit, where, exact, top))
+        return searching.search(self._snapshots, query, Search.checked(threshold, limit, where, exact, top))
 
     def similar_to(
         self,
@@ -249,7 +259,7 @@ class Collection:
     ) -> list[Match]:
         """Like ``search``, for a stored document, which is left out of the answer."""
         search = Search.checked(threshold, limit, where, exact, top)
-        return self._handle.attempt(searching.by_id, as_id(id), search)
+        return self._snapshots.attempt(matches.by_id, as_id(id), search)
 
     def search_many(
         self,
@@ -264,7 +274,7 @@ class Collection:
         """A list of matches for each query: several times faster than as many searches."""
         if isinstance(queries, str | bytes):
             raise UsageError("search_many takes a list of queries. For one, use search.")
-        return querying.search_many(self._handle, queries, Search.checked(threshold, limit, where, exact, top))
+        return searching.search_many(self._snapshots, queries, Search.checked(threshold, limit, where, exact, top))
 
     def search_from(
         self,
@@ -278,27 +288,28 @@ class Collection:
         skip_bad: bool | Reject = False,
     ) -> Iterator[QueryMatch]:
         """Search for each record of anything that ``add`` takes. A query with no id is known by its line number."""
-        return querying.search_from(
-            self._handle, as_source(queries), Search.checked(threshold, limit, where, exact, top), skip_bad
+        return searching.search_from(
+            self._snapshots, as_source(queries), Search.checked(threshold, limit, where, exact, top), skip_bad
         )
 
     def compare(self, id_a: Any, id_b: Any) -> Comparison:
+        """The similarity of two stored documents, its MinHash estimate, and how much of each the other holds."""
         ids = [as_id(id_a), as_id(id_b)]
-        with self._handle.snapshot() as (session, generation):
+        with self._snapshots.take() as (session, generation):
             sketch_of = reading.sketches_of(session, generation, ids)
             sets = reading.sets(session, np.array([sketch_of[key] for key in ids]))
         return compare_sets(sets, generation.settings.banding.num_perm)
 
     def passages(self, text: str | None = None, *, id: Any = None, min_containment: float = 0) -> list[Passage]:
         """Every run of words that a text, or a stored document, shares with another; best source first."""
-        from lshdb.store import passages
+        from lshdb.index.search import passages
 
         if (text is None) == (id is None):
             raise UsageError("Give either a text or the id of a stored document.")
-        with self._handle.snapshot() as (session, generation):
+        with self._snapshots.take() as (session, generation):
             own = None if id is None else as_id(id)
             query = (
-                querying.as_query(text, generation.settings)[0]
+                searching.as_query(text, generation.settings)[0]
                 if own is None
                 else reading.record(session, generation, own).text
             )
@@ -311,7 +322,7 @@ class Collection:
 
         A file is not compared with its own stored version. With ``skip_own_id``, no record is.
         """
-        checked = querying.passages_from(self._handle, as_source(queries), min_containment, skip_own_id, skip_bad)
+        checked = searching.passages_from(self._snapshots, as_source(queries), min_containment, skip_own_id, skip_bad)
         return (QueryPassage(label, *passage) for label, _, passages in checked for passage in passages)
 
     def passages_report(
@@ -325,14 +336,14 @@ class Collection:
     ) -> None:
         """Write what ``passages_from`` finds as a page that shows each text beside its sources."""
         from lshdb.output.atomic import check_output
-        from lshdb.report.evidence import write_evidence
+        from lshdb.output.pages.evidence import write_evidence
 
         def texts(ids: list[str]) -> dict[str, str]:
             return {document.id: str(document.text) for document in self.get(ids)}
 
         source = as_source(queries)
         check_output(file, source.files())
-        checked = querying.passages_from(self._handle, source, min_containment, skip_own_id, skip_bad)
+        checked = searching.passages_from(self._snapshots, source, min_containment, skip_own_id, skip_bad)
         write_evidence(file, f"Passages found in {self.name}", checked, texts)
 
     # Pairs and clusters
@@ -347,20 +358,20 @@ class Collection:
         candidates: bool = False,
     ) -> Iterator[Pair]:
         """Each pair once, streamed, with the older document first; or with ``against``, this collection's first."""
-        from lshdb.store import pairing
+        from lshdb.index.search import all_pairs
 
         if isinstance(against, Collection) and against._connections is not self._connections:
             raise UsageError("Both collections must come from one database object.")
         other = against.name if isinstance(against, Collection) else against
         checked = None if threshold is None else check_threshold(threshold)
-        request = pairing.Request(checked, other, reading.conditions_for(where), exact, candidates)
-        return self._handle.stream(lambda session, generation: pairing.pairs(session, generation, request))
+        request = all_pairs.Request(checked, other, conditions_for(where), exact, candidates)
+        return self._snapshots.stream(lambda session, generation: all_pairs.pairs(session, generation, request))
 
     def clusters(self) -> Iterator[Member]:
         """The members of every cluster of two or more: the largest cluster first, and its oldest member first."""
-        from lshdb.store import clusters
+        from lshdb.index.clusters import membership
 
-        return self._handle.stream(clusters.members)
+        return self._snapshots.stream(membership.members)
 
     def dedup(
         self,
@@ -373,12 +384,12 @@ class Collection:
 
         ``before_commit`` is given the list first, to put it somewhere safe. If it raises, nothing is deleted.
         """
-        from lshdb.store import deduplicating
+        from lshdb.index import deduplicating
 
         if keep not in deduplicating.KEEP_RULES:
             raise UsageError(f'Keep the oldest, newest or longest, not "{keep}".')
         if not delete:
-            return self._handle.stream(
+            return self._snapshots.stream(
                 lambda session, generation: chain.from_iterable(deduplicating.duplicates(session, generation, keep))
             )
         with self._connections.session() as session:
@@ -386,10 +397,18 @@ class Collection:
 
     # Administration
 
-    def stats(self) -> Stats:
-        from lshdb.store import statistics
+    def survey(self, *, examples: int = 10) -> Survey:
+        """How the pairs and clusters are spread, with the closest pairs and the largest clusters as examples."""
+        from lshdb.index.admin import surveying
 
-        with self._handle.snapshot() as (session, generation):
+        with self._snapshots.take() as (session, generation):
+            return surveying.survey(session, generation, check_count("examples", examples, 0))
+
+    def stats(self) -> Stats:
+        """Counts, sizes and settings."""
+        from lshdb.index.admin import statistics
+
+        with self._snapshots.take() as (session, generation):
             return statistics.stats(session, generation)
 
     def tune(
@@ -400,21 +419,21 @@ class Collection:
         sample: int = 20_000,
     ) -> Tuning:
         """Measure this and other thresholds on a sample, and against known pairs of ids if there are any."""
-        from lshdb import tuning
+        from lshdb.jobs import tuning
 
-        with self._handle.snapshot() as (session, generation):
-            return tuning.tune(session, generation, threshold, truth, check_count("--sample", sample, 2))
+        with self._snapshots.take() as (session, generation):
+            return tuning.tune(session, generation, threshold, truth, check_count(option("sample"), sample, 2))
 
     def rebuild(self, *, progress: Progress | None = None, **options: Unpack[Options]) -> Settings:
         """Index again with other settings, from what is stored. Searches and writes go on meanwhile."""
-        from lshdb.store import rebuilding
+        from lshdb.index.admin import rebuilding
 
-        self._handle.generation = rebuilding.rebuild(self._connections, self.name, options, self._counter(progress))
-        return self._handle.generation.settings
+        self._snapshots.generation = rebuilding.rebuild(self._connections, self.name, options, self._counter(progress))
+        return self._snapshots.generation.settings
 
     def check(self, *, repair: bool = False, progress: Progress | None = None) -> list[Problem]:
         """Find damage; with ``repair``, index the documents afresh if there is any."""
-        from lshdb.store import checking
+        from lshdb.index.admin import checking
 
         with self._connections.session() as session:
             problems = checking.check_indexes(session, repair)
@@ -422,10 +441,9 @@ class Collection:
 
     def report(self, file: File) -> None:
         """Write one self-contained HTML page about the collection."""
-        from lshdb.report.overview import write_overview
+        from lshdb.output.pages.overview import write_overview
 
-        with self._handle.snapshot() as (session, generation):
-            write_overview(file, session, generation)
+        write_overview(file, self.stats(), self.survey())
 
     def _counter(self, progress: Progress | None) -> Callable[[int], None]:
         total, done = len(self), 0

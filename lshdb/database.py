@@ -10,15 +10,16 @@ from typing import Any, Self, Unpack
 
 from lshdb.collection import Collection
 from lshdb.errors import LshdbError, UsageError
-from lshdb.intake import Progress
+from lshdb.index import generations
+from lshdb.jobs.pipeline.intake import Progress
 from lshdb.postgres import waiting
-from lshdb.postgres.connections import Connections
+from lshdb.postgres.connecting.connections import Connections
+from lshdb.postgres.connecting.targets import connections_to
 from lshdb.postgres.session import Session
-from lshdb.postgres.targets import connections_to
 from lshdb.results import CollectionInfo, Problem, QueryResult, SchemaStatus
 from lshdb.schema import migrating
 from lshdb.settings import Options, check_agreement, check_count, check_name, resolve
-from lshdb.store import generations
+from lshdb.spelling import option
 
 
 def connect(
@@ -35,7 +36,7 @@ def connect(
 
 
 class Database:
-    """May be shared between threads."""
+    """A database and its collections, from ``lshdb.connect``. Threads may share it."""
 
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
@@ -74,18 +75,22 @@ class Database:
         return Collection(self._connections, existing)
 
     def __getitem__(self, name: str) -> Collection:
+        """An existing collection, or a ``NotFoundError``."""
         with self._connections.session() as session:
             if not migrating.is_set_up(session):
                 raise generations.missing(None, name)
             return Collection(self._connections, generations.live(session, check_name(name)))
 
     def __iter__(self) -> Iterator[str]:
+        """The collections' names."""
         return (info.name for info in self.list())
 
     def __contains__(self, name: object) -> bool:
+        """Whether there is a collection of this name."""
         return any(info.name == name for info in self.list())
 
     def list(self) -> builtins.list[CollectionInfo]:
+        """Each collection's name, size and settings, in name order."""
         with self._connections.session() as session:
             found = generations.find(session) if migrating.is_set_up(session) else []
         return [
@@ -94,7 +99,7 @@ class Database:
 
     def drop(self, name: str, *, if_unused: bool = False) -> None:
         """Delete a collection and everything in it; with ``if_unused``, only if it is empty and follows nothing."""
-        from lshdb.store.follow import triggers
+        from lshdb.index.follow import triggers
 
         def attempt() -> None:
             with generations.locked(session, name) as lock:
@@ -111,7 +116,7 @@ class Database:
         self, name: str | None = None, *, repair: bool = False, progress: Progress | None = None
     ) -> builtins.list[Problem]:
         """Compare sketches, bands and clusters with what the documents give. An empty list means no damage."""
-        from lshdb.store import checking
+        from lshdb.index.admin import checking
 
         problems: builtins.list[Problem] = []
         for collection in [self[name]] if name is not None else [self[info.name] for info in self.list()]:
@@ -129,7 +134,7 @@ class Database:
 
     def vacuum(self, *, full: bool = False) -> None:
         """Give back unused space and refresh statistics, while searches go on. ``full`` blocks them."""
-        from lshdb.store import maintenance, rebuilding
+        from lshdb.index.admin import rebuilding, vacuuming
 
         self._connections.require_own("vacuum")
         # A new connection: one that has written remembers the table's last page, and would fill that first.
@@ -139,11 +144,12 @@ class Database:
                 if migrating.is_set_up(session):
                     rebuilding.abandon_interrupted(session)
                     generations.purge(session)
-                    maintenance.vacuum(session, full)
+                    vacuuming.vacuum(session, full)
             finally:
                 self._connections.discard(session)
 
     def schema_status(self) -> SchemaStatus:
+        """The revision of the database's schema, and the one that this program needs."""
         with self._connections.session() as session:
             return SchemaStatus(migrating.current(session), migrating.LATEST)
 
@@ -164,7 +170,7 @@ class Database:
 
         if write and revoke:
             raise UsageError(
-                "Give --write or --revoke, not both. To take away writing alone, grant again without --write."
+                f"Give {option('write')} or {option('revoke')}, not both. With neither, the role may only read."
             )
         with self._connections.session() as session:
             _set_up(session)
@@ -177,7 +183,9 @@ class Database:
         with self._connections.session() as session:
             session.topology.check_distributable()
             _set_up(session)
-            distribution.distribute(session, None if shards is None else check_count("--shards", shards, 1, 64_000))
+            distribution.distribute(
+                session, None if shards is None else check_count(option("shards"), shards, 1, 64_000)
+            )
 
     def sql(self, query: str) -> QueryResult:
         """Run SQL as it is written, and return the last statement's rows."""

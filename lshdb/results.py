@@ -145,6 +145,17 @@ class Stats(NamedTuple):
     backlog: int | None
 
 
+class Survey(NamedTuple):
+    """How a collection's pairs and clusters are spread, with examples. The report draws it."""
+
+    histogram: list[tuple[float, int]]  # each bin's lowest similarity, and its pairs of different sets
+    identical: int  # pairs
+    sampled: bool  # whether some counts are scaled up from a sample of a large cluster
+    cluster_sizes: dict[int, int]  # how many clusters there are of each size
+    closest: list[tuple[float, list[Document]]]  # pairs of different sets, each from another cluster
+    largest: list[tuple[int, list[str], list[Document]]]  # a cluster's size, its oldest ids, and two of those
+
+
 class Trial(NamedTuple):
     """One threshold, measured on a sample. The last three need known pairs."""
 

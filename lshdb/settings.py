@@ -9,6 +9,7 @@ from lshdb.errors import UsageError
 from lshdb.sketch import banding
 from lshdb.sketch.banding import Banding
 from lshdb.sketch.shingles import Unit
+from lshdb.spelling import command, option
 
 DEFAULT_THRESHOLD = 0.8
 DEFAULT_MIN_WORDS = 8
@@ -29,6 +30,8 @@ class Options(TypedDict, total=False):
 
 
 class Settings(NamedTuple):
+    """What is stored with a collection, and decides what it compares and finds."""
+
     threshold: float
     unit: Unit
     shingle_size: int
@@ -39,14 +42,17 @@ class Settings(NamedTuple):
 
     @property
     def passages(self) -> bool:
+        """Whether runs of words are indexed too."""
         return self.min_words is not None
 
     @property
     def banding(self) -> Banding:
+        """The bands and rows, whose ``probability`` is the S-curve."""
         return Banding(self.bands, self.rows)
 
     @property
     def holds_text(self) -> bool:
+        """Whether its documents are texts, and not items or bytes."""
         return self.unit in ("word", "char")
 
     @property
@@ -60,6 +66,7 @@ class Settings(NamedTuple):
         return {"word": 1, "char": 4, "byte": 4, "item": 16}[self.unit]
 
     def shingles_like(self, other: Settings) -> bool:
+        """Whether a document has the same shingle set under both."""
         return (self.unit, self.shingle_size) == (other.unit, other.shingle_size)
 
 
@@ -79,7 +86,7 @@ def resolve(options: Options, base: Settings | None = None) -> Settings:
     min_words = None
     if given.get("passages", merged.get("min_words") is not None):
         min_words = merged.get("min_words")
-        min_words = check_count("--min-words", DEFAULT_MIN_WORDS if min_words is None else min_words, 2, 100)
+        min_words = check_count(option("min_words"), DEFAULT_MIN_WORDS if min_words is None else min_words, 2, 100)
     settings = Settings(
         threshold,
         unit,
@@ -98,7 +105,7 @@ def check_agreement(name: str, stored: Settings, options: Options) -> None:
         if getattr(stored, key) != value:
             raise UsageError(
                 f'The collection "{name}" has {key.replace("_", " ")} {getattr(stored, key)}, not {value}. '
-                "Leave the option out, or change the collection with lshdb rebuild."
+                f"Leave the option out, or change the collection with {command('rebuild')}."
             )
 
 
@@ -133,15 +140,15 @@ def _given(options: Options) -> dict[str, Any]:
 
 def _banding(given: dict[str, Any], threshold: float, inherited: Banding | None) -> Banding:
     if ("bands" in given) != ("rows" in given):
-        raise UsageError("Give --bands and --rows together, or neither to have them chosen from the threshold.")
+        raise UsageError(f"Give {option('bands')} and {option('rows')} together, or neither to have them chosen.")
     if "bands" in given:
-        own = Banding(check_count("--bands", given["bands"], 1), check_count("--rows", given["rows"], 1))
+        own = Banding(check_count(option("bands"), given["bands"], 1), check_count(option("rows"), given["rows"], 1))
         check_count("Bands times rows", own.num_perm, 1, limits.NUM_PERM)
         return own
     chosen = inherited or banding.choose(threshold)
     if chosen is None:
         raise UsageError(
             f"Bands cannot serve a threshold of {threshold}; the lowest that works is {banding.lowest_threshold()}. "
-            "For weaker likeness use search --top, pairs --exact or passages."
+            f"For weaker likeness use {command('search', top=10)}, {command('pairs', exact=True)} or passages."
         )
     return chosen

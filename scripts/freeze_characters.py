@@ -1,4 +1,4 @@
-"""Print lshdb/sketch/unicode13.json, the character tables that Python and SQL share.
+"""Print lshdb/sketch/text/unicode13.json, the character tables that Python and SQL share.
 
 Run it with Python 3.10, whose Unicode Character Database is version 13: the newest that PostgreSQL 14
 normalises. The output is part of the stored format, so a change to it needs a migration.

@@ -16,7 +16,7 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 import lshdb
-from lshdb.postgres.private import programs
+from lshdb.postgres.connecting import programs
 
 
 @contextmanager

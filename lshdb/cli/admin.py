@@ -54,9 +54,7 @@ def sql(query: str | None, output: Output) -> None:
     if query is None and (output.format or output.file):
         query = sys.stdin.read()
     if query is None:
-        from lshdb.postgres.targets import psql_command
-
-        arguments, environment = psql_command(target())
+        arguments, environment = lshdb.psql_command(target())
         os.execve(arguments[0], arguments + ["--set=ON_ERROR_STOP=1"] * (not sys.stdin.isatty()), environment)
     result = database().sql(query)
     if result.columns:
@@ -82,9 +80,7 @@ def server(action: str) -> None:
 
     It starts by itself when needed; url starts it too.
     """
-    from lshdb.postgres.targets import locate
-
-    private = locate(target())
+    private = lshdb.locate(target())
     if isinstance(private, str):
         raise click.UsageError("The database is a URL, so its server is not lshdb's. Give a folder with --db.")
     if action == "url":

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import lshdb
 from lshdb.cli.options import (
     INPUT,
     OUTPUT,
@@ -233,9 +234,7 @@ def remove(
             confirm(f'Remove {target.count(where=where):,} documents from "{collection}"?', yes)
         removed = target.remove(where=where)
     else:
-        from lshdb.sources.id_lists import read_ids
-
-        wanted = set(ids or read_ids(str(listing), encoding))
+        wanted = set(ids or lshdb.read_ids(str(listing), encoding=encoding))
         if (removed := target.remove(wanted)) < len(wanted):
             say(f"{len(wanted) - removed:,} ids were not found. Case matters, and a file's id is its absolute path.")
     output.rows(["removed"], [[removed]])

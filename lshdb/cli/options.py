@@ -14,7 +14,7 @@ from lshdb.cli.printing import Output, say, show_log
 from lshdb.formats import ID_RULES, INPUT_FORMATS, OUTPUT_FORMATS
 
 if TYPE_CHECKING:
-    from lshdb.sources.base import Reject, Source
+    from lshdb import BadRecordError, Source
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 SIMILARITY = click.FloatRange(0, 1, min_open=True)
@@ -42,9 +42,7 @@ def target() -> str | None:
 
 def database(holding: str | None = None) -> lshdb.Database:
     """For a command on a collection that must exist, none is made: a mistyped folder leaves no server behind."""
-    from lshdb.postgres.targets import locate
-
-    if holding is not None and not isinstance(place := locate(target()), str) and not place.exists:
+    if holding is not None and not isinstance(place := lshdb.locate(target()), str) and not place.exists:
         raise lshdb.NotFoundError(
             f'There is no collection "{holding}", because {place.folder} holds no database. '
             "Check --db and LSHDB_DB, or make one with lshdb add."
@@ -85,9 +83,8 @@ def _check_outputs(context: click.Context) -> None:
 
     if outputs := [name for name in named(OUTPUT) if name != "-"]:
         from lshdb.output.atomic import check_output
-        from lshdb.sources.folders import expand
 
-        inputs = ["-", *(file.path for name in named(INPUT) for file in expand(name, context.params.get("glob", ())))]
+        inputs = ["-", *lshdb.read(filter(os.path.exists, named(INPUT)), glob=context.params.get("glob", ())).files()]
         for at, output in enumerate(outputs):
             check_output(output, inputs + outputs[:at])
 
@@ -148,7 +145,7 @@ class Reading(NamedTuple):
 
     fields: dict[str, Any]
     files: dict[str, Any]
-    skip_bad: bool | Reject
+    skip_bad: bool | Callable[[BadRecordError], None]
 
     def source(self, paths: tuple[str, ...], url: str | None = None, query: str | None = None) -> Source:
         if bool(url) != bool(query) or bool(paths) == bool(url):
@@ -160,9 +157,7 @@ class Reading(NamedTuple):
         )
 
     def document(self, path: str, unit: Any) -> Any:
-        from lshdb.sources.files import read_document
-
-        return read_document(path, unit, self.files["encoding"]).content
+        return lshdb.read_document(path, unit=unit, encoding=self.files["encoding"])
 
 
 def _reading(

@@ -95,7 +95,7 @@ def compare(
     b: str,
     are_texts: bool,
     collection: str | None,
-    unit: str | None,
+    unit: Any,
     shingle_size: int | None,
     min_words: int | None,
     encoding: str | None,
@@ -105,9 +105,6 @@ def compare(
 
     Files and texts need no database. -o FILE.html writes them side by side.
     """
-    from lshdb.entries import split_items
-    from lshdb.settings import DEFAULT_MIN_WORDS
-
     if collection is not None:
         if are_texts or unit or shingle_size:
             raise click.UsageError("--collection has its own settings: it takes no --text, --unit or --shingle-size.")
@@ -115,33 +112,31 @@ def compare(
         comparison, contents = target.compare(a, b), [target[key].text for key in (a, b)]
         min_words = min_words or target.settings.min_words
     else:
-        reading = Reading({}, {"encoding": encoding}, False)
-        contents = [
-            (split_items(text) if unit == "item" else text) if are_texts else reading.document(text, unit or "word")
-            for text in (a, b)
-        ]
-        comparison = lshdb.compare(*contents, unit=unit or "word", shingle_size=shingle_size)
-    first, second = contents
-    if output.page and not (isinstance(first, str) and isinstance(second, str)):
-        raise click.UsageError("A page shows two texts, and these documents have none stored.")
-    if not output.page:
-        output.record(comparison)
-    if (output.page or output.for_people) and isinstance(first, str) and isinstance(second, str):
-        from lshdb.output.terminal import draw_marked
-        from lshdb.report.evidence import side_by_side, write_comparison
-
-        names, min_words = (
-            ("A", "B") if are_texts else (a, b),
-            DEFAULT_MIN_WORDS if min_words is None else min_words,
-        )
-        sides = side_by_side(first, second, lshdb.shared_passages(first, second, min_words=min_words))
+        unit = unit or "word"
+        contents = [a, b] if are_texts else [lshdb.read_document(path, unit=unit, encoding=encoding) for path in (a, b)]
+        comparison = lshdb.compare(*contents, unit=unit, shingle_size=shingle_size)
+    (first, second), names = contents, ("A", "B") if are_texts else (a, b)
+    marking = {} if min_words is None else {"min_words": min_words}
+    if not (isinstance(first, str) and isinstance(second, str) and unit != "item"):
         if output.page:
-            write_comparison(output.page, names, sides, comparison, min_words)
-            say(f"Wrote {output.page}.")
-        else:
-            with closing_pipe():
-                for name, pieces in zip(names, sides, strict=True):
-                    draw_marked(sys.stdout, name, [(piece.text, piece.marked) for piece in pieces])
+            raise click.UsageError("A page shows two texts, and these documents have none stored.")
+        output.record(comparison)
+    elif output.page:
+        lshdb.compare_report(first, second, output.page, names=names, comparison=comparison, **marking)
+        say(f"Wrote {output.page}.")
+    else:
+        output.record(comparison)
+        if output.for_people:
+            _draw(names, first, second, lshdb.shared_passages(first, second, **marking))
+
+
+def _draw(names: tuple[str, str], first: str, second: str, shared: list[Passage]) -> None:
+    from lshdb.output.pages.marking import side_by_side
+    from lshdb.output.terminal import draw_marked
+
+    with closing_pipe():
+        for name, pieces in zip(names, side_by_side(first, second, shared), strict=True):
+            draw_marked(sys.stdout, name, [(piece.text, piece.marked) for piece in pieces])
 
 
 @command()

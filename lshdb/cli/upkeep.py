@@ -81,10 +81,8 @@ def tune(collection: str | None, threshold: float | None, truth: str | None, sam
         if not output.for_people:
             output.rows(CurvePoint._fields, curve)
         return
-    from lshdb.sources.id_lists import read_pairs
-
     target, tell = stored(collection), show if output.for_people else say
-    tuning = target.tune(threshold=threshold, truth=read_pairs(truth) if truth else None, sample=sample)
+    tuning = target.tune(threshold=threshold, truth=lshdb.read_pairs(truth) if truth else None, sample=sample)
     settings = target.settings
     curve = lshdb.s_curve(threshold) if threshold else lshdb.s_curve(bands=settings.bands, rows=settings.rows)
     tell(s_curve_chart(curve, threshold or settings.threshold))

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from lshdb.entries import plain, storable
+from lshdb.records.values import plain, storable
 
 
 def to_json(value: Any) -> bytes:

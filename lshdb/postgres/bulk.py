@@ -10,7 +10,7 @@ from psycopg import sql
 
 from lshdb.postgres import wire
 from lshdb.postgres.session import Session
-from lshdb.sketch.ragged import Array
+from lshdb.sketch.arrays.ragged import Array
 
 _ROWS_AT_A_TIME = 1 << 20
 _cursor_numbers = count()

@@ -19,7 +19,7 @@ from lshdb.postgres import topologies, wire
 from lshdb.postgres.dates import keep_out_of_range_as_text
 from lshdb.postgres.libpq import Libpq, Prepared
 from lshdb.postgres.transactions import Transactions
-from lshdb.sketch.ragged import Array
+from lshdb.sketch.arrays.ragged import Array
 
 
 class Session:
@@ -92,7 +92,7 @@ class Session:
         return np.fromiter(chain.from_iterable(rows), np.int64, len(rows) * width).reshape(-1, width).T
 
     def call(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
-        """For statements that run very often. Prepared and sent through libpq, a search takes a fifth less time."""
+        """For statements that run very often. Prepared and sent through libpq, a search takes a third less time."""
         if self.may_prepare:
             return self.libpq.execute(statement, values)
         self.check_process()

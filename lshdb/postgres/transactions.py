@@ -1,4 +1,8 @@
-"""Transactions, and the settings that lshdb's statements run under."""
+"""Transactions, and the settings that lshdb's statements run under.
+
+psycopg's ``transaction()`` would take one more round trip for the settings, and its rollback in a forked child would
+end the parent's transaction.
+"""
 
 from __future__ import annotations
 

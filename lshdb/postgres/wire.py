@@ -8,7 +8,7 @@ import numpy as np
 from psycopg.adapt import AdaptersMap, Dumper
 from psycopg.pq import Format
 
-from lshdb.sketch.ragged import Array, Ragged, offsets_of
+from lshdb.sketch.arrays.ragged import Array, Ragged, offsets_of
 
 Column: TypeAlias = Array | Ragged | list[bytes]
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.hashing import powers
+from lshdb.sketch.arrays.hashing import powers
+from lshdb.sketch.arrays.ragged import Array, Ragged
 from lshdb.sketch.minhash import signatures
-from lshdb.sketch.ragged import Array, Ragged
 
 # The promise is 0.99. Aiming higher keeps it on a real corpus too, whose pairs are few or come in families
 # that the bands hit or miss together.

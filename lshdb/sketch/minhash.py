@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from lshdb.sketch.hashing import mix
-from lshdb.sketch.ragged import Array, Ragged, slices
+from lshdb.sketch.arrays.hashing import mix
+from lshdb.sketch.arrays.ragged import Array, Ragged, slices
 
 EMPTY = np.iinfo(np.int32).max
 _CELLS = 1 << 18  # products held at a time

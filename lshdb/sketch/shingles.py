@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from lshdb.sketch.characters import code_points
-from lshdb.sketch.hashing import hash_spans, hash_windows, mix
-from lshdb.sketch.ragged import Array, Growing, Ragged, distinct, offsets_of, ranges, slices
-from lshdb.sketch.words import PIECE, symbol_token, tokenise, tokenise_long, tokenise_one
+from lshdb.sketch.arrays.hashing import hash_spans, hash_windows, mix
+from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, offsets_of, ranges, slices
+from lshdb.sketch.text.characters import code_points
+from lshdb.sketch.text.words import PIECE, symbol_token, tokenise, tokenise_long, tokenise_one
 
 Unit: TypeAlias = Literal["word", "char", "byte", "item"]
 Content: TypeAlias = str | bytes | list[str]

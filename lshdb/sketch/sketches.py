@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 from xxhash import xxh3_128_digest
 
+from lshdb.sketch.arrays.ragged import Array, Ragged
 from lshdb.sketch.banding import Banding
-from lshdb.sketch.buckets import Buckets
-from lshdb.sketch.components import Forest, connect
-from lshdb.sketch.graph import Graph
+from lshdb.sketch.joins.buckets import Buckets
+from lshdb.sketch.joins.components import Forest, connect
+from lshdb.sketch.joins.graph import Graph
 from lshdb.sketch.minhash import signatures
-from lshdb.sketch.ragged import Array, Ragged
 from lshdb.sketch.shingles import Sets
 
 BLANK = -1

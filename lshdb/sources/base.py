@@ -7,14 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from xxhash import xxh3_128
 
-from lshdb.entries import NO_METADATA, Entry, MadeUpId, Origin, as_content, as_id, as_metadata, given_id, joined
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.formats import ID_RULES
+from lshdb.records.contents import as_content, joined
+from lshdb.records.entries import Entry, MadeUpId, Origin, as_id, given_id
+from lshdb.records.metadata import NO_METADATA, as_metadata
 from lshdb.sketch.shingles import Unit
 from lshdb.spelling import option
 
@@ -23,7 +24,6 @@ Reject: TypeAlias = Callable[[BadRecordError], None]
 Placed: TypeAlias = tuple[int, "Mapping[Any, Any] | BadRecordError"]
 
 EXPORTED = ("id", "text", "metadata")
-_as_entry = partial(tuple.__new__, Entry)
 
 
 class Source(ABC):
@@ -49,8 +49,8 @@ class Source(ABC):
     def fraction_read(self) -> float | None:
         return None
 
-    def confirm_unchanged(self) -> None:  # noqa: B027
-        """After reading: fail unless the source is still what was read."""
+    def confirm_whole(self, trust_empty: bool) -> None:  # noqa: B027
+        """Before removing what it lacks: fail if it has changed since, or if one of its tables is an empty file."""
 
     def arrow_schema(self) -> Any:
         """The records' column types, if they came from Parquet or Arrow."""
@@ -94,7 +94,9 @@ class Fields:
     ) -> Fields:
         texts = (text_field,) if isinstance(text_field, str) else tuple(text_field or ())
         if item_field and texts:
-            raise UsageError("Give --item-field for a table of one item a row, or --text-field for lists, not both.")
+            raise UsageError(
+                f"Give {option('item_field')} for one item a row, or {option('text_field')} for lists, not both."
+            )
         return cls(
             id_field or ("id" if item_field else None),
             (item_field,) if item_field else texts or ("text",),
@@ -105,17 +107,17 @@ class Fields:
     def match(self, names: Iterable[Any], what: str = "field") -> _Keys:
         names = tuple(names)
 
-        def find(wanted: str, option: str | None) -> Any:
+        def find(wanted: str, named_by: str | None) -> Any:
             found = [wanted] if wanted in names else [name for name in names if plain_name(name) == plain_name(wanted)]
             if len(found) > 1:
                 raise BadRecordError(f'"{found[0]}" and "{found[1]}" could both be the "{wanted}" {what}. Rename one')
-            if option and not found:
+            if named_by and not found:
                 listed = ", ".join(str(name)[:40] for name in names[:20]) or "none"
-                raise BadRecordError(f'no "{wanted}" {what} (found: {listed}). Name it with {option}')
+                raise BadRecordError(f'no "{wanted}" {what} (found: {listed}). Name it with {option(named_by)}')
             return found[0] if found else None
 
-        texts = tuple(find(name, "--item-field" if self.item else "--text-field") for name in self.texts)
-        key = None if self.ids == "ignore" else find(self.id or "id", "--id-field" if self.id else None)
+        texts = tuple(find(name, "item_field" if self.item else "text_field") for name in self.texts)
+        key = None if self.ids == "ignore" else find(self.id or "id", "id_field" if self.id else None)
         return _Keys(
             key,
             texts,
@@ -152,7 +154,7 @@ class Fields:
                 reject(origin.error(number, error, key))
             else:
                 key = key or _made_up_id(origin, metadata, body)
-                yield _as_entry((key, content, body, metadata, record, origin, number))
+                yield Entry(key, content, body, metadata, record, origin, number)
 
     def _id_despite(self, origin: Origin, record: Mapping[Any, Any]) -> str | None:
         """The id of a record that may lack its text, so that sync spares that document."""

@@ -6,10 +6,13 @@ from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
 
-from lshdb.entries import NO_METADATA, Entry, as_content
 from lshdb.errors import BadRecordError, LshdbError, UsageError
+from lshdb.records.contents import as_content
+from lshdb.records.entries import Entry
+from lshdb.records.metadata import NO_METADATA
 from lshdb.sketch.shingles import Unit
 from lshdb.sources.base import Reject
+from lshdb.spelling import option
 
 # In the order in which each id first came, which makes "oldest" mean what it does for other files.
 _GROUPED = (
@@ -26,7 +29,7 @@ def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Re
         incomplete.add(error.id)
 
     if unit != "item":
-        raise UsageError("--item-field needs a collection made with --unit item.")
+        raise UsageError(f"{option('item_field')} needs a collection made with {option('unit', 'item')}.")
     try:
         # A nameless SQLite database is a temporary file, so the sort needs little memory.
         with closing(sqlite3.connect("")) as sorter:

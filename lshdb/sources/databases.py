@@ -5,16 +5,17 @@ from typing import Any
 
 import psycopg
 
-from lshdb.entries import Origin
 from lshdb.errors import DatabaseError, UsageError
 from lshdb.postgres import interrupts, waiting
+from lshdb.postgres.connecting.urls import checked_url, first_line, open_url
 from lshdb.postgres.dates import keep_out_of_range_as_text
 from lshdb.postgres.session import Session
 from lshdb.postgres.topologies import SingleServer
 from lshdb.postgres.transactions import Transactions
-from lshdb.postgres.urls import checked_url, first_line, open_url
+from lshdb.records.entries import Origin
 from lshdb.sources.base import Fields, Source
 from lshdb.sources.frames import Table
+from lshdb.spelling import either, option
 
 
 class _Rows:
@@ -39,7 +40,8 @@ class _Rows:
                 session.check_process()
         except psycopg.Error as error:
             raise DatabaseError(
-                f"The source query failed: {first_line(error)}. Check --query and --source-db."
+                f"The source query failed: {first_line(error)}. "
+                f"Check {option('query')} and {either('url', '--source-db')}."
             ) from error
         finally:
             if not session.inherited:

@@ -5,10 +5,11 @@ import re
 from typing import Any
 
 from lshdb import limits
-from lshdb.entries import too_large
 from lshdb.errors import needing_extra
+from lshdb.records.contents import too_large
 from lshdb.sources.containers import check_unpacked_size, damaged
 from lshdb.sources.text import Input, is_decoded
+from lshdb.spelling import option
 
 _CONTROLS = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f]")
 _SAMPLE = 1 << 16
@@ -34,7 +35,8 @@ def read_text(source: Input) -> str:
     if len(_CONTROLS.findall(text, 0, _SAMPLE)) > max(2, min(len(text), _SAMPLE) // 100) or text.startswith("%PDF-"):
         problem = (
             "this is a binary file, or text in another encoding. "
-            "Leave it out with --glob or --skip-bad, name its --encoding, or use --unit byte"
+            f"Leave it out with {option('glob')} or {option('skip_bad', True)}, name its {option('encoding')}, "
+            f"or use {option('unit', 'byte')}"
         )
         raise source.origin.error(None, problem)
     if text.startswith("{\\rtf"):

@@ -17,14 +17,17 @@ from typing import Any, BinaryIO, TypeAlias
 
 from xopen import xopen
 
-from lshdb.entries import Entry, Origin, split_items
 from lshdb.errors import BadRecordError, LshdbError, NotFoundError, UsageError
 from lshdb.formats import DOCUMENT_FORMATS, INPUT_FORMATS, split_extension
-from lshdb.sketch.shingles import Unit
-from lshdb.sources import delimited, documents, json_files, lines, parquet, workbooks
+from lshdb.records.contents import split_items
+from lshdb.records.entries import Entry, Origin
+from lshdb.sketch.shingles import Content, Unit
+from lshdb.sources import documents
 from lshdb.sources.base import Fields, Placed, Reject, Source, stop
 from lshdb.sources.folders import STANDARD_INPUT, File, expand
+from lshdb.sources.tables import delimited, json_files, lines, parquet, workbooks
 from lshdb.sources.text import Input
+from lshdb.spelling import option
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 
@@ -58,7 +61,7 @@ class Files(Source):
     encoding: str = "utf-8-sig"
     glob: Sequence[str] = ()
     sheet: str | None = None
-    _listed: list[File] = field(default_factory=list, init=False)
+    _listed: list[tuple[File, str]] = field(default_factory=list, init=False)
     _reading: BinaryIO | None = field(default=None, init=False)
     _bytes_done: int = field(default=0, init=False)
     _bytes: int = field(default=0, init=False)  # 0 if some of them come through a pipe
@@ -71,7 +74,7 @@ class Files(Source):
             more = f" and {len(left_out) - _NAMES_SHOWN:,} more" * (len(left_out) > _NAMES_SHOWN)
             names = ", ".join(file.path for file in left_out[:_NAMES_SHOWN])
             logging.getLogger("lshdb").warning("Left out, since they are not among the tables: %s%s.", names, more)
-        self._listed, sizes = [file for file, _ in files], [file.size for file, _ in files]
+        self._listed, sizes = files, [file.size for file, _ in files]
         self.is_piped = None in sizes
         self._bytes, self._bytes_done = 0 if self.is_piped else sum(filter(None, sizes)), 0
         entries = partial(self._read_all, files, unit)
@@ -90,8 +93,13 @@ class Files(Source):
                 return min(1, (self._bytes_done + (self._reading.tell() if self._reading else 0)) / self._bytes)
         return None
 
-    def confirm_unchanged(self) -> None:
-        for file in self._listed:
+    def confirm_whole(self, trust_empty: bool) -> None:
+        for file, kind in self._listed:
+            if file.size == 0 and file.modified and kind in _TABLES and not trust_empty:
+                raise LshdbError(
+                    f"{file.path} is empty, as a failed export leaves it, so nothing was removed. "
+                    f"If it is meant to be, delete it or give {option('force', True)}."
+                )
             if File.at(file.path, file.folder) != file:
                 raise LshdbError(
                     f"{file.path} changed while it was read, so nothing was removed. Run this again when it is whole."
@@ -125,7 +133,8 @@ class Files(Source):
         if kind in INPUT_FORMATS or file.folder:
             return kind if kind in INPUT_FORMATS else "text"
         raise UsageError(
-            f"{file.path}: its name does not tell its format. Give --input-format ({', '.join(INPUT_FORMATS)})."
+            f"{file.path}: its name does not tell its format. "
+            f"Give {option('input_format')} ({', '.join(INPUT_FORMATS)})."
         )
 
     def _read_all(self, files: list[tuple[File, str]], unit: Unit, reject: Reject) -> Iterator[Entry]:
@@ -211,15 +220,14 @@ def read(
     return Files(names, fields, input_format, _codec(encoding), [glob] if isinstance(glob, str) else glob, sheet)
 
 
-def read_document(path: str, unit: Unit, encoding: str | None = None) -> Entry:
-    """One file as one document, whatever its extension suggests."""
+def read_document(path: str | os.PathLike[str], *, unit: Unit = "word", encoding: str | None = None) -> Content:
+    """The content of one file as one document, even if its name suggests a table: a query for ``search``."""
     if os.path.isdir(path):
         raise UsageError(f"{path} is a folder, and one file is needed here.")
     extension = split_extension(path)[0]
     kind = _SYNONYMS.get(extension, extension)
     kind = "binary" if unit == "byte" else kind if kind in DOCUMENT_FORMATS else "text"
-
-    return next(read(path, input_format=kind, encoding=encoding).entries(unit, stop))
+    return next(read(path, input_format=kind, encoding=encoding).entries(unit, stop)).content
 
 
 def _codec(encoding: str | None) -> str:

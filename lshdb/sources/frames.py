@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any
 
-from lshdb.entries import Entry, Origin
 from lshdb.errors import BadRecordError, UsageError
+from lshdb.records.entries import Entry, Origin
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import baskets
 from lshdb.sources.base import Fields, Placed, Reject, Source

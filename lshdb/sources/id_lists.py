@@ -1,24 +1,26 @@
 """Files that list ids, or pairs of ids: plain lines, or what lshdb itself prints."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lshdb.entries import as_id
 from lshdb.errors import BadRecordError
 from lshdb.formats import split_extension, unguarded
-from lshdb.sources import csv_parser
+from lshdb.records.entries import as_id
 from lshdb.sources.base import plain_name, stop
 from lshdb.sources.files import read
-from lshdb.sources.grids import ROWS_SEARCHED
+from lshdb.sources.tables import csv_parser
+from lshdb.sources.tables.grids import ROWS_SEARCHED
+from lshdb.spelling import option
 
 _STRUCTURED = ("jsonl", "ndjson", "json", "parquet", "xlsx")
 _PAIR_HEADERS = (["id a", "id b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "duplicate of"])
 
 
-def read_ids(path: str, encoding: str | None = None) -> list[str]:
+def read_ids(path: str | os.PathLike[str], *, encoding: str | None = None) -> list[str]:
     """One a line, or a table's ``id`` column. Read to the end before any is used, so a bad line removes nothing."""
-    extension = split_extension(path)[0]
+    path, extension = os.fspath(path), split_extension(path)[0]
     if extension in _STRUCTURED:
         return _id_column(path, None, encoding)
     lines = list(_lines(path, encoding))
@@ -38,7 +40,7 @@ def _id_column(path: str, input_format: str | None, encoding: str | None) -> lis
     try:
         return [entry.id for entry in source.entries("word", stop) if entry.content]
     except BadRecordError as error:
-        raise BadRecordError(str(error).replace("Name it with --text-field", "Call it id")) from error
+        raise BadRecordError(str(error).replace(f"Name it with {option('text_field')}", "Call it id")) from error
 
 
 def _piped(lines: list[str], input_format: str) -> list[str]:
@@ -48,9 +50,9 @@ def _piped(lines: list[str], input_format: str) -> list[str]:
         return _id_column(str(copy), input_format, None)
 
 
-def read_pairs(path: str, encoding: str | None = None) -> list[tuple[str, str]]:
+def read_pairs(path: str | os.PathLike[str], *, encoding: str | None = None) -> list[tuple[str, str]]:
     """Two ids a line, parted by a comma, semicolon, tab or spaces. A header may name their columns."""
-    lines = [line for line in _lines(path, encoding) if not line.startswith(("#", "sep="))]
+    lines = [line for line in _lines(os.fspath(path), encoding) if not line.startswith(("#", "sep="))]
     rows = [cells if len(cells := _cells(line)) > 1 else line.split() for line in lines]
     columns, start = [0, 1], 0
     for at, cells in enumerate(rows[:ROWS_SEARCHED]):

@@ -8,10 +8,11 @@ from functools import partial
 from typing import BinaryIO
 
 from lshdb import limits
-from lshdb.entries import Origin
 from lshdb.errors import BadRecordError
+from lshdb.records.entries import Origin
 from lshdb.sketch.shingles import Unit
 from lshdb.sources.base import Fields
+from lshdb.spelling import option
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Input:
     def misencoded(self) -> BadRecordError:
         name = "UTF-8" if self.encoding == "utf-8-sig" else self.encoding
         return BadRecordError(
-            f"this is not {name} text. Name the file's encoding with --encoding, such as cp1252 or utf-16"
+            f"this is not {name} text. Name the file's encoding with {option('encoding')}, such as cp1252 or utf-16"
         )
 
 

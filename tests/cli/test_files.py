@@ -204,3 +204,11 @@ def test_records_that_are_piped_slowly_are_stored_as_they_come(spawn, db, format
         adding.stdin.flush()
         eventually(lambda number=number: len(texts) == number + 1, seconds=10)
     assert adding.communicate("]" * (format == "json"))[0].endswith("3,0,0,0\n")
+
+
+def test_a_shard_that_came_out_empty_removes_nothing(run, db):
+    shards = [write_jsonl(Path(f"{number}.jsonl"), {number: sentence(number)}) for number in range(3)]
+    run("add", "news", *shards)
+    shards[1].write_text("")
+    assert "1.jsonl is empty" in run("sync", "news", *shards, status=1).err
+    assert run("sync", "news", *shards, "--force").lines[1] == "0,0,2,1"

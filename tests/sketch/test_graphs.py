@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from lshdb.settings import resolve
-from lshdb.sketch import duplicates, joins
-from lshdb.sketch.buckets import Buckets
-from lshdb.sketch.components import Forest, connect
-from lshdb.sketch.graph import Graph
+from lshdb.sketch.joins import duplicates, edges
+from lshdb.sketch.joins.buckets import Buckets
+from lshdb.sketch.joins.components import Forest, connect
+from lshdb.sketch.joins.graph import Graph
 from lshdb.sketch.shingles import shingle
 from tests import oracle
 
@@ -28,8 +28,8 @@ def family(shape, generator):
 )
 def case(request, monkeypatch):
     shape, threshold = request.param
-    for module in ("buckets", "joins", "duplicates"):
-        monkeypatch.setattr(f"lshdb.sketch.{module}.CHUNK", 500)
+    for module in ("buckets", "edges", "duplicates"):
+        monkeypatch.setattr(f"lshdb.sketch.joins.{module}.CHUNK", 500)
     generator = random.Random(shape)
     items = {node: family(shape, generator) for node in range(300)}
     settings = resolve({"threshold": threshold, "unit": "item"})
@@ -53,8 +53,8 @@ def across(pairs, split):
 def test_joins(case, split):
     items, graph, buckets, findable = case
     graph.split = split
-    assert listed(joins.banded_edges(graph, buckets)) == across(findable, split)
-    assert listed(joins.exact_edges(graph)) == across(oracle.true_pairs(items, graph.threshold), split)
+    assert listed(edges.banded_edges(graph, buckets)) == across(findable, split)
+    assert listed(edges.exact_edges(graph)) == across(oracle.true_pairs(items, graph.threshold), split)
 
 
 @pytest.mark.parametrize("split", [None, 100])

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 import lshdb
 from lshdb.sketch import banding, minhash
-from lshdb.sketch.jaccard import overlap
+from lshdb.sketch.arrays.ragged import Ragged
+from lshdb.sketch.joins.jaccard import overlap
 from lshdb.sketch.minhash import signatures
-from lshdb.sketch.ragged import Ragged
+from lshdb.sketch.passages.winnowing import fingerprints
 from lshdb.sketch.shingles import shingle, shingle_one
-from lshdb.sketch.winnowing import fingerprints
 from tests.oracle import jaccard, sentence, word_shingles
 
 
@@ -130,10 +130,10 @@ def test_a_long_document_is_sketched_in_pieces_as_it_would_be_whole(text, unit, 
         for name in (
             "shingles.LONG",
             "shingles.PIECE",
-            "words.PIECE",
-            "winnowing.LONG",
-            "jaccard._MERGED",
-            "hashing._MOST_POINTS",
+            "text.words.PIECE",
+            "passages.winnowing.LONG",
+            "joins.jaccard._MERGED",
+            "arrays.hashing._MOST_POINTS",
         ):
             patch.setattr(f"lshdb.sketch.{name}", 4)
         patch.setattr("lshdb.sketch.minhash._CELLS", 16)

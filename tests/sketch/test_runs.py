@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lshdb
-from lshdb.sketch.winnowing import fingerprints
+from lshdb.sketch.passages.winnowing import fingerprints
 
 letters = st.lists(st.sampled_from("abc"), max_size=25)
 

@@ -4,9 +4,9 @@ import unicodedata
 import pytest
 
 import lshdb
-from lshdb.sketch import characters, words
-from lshdb.sketch.offsets import locate_words
 from lshdb.sketch.shingles import shingle
+from lshdb.sketch.text import characters, words
+from lshdb.sketch.text.offsets import locate_words
 from tests.oracle import sentence
 
 

@@ -14,7 +14,7 @@ from xopen import xopen
 
 import lshdb
 from lshdb import limits
-from lshdb.intake import Intake, as_source
+from lshdb.jobs.pipeline.intake import Intake, as_source
 
 HEADER = ["id", "text", "source"]
 ROWS = [["007", 'Caffè, "latte";\nand\ttea', "wire"], ["7", "한글 text", "desk"], ["x", "=1+1", ""]]
@@ -85,7 +85,7 @@ def test_another_encoding_is_named_not_guessed(tmp_path, name, encoding):
         else "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
     )
     (tmp_path / name).write_bytes(text.encode(encoding))
-    with pytest.raises(lshdb.BadRecordError, match="--encoding"):
+    with pytest.raises(lshdb.BadRecordError, match=r"with encoding|its encoding"):
         documents(tmp_path / name)
     assert documents(lshdb.read(tmp_path / name, encoding=encoding)) == EXPECTED
 
@@ -118,7 +118,7 @@ def test_workbooks(tmp_path):
     assert documents(tmp_path / "table.xlsx") == EXPECTED
     book.copy_worksheet(sheet)
     book.save(tmp_path / "table.xlsx")
-    with pytest.raises(lshdb.BadRecordError, match="--sheet"):
+    with pytest.raises(lshdb.BadRecordError, match="Choose one with sheet"):
         documents(tmp_path / "table.xlsx")
     assert documents(lshdb.read(tmp_path / "table.xlsx", sheet="News")) == EXPECTED
 
@@ -134,7 +134,7 @@ def test_a_large_cell(tmp_path):
         (
             "news.csv",
             "ID,Body\n1,x\n",
-            'news.csv, line 1: no "text" column (found: ID, Body). Name it with --text-field.',
+            'news.csv, line 1: no "text" column (found: ID, Body). Name it with text_field.',
         ),
         ("news.csv", "id,text\n1,a\n2,b,c\n", "line 3: the header has 2 columns, and this row 3"),
         ("news.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quote is never closed"),
@@ -143,7 +143,7 @@ def test_a_large_cell(tmp_path):
         ("news.csv", "id,text,Text\n", 'two columns are called "text"'),
         ("news.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not a JSON object"),
         ("news.jsonl", '{"id": [1], "text": "a"}\n', "line 1: an id must be text or a number"),
-        ("news.jsonl", '{"text": ["a"]}\n', "--unit item"),
+        ("news.jsonl", '{"text": ["a"]}\n', "unit='item'"),
         ("news.jsonl", json.dumps({"id": "x" * 2001, "text": "a"}), "longer than 2000 bytes"),
         ("news.jsonl", '{"text": "a", "m": ' + "[" * 70 + "]" * 70 + "}", "deeper than 64"),
         ("news.jsonl", "[" * 100_000, "deeper than 64"),
@@ -218,7 +218,7 @@ def test_a_json_array_read_in_small_pieces(tmp_path, monkeypatch):
     (tmp_path / "news.json").write_text(json.dumps(records))
     whole = documents(tmp_path / "news.json")
     for size in range(1, 60):
-        monkeypatch.setattr("lshdb.sources.json_files._PIECE", size)
+        monkeypatch.setattr("lshdb.sources.tables.json_files._PIECE", size)
         assert documents(tmp_path / "news.json") == whole
     (tmp_path / "news.json").write_text(json.dumps(records)[:-1])
     with pytest.raises(lshdb.BadRecordError, match="not valid JSON"):

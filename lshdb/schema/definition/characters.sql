@@ -1,4 +1,4 @@
--- Written by scripts/freeze_characters.py, from the tables that Python reads.
+-- The tables of sketch/text/unicode13.json. A test holds the two equal.
 
 CREATE FUNCTION lshdb.character_kind(point integer) RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

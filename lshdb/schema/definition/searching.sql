@@ -228,18 +228,17 @@ RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
-    sketch lshdb.sketches := lshdb.sketch_of(generation.id, document);
-    hashes bigint[];
+    rows_per_band integer := CASE WHEN threshold < generation.threshold THEN NULL ELSE generation.rows_per_band END;
 BEGIN
-    IF sketch.id IS NULL AND document IS NOT NULL THEN
-        PERFORM lshdb.raise_unknown(collection, document);
-    END IF;
-    threshold := coalesce(threshold, generation.threshold);
-    IF threshold >= generation.threshold THEN
-        hashes := lshdb.band_hashes(sketch.signature, generation.rows_per_band, generation.id);
-    END IF;
-    RETURN QUERY
-    SELECT * FROM lshdb.matches(generation.id, hashes, sketch.shingles, sketch.confirm, threshold, NULL, NULL, document);
+    FOR id, similarity, metadata IN
+        SELECT * FROM lshdb.matches_of(generation.id, document, rows_per_band, coalesce(threshold, generation.threshold))
+    LOOP
+        IF similarity IS NOT NULL THEN
+            RETURN NEXT;
+        ELSIF id IS NOT NULL THEN
+            PERFORM lshdb.raise_unknown(collection, document);
+        END IF;
+    END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.similar_to IS 'The other documents similar to a stored one, best first.';
 

@@ -1,0 +1,5 @@
+"""What is stored, and every statement on it. Each module keeps its SQL in a file beside it.
+
+``write`` stores documents, ``clusters`` keeps their clusters right, ``search`` answers questions, ``follow`` mirrors
+a table, and ``admin`` looks after them all. ``generations`` has each collection's settings and its write lock.
+"""

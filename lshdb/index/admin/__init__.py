@@ -1,0 +1,1 @@
+"""Looking after the index: statistics, checking, rebuilding and vacuuming."""

@@ -1,0 +1,57 @@
+"""A collection's counts and sizes."""
+
+from lshdb.index import generations
+from lshdb.index.admin.vacuuming import INDEX_TABLES
+from lshdb.index.follow import queue
+from lshdb.index.generations import Generation
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.results import Stats
+from lshdb.sketch.arrays.ragged import Array
+
+SQL = Statements(__file__)
+_SAMPLE_BYTES = 1000  # for each sketch asked for, so that long documents make a smaller sample
+
+
+def stats(session: Session, generation: Generation) -> Stats:
+    settings, span = generation.settings, generation.span
+    clusters, clustered, largest = session.rows(SQL.clusters, **span)[0]
+    table_bytes, node_bytes = session.topology.table_bytes(INDEX_TABLES), session.topology.node_bytes()
+    everything = sum(other.documents for other in generations.find(session))
+    table, backlog = queue.backlog(session, generation)
+    return Stats(
+        name=generation.name,
+        documents=generation.documents,
+        distinct_sets=session.value(SQL.sketches, **span),
+        blank=session.value(SQL.blank, **span),
+        clusters=clusters,
+        clustered=clustered,
+        largest_cluster=largest,
+        duplicate_rate=(clustered - clusters) / max(generation.documents, 1),
+        recall=settings.banding.probability(settings.threshold),
+        bytes_per_document=sum(table_bytes.values()) // everything if everything else 0,
+        table_bytes=table_bytes,
+        node_bytes=node_bytes,
+        hottest_buckets=session.column(SQL.hottest_buckets, **span, **generation.hash_span),
+        following=table,
+        backlog=backlog,
+        **settings._asdict(),
+    )
+
+
+def cluster_sizes(session: Session, generation: Generation) -> dict[int, int]:
+    """How many clusters there are of each size."""
+    return dict(session.rows(SQL.cluster_sizes, **generation.span))
+
+
+def largest_clusters(session: Session, generation: Generation, most: int, members: int) -> list[tuple[int, list[str]]]:
+    """Each one's size and oldest ids."""
+    largest = session.rows(SQL.largest_clusters, most=most, **generation.span)
+    return [(size, session.column(SQL.oldest_members, cluster=key, most=members)) for key, size in largest]
+
+
+def sample(session: Session, generation: Generation, most: int) -> tuple[Array, bool]:
+    """Sketch ids in a random but repeatable order, and whether that is all of them."""
+    ids, weights = session.integers(SQL.sample, most=most + 1, **generation.span)
+    taken = min(most, max(2, int(weights.cumsum().searchsorted(most * _SAMPLE_BYTES))))
+    return ids[:taken], taken >= len(ids)

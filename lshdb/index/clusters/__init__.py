@@ -1,0 +1,5 @@
+"""Clusters, the connected components of the pairs, kept right by every write.
+
+``joining`` handles documents that arrive, with ``linking`` to find their matches; ``splitting`` handles those that
+leave; and ``membership`` stores the result.
+"""

@@ -1,0 +1,58 @@
+"""The stored duplicates, cluster by cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from lshdb.index import generations, reading
+from lshdb.index.generations import Generation
+from lshdb.index.write import writing
+from lshdb.postgres.session import Session
+from lshdb.results import Duplicate
+from lshdb.sketch.joins.buckets import Buckets
+from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
+from lshdb.sketch.joins.graph import Graph
+from lshdb.spool import Spool
+
+KEEP_RULES = ("oldest", "newest", "longest")
+
+
+def duplicates(session: Session, generation: Generation, keep: str) -> Iterator[list[Duplicate]]:
+    """Each list covers whole clusters, so it can be deleted before the next is read."""
+    settings = generation.settings
+    for sketches, clusters in reading.cluster_groups(session, generation):
+        owners = reading.owners(session, sketches)
+        ordinals, node = owners.ordinals.values, owners.ordinals.owners()
+        preference = {"oldest": (ordinals,), "newest": (-ordinals,), "longest": (ordinals, -owners.sizes)}[keep]
+        ranking = np.lexsort(preference)
+        # A sketch stands in line where its most preferred document does.
+        leaders = ranking[np.sort(np.unique(node[ranking], return_index=True)[1])]
+        order = node[leaders]
+        sets = reading.sets(session, sketches[order])
+        buckets = Buckets.of_bands(settings.banding.hash_sets(sets.shingles), apart=clusters[order])
+        original, similarity = first_kept_match(Graph(sets, settings.threshold, settings.banding), buckets)
+        kept = original == KEPT
+        keeper, score = np.empty(len(sketches), np.int64), np.empty(len(sketches))
+        keeper[order], score[order] = (
+            np.where(kept, leaders, leaders[original]),
+            np.where(kept, 1.0, similarity),
+        )
+        dropped = ranking[keeper[node[ranking]] != ranking]
+        columns = owners.ids[dropped], owners.ids[keeper[node[dropped]]], score[node[dropped]]
+        yield list(map(Duplicate, *(column.tolist() for column in columns)))
+
+
+def delete(
+    session: Session, name: str, keep: str, before_commit: Callable[[Sequence[Duplicate]], None] | None
+) -> Spool[Duplicate]:
+    """Under the lock, so that no document goes for a keeper that someone has just changed."""
+    deleted = Spool[Duplicate]()
+    with generations.locked(session, name) as lock:
+        writing.refuse_if_followed(lock.generation)
+        for found in duplicates(session, lock.generation, keep):
+            # All at once: removed in parts, a cluster would be split and relinked again and again.
+            writing.remove(lock, [duplicate.id for duplicate in found])
+            deleted.extend(found)
+        if before_commit:
+            before_commit(deleted)
+    return deleted

@@ -1,0 +1,145 @@
+"""A generation is one build of a collection. Its number is in every sketch id and band hash it owns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lshdb.errors import NotFoundError
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.schema import migrating
+from lshdb.settings import Settings
+from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.banding import HASH_BITS
+from lshdb.spelling import command, either
+
+SQL = Statements(__file__)
+SERIAL_BITS = 40
+_TAGS = 1 << 15
+_COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version", "documents"])
+
+
+class Generation(NamedTuple):
+    id: int
+    name: str
+    settings: Settings
+    follow: int | None
+    successor: int | None
+    version: int
+    documents: int
+
+    @classmethod
+    def from_row(cls, row: tuple[Any, ...]) -> Generation:
+        end = 2 + len(Settings._fields)
+        return cls(row[0], row[1], Settings(*row[2:end]), *row[end : end + 4])
+
+    @property
+    def blank(self) -> int:
+        """The sketch id of blank documents. No sketch has it."""
+        return self.id << SERIAL_BITS
+
+    @property
+    def span(self) -> dict[str, int]:
+        """Parameters for the range of its sketch and cluster ids."""
+        return {"first": self.blank, "last": self.blank + (1 << SERIAL_BITS) - 1}
+
+    @property
+    def tag(self) -> int:
+        """The top of its hashes, which keeps its part of an index together and apart from other collections'."""
+        return (self.id % _TAGS) << HASH_BITS
+
+    @property
+    def hash_span(self) -> dict[str, int]:
+        return {"low": self.tag, "high": self.tag + (1 << HASH_BITS) - 1}
+
+
+class Lock:
+    """The right to write to a generation until the transaction ends, and its counters meanwhile."""
+
+    def __init__(self, session: Session, row: tuple[Any, ...]) -> None:
+        self.session, self.generation = session, Generation.from_row(row)
+        self.documents = self.generation.documents
+        self.next_serial, self.next_ordinal, self.now = row[-3:]
+
+    def new_ids(self, count: int) -> Array:
+        """Ids for sketches and clusters, which share one series."""
+        self.next_serial += count
+        return np.arange(self.next_serial - count, self.next_serial) + self.generation.blank
+
+    def new_ordinals(self, count: int) -> Array:
+        self.next_ordinal += count
+        return np.arange(self.next_ordinal - count, self.next_ordinal)
+
+
+@contextmanager
+def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
+    """A write transaction on the live generation of a name, or on one that is being built."""
+    name = target if isinstance(target, str) else target.name
+    statement = SQL.lock.format(columns=_COLUMNS)
+    building = None if isinstance(target, str) else target.id
+    session.topology.recover()
+    with session.transactions.writing():
+        # A writer that waited through a rebuild's switch finds no row, and needs a new snapshot.
+        for _ in range(5):
+            if rows := session.rows(statement, name=name, building=building, revision=migrating.LATEST):
+                break
+        else:
+            raise missing(session, name)
+        lock = Lock(session, rows[0])
+        session.topology.await_commits("lshdb.generations")
+        counters = lock.documents, lock.next_serial, lock.next_ordinal
+        yield lock
+        if counters != (lock.documents, lock.next_serial, lock.next_ordinal):
+            session.run(
+                SQL.count,
+                id=lock.generation.id,
+                documents=lock.documents,
+                serial=lock.next_serial,
+                ordinal=lock.next_ordinal,
+            )
+
+
+def find(session: Session, name: str | None = None, state: str = "live") -> list[Generation]:
+    """Fails if the database has been migrated to a revision that this program does not know."""
+    rows = session.rows(SQL.find.format(columns=_COLUMNS), name=name, state=state)
+    if rows:
+        migrating.require_latest(rows[0][-1])
+    return list(map(Generation.from_row, rows))
+
+
+def live(session: Session, name: str) -> Generation:
+    if found := find(session, name):
+        return found[0]
+    raise missing(session, name)
+
+
+def missing(session: Session | None, name: str) -> NotFoundError:
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, [generation.name for generation in find(session)], 1) if session else []
+    usual = f"{command('list')} shows the collections; {either('create()', 'lshdb add')} makes one."
+    advice = f'Did you mean "{close[0]}"?' if close else usual
+    return NotFoundError(f'There is no collection "{name}". {advice}')
+
+
+def create(session: Session, name: str, settings: Settings, state: str = "live") -> Generation | None:
+    """None if a live generation has the name already."""
+    rows = session.rows(SQL.create.format(columns=_COLUMNS), name=name, state=state, **settings._asdict())
+    return Generation.from_row(rows[0]) if rows else None
+
+
+def retire(session: Session, generation: Generation) -> None:
+    session.run(SQL.retire, id=generation.id)
+
+
+def purge(session: Session, name: str | None = None) -> None:
+    """Delete the rows of retired generations. Whatever a crash leaves, the next call takes."""
+    for generation in find(session, name, "retired"):
+        with session.transactions.writing():
+            if session.run(SQL.forget, id=generation.id):
+                for statement in SQL.purge.split(";"):
+                    session.run(statement, id=generation.id, **generation.span, **generation.hash_span)

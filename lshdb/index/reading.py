@@ -1,0 +1,211 @@
+"""Stored documents and shingle sets, fetched in pieces of bounded size."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lshdb.errors import BadRecordError, NotFoundError
+from lshdb.index.generations import Generation
+from lshdb.postgres import bulk, wire
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.records.contents import as_content
+from lshdb.records.entries import Entry
+from lshdb.results import Document, Signature
+from lshdb.settings import Settings
+from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, slices
+from lshdb.sketch.minhash import signatures
+from lshdb.sketch.shingles import Content, Sets
+
+SQL = Statements(__file__)
+PAGE_BYTES = 8 << 20
+_SETS_AT_A_TIME = 4096
+_LONG_SET_BYTES = 16 << 20  # a longer one is fetched in slices
+_decode = json.JSONDecoder().raw_decode
+
+
+class Record(NamedTuple):
+    """A row of ``lshdb.records``; the times and the digest are in their binary form."""
+
+    id: str
+    text: str | None
+    data: bytes | None
+    metadata: str
+    sketch: int
+    ordinal: int
+    size: int
+    digest: bytes
+    added_at: bytes
+    updated_at: bytes
+
+    def content(self, settings: Settings) -> Content | None:
+        if settings.unit == "item" and self.text is not None:
+            return list(json.loads(self.text))
+        return self.data if settings.unit == "byte" else self.text
+
+    def entry(self, settings: Settings) -> Entry:
+        """Content that damage has made unreadable is kept as it is, and counts as blank."""
+        try:
+            content, body = as_content(self.data if settings.unit == "byte" else self.text, settings.unit)
+        except BadRecordError:
+            content, body = as_content(None, settings.unit)[0], self.data or (self.text or "").encode()
+        return Entry(self.id, content, body, self.metadata.encode())
+
+    def document(self, settings: Settings) -> Document:
+        return Document(self.id, self.content(settings), parse_metadata(self.metadata))
+
+
+class Owners(NamedTuple):
+    """The documents of some sketches, each sketch's oldest first. ``ordinals`` has a row for each sketch."""
+
+    ordinals: Ragged
+    ids: Array
+    sizes: Array
+
+
+def parse_metadata(text: str) -> dict[str, Any]:
+    return {} if text == "{}" else _decode(text)[0]
+
+
+def records(session: Session, generation: Generation, ids: list[str]) -> list[Record]:
+    """Those that exist, in the order asked."""
+    found = {row[0]: row for row in session.rows(SQL.records, generation=generation.id, ids=ids)}
+    return [Record._make(found[key]) for key in ids if key in found]
+
+
+def record(session: Session, generation: Generation, key: str) -> Record:
+    if found := records(session, generation, [key]):
+        return found[0]
+    raise no_document(generation.name, key)
+
+
+def sketches_of(session: Session, generation: Generation, ids: list[str]) -> dict[str, int]:
+    """Each document's sketch id, oldest document first. All must exist."""
+    found = dict(session.rows(SQL.sketches_of, generation=generation.id, ids=ids))
+    for key in ids:
+        if key not in found:
+            raise no_document(generation.name, key)
+    return found
+
+
+def weights(session: Session, generation: Generation, ids: list[str], weight: int = 1) -> list[tuple[Any, ...]]:
+    """(id, sketch, weight) for those that exist. The weight is about the bytes that it takes to handle a document."""
+    weight = max(weight, generation.settings.bytes_per_unit)
+    return session.rows(SQL.weights.format(weight=SQL.weight), generation=generation.id, ids=ids, weight=weight)
+
+
+def no_document(name: str, key: str) -> NotFoundError:
+    return NotFoundError(
+        f'The collection "{name}" has no document "{key}". Case matters, and a file\'s id is its absolute path.'
+    )
+
+
+def listing(
+    session: Session, generation: Generation, conditions: str | None = None, extra_bytes: int = 0, weight: int = 1
+) -> Iterator[list[tuple[Any, ...]]]:
+    """Pages of (id, sketch, weight), oldest first, each light enough to fetch whole."""
+    weight = max(weight, generation.settings.bytes_per_unit)
+    for page in bulk.pages(
+        session, SQL.listing.format(weight=SQL.weight), 10_000, conditions=conditions, weight=weight, **generation.span
+    ):
+        for part in slices([row[2] + extra_bytes for row in page], PAGE_BYTES):
+            yield page[part]
+
+
+def all_records(
+    session: Session, generation: Generation, conditions: str | None = None, weight: int = 1
+) -> Iterator[list[Record]]:
+    for page in listing(session, generation, conditions, weight=weight):
+        yield records(session, generation, [row[0] for row in page])
+
+
+def all_signatures(
+    session: Session, generation: Generation, length: int, conditions: str | None
+) -> Iterator[Signature]:
+    for page in listing(session, generation, conditions, extra_bytes=4 * length):
+        shingles = sets(session, np.array([row[1] for row in page])).shingles
+        for row, size, signature in zip(page, shingles.sizes, signatures(shingles, length), strict=True):
+            if size or row[1] == generation.blank:  # else removed meanwhile, as a lent connection may see
+                yield Signature(row[0], signature.tolist())
+
+
+def all_ids(session: Session, generation: Generation, conditions: str | None = None) -> Iterator[list[str]]:
+    """In no particular order."""
+    for page in bulk.pages(session, SQL.ids, conditions=conditions, **generation.span):
+        yield [row[0] for row in page]
+
+
+def sets(session: Session, sketches: Array) -> Sets:
+    """A row for each id; it is empty where there is no such sketch."""
+    if len(sketches) > _SETS_AT_A_TIME:  # on the wire a set takes several times its size
+        return Sets.stack(
+            [sets(session, sketches[at : at + _SETS_AT_A_TIME]) for at in range(0, len(sketches), _SETS_AT_A_TIME)]
+        )
+    found = {row[0]: row for row in session.rows(SQL.sets, ids=distinct(sketches), most=_LONG_SET_BYTES)}
+    if any(row[1] is None for row in found.values()):
+        return Sets.stack([_one_set(session, sketch, found.get(sketch)) for sketch in sketches.tolist()])
+    absent = (0, b"", b"")
+    rows = [found.get(sketch, absent) for sketch in sketches.tolist()]
+    return Sets(wire.read_arrays([row[1] for row in rows]), wire.read_arrays([row[2] for row in rows]))
+
+
+def _one_set(session: Session, sketch: int, row: tuple[Any, ...] | None) -> Sets:
+    if row is None or row[1] is not None:
+        return Sets(*(wire.read_arrays([row[at] if row else b""]) for at in (1, 2)))
+    shingles, step = Growing(np.int32), _LONG_SET_BYTES // 4
+    for start in count(1, step):
+        piece = wire.read_arrays([session.value(SQL.slice, id=sketch, start=start, end=start + step - 1) or b""]).values
+        shingles.extend(piece)
+        if len(piece) < step:
+            break
+    return Sets(Ragged.single(shingles.as_set()), Ragged.empty(1))
+
+
+def digests(session: Session, sketches: Array) -> dict[int, bytes]:
+    return dict(session.rows(SQL.digests, ids=distinct(sketches)))
+
+
+def all_sets(
+    session: Session, generation: Generation, budget: int = PAGE_BYTES, start: int = 0
+) -> Iterator[tuple[Array, Sets]]:
+    """Blocks of sketch ids, rising from ``start``, with their sets."""
+    first = max(start, generation.blank)
+    for page in bulk.pages(session, SQL.sketches, budget // 256, first=first, last=generation.span["last"]):
+        ids, weights = np.array(page).T
+        for part in slices(weights, budget):
+            yield ids[part], sets(session, ids[part])
+
+
+def owners(session: Session, sketches: Array, conditions: str | None = None) -> Owners:
+    ordered = distinct(sketches)
+    rows = session.rows(SQL.owners, ids=ordered, conditions=conditions)
+    sketch, ordinals, sizes = (np.array([row[at] for row in rows], np.int64) for at in range(3))
+    order = np.lexsort((ordinals, sketch))
+    offsets = np.append(sketch[order].searchsorted(ordered), len(rows))
+    at = Ragged(order, offsets).take(ordered.searchsorted(sketches))
+    ids = np.array([row[3] for row in rows], object)
+    return Owners(Ragged(ordinals[at.values], at.offsets), ids[at.values], sizes[at.values])
+
+
+def cluster_groups(session: Session, generation: Generation) -> Iterator[tuple[Array, Array]]:
+    """Sketch ids and their clusters, a few whole clusters at a time."""
+    held: list[Array] = []
+    for page in bulk.pages(session, SQL.members, **generation.span):
+        rows = np.array(page)
+        for part in slices(rows[:, 2], PAGE_BYTES):
+            piece = rows[part]
+            # The last cluster may go on in the next piece.
+            cut = int(piece[:, 1].searchsorted(piece[-1, 1]))
+            if cut or (held and held[-1][-1, 1] != piece[0, 1]):
+                group = np.concatenate([*held, piece[:cut]])
+                yield group[:, 0], group[:, 1]
+                held = []
+            held.append(piece[cut:])
+    if held:
+        group = np.concatenate(held)
+        yield group[:, 0], group[:, 1]

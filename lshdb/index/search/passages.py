@@ -1,0 +1,87 @@
+"""The stored documents that share runs of words with a text."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lshdb.errors import UsageError
+from lshdb.index import reading
+from lshdb.index.generations import Generation
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.results import Passage
+from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, slices
+from lshdb.sketch.passages.runs import Evidence, Query, occurrences
+from lshdb.sketch.passages.winnowing import fingerprints
+from lshdb.sketch.text.words import tokenise
+from lshdb.spelling import command, option
+
+SQL = Statements(__file__)
+
+
+def check(generation: Generation, min_containment: float) -> None:
+    if not generation.settings.passages:
+        raise UsageError(
+            f'The collection "{generation.name}" does not index passages. '
+            f"Add them with {command('rebuild', passages=True)}."
+        )
+    if not 0 <= min_containment <= 1:
+        raise UsageError(f"{option('min_containment')} is a share from 0 to 1, not {min_containment}.")
+
+
+def find(
+    session: Session, generation: Generation, queries: list[tuple[str, str | None]], min_containment: float
+) -> Iterator[list[Passage]]:
+    """For each text, and the id to leave out: its passages, best source first.
+
+    No fingerprint is ever dropped for being common, so boilerplate costs time, not recall. A text of under
+    ``min_words`` words has no fingerprint. It is looked for whole, in one pass over the stored texts for all such.
+    """
+    check(generation, min_containment)
+    min_words, texts = generation.settings.min_words or 0, [text for text, _ in queries]
+    words = tokenise(texts)
+    holders = _holders(session, generation, words.keep((words.sizes < min_words).repeat(words.sizes)))
+    for row, (text, except_id) in enumerate(queries):
+        if words.sizes[row] < min_words:
+            sketches = distinct(np.array(holders.get(row, []), np.int64))
+        else:
+            hashes = fingerprints([text], min_words).values | generation.tag
+            sketches = session.integers(SQL.sketches, hashes=hashes, generation=generation.id)[0]
+        found = _verify(session, generation, Query(text, min_words, or_whole=True), sketches, except_id)
+        found.sort(key=lambda source: (-source[2].containment, source[0]))
+        yield [
+            passage
+            for _, key, evidence in found
+            if evidence.containment >= min_containment
+            for passage in Passage.of(key, text, *evidence)
+        ]
+
+
+def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[int, list[int]]:
+    """For each row of tokens that is not empty, the sketches of the documents that hold it."""
+    holders: dict[int, list[int]] = {}
+    if len(phrases.values):
+        for records in reading.all_records(session, generation):
+            for phrase, text in occurrences(phrases, tokenise([record.text or "" for record in records])):
+                holders.setdefault(phrase, []).append(records[text].sketch)
+    return holders
+
+
+def _verify(
+    session: Session, generation: Generation, query: Query, sketches: Array, except_id: str | None
+) -> list[tuple[int, str, Evidence]]:
+    """The ordinal, id and evidence of each document of these sketches that shares a run with the query."""
+    # Copies of one text are read and compared once.
+    copies: dict[bytes, list[tuple[int, str]]] = {}
+    sizes = {}
+    for digest, size, ordinal, key in session.rows(SQL.documents, ids=sketches):
+        if key != except_id:
+            copies.setdefault(digest, []).append((ordinal, key))
+            sizes[copies[digest][0][1]] = size
+    groups, found = list(copies.values()), []
+    for part in slices(list(sizes.values()), reading.PAGE_BYTES):
+        ids = [group[0][1] for group in groups[part]]
+        stored = dict(session.rows(SQL.texts, generation=generation.id, ids=ids))
+        for row, evidence in query.evidence([stored.get(key, "") for key in ids]):
+            found += [(ordinal, key, evidence) for ordinal, key in groups[part.start + row]]
+    return found

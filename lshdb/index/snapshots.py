@@ -1,0 +1,63 @@
+"""Reading a collection by its name, which a rebuild may move to another generation at any time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar, TypeVarTuple
+
+from lshdb.errors import LshdbError
+from lshdb.index import generations
+from lshdb.index.generations import Generation
+from lshdb.postgres.connecting.connections import Connections
+from lshdb.postgres.session import Session
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+_ROWS_BETWEEN_CHECKS = 256
+
+
+class Snapshots:
+    """``generation`` is the one last seen, which a rebuild may have replaced since."""
+
+    def __init__(self, connections: Connections, generation: Generation) -> None:
+        self.connections, self.generation, self.name = connections, generation, generation.name
+
+    def live(self) -> Generation:
+        with self.connections.session() as session:
+            self.generation = generations.live(session, self.name)
+        return self.generation
+
+    def attempt(self, read: Callable[[Session, Generation, *Ts], T | None], *arguments: *Ts) -> T:
+        """For one statement that answers None if its generation is not live: this spares looking that up first."""
+        with self.connections.session() as session:
+            while (answer := read(session, self.generation, *arguments)) is None:
+                self.generation = generations.live(session, self.name)
+            return answer
+
+    @contextmanager
+    def take(self) -> Iterator[tuple[Session, Generation]]:
+        with self.connections.session() as session, session.transactions.reading():
+            generation = generations.live(session, self.name)
+            yield session, generation
+            _confirm(session, generation)
+
+    def stream(self, produce: Callable[[Session, Generation], Iterator[T]]) -> Iterator[T]:
+        """Rows from one snapshot, taken at the first row. A request that cannot be met fails at once."""
+        with self.take() as (session, generation):
+            produce(session, generation)
+
+        def rows() -> Iterator[T]:
+            with self.take() as (session, generation):
+                produced = produce(session, generation)
+                while not session.transactions.independent and (page := list(islice(produced, _ROWS_BETWEEN_CHECKS))):
+                    _confirm(session, generation)
+                    yield from page
+                yield from produced
+
+        return rows()
+
+
+def _confirm(session: Session, generation: Generation) -> None:
+    """A lent connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
+    if not session.transactions.independent and generations.live(session, generation.name).id != generation.id:
+        raise LshdbError(f'The collection "{generation.name}" was rebuilt while it was being read. Read it again.')

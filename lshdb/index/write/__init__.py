@@ -1,0 +1,1 @@
+"""Writing under a collection's lock. Start with ``writing``, which calls the others in turn."""

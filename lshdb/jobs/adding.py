@@ -1,0 +1,55 @@
+"""``add``: a load through the pipeline, with or without screening for duplicates."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack
+
+from lshdb.index.snapshots import Snapshots
+from lshdb.index.write import writing
+from lshdb.jobs.pipeline.guards import Guard, MassReplacementGuard
+from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.jobs.pipeline.load import Load
+from lshdb.jobs.pipeline.verdicts import Verdicts
+from lshdb.results import AddResult
+
+
+def add(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> AddResult:
+    load = prepare_load(snapshots, intake, progress)
+    load.run()
+    return _result(load)
+
+
+def add_skipping_duplicates(
+    snapshots: Snapshots, intake: Intake, kept: str | os.PathLike[str] | None, progress: Progress | None
+) -> AddResult:
+    load, verdicts = (
+        prepare_load(snapshots, intake, progress),
+        Verdicts(intake.ids.overridden, remember_survivors=kept is not None),
+    )
+    with ExitStack() as stack:
+        if kept is not None:
+            from lshdb.output.atomic import check_output
+            from lshdb.output.kept import kept_file
+
+            check_output(kept, intake.source.files())
+            stack.enter_context(kept_file(kept, verdicts.survivors, intake.source.arrow_schema))
+        load.skip_duplicates, load.on_commit = True, verdicts.note
+        load.run()
+        load.on_commit = verdicts.revise
+        for retries in verdicts.retries(snapshots.generation.settings.unit):
+            load.write(retries)
+    return _result(load)._replace(duplicates=verdicts.duplicates())
+
+
+def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> Load:
+    generation, guards = snapshots.generation, list[Guard]()
+    writing.refuse_if_followed(generation)
+    if intake.source.from_files and intake.source.fields.ids != "last" and generation.documents:
+        guards.append(MassReplacementGuard(generation, intake))
+    return Load(snapshots.connections, generation, intake, progress, guards)
+
+
+def _result(load: Load) -> AddResult:
+    totals = load.finish()
+    return AddResult(totals.added, totals.updated, totals.unchanged, load.intake.rejected, load.intake.ids.repeats)

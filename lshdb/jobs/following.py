@@ -1,0 +1,136 @@
+"""The long-running half of ``follow``: drain the queue, sleep until woken, and outlive lost connections."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import psycopg
+
+from lshdb.errors import DatabaseError, LshdbError, SchemaError, UsageError
+from lshdb.index import generations
+from lshdb.index.follow import queue, tables, triggers
+from lshdb.index.follow.tables import Follow
+from lshdb.postgres.connecting.connections import Connections
+from lshdb.postgres.session import Session
+from lshdb.results import SyncResult
+from lshdb.spelling import option
+
+logger = logging.getLogger("lshdb")
+# Notifications do not pass a pooler, and Citus turns them off, so the queue is also polled.
+_POLL_SECONDS = 0.2
+_LONGEST_RETRY_SECONDS = 5
+# Connection lost, idle too long, transaction conflict, out of resources, lock timeout, server shutting down.
+_PASSING_FAULTS = ("08", "25P03", "40", "53", "55P03", "57")
+# Where triggers may miss changes, every row is compared this often, but for no more than a twentieth of the time.
+_SHORTEST_REST_SECONDS, _REST_FACTOR = 5, 20
+
+
+def prepare(
+    connections: Connections,
+    name: str,
+    table: str | None,
+    id_field: str,
+    text_fields: list[str],
+    metadata_fields: list[str],
+    store_text: bool,
+    resync: bool,
+) -> None:
+    """Attach the collection to a table, or check that it has one."""
+    with connections.session() as session:
+        generation = generations.live(session, name)
+        if table is None and generation.follow is None:
+            raise UsageError(f'The collection "{name}" follows no table yet. Name one with {option("table")}.')
+        if table is not None:
+            table, fields = tables.resolve(session, table, [id_field, *text_fields, *metadata_fields])
+            if store_text != generation.settings.store_text and (store_text or generation.follow is None):
+                if generation.documents or generation.settings.passages:
+                    advice = (
+                        f"Leave out {option('store_text')}, or follow into a new collection"
+                        if store_text
+                        else f"To let it copy the table's text, give {option('store_text', True)}"
+                    )
+                    raise UsageError(
+                        f'The collection "{name}" {"does not store" if store_text else "stores"} text. {advice}.'
+                    )
+                triggers.set_store_text(session, name, store_text)
+            split = 1 + len(text_fields)
+            triggers.attach(session, name, Follow(0, table, fields[0], fields[1:split], fields[split:]))
+        if resync and (follow := generations.live(session, name).follow):
+            queue.request_resync(session, follow)
+
+
+@dataclass
+class Follower:
+    connections: Connections
+    name: str
+    once: bool
+    stop: threading.Event
+    on_change: Callable[[SyncResult], None] | None
+
+    def run(self) -> SyncResult:
+        self._total, self._retry_seconds = SyncResult(0, 0, 0, 0), _POLL_SECONDS
+        self._comparison_due, self._comparing_since, self._warned = 0.0, 0.0, False
+        while not self.stop.is_set():
+            try:
+                with self.connections.session() as session, self._listening(session) as wait:
+                    while not self.stop.is_set():
+                        if not self._step(session):
+                            if self.once:
+                                return self._total
+                            wait()
+            except DatabaseError as error:
+                state = getattr(error.__cause__, "sqlstate", None)
+                if self.once or isinstance(error, SchemaError) or (state and not state.startswith(_PASSING_FAULTS)):
+                    raise
+                logger.warning("%s Trying again.", str(error).partition(". ")[0] + ".")
+                self.stop.wait(self._retry_seconds)
+                self._retry_seconds = min(2 * self._retry_seconds, _LONGEST_RETRY_SECONDS)
+        return self._total
+
+    def _step(self, session: Session) -> bool:
+        """Return whether there was anything to do."""
+        if (follow := tables.find(session, generations.live(session, self.name).follow)) is None:
+            raise LshdbError(f'The collection "{self.name}" no longer follows a table.')
+        due = not self._comparing_since and time.monotonic() > self._comparison_due
+        if (unwatched := triggers.watch(session, follow, mend=due)) and due:
+            self._compare_everything(session, follow, unwatched)
+        result, self._retry_seconds = queue.apply_some(session, self.name, follow.id), _POLL_SECONDS
+        if result:
+            self._total = SyncResult(*map(sum, zip(self._total, result, strict=True)))
+            if self.on_change and (result.added or result.updated or result.removed or result.rejected):
+                self.on_change(result)
+        if self._comparing_since and (not result or (not self.once and queue.is_short(session, follow.id))):
+            rest = _REST_FACTOR * (time.monotonic() - self._comparing_since)
+            self._comparison_due, self._comparing_since = time.monotonic() + max(rest, _SHORTEST_REST_SECONDS), 0
+        return result is not None
+
+    def _compare_everything(self, session: Session, follow: Follow, unwatched: list[str]) -> None:
+        if not self._warned:
+            self._warned = True
+            logger.warning(
+                "The trigger lshdb_follow_%d on %s is missing or does not always fire, so every row is compared now "
+                "and then. To spare that, follow once as the owner of both the table and lshdb's schema, with the "
+                "trigger enabled.",
+                follow.id,
+                unwatched[0],
+            )
+        queue.request_resync(session, follow.id)
+        self._comparing_since = time.monotonic()
+
+    @contextmanager
+    def _listening(self, session: Session) -> Iterator[Callable[[], object]]:
+        """Gives the function that waits for a change, or for the next poll."""
+        if self.once or not session.keeps_state:
+            yield lambda: self.stop.wait(_POLL_SECONDS)
+            return
+        session.script(f"LISTEN {triggers.CHANNEL}")
+        try:
+            yield lambda: list(session.connection.notifies(timeout=_POLL_SECONDS, stop_after=1))
+        finally:
+            with suppress(psycopg.Error):
+                session.script(f"UNLISTEN {triggers.CHANNEL}")

@@ -1,0 +1,182 @@
+"""The first two steps of a write: a source is read in pages of bounded size, and their ids are checked."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, Protocol
+
+from lshdb.errors import BadRecordError
+from lshdb.index.write.batches import LARGEST_BATCH, Batch, byte_budget
+from lshdb.jobs.pipeline.ids import Ids
+from lshdb.records.entries import Entry
+from lshdb.settings import check_count
+from lshdb.sketch.shingles import Unit
+from lshdb.sources.base import Reject, Source
+from lshdb.sources.frames import read_table
+
+# Pages start small, so that the database is soon at work, and double up to the largest batch.
+_FIRST_PAGE = 1024
+_STALL_SECONDS = 0.25
+
+Progress = Callable[[int, float | None], None]
+"""Called with the number of documents done, and the fraction of the work if that is known."""
+
+
+class Sink(Protocol):
+    def accept(self, batch: Batch) -> None: ...
+
+    def pause(self) -> None:
+        """No more is coming for now, so store what can be stored."""
+
+    def report(self) -> None:
+        """Called in the caller's thread only, so this is the place for the caller's callbacks."""
+
+
+def as_source(documents: Any, ids: str | None = None) -> Source:
+    if isinstance(documents, os.PathLike):
+        from lshdb.sources.files import read
+
+        documents = read(documents)
+    source = documents if isinstance(documents, Source) else read_table(documents)
+    return source.with_ids(ids) if ids else source
+
+
+class Intake:
+    def __init__(
+        self, source: Source, unit: Unit, skip_bad: bool | Reject = False, batch_size: int | None = None
+    ) -> None:
+        self.source, self._unit, self._skip_bad = source, unit, skip_bad
+        self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
+        self.ids = Ids(source.fields.ids == "last", source.from_files)
+        self.rejected = 0
+        self.rejected_ids: set[str | None] = set()  # None stands for those that could not be read
+        self._entries = source.entries(unit, self._reject)
+        # While the caller's thread waits for the source, a watcher takes the page from it. They take turns.
+        self._page: list[Entry] = []
+        self._turns, self._pages_cut, self._interrupt = threading.Lock(), 0, False
+        self._conflicts: deque[BadRecordError] = deque()
+        self._failure: BaseException | None = None
+        self._caller = threading.get_ident()
+
+    @property
+    def in_callers_thread(self) -> bool:
+        return threading.get_ident() == self._caller
+
+    def pages(self) -> Iterator[list[Entry]]:
+        """The entries as they are, for queries. Those before a bad record come out before its error does."""
+        try:
+            for _ in self._fill():
+                yield self._take_page()
+        except BadRecordError:
+            if self._page:
+                yield self._take_page()
+            raise
+
+    def pour(self, sink: Sink, may_use_threads: bool) -> None:
+        """Give the sink every record. If the source fails, that is all the records before the failure."""
+        watch = may_use_threads and self.source.may_stall and not self.batch_size
+        pages = self._fill()
+        with self._watching(sink) if watch else nullcontext():
+            while True:
+                try:
+                    more = next(pages, False)
+                except Exception:
+                    self._hand_over(sink)
+                    raise
+                self._hand_over(sink)
+                if not more:
+                    return
+
+    def _fill(self) -> Iterator[bool]:
+        """Read into ``_page``, and stop whenever it is full, the watcher has been at work, or the source has ended."""
+        page, size = self._page, self.batch_size or _FIRST_PAGE
+        while True:
+            room = byte_budget(self._unit, LARGEST_BATCH if self.batch_size else size)
+            for entry in self._entries:
+                page.append(entry)
+                room -= len(entry.body) + len(entry.metadata)
+                if room <= 0 or len(page) >= size or self._interrupt:
+                    break
+            else:
+                if page:
+                    yield True
+                return
+            yield True
+            size = self.batch_size or min(2 * size, LARGEST_BATCH)
+
+    def _take_page(self) -> list[Entry]:
+        page = self._page[:]
+        del self._page[: len(page)]  # the caller's thread may have added one meanwhile
+        self._pages_cut += 1
+        return page
+
+    def _hand_over(self, sink: Sink) -> None:
+        """In the caller's thread."""
+        with self._turns:
+            self._interrupt = False
+            if self._failure:
+                raise self._failure
+            try:
+                self._admit(sink)
+            except BaseException as error:
+                self._failure = error  # so that the watcher does no more
+                raise
+            while self._conflicts:
+                self._reject(self._conflicts.popleft())
+            sink.report()
+
+    def _admit(self, sink: Sink) -> None:
+        if page := self._take_page():
+            batch, conflicts = self.ids.admit(page)
+            batch.fraction_read = self.source.fraction_read()
+            if conflicts and not self._skip_bad:
+                sink.accept(batch.take(list(range(conflicts[0].batch_row))))
+                raise conflicts[0].error
+            self._conflicts += (conflict.error for conflict in conflicts)
+            sink.accept(batch)
+
+    @contextmanager
+    def _watching(self, sink: Sink) -> Iterator[None]:
+        """While the source stalls, another thread stores what it has sent."""
+        ended = threading.Event()
+
+        def watch() -> None:
+            last_seen = self._pages_cut
+            while not ended.wait(_STALL_SECONDS):
+                with self._turns:
+                    if self._pages_cut == last_seen and not (self._failure or ended.is_set()):
+                        try:
+                            try:
+                                self._admit(sink)
+                            finally:
+                                sink.pause()
+                        except BaseException as error:
+                            self._failure = error
+                        self._interrupt = True
+                    last_seen = self._pages_cut
+
+        watcher = threading.Thread(target=watch, name="lshdb-watcher", daemon=True)
+        watcher.start()
+        try:
+            yield
+        except Exception:
+            ended.set()
+            watcher.join()
+            raise
+        finally:
+            ended.set()  # after Ctrl-C it is not waited for, since it may itself be waiting for a lock
+        watcher.join()
+        if self._failure:
+            raise self._failure
+
+    def _reject(self, error: BadRecordError) -> None:
+        if not self._skip_bad:
+            raise error
+        self.rejected += 1
+        self.rejected_ids.add(error.id)
+        if callable(self._skip_bad):
+            self._skip_bad(error)

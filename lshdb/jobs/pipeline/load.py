@@ -1,0 +1,194 @@
+"""Takes checked batches from ``intake``, sketches each while the one before is being written, and writes it.
+
+A batch's changes are held back while a guard is in doubt, and while they are too few to be worth a commit.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from lshdb.errors import LshdbError
+from lshdb.index import generations
+from lshdb.index.admin.vacuuming import analyse_after
+from lshdb.index.generations import Generation
+from lshdb.index.write import writing
+from lshdb.index.write.batches import Batch
+from lshdb.index.write.cache import LoadCache
+from lshdb.index.write.changes import Changes
+from lshdb.index.write.writing import Outcome
+from lshdb.jobs.pipeline.guards import Guard
+from lshdb.jobs.pipeline.held import HeldChanges
+from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.postgres.connecting.connections import Connections, Submit
+from lshdb.postgres.connecting.lent import run_at_once
+
+_HEAD_START_SECONDS = 0.02
+# A lone batch with fewer entries is written before a thread would have started.
+_WORTH_A_THREAD = 64
+
+
+@dataclass
+class Totals:
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    done: int = 0  # how many of the source's first records are all committed
+
+
+@dataclass
+class Load:
+    """One run of ``add`` or ``sync``. ``on_commit`` is told of each batch that was written."""
+
+    connections: Connections
+    generation: Generation
+    intake: Intake
+    progress: Progress | None = None
+    guards: list[Guard] = field(default_factory=list)
+    skip_duplicates: bool = False
+    on_commit: Callable[[Outcome], None] | None = None
+
+    def __post_init__(self) -> None:
+        self.totals, self._cache = Totals(), LoadCache()
+        self._held = HeldChanges(self.generation.settings.unit)
+        self._mostly_changes = not self.generation.documents
+        self._pending: tuple[Future[Outcome | Changes], int] | None = None
+        self._unreported, self._broken = False, False
+
+    def run(self) -> None:
+        """If the source fails, what came before is committed first, unless a guard objects."""
+        with self._writing():
+            try:
+                self.intake.pour(self, self.connections.allows_threads)
+            except Exception:
+                if not self._broken:
+                    self._settle()
+                    if all(guard.allows_part() for guard in self.guards):
+                        self._release()
+                    self._settle()
+                    self.report()
+                raise
+            self._settle()
+            for guard in self.guards:
+                guard.conclude()
+            self._release()
+
+    def write(self, batches: Iterable[Batch]) -> None:
+        """After ``run``: write further batches, which stand for no new records."""
+        with self._writing():
+            for batch in batches:
+                self._start(batch, records=0, may_hold=False)
+
+    def finish(self) -> Totals:
+        with self.connections.session() as session:
+            analyse_after(session, self.generation, self.totals.added + self.totals.updated)
+        return self.totals
+
+    def accept(self, batch: Batch) -> None:
+        # Sketching unchanged documents would be wasted; then the writer sketches the few that changed.
+        if self._mostly_changes and not self._held:
+            batch.sketch(self.generation.settings)
+        waited = self._settle()
+        if self._held and self._held.are_due and not self._in_doubt:
+            self._release()
+        if len(batch):
+            self._start(batch, len(batch), may_hold=True, head_start=waited)
+
+    def pause(self) -> None:
+        self._settle()
+        for guard in self.guards:
+            guard.pause()
+        if not self._in_doubt:
+            self._release()
+            self._settle()
+
+    def report(self) -> None:
+        if self.progress and self._unreported:
+            self._unreported = False
+            self.progress(self.totals.done, self.intake.source.fraction_read())
+
+    @property
+    def _in_doubt(self) -> bool:
+        return any(guard.in_doubt for guard in self.guards)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self.connections.background() as self._submit:
+            yield
+            self._settle()
+        self.report()
+
+    def _release(self) -> None:
+        held, self._held = self._held, HeldChanges(self.generation.settings.unit)
+        for batch, records in held.batches(merge=self.intake.batch_size is None):
+            batch.sketch(self.generation.settings)
+            self._start(batch, records, may_hold=False)
+
+    def _start(self, batch: Batch, records: int, may_hold: bool, head_start: float = 0) -> None:
+        head_start += self._settle()
+        small = len(batch) < _WORTH_A_THREAD and self.intake.in_callers_thread
+        submit: Submit = run_at_once if small else self._submit
+        self._broken = True
+        self._pending = submit(self._attempt, batch, may_hold), records
+        self._broken = False
+        if self._pending[0].done():
+            self._settle()
+        else:  # a write begins with many small steps, and the server idles whenever one waits for the GIL
+            wait([self._pending[0]], min(head_start, _HEAD_START_SECONDS))
+        if self.intake.in_callers_thread:
+            self.report()
+
+    def _attempt(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
+        """One transaction, which may run in the background: write the batch, or return its changes to be held."""
+        with self.connections.session() as session, generations.locked(session, self.generation.name) as lock:
+            writing.refuse_if_followed(lock.generation)
+            if lock.generation.settings.kind != self.generation.settings.kind:
+                raise LshdbError(
+                    f'The collection "{lock.generation.name}" was dropped and made again with another unit.'
+                )
+            self.generation, changes = lock.generation, Changes.to_write(lock, batch, self._cache)
+            if may_hold:
+                for guard in self.guards:
+                    guard.observe(session, lock.generation, changes)
+                if self._held or self._in_doubt or self._are_few(changes):
+                    return changes
+            return writing.write(lock, changes, self._cache, self.skip_duplicates)
+
+    def _are_few(self, changes: Changes) -> bool:
+        gathers = self.intake.batch_size is None and not self.skip_duplicates and len(changes.batch) >= _WORTH_A_THREAD
+        return gathers and 0 < len(changes.rows) < changes.unchanged
+
+    def _settle(self) -> float:
+        """Wait for the batch that is being written, take in its result, and return the seconds waited."""
+        if self._pending is None:
+            return 0
+        (future, records), self._pending, started = self._pending, None, time.monotonic()
+        self._broken = True
+        result = future.result()
+        self._broken, self._unreported, waited = False, True, time.monotonic() - started
+        self._mostly_changes = 2 * result.unchanged < len(result.batch)
+        if isinstance(result, Changes):
+            self._hold(result)
+            return waited
+        self.totals.added += result.added
+        self.totals.updated += len(result.updated)
+        self.totals.unchanged += result.unchanged
+        self.totals.done += records
+        if self.on_commit:
+            self.on_commit(result)
+        return waited
+
+    def _hold(self, changes: Changes) -> None:
+        entries, overridden = changes.batch.entries, self.intake.ids.overridden
+        if not self.skip_duplicates:  # which has a verdict to give on every record
+            # A record that equals the stored version must still override an earlier one that is waiting.
+            repeats = [row for row, entry in enumerate(entries) if entry.id in overridden] if overridden else []
+            entries = [entries[row]._replace(record=None) for row in sorted({*changes.rows, *repeats})]
+        self.totals.unchanged += len(changes.batch) - len(entries)
+        if entries or self._held:
+            self._held.add(list(entries), len(changes.batch))
+        else:
+            self.totals.done += len(changes.batch)

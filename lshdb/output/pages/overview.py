@@ -1,0 +1,62 @@
+"""The page about a whole collection. Its size does not depend on the collection's."""
+
+import json
+import os
+from collections import Counter
+from typing import NamedTuple
+
+from lshdb.output.pages.marking import Piece, differences, item_differences
+from lshdb.output.pages.rendering import write_page
+from lshdb.results import Document, Stats, Survey
+from lshdb.sketch.banding import Banding
+
+_CLUSTERS = 8
+_SIZE_CLASSES = [
+    (2, "2"),
+    (3, "3"),
+    (5, "4–5"),
+    (10, "6–10"),
+    (100, "11–100"),
+    (1000, "101–1k"),
+    (2**63, "over 1k"),
+]
+_METADATA_SHOWN = 300
+
+
+class Side(NamedTuple):
+    id: str
+    metadata: str
+    pieces: list[Piece]
+
+
+def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey) -> None:
+    sizes: Counter[str] = Counter()
+    for size, count in survey.cluster_sizes.items():
+        sizes[next(label for most, label in _SIZE_CLASSES if size <= most)] += count
+    write_page(
+        file,
+        "overview.html",
+        title=f"Near-duplicates in {stats.name}",
+        stats=stats,
+        sampled=survey.sampled,
+        histogram=[*((f"{low:.3g}", count) for low, count in survey.histogram), ("same", survey.identical)],
+        curve=[(step / 100, Banding(stats.bands, stats.rows).probability(step / 100)) for step in range(101)],
+        sizes=[(label, sizes[label]) for _, label in _SIZE_CLASSES],
+        clusters=[(size, ids, _sides(two)) for size, ids, two in survey.largest[:_CLUSTERS]],
+        pairs=[(similarity, _sides(two)) for similarity, two in survey.closest],
+    )
+
+
+def _sides(documents: list[Document]) -> list[Side]:
+    a, b = (document.text for document in documents)
+    marked: tuple[list[Piece], list[Piece]] = [], []
+    if isinstance(a, str) and isinstance(b, str):
+        marked = differences(a, b)
+    elif isinstance(a, list) and isinstance(b, list):
+        marked = item_differences(a, b)
+    return [Side(document.id, _shortened(document), pieces) for document, pieces in zip(documents, marked, strict=True)]
+
+
+def _shortened(document: Document) -> str:
+    metadata = json.dumps(document.metadata, ensure_ascii=False) if document.metadata else ""
+    return metadata[:_METADATA_SHOWN] + "…" * (len(metadata) > _METADATA_SHOWN)

@@ -1,0 +1,87 @@
+"""Where sessions come from. ``pool`` has lshdb's own connections, and ``lent`` the one that a caller lends."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from types import TracebackType
+from typing import Any, TypeAlias
+
+import psycopg
+
+from lshdb.errors import DatabaseError, SchemaError
+from lshdb.postgres.connecting import failures
+from lshdb.postgres.session import Session
+
+_OLDEST_SERVER = 140000
+
+# Starts a function with its arguments, as ``Executor.submit`` does.
+Submit: TypeAlias = Callable[..., Future[Any]]
+
+
+class Connections(ABC):
+    allows_threads = True  # whether lshdb may work in another thread while the caller's code runs
+
+    def session(self) -> Lease:
+        """A session for the length of a ``with`` block."""
+        return Lease(self)
+
+    @abstractmethod
+    def acquire(self) -> Session: ...
+
+    @abstractmethod
+    def release(self, session: Session) -> None: ...
+
+    @abstractmethod
+    def background(self) -> AbstractContextManager[Submit]:
+        """Gives the way to run functions, one after another, beside the caller. Ctrl-C ends their statements."""
+
+    @abstractmethod
+    def require_own(self, job: str) -> None:
+        """Refuse a job that must commit as it goes, unless lshdb may do so here."""
+
+    @abstractmethod
+    def discard(self, session: Session | None = None) -> None:
+        """Use this session no more; or with none, the sessions that are idle."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def explain(self, error: psycopg.Error) -> DatabaseError:
+        return failures.explain(error)
+
+
+class Lease:
+    """Turns the driver's errors into lshdb's. A class, because every search takes one and a generator is slower."""
+
+    __slots__ = ("_connections", "_session")
+
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+
+    def __enter__(self) -> Session:
+        try:
+            self._session = self._connections.acquire()
+        except psycopg.Error as error:
+            raise self._connections.explain(error) from error
+        return self._session
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._connections.release(self._session)
+        if isinstance(error, psycopg.Error):
+            if isinstance(error.__context__, KeyboardInterrupt):  # the connection was cut to end the statement
+                raise error.__context__ from None
+            raise self._connections.explain(error) from error
+
+
+def check_server(connection: psycopg.Connection[Any]) -> None:
+    encoding = connection.info.parameter_status("server_encoding")
+    if encoding != "UTF8":
+        raise SchemaError(
+            f"The database's encoding is {encoding}, and lshdb needs UTF8. "
+            "Make one with: createdb -E UTF8 -T template0 NAME"
+        )
+    if connection.info.server_version < _OLDEST_SERVER:
+        raise SchemaError("This server is too old: lshdb needs PostgreSQL 14 or later.")

@@ -1,1 +1,0 @@
-"""The server that lshdb runs by itself when it is given a folder."""

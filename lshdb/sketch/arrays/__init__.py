@@ -1,0 +1,1 @@
+"""The array arithmetic that every step of sketching rests on."""

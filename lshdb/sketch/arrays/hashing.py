@@ -1,0 +1,73 @@
+"""The 64-bit arithmetic under every stored hash. Changing anything here changes the stored format.
+
+Both halves of each multiplier are below 2**31, so that SQL can multiply by it in ``bigint``.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from lshdb.sketch.arrays.ragged import Array
+
+MULTIPLIER = 0x5851F42D4C957F2D
+_FEW = 512
+_MOST_POINTS = 1 << 19  # hashed at a time
+_INVERSE = pow(MULTIPLIER, -1, 2**64)
+# The constants of Pelle Evensen's Moremur mixer.
+_FIRST, _SECOND, _SHORT, _LONG = (np.array(n, np.uint64) for n in (0x3C79AC492BA7B653, 0x1C69B3F74AC4AE35, 27, 33))
+
+
+def mix(values: Array) -> Array:
+    """Scramble ``uint64`` values in place, one to one."""
+    values ^= values >> _SHORT
+    values *= _FIRST
+    values ^= values >> _LONG
+    values *= _SECOND
+    values ^= values >> _SHORT
+    return values
+
+
+def powers(base: int, count: int) -> Array:
+    """``base**0 … base**(count - 1)`` modulo 2**64."""
+    return _powers(base, 1 << (count - 1).bit_length())[:count]
+
+
+@cache
+def _powers(base: int, count: int) -> Array:
+    factors = np.full(count, base, np.uint64)
+    factors[0] = 1
+    return np.multiply.accumulate(factors, out=factors)
+
+
+def hash_spans(points: Array, starts: Array) -> Array:
+    """One token for each span of code points, from its start to the next; trailing zeros do not count.
+
+    A token is ``mix(sum(point[i] * MULTIPLIER**i))``, with ``i`` counted from the span's start.
+    """
+    sums = _span_sums(
+        points[:_MOST_POINTS], starts[: starts.searchsorted(_MOST_POINTS)] if len(points) > _MOST_POINTS else starts
+    )
+    for at in range(_MOST_POINTS, len(points), _MOST_POINTS):  # a text with nowhere to cut it
+        inside = starts[len(sums) : starts.searchsorted(at + _MOST_POINTS)] - at
+        more = _span_sums(points[at : at + _MOST_POINTS], np.append(0, inside))
+        if len(sums) and not (len(inside) and inside[0] == 0):
+            sums[-1:] += more[:1] * np.uint64(pow(MULTIPLIER, at - int(starts[len(sums) - 1]), 2**64))
+        sums = np.concatenate([sums, more[1:]])
+    return mix(sums)
+
+
+def _span_sums(points: Array, starts: Array) -> Array:
+    sums: Array = np.add.reduceat(points * powers(MULTIPLIER, len(points)), starts)
+    sums *= powers(_INVERSE, len(points))[starts]
+    return sums
+
+
+def hash_windows(tokens: Array, size: int) -> Array:
+    """The unmixed hash of the ``size`` tokens from each position. Zeros stand in past the end."""
+    factors = powers(MULTIPLIER, size)
+    if size <= len(tokens) <= _FEW:  # one call, though a slower loop
+        return np.correlate(tokens, factors, "full")[size - 1 :]
+    sums = tokens.copy()
+    for step in range(1, size):
+        sums[:-step] += tokens[step:] * factors[step : step + 1]
+    return sums

@@ -1,0 +1,65 @@
+"""The similarity graph: sets are its nodes, and two that share a band and verify have an edge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.sketch.arrays.ragged import Array, distinct
+from lshdb.sketch.banding import Banding
+from lshdb.sketch.joins.jaccard import bitmaps, jaccard, may_match
+from lshdb.sketch.shingles import Sets
+
+# Below this many pairs, computing bitmaps costs more than it saves.
+_FEW_PAIRS = 32
+
+
+class Edges(NamedTuple):
+    first: Array
+    second: Array
+    similarity: Array
+
+    def keep(self, which: Array) -> Edges:
+        return Edges(self.first[which], self.second[which], self.similarity[which])
+
+
+@dataclass
+class Graph:
+    """With ``split``, only pairs of a node below it and a node from it upwards count."""
+
+    sets: Sets
+    threshold: float
+    banding: Banding
+    split: int | None = None
+
+    @cached_property
+    def sizes(self) -> Array:
+        return self.sets.shingles.sizes
+
+    @cached_property
+    def _bitmaps(self) -> Array:
+        return bitmaps(self.sets.shingles)
+
+    def plausible(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """The distinct pairs that cheap tests cannot rule out, sorted, with the lower node first."""
+        if self.split is not None:
+            across = (first < self.split) != (second < self.split)
+            first, second = first[across], second[across]
+        keys = distinct(np.minimum(first, second) << 32 | np.maximum(first, second))
+        if len(keys) > _FEW_PAIRS:
+            keys = keys[may_match(self._bitmaps, self.sizes, keys >> 32, keys & 0xFFFFFFFF, self.threshold)]
+        return keys >> 32, keys & 0xFFFFFFFF
+
+    def verify(self, first: Array, second: Array) -> Edges:
+        similarity = jaccard(self.sets, first, second)
+        return Edges(first, second, similarity).keep(similarity >= self.threshold)
+
+    def sharing_a_band(self, edges: Edges) -> Edges:
+        """For pairs that the bands did not propose: without this test, results would depend on the route."""
+        nodes = distinct(np.concatenate([edges.first, edges.second]))
+        hashes = self.banding.hash_sets(self.sets.shingles.take(nodes))
+        agree = hashes[nodes.searchsorted(edges.first)] == hashes[nodes.searchsorted(edges.second)]
+        return edges.keep(agree.any(axis=1))

@@ -1,0 +1,42 @@
+"""Fingerprints that no shared run of words can slip through: the minimum hash of each window.
+
+Schleimer, Wilkerson and Aiken, "Winnowing: local algorithms for document fingerprinting" (2003).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lshdb.sketch.arrays.ragged import Growing, Ragged, ranges, slices
+from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.shingles import LONG, overlapping, windows
+from lshdb.sketch.text.words import tokenise, tokenise_long
+
+
+def fingerprints(texts: Sequence[str], min_words: int) -> Ragged:
+    """Sorted sets of 48-bit hashes. Two texts that share ``min_words`` words in a row share one of them."""
+    if sum(map(len, texts)) <= LONG:
+        return _winnow(tokenise(texts), min_words)
+    parts = slices([len(text) + 1 for text in texts], LONG)
+    return Ragged.stack([_of_some(texts[part], min_words) for part in parts])
+
+
+def _of_some(texts: Sequence[str], min_words: int) -> Ragged:
+    if len(texts) > 1:
+        return _winnow(tokenise(texts), min_words)
+    found = Growing(np.int64)
+    for words in overlapping(tokenise_long(texts[0]), min_words):
+        found.extend(_winnow(Ragged.single(words), min_words).values)
+    return Ragged.single(found.as_set())
+
+
+def _winnow(words: Ragged, min_words: int) -> Ragged:
+    # A wider window stores fewer fingerprints, but shorter ones, which more texts share by chance.
+    window = max(1, min_words * 3 // 8)
+    grams = windows(words, min_words - window + 1)
+    values = (grams.values >> np.uint64(64 - HASH_BITS)).view(np.int64)
+    minima = values.copy()
+    for step in range(1, window):
+        np.minimum(minima[:-step], values[step:], out=minima[:-step])
+    counts = np.maximum(words.sizes - min_words + 1, 0)
+    return Ragged.from_sizes(minima[ranges(grams.offsets[:-1], counts)], counts).as_sets()

@@ -1,0 +1,246 @@
+"""After any history of writes, the stored state is that of a fresh load."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+import lshdb
+from lshdb.index import crowds
+from tests import oracle
+
+ids = st.integers(0, 24).map(str)
+# Overlapping ranges form chains, so removals split clusters.
+contents = st.just([]) | st.builds(
+    lambda start, size: list(range(start, start + size)), st.integers(0, 12), st.integers(10, 12)
+)
+
+
+@pytest.fixture(params=[256, 3], ids=["ordinary buckets", "crowded buckets"])
+def crowd(request, monkeypatch):
+    monkeypatch.setattr(crowds, "CROWD", request.param)
+    monkeypatch.setattr(crowds, "SKETCHES_AT_A_TIME", 2 * request.param + 2)
+
+
+def assert_matches(collection, model):
+    pairs = oracle.findable_pairs(model, collection.settings)
+    assert oracle.scores(collection.pairs()) == pairs
+    assert set(collection.clusters()) == oracle.components(pairs, model)
+    assert {row.id: row.duplicate_of for row in collection.dedup()} == oracle.greedy_duplicates(pairs, model)
+    assert [document.id for document in collection] == list(model)
+
+
+def add_screened(collection, model, documents, batch_size):
+    """Whatever is refused matches a document that stays, and whatever is let in matches none."""
+    before = dict(model)
+    duplicates = {
+        row.id: row for row in collection.add(documents, skip_duplicates=True, batch_size=batch_size).duplicates
+    }
+    model.update((key, items) for key, items in documents.items() if key not in duplicates)
+    order = [document.id for document in collection]
+    assert order[: len(before)] == list(before)
+    for key in order:  # a record that was judged again comes later than its place in the source
+        model[key] = model.pop(key)
+    for key, items in documents.items():
+        others = {other: model[other] for other in model if other != key}
+        pairs = oracle.findable_pairs(others | {key: items}, collection.settings)
+        originals = {a: score for (a, b), score in pairs.items() if b == key}
+        if key in duplicates:
+            assert originals[duplicates[key].duplicate_of] == duplicates[key].similarity
+        elif set(before.get(key, ())) != set(items):
+            assert not originals
+    if not before.keys() & documents.keys():
+        assert not any(
+            key in duplicates and duplicates[key].duplicate_of in list(documents)[at:]
+            for at, key in enumerate(documents)
+        )
+
+
+class Texts:
+    """A word collection, given and modelled as lists of numbers. Its oracle is over the texts' own shingles."""
+
+    def __init__(self, collection):
+        self.collection = collection
+
+    def __getattr__(self, name):
+        return getattr(self.collection, name)
+
+    def __iter__(self):
+        return iter(self.collection)
+
+    def add(self, documents, **options):
+        return self.collection.add(oracle.as_texts(documents), **options)
+
+    def sync(self, documents, **options):
+        return self.collection.sync(oracle.as_texts(documents), **options)
+
+
+@pytest.mark.parametrize("unit", ["item", "word"])
+def test_any_history(db, crowd, unit):
+    wrap, used = Texts if unit == "word" else lambda collection: collection, Counter()
+
+    class History(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.sets, self.model = wrap(db.create("sets", unit=unit)), {}
+
+        @rule(documents=st.dictionaries(ids, contents, max_size=15), batch_size=st.sampled_from([None, 1, 4]))
+        def add(self, documents, batch_size):
+            self.sets.add(documents, batch_size=batch_size)
+            self.model.update(documents)
+
+        @rule(documents=st.dictionaries(ids, contents, max_size=10), batch_size=st.sampled_from([None, 3]))
+        def add_skipping_duplicates(self, documents, batch_size):
+            add_screened(self.sets, self.model, documents, batch_size)
+
+        @rule(keys=st.sets(ids, max_size=6))
+        def remove(self, keys):
+            assert self.sets.remove(keys) == len(keys & self.model.keys())
+            self.model = {key: items for key, items in self.model.items() if key not in keys}
+
+        @rule(changed=st.dictionaries(ids, contents, max_size=8), gone=st.sets(ids), force=st.booleans())
+        def sync(self, changed, gone, force):
+            source = {key: items for key, items in self.model.items() if key not in gone} | changed
+            lacking = self.model.keys() - source.keys()
+            if 2 * len(lacking) > len(self.model) and not force:
+                with pytest.raises(lshdb.LshdbError, match="nothing was changed"):
+                    self.sets.sync(source)
+                return
+            assert self.sets.sync(source, force=force).removed == len(lacking)
+            self.model = {key: source[key] for key in self.model | source if key in source}
+            used["sync"] += bool(lacking)
+
+        @rule(threshold=st.sampled_from([0.6, 0.8]), size=st.sampled_from([2, 3]))
+        def rebuild(self, threshold, size):
+            self.sets.rebuild(threshold=threshold, shingle_size=size if unit == "word" else None)
+            used["rebuild"] += bool(self.model)
+
+        @rule(keep=st.sampled_from(["oldest", "newest"]))
+        def delete_duplicates(self, keep):
+            order = list(self.model)[:: 1 if keep == "oldest" else -1]
+            dropped = oracle.greedy_duplicates(oracle.findable_pairs(self.model, self.sets.settings), order)
+            assert {row.id: row.duplicate_of for row in self.sets.dedup(keep=keep, delete=True)} == dropped
+            self.model = {key: items for key, items in self.model.items() if key not in dropped}
+            used["dedup"] += bool(dropped)
+
+        @invariant()
+        def agrees_with_brute_force(self):
+            assert_matches(self.sets, self.model)
+
+        def teardown(self):
+            try:
+                fresh = wrap(db.create("fresh", **self.sets.settings._asdict()))
+                fresh.add(self.model)
+                assert list(fresh.clusters()) == list(self.sets.clusters())
+                assert self.sets.check() == []
+            finally:
+                db.drop("sets")
+                db.drop("fresh")
+
+    run_state_machine_as_test(History, settings=settings(max_examples=14, stateful_step_count=18))
+    assert set(+used) == {"sync", "rebuild", "dedup"}
+
+
+@pytest.mark.parametrize("shape", ["star", "template", "chain"])
+def test_long_history_of_skewed_sets(db, crowd, shape):
+    generator, sets, model = random.Random(shape), db.create("sets", unit="item"), {}
+
+    def content():
+        if shape == "chain":
+            return list(range(start := generator.randrange(120), start + 20))
+        return sorted(
+            {
+                *range(24),
+                *(generator.randrange(100, 125) for _ in range(generator.randrange(1, 6) if shape == "star" else 8)),
+            }
+        )
+
+    for step in range(24):
+        documents = {str(generator.randrange(150)): content() for _ in range(generator.choice([1, 5, 40]))}
+        if step % 4 == 3:
+            sets.remove(documents)
+            model = {key: items for key, items in model.items() if key not in documents}
+        elif step % 8 == 6 and len(documents) < 10:
+            add_screened(sets, model, documents, None)
+        else:
+            sets.add(documents)
+            model.update(documents)
+        assert_matches(sets, model)
+    sets.add((key, items, {"new": "metadata"}) for key, items in model.items())
+    assert_matches(sets, model)
+    assert sets.check() == []
+    queries = list(model.values())[:20]
+    assert sets.search_many(queries) == [sets.search(query) for query in queries]
+
+
+@pytest.mark.parametrize("method", ["add", "sync"])
+def test_scattered_changes_in_a_large_load_and_the_last_record_wins(db, method):
+    texts, documents = db.create("texts"), {str(number): f"text number {number}" for number in range(30_000)}
+    texts.add(documents)
+    records = [(key, f"changed {key}" if int(key) % 1000 == 0 else text) for key, text in documents.items()]
+    result = getattr(texts, method)([*records, ("20000", documents["20000"]), ("new", "one more")], ids="last")
+    assert (result.added, result.repeated) == (1, 1)
+    assert {document.id: document.text for document in texts} == dict(records) | {
+        "20000": documents["20000"],
+        "new": "one more",
+    }
+
+
+def test_a_template_crowd_across_batches(db):
+    shared = list(range(80))
+    documents = {str(n): [*shared, *(f"{n % 5990}-{i}" for i in range(20 + n // 5990))] for n in range(6000)}
+    for screened in (False, True):
+        sets = db.create(f"screened {screened}", unit="item")
+        found = sets.add(documents, batch_size=2500, skip_duplicates=screened).duplicates or [
+            (b, a, s) for a, b, s in sets.pairs()
+        ]
+        assert sorted(found) == [(str(5990 + n), str(n), 100 / 101) for n in range(10)]
+    assert db.check() == []
+
+
+def test_large_batches_of_a_first_load_meet_every_earlier_one(db):
+    documents = {str(n): [f"{n}-{i}" for i in range(20)] for n in range(4500)}
+    copies = [("1", "1501"), ("2", "3002"), ("1503", "3003")]
+    for original, copy in copies:
+        documents[copy] = [*documents[original], "extra"]
+    sets = db.create("sets", unit="item")
+    sets.add(documents, batch_size=1500)
+    assert sorted(sets.pairs()) == sorted((a, b, 20 / 21) for a, b in copies)
+
+
+def test_a_record_refused_for_a_text_that_is_then_replaced_is_kept(db, tmp_path):
+    texts, kept = db.create("texts"), tmp_path / "kept.jsonl"
+    texts.add({number: oracle.sentence(number) for number in range(5)})
+    # Each takes over the text of the next, which frees it only afterwards.
+    shifted = [(number, oracle.sentence(number + 1)) for number in range(-1, 5)]
+    assert texts.add(shifted, skip_duplicates=True, kept=kept, batch_size=2) == (1, 5, 0, 0, 0, [])
+    assert [json.loads(line)["id"] for line in kept.read_text().splitlines()] == list(range(-1, 5))
+
+
+def test_stored_copies_may_change_their_metadata_through_the_gate(db):
+    texts = db.create("texts")
+    texts.add({"a": "the same", "b": "the same"})
+    assert texts.add([(key, "the same", {"n": 1}) for key in "ab"], skip_duplicates=True).updated == 2
+
+
+def test_a_refused_sync_changes_nothing_however_often_it_runs(db):
+    texts = db.create("texts")
+    texts.add(oracle.texts(20))
+    before = oracle.state(texts)
+    for _ in range(2):
+        with pytest.raises(lshdb.LshdbError, match="nothing was changed"):
+            texts.sync({"d0": "other", **dict.fromkeys(range(50), "wrong")})
+    assert oracle.state(texts) == before
+
+
+def test_a_crowd_forgets_an_outsider_that_has_left(db, sql):
+    sets, core = db.create("sets", unit="item"), list(range(100))
+    sets.add({number: [*core, f"own {number}"] for number in range(400)})
+    sets.add({number: [*core, *(f"{number}-{i}" for i in range(28))] for number in range(400, 410)})
+    assert sql("SELECT max(cardinality(outsiders)) > 0 FROM lshdb.crowds") == [(True,)]
+    sets.remove(range(400, 410))
+    assert sql("SELECT max(cardinality(outsiders)) FROM lshdb.crowds") == [(0,)]

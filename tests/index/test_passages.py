@@ -1,0 +1,88 @@
+import random
+import unicodedata
+
+import pytest
+
+import lshdb
+from tests.oracle import sentence
+
+SYLLABLES = ["ké", "straß", "한", "글", "ni", "ño", "ﬁ", "да", "vü"]
+
+
+def disguise(words, generator):
+    """The text, and each word's offsets in it."""
+    text, places = "", []
+    for word in words:
+        word = unicodedata.normalize(
+            generator.choice(["NFC", "NFD", "NFKC"]), generator.choice([word, word.upper(), word.title()])
+        )
+        text += generator.choice([" ", ", ", "\r\n", " — ", "’", " \u200b", "… "])
+        places.append((len(text), len(text) + len(word)))
+        text += word
+    return text + generator.choice(["", "."]), places
+
+
+@pytest.mark.parametrize("min_words", [3, 8, 13])
+def test_every_planted_run_is_found_with_its_offsets(db, min_words):
+    generator, serial = random.Random(min_words), iter(range(10**6))
+
+    def fresh(count):
+        return [f"{generator.choice(SYLLABLES)}{next(serial)}{generator.choice(SYLLABLES)}" for _ in range(count)]
+
+    sources = {f"s{number}": fresh(60) for number in range(8)}
+    written = {key: disguise(words, generator) for key, words in sources.items()}
+    essays = db.create("essays", passages=True, min_words=min_words)
+    essays.add({key: text for key, (text, _) in written.items()})
+    for _ in range(25):
+        words, planted = fresh(generator.randrange(3)), []
+        for key in generator.sample(list(sources), 3):
+            size = min_words + generator.choice([-1, 0, 0, 1, 20])
+            start = generator.choice([0, 60 - size, generator.randrange(60 - size)])
+            planted += [(key, len(words), start, size)] * (size >= min_words)
+            words += sources[key][start : start + size] + fresh(generator.randrange(3))
+        query, places = disguise(words, generator)
+        found = essays.passages(query)
+        assert {passage[:6] for passage in found} == {
+            (
+                key,
+                size / len(words),
+                places[at][0],
+                places[at + size - 1][1],
+                written[key][1][start][0],
+                written[key][1][start + size - 1][1],
+            )
+            for key, at, start, size in planted
+        }
+        assert all(passage.text == query[passage.query_start : passage.query_end] for passage in found)
+        assert [passage.containment for passage in found] == sorted(
+            (passage.containment for passage in found), reverse=True
+        )
+
+
+def test_writes_and_rebuilds_keep_passages_current(db, sql):
+    essays, quotation = db.create("essays"), sentence(1, 10)
+    essays.add({"a": f"{sentence(2)} {quotation}", "b": sentence(3)})
+    assert sql("SELECT count(*) FROM lshdb.fingerprints") == [(0,)]
+    with pytest.raises(lshdb.UsageError, match=r"rebuild\(passages=True\)"):
+        essays.passages(quotation)
+    essays.rebuild(passages=True)
+    assert [passage[:2] for passage in essays.passages(quotation)] == [("a", 1.0)]
+    essays.add({"a": sentence(4), "b": quotation, "c": f"{quotation} {sentence(5, 30)}"})
+    assert [passage[:2] for passage in essays.passages(id="c")] == [("b", 0.25)]
+    assert essays.passages(id="c", min_containment=0.3) == []
+    assert db.check() == []
+    essays.remove(["a", "b", "c"])
+    assert sql("SELECT count(*) FROM lshdb.fingerprints") == [(0,)]
+
+
+def test_one_set_in_two_word_orders(db):
+    essays, text = db.create("essays", passages=True, shingle_size=1), sentence(1)
+    essays.add({"forward": text, "backward": " ".join(reversed(text.split()))})
+    assert list(essays.pairs()) == [("forward", "backward", 1.0)]
+    assert [passage.id for passage in essays.passages(essays["backward"].text)] == ["backward"]
+
+
+def test_boilerplate_is_reported_in_full(db):
+    essays, boilerplate = db.create("essays", passages=True), sentence(0, 12)
+    essays.add((number, f"{sentence(number + 1, 5)} {boilerplate}") for number in range(3000))
+    assert len(essays.passages(boilerplate)) == 3000
