@@ -39,6 +39,8 @@ for _module in (loading, finding, plagiarism, upkeep, admin):
 def main() -> None:
     # lshdb does no linear algebra, and starting the library's threads is part of every command's wait.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and batches allocate many objects and hardly any cycles, so looking for those can be rare.
+    gc.set_threshold(200_000)
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which hold no text
     status = run(sys.argv[1:])
     gc.freeze()  # spares the collection at exit, which is a tenth of a short command
