@@ -1,10 +1,12 @@
+from importlib import import_module
+
 import click
 
-from benchmarks import accuracy, analysts, cluster, commands, durability, feeds, memory, peers, plagiarism, scale, skew
+MODULES = "peers accuracy scale skew memory analysts feeds plagiarism hyphens commands durability cluster"
 
 if __name__ == "__main__":
-    modules = (peers, accuracy, scale, skew, memory, analysts, feeds, plagiarism, commands, durability, cluster)
+    members = [value for name in MODULES.split() for value in vars(import_module(f"benchmarks.{name}")).values()]
     click.Group(
-        commands=[accuracy.essays, *(module.main for module in modules)],
+        commands=[member for member in members if isinstance(member, click.Command)],
         help="lshdb's benchmarks. Each starts its own servers.",
     )()

@@ -1,13 +1,15 @@
 """Answers on a real corpus against brute force, and the SQL sketch against Python's."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 
 import click
 import numpy as np
 import psycopg
 from scipy import sparse
+from xopen import xopen
 
+import lshdb
 from benchmarks import corpora
 from benchmarks.harness import bench, table
 from lshdb.records.values import storable
@@ -117,3 +119,28 @@ def essays(file):
     )
     right = flagged.total() - flagged["non"]
     print(f"\nF1: {2 * right / (flagged.total() + totals.total() - totals['non']):.3f}")
+
+
+@click.command("programs")
+@click.argument("file")
+def programs(file):
+    """On IR-Plag, as JSON Lines with task, level and text: how well similarity tells disguised from own work."""
+    with xopen(file) as lines:
+        records = list(map(json.loads, lines))
+    originals = {record["task"]: record["text"] for record in records if record["level"] == "original"}
+    scores = defaultdict(list)
+    for record in records:
+        found = lshdb.compare(originals[record["task"]], record["text"], unit="code", language="java")
+        scores[record["task"], record["level"]].append(found.similarity)
+
+    def area_under_curve(tasks, level):
+        copied, own = (np.concatenate([scores[task, kind] for task in tasks]) for kind in (level, "independent"))
+        return f"{(np.sign(copied[:, None] - own).mean() + 1) / 2:.3f}"
+
+    levels = sorted({level for _, level in scores if level.startswith("L")})
+    by_task = {level: np.mean([float(area_under_curve([task], level)) for task in originals]) for level in levels}
+    table(
+        "AUC of the similarity to the task's original",
+        ["disguise", "mean of the tasks", "all tasks pooled"],
+        [[level, f"{by_task[level]:.3f}", area_under_curve(originals, level)] for level in levels],
+    )

@@ -44,7 +44,8 @@ from lshdb.results import (
     Tuning,
 )
 from lshdb.settings import Options, Settings, check_count, check_threshold
-from lshdb.sources.base import Reject
+from lshdb.sources.fields import Reject
+from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
 Where: TypeAlias = Mapping[str, Any] | None
@@ -100,7 +101,7 @@ class Collection:
 
         if kept is not None and not skip_duplicates:
             raise UsageError(f"{option('kept')} goes with {option('skip_duplicates', True)}.")
-        intake = Intake(as_source(documents, ids), self.settings.unit, skip_bad, batch_size)
+        intake = Intake(as_source(documents, ids), self.settings, skip_bad, batch_size)
         if skip_duplicates:
             return adding.add_skipping_duplicates(self._snapshots, intake, kept, progress)
         return adding.add(self._snapshots, intake, progress)
@@ -119,7 +120,7 @@ class Collection:
         """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
         from lshdb.jobs import syncing
 
-        intake = Intake(as_source(documents, ids), self.settings.unit, skip_bad, batch_size)
+        intake = Intake(as_source(documents, ids), self.settings, skip_bad, batch_size)
         return syncing.sync(self._snapshots, intake, dry_run, force, progress)
 
     def remove(self, ids: Any = None, *, where: Where = None) -> int:
@@ -300,29 +301,33 @@ class Collection:
             sets = reading.sets(session, np.array([sketch_of[key] for key in ids]))
         return compare_sets(sets, generation.settings.banding.num_perm)
 
-    def passages(self, text: str | None = None, *, id: Any = None, min_containment: float = 0) -> list[Passage]:
-        """Every run of words that a text, or a stored document, shares with another; best source first."""
-        from lshdb.index.search import passages
+    def passages(
+        self, text: str | None = None, *, id: Any = None, min_containment: float = 0, template: Any = None
+    ) -> list[Passage]:
+        """Every run of words that a text, or a stored document, shares with another; best source first.
 
+        ``template`` is text that counts for nothing in this call: a file, a text, or a list of them.
+        """
         if (text is None) == (id is None):
             raise UsageError("Give either a text or the id of a stored document.")
-        with self._snapshots.take() as (session, generation):
-            own = None if id is None else as_id(id)
-            query = (
-                searching.as_query(text, generation.settings)[0]
-                if own is None
-                else reading.record(session, generation, own).text
-            )
-            return next(passages.find(session, generation, [(str(query), own)], min_containment))
+        query = self[id][:2] if text is None else ("text", searching.as_query(text, self.settings)[0])
+        checked = self._passages([query], min_containment, template, skip_own_id=text is None, skip_bad=False)
+        return [passage for _, _, found in checked for passage in found]
 
     def passages_from(
-        self, queries: Any, *, min_containment: float = 0, skip_own_id: bool = False, skip_bad: bool | Reject = False
+        self,
+        queries: Any,
+        *,
+        min_containment: float = 0,
+        template: Any = None,
+        skip_own_id: bool = False,
+        skip_bad: bool | Reject = False,
     ) -> Iterator[QueryPassage]:
         """The passages of each record of anything that ``add`` takes.
 
         A file is not compared with its own stored version. With ``skip_own_id``, no record is.
         """
-        checked = searching.passages_from(self._snapshots, as_source(queries), min_containment, skip_own_id, skip_bad)
+        checked = self._passages(queries, min_containment, template, skip_own_id, skip_bad)
         return (QueryPassage(label, *passage) for label, _, passages in checked for passage in passages)
 
     def passages_report(
@@ -331,6 +336,7 @@ class Collection:
         file: File,
         *,
         min_containment: float = 0,
+        template: Any = None,
         skip_own_id: bool = False,
         skip_bad: bool | Reject = False,
     ) -> None:
@@ -343,8 +349,17 @@ class Collection:
 
         source = as_source(queries)
         check_output(file, source.files())
-        checked = searching.passages_from(self._snapshots, source, min_containment, skip_own_id, skip_bad)
+        checked = self._passages(source, min_containment, template, skip_own_id, skip_bad)
         write_evidence(file, f"Passages found in {self.name}", checked, texts)
+
+    def _passages(
+        self, queries: Any, min_containment: float, template: Any, skip_own_id: bool, skip_bad: bool | Reject
+    ) -> Iterator[tuple[str, str, list[Passage]]]:
+        from lshdb.index.search.passages import Request
+        from lshdb.jobs.checking_passages import check_each
+
+        request = Request(min_containment, read_templates(template, self.settings.unit) or [])
+        return check_each(self._snapshots, as_source(queries), request, skip_own_id, skip_bad)
 
     # Pairs and clusters
 
@@ -425,9 +440,13 @@ class Collection:
             return tuning.tune(session, generation, threshold, truth, check_count(option("sample"), sample, 2))
 
     def rebuild(self, *, progress: Progress | None = None, **options: Unpack[Options]) -> Settings:
-        """Index again with other settings, from what is stored. Searches and writes go on meanwhile."""
+        """Index again with other settings, from what is stored. Searches and writes go on meanwhile.
+
+        A collection that stores its text also moves to the latest word rules, unless ``word_rules`` is given.
+        """
         from lshdb.index.admin import rebuilding
 
+        options["template"] = read_templates(options.get("template"), options.get("unit") or self.settings.unit)
         self._snapshots.generation = rebuilding.rebuild(self._connections, self.name, options, self._counter(progress))
         return self._snapshots.generation.settings
 

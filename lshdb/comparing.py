@@ -1,32 +1,59 @@
 """What needs no database: two documents compared, and the S-curve."""
 
 import os
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
-from lshdb.records.contents import as_content, split_items
+from lshdb.records.contents import as_code, as_content, split_items
 from lshdb.results import Comparison, CurvePoint, Passage
-from lshdb.settings import DEFAULT_MIN_WORDS, check_count, resolve
+from lshdb.settings import Options, Settings, check_count, resolve, usual_min_words
 from lshdb.sketch.joins.jaccard import jaccard
 from lshdb.sketch.minhash import estimate, signatures
-from lshdb.sketch.shingles import Sets, shingle
+from lshdb.sketch.shingles import Sets
+from lshdb.sketch.text.code import Code
+from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
 _NUM_PERM = 128
 
 
-def compare(a: Any, b: Any, *, unit: str | None = None, shingle_size: int | None = None) -> Comparison:
-    """Two texts, byte strings or sets of items; their type gives the unit.
+class ComparingOptions(TypedDict, total=False):
+    """The settings of a collection that say what is compared."""
+
+    unit: str | None
+    shingle_size: int | None
+    ignore: str | Iterable[str] | None
+    template: Any
+    language: str | None
+    word_rules: int | None
+
+
+def compare(a: Any, b: Any, **options: Unpack[ComparingOptions]) -> Comparison:
+    """Two texts, byte strings or sets of items. Unless it is given, their type gives the unit.
 
     >>> compare({1, 2, 3, 4}, {1, 2, 7}).similarity
     0.4
+    >>> compare("Café Río", "cafe rio", ignore="accents").similarity
+    1.0
     """
-    unit = unit or ("word" if isinstance(a, str) else "byte" if isinstance(a, bytes) else "item")
-    settings = resolve({"unit": unit, "shingle_size": shingle_size})
+    settings, contents = _prepared(a, b, options)
+    return compare_sets(settings.shingle(contents), _NUM_PERM)
+
+
+def _prepared(a: Any, b: Any, options: ComparingOptions) -> tuple[Settings, list[Any]]:
+    usual = (
+        "code" if isinstance(a, Code) else "word" if isinstance(a, str) else "byte" if isinstance(a, bytes) else "item"
+    )
+    unit, given = options.get("unit") or usual, cast("Options", dict(options))
+    given["unit"], given["template"] = unit, read_templates(options.get("template"), unit)
+    if given["template"] and not given.get("language"):
+        given["language"] = getattr(a, "language", None)
+    settings = resolve(given)
     values = [split_items(value) if unit == "item" and isinstance(value, str) else value for value in (a, b)]
-    contents = [as_content(value, settings.unit)[0] for value in values]
-    return compare_sets(shingle(contents, settings.unit, settings.shingle_size), _NUM_PERM)
+    contents: list[Any] = [as_content(value, settings.unit)[0] for value in values]
+    return settings, [as_code(content, settings.language) for content in contents] if unit == "code" else contents
 
 
 def compare_sets(sets: Sets, num_perm: int) -> Comparison:
@@ -37,7 +64,9 @@ def compare_sets(sets: Sets, num_perm: int) -> Comparison:
     return Comparison(similarity, estimated, shared / max(size_a, 1), shared / max(size_b, 1))
 
 
-def shared_passages(a: str, b: str, *, min_words: int = DEFAULT_MIN_WORDS) -> list[Passage]:
+def shared_passages(
+    a: str, b: str, *, min_words: int | None = None, **options: Unpack[ComparingOptions]
+) -> list[Passage]:
     """The maximal runs of words that ``a``, the query, shares with ``b``, the source.
 
     >>> [p.text for p in shared_passages("So: to be, or not to be?", "TO BE OR NOT TO BE", min_words=4)]
@@ -45,7 +74,11 @@ def shared_passages(a: str, b: str, *, min_words: int = DEFAULT_MIN_WORDS) -> li
     """
     from lshdb.sketch.passages.runs import Query
 
-    found = Query(a, check_count(option("min_words"), min_words, 1, 100)).evidence([b])
+    settings, (a, b) = _prepared(a, b, options)
+    min_words = check_count(
+        option("min_words"), usual_min_words(settings.unit) if min_words is None else min_words, 1, 100
+    )
+    found = Query(a, min_words, settings.rules).evidence([b])
     return [passage for _, evidence in found for passage in Passage.of("b", a, *evidence)]
 
 
@@ -55,15 +88,16 @@ def compare_report(
     file: str | os.PathLike[str],
     *,
     names: tuple[str, str] = ("A", "B"),
-    min_words: int = DEFAULT_MIN_WORDS,
-    comparison: Comparison | None = None,
+    min_words: int | None = None,
+    **options: Unpack[ComparingOptions],
 ) -> None:
     """Write a page of two texts side by side, with their shared passages marked, under the figures of ``compare``."""
     from lshdb.output.pages.evidence import write_comparison
     from lshdb.output.pages.marking import side_by_side
 
-    sides = side_by_side(a, b, shared_passages(a, b, min_words=min_words))
-    write_comparison(file, names, sides, comparison or compare(a, b), min_words)
+    sides = side_by_side(a, b, shared_passages(a, b, min_words=min_words, **options))
+    shortest = min_words or usual_min_words(_prepared(a, b, options)[0].unit)
+    write_comparison(file, names, sides, compare(a, b, **options), shortest)
 
 
 def s_curve(threshold: float | None = None, *, bands: int | None = None, rows: int | None = None) -> list[CurvePoint]:

@@ -19,6 +19,7 @@ from lshdb.postgres.session import Session
 from lshdb.results import CollectionInfo, Problem, QueryResult, SchemaStatus
 from lshdb.schema import migrating
 from lshdb.settings import Options, check_agreement, check_count, check_name, resolve
+from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
 
@@ -59,6 +60,7 @@ class Database:
         With ``exist_ok`` an existing one is opened, if it agrees with every option given.
         """
         check_name(name)
+        options["template"] = read_templates(options.get("template"), options.get("unit"))
         with self._connections.session() as session:
             ready = migrating.is_set_up(session)
             if not (ready and generations.find(session, name)):
@@ -94,7 +96,8 @@ class Database:
         with self._connections.session() as session:
             found = generations.find(session) if migrating.is_set_up(session) else []
         return [
-            CollectionInfo(g.name, g.documents, passages=g.settings.passages, **g.settings._asdict()) for g in found
+            CollectionInfo(g.name, g.documents, *(getattr(g.settings, name) for name in CollectionInfo._fields[2:]))
+            for g in found
         ]
 
     def drop(self, name: str, *, if_unused: bool = False) -> None:

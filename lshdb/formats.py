@@ -5,8 +5,8 @@ import re
 
 from lshdb.errors import UsageError
 
-DOCUMENT_FORMATS = ("text", "html", "pdf", "docx", "binary")
-INPUT_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "lines", "keyed-lines", *DOCUMENT_FORMATS)
+DOCUMENT_FORMATS = ("text", "html", "pdf", "docx", "odt", "binary")
+INPUT_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "arrow", "xlsx", "lines", "keyed-lines", *DOCUMENT_FORMATS)
 ID_RULES = ("last", "by-file", "ignore")
 OUTPUT_FORMATS = ("table", "csv", "tsv", "json", "jsonl", "parquet")
 _FORMULA = re.compile(r"'*(?![+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)([\t\r]|\s*[=+\-@])")
@@ -22,7 +22,7 @@ def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
 
 def format_of(file: str | os.PathLike[str], usual: str) -> str:
     extension = split_extension(file)[0]
-    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx", "npy"):
+    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx", "odt", "npy", "arrow", "feather"):
         raise UsageError(f"These rows cannot be written as .{extension}. Use .csv, .tsv, .json, .jsonl or .parquet.")
     return {"ndjson": "jsonl", "pq": "parquet"}.get(
         extension, extension if extension in (*OUTPUT_FORMATS, "npz") else usual

@@ -143,6 +143,10 @@ class Stats(NamedTuple):
     hottest_buckets: list[int]
     following: str | None
     backlog: int | None
+    ignore: Sequence[str]
+    templates: int
+    language: str | None
+    word_rules: int
 
 
 class Survey(NamedTuple):

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict, cast
 
 from lshdb import limits, passwords
 from lshdb.errors import UsageError
 from lshdb.sketch import banding
+from lshdb.sketch.arrays.ragged import Ragged
 from lshdb.sketch.banding import Banding
-from lshdb.sketch.shingles import Unit
+from lshdb.sketch.shingles import Sets, Unit, shingle, tokens_of
+from lshdb.sketch.text.code import Code, language_named
+from lshdb.sketch.text.rules import IGNORABLE, LATEST, Rules, compose
+from lshdb.sketch.text.templates import CODE_TOKENS_IN_A_RUN, WORDS_IN_A_RUN, runs_of_templates
 from lshdb.spelling import command, option
 
 DEFAULT_THRESHOLD = 0.8
 DEFAULT_MIN_WORDS = 8
-DEFAULT_SIZES = {"word": 3, "char": 5, "byte": 8, "item": 1}
+DEFAULT_SIZES = {"word": 3, "char": 5, "byte": 8, "item": 1, "code": 5}
+DEFAULT_MIN_CODE_TOKENS = 20
 
 
 class Options(TypedDict, total=False):
@@ -27,6 +34,10 @@ class Options(TypedDict, total=False):
     passages: bool | None
     min_words: int | None
     store_text: bool | None
+    ignore: str | Iterable[str] | None
+    template: Any
+    language: str | None
+    word_rules: int | None
 
 
 class Settings(NamedTuple):
@@ -39,6 +50,10 @@ class Settings(NamedTuple):
     rows: int
     min_words: int | None
     store_text: bool
+    ignore: tuple[str, ...] = ()
+    template: tuple[str, ...] = ()  # the texts
+    language: str | None = None  # of source code; None goes by each file's extension
+    word_rules: int = LATEST  # their version
 
     @property
     def passages(self) -> bool:
@@ -53,7 +68,7 @@ class Settings(NamedTuple):
     @property
     def holds_text(self) -> bool:
         """Whether its documents are texts, and not items or bytes."""
-        return self.unit in ("word", "char")
+        return self.unit in ("word", "char", "code")
 
     @property
     def kind(self) -> str:
@@ -63,11 +78,44 @@ class Settings(NamedTuple):
     @property
     def bytes_per_unit(self) -> int:
         """What a character, byte or item weighs while it is sketched, against a character in a word collection."""
-        return {"word": 1, "char": 4, "byte": 4, "item": 16}[self.unit]
+        return {"word": 1, "char": 4, "byte": 4, "item": 16, "code": 16}[self.unit]
 
-    def shingles_like(self, other: Settings) -> bool:
-        """Whether a document has the same shingle set under both."""
-        return (self.unit, self.shingle_size) == (other.unit, other.shingle_size)
+    @property
+    def rules(self) -> Rules:
+        """The word rules that the version, ``ignore`` and ``template`` come to."""
+        return _rules(self.word_rules, self.unit, self.ignore, self.template, self.language)
+
+    @property
+    def shingling(self) -> tuple[Any, ...]:
+        """All that decides a document's shingle set."""
+        return self.unit, self.shingle_size, self.ignore, self.template, self.language, self.word_rules
+
+    def shingle(self, contents: Sequence[Any]) -> Sets:
+        """The shingle set of each."""
+        return shingle(contents, self.unit, self.shingle_size, self.rules)
+
+    def fingerprints(self, contents: Sequence[Any]) -> Ragged | None:
+        """Those of each, if passages are indexed."""
+        if self.min_words is None:
+            return None
+        from lshdb.sketch.passages.winnowing import fingerprints
+
+        return fingerprints(contents, self.min_words, self.rules)
+
+
+@lru_cache(64)
+def _rules(version: int, unit: Unit, ignore: tuple[str, ...], template: tuple[str, ...], language: str | None) -> Rules:
+    data = compose(version, unit == "char", ignore)
+    if not template:
+        return Rules(data)
+    if language:
+        tokens, size = (
+            tokens_of([Code.of(text, language) for text in template], "code", Rules(data)),
+            CODE_TOKENS_IN_A_RUN,
+        )
+    else:
+        tokens, size = tokens_of(template, "word", Rules(data)), WORDS_IN_A_RUN
+    return Rules(data | {"template": runs_of_templates(tokens, size)})
 
 
 def resolve(options: Options, base: Settings | None = None) -> Settings:
@@ -77,7 +125,7 @@ def resolve(options: Options, base: Settings | None = None) -> Settings:
     threshold = check_threshold(merged.get("threshold", DEFAULT_THRESHOLD))
     unit = merged.get("unit", "word")
     if unit not in DEFAULT_SIZES:
-        raise UsageError(f'There is no unit "{unit}". Choose word, char, byte or item.')
+        raise UsageError(f'There is no unit "{unit}". Choose word, char, code, byte or item.')
     size = given.get("shingle_size", base.shingle_size if base and base.unit == unit else DEFAULT_SIZES[unit])
     check_count("The shingle size", size, 1, limits.SHINGLE_SIZE)
     if unit == "item" and size != 1:
@@ -86,25 +134,46 @@ def resolve(options: Options, base: Settings | None = None) -> Settings:
     min_words = None
     if given.get("passages", merged.get("min_words") is not None):
         min_words = merged.get("min_words")
-        min_words = check_count(option("min_words"), DEFAULT_MIN_WORDS if min_words is None else min_words, 2, 100)
-    settings = Settings(
-        threshold,
-        unit,
-        size,
-        *_banding(given, threshold, inherited),
-        min_words,
-        bool(merged.get("store_text", True)),
-    )
+        min_words = check_count(option("min_words"), usual_min_words(unit) if min_words is None else min_words, 2, 100)
+    bands, rows = _banding(given, threshold, inherited)
+    store_text = bool(merged.get("store_text", True))
+    settings = Settings(threshold, unit, size, bands, rows, min_words, store_text, *_comparing(unit, given, base))
     if settings.passages and not (settings.holds_text and settings.store_text):
-        raise UsageError("Passages are verified in the stored text: they need the word or char unit, with text stored.")
+        raise UsageError("Passages are verified in the stored text: they need a unit of text, with the text stored.")
     return settings
+
+
+def usual_min_words(unit: str) -> int:
+    return DEFAULT_MIN_CODE_TOKENS if unit == "code" else DEFAULT_MIN_WORDS
+
+
+def _comparing(
+    unit: str, given: dict[str, Any], base: Settings | None
+) -> tuple[tuple[str, ...], tuple[str, ...], str | None, int]:
+    """The last four settings. One that the unit has no use for is an error if given, and is not inherited."""
+    units = {"ignore": ("word", "char"), "template": ("word", "char", "code"), "language": ("code",)}
+    for name in units.keys() & given.keys():
+        if given[name] and unit not in units[name]:
+            raise UsageError(f"{option(name)} goes with the unit {' or '.join(units[name])}, not {unit}.")
+    ignore, template, language = (
+        given.get(name, getattr(base, name, None)) if unit in units[name] else None for name in units
+    )
+    # Stored text is sketched afresh under the latest rules. Without it, a collection keeps its own.
+    version = given.get("word_rules", base.word_rules if base and not base.store_text else LATEST)
+    version = check_count(option("word_rules"), version, 1, LATEST) if unit in ("word", "char") else LATEST
+    if ignore and version == 1:
+        raise UsageError(f"Version 1 of the word rules ignores every symbol, and takes no {option('ignore')}.")
+    if unit == "code" and template and not language:
+        raise UsageError(f"A template of source code needs {option('language')}.")
+    return ignore or (), template or (), language, version
 
 
 def check_agreement(name: str, stored: Settings, options: Options) -> None:
     for key, value in _given(options).items():
         if getattr(stored, key) != value:
+            difference = f"{key.replace('_', ' ')} {getattr(stored, key)}, not {value}"
             raise UsageError(
-                f'The collection "{name}" has {key.replace("_", " ")} {getattr(stored, key)}, not {value}. '
+                f'The collection "{name}" has {"another template" if key == "template" else difference}. '
                 f"Leave the option out, or change the collection with {command('rebuild')}."
             )
 
@@ -135,7 +204,20 @@ def _given(options: Options) -> dict[str, Any]:
         raise UsageError(
             f'There is no setting "{min(unknown)}". The settings are {", ".join(Options.__annotations__)}.'
         )
-    return {key: value for key, value in cast("dict[str, Any]", options).items() if value is not None}
+    given = {key: value for key, value in cast("dict[str, Any]", options).items() if value is not None}
+    if "ignore" in given:
+        given["ignore"] = tuple(sorted({given["ignore"]} if isinstance(given["ignore"], str) else {*given["ignore"]}))
+        if unknown := set(given["ignore"]) - set(IGNORABLE):
+            raise UsageError(f'"{min(unknown)}" cannot be ignored. Choose from {", ".join(IGNORABLE)}.')
+    if "template" in given:
+        given["template"] = tuple(sorted({str(text) for text in given["template"] if text.strip()}))
+        if sum(map(len, given["template"])) > limits.TEMPLATE_CHARACTERS:
+            raise UsageError(f"The templates are over the limit of {limits.TEMPLATE_CHARACTERS:,} characters.")
+    if (language := given.get("language")) is not None:
+        given["language"] = language_named(language)
+        if not given["language"]:
+            raise UsageError(f'There is no language "{language}". Give one of Pygments\'s names, such as java or c++.')
+    return given
 
 
 def _banding(given: dict[str, Any], threshold: float, inherited: Banding | None) -> Banding:

@@ -31,6 +31,10 @@ collections = _view(
     min_words=Integer,
     store_text=Boolean,
     created_at=DateTime(timezone=True),
+    ignore=ARRAY(Text),
+    template=ARRAY(Text),
+    language=Text,
+    word_rules=Integer,
 )
 documents = _view(
     "documents",

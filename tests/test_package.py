@@ -18,7 +18,7 @@ LEVELS = {
         "__main__", "cli", "__init__", "database views", "collection", "comparing", "jobs", "index sources output",
         "schema", "postgres records", "settings", "sketch formats spool", "errors results limits spelling", "passwords",
     ],
-    "lshdb.jobs": ["syncing", "adding searching following tuning", "pipeline"],
+    "lshdb.jobs": ["syncing", "adding searching checking_passages following tuning", "pipeline"],
     "lshdb.index": [
         "admin", "follow deduplicating", "write", "clusters search", "crowds set_cache", "reading snapshots",
         "generations",

@@ -9,7 +9,7 @@ import click
 
 import lshdb
 from lshdb.cli.options import command, database, output_options, target
-from lshdb.cli.printing import Output, say, show
+from lshdb.cli.printing import Output, mention_old_rules, say, show
 
 
 @command()
@@ -26,7 +26,10 @@ def migrate(status: bool, offline: bool, since: str | None, output: Output) -> N
     if since and not offline:
         raise click.UsageError("--since goes with --sql.")
     if not offline:
-        output.record(database().schema_status() if status else database().migrate())
+        db = database()
+        output.record(db.schema_status() if status else db.migrate())
+        for name in () if status else db:
+            mention_old_rules(name, (settings := db[name].settings).word_rules, settings.store_text)
     elif output.file and not output.to_stdout:
         from lshdb.output.atomic import atomic_file
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -79,7 +80,8 @@ def _check_outputs(context: click.Context) -> None:
 
     def named(kind: FileName) -> list[str]:
         values = [context.params[str(parameter.name)] for parameter in context.command.params if parameter.type is kind]
-        return [name for value in values for name in (value if isinstance(value, tuple) else [value]) if name]
+        names = [name for value in values for name in (value if isinstance(value, tuple | list) else [value])]
+        return [os.fspath(name) for name in names if name]
 
     if outputs := [name for name in named(OUTPUT) if name != "-"]:
         from lshdb.output.atomic import check_output
@@ -116,24 +118,49 @@ output_options = _group(
     file=click.option("--output", "-o", "file", type=OUTPUT, metavar="FILE", help="Write to a file."),
 )
 
+_COMPARING = {
+    "unit": click.option(
+        "--unit",
+        type=click.Choice(["word", "char", "code", "byte", "item"], case_sensitive=False),
+        help="What shingles are made of.  [default: word]",
+    ),
+    "shingle_size": click.option(
+        "--shingle-size", type=int, help="Units in a shingle.  [default: 3 words, 5 characters or tokens, 8 bytes]"
+    ),
+    "ignore": click.option(
+        "--ignore",
+        type=click.Choice(["symbols", "accents", "numbers", "links", "nothing"], case_sensitive=False),
+        multiple=True,
+        callback=lambda _, __, given: [name for name in given if name != "nothing"] if given else None,
+        help="Leave these out of the comparison; repeatable.",
+    ),
+    "template": click.option(
+        "--template",
+        type=INPUT,
+        metavar="FILE",
+        multiple=True,
+        callback=lambda _, __, given: list(map(Path, given)) or None,
+        help="Text that counts for nothing wherever it occurs; repeatable.",
+    ),
+    "language": click.option("--language", metavar="NAME", help="Of source code.  [default: by each file's extension]"),
+    "word_rules": click.option("--word-rules", type=int, metavar="N", help="1 for those of lshdb 0.1.  [default: 2]"),
+}
+comparing_options = _group("comparing", dict, **_COMPARING)
+template_option = _COMPARING["template"]
+
 settings_options = _group(
     "settings",
     dict,
     threshold=click.option("--threshold", type=SIMILARITY, help="The lowest similarity to find.  [default: 0.8]"),
-    unit=click.option(
-        "--unit",
-        type=click.Choice(["word", "char", "byte", "item"], case_sensitive=False),
-        help="What shingles are made of.  [default: word]",
-    ),
-    shingle_size=click.option(
-        "--shingle-size", type=int, help="Units in a shingle.  [default: 3 words, 5 characters, 8 bytes]"
-    ),
+    **_COMPARING,
     bands=click.option("--bands", type=int, help="With --rows, in place of those chosen from the threshold."),
     rows=click.option("--rows", type=int, help="Signature values in a band."),
     passages=click.option(
         "--passages/--no-passages", default=None, help="Also index runs of words, for lshdb passages."
     ),
-    min_words=click.option("--min-words", type=int, help="The shortest passage.  [default: 8]"),
+    min_words=click.option(
+        "--min-words", type=int, help="The shortest passage.  [default: 8 words, 20 tokens of code]"
+    ),
     store_text=click.option(
         "--store-text/--no-text", "store_text", default=None, help="Keep the text, or only its hashes."
     ),
@@ -180,7 +207,7 @@ reading_options = _group(
         "--text-field",
         metavar="NAME",
         multiple=True,
-        help="The field with the text; repeat to join several.  [default: text]",
+        help="The field with the text, as a name, a dotted path or * for all; repeat to join several.  [default: text]",
     ),
     item_field=click.option(
         "--item-field", metavar="NAME", help="For a table of one item a row: the field with the item."

@@ -14,11 +14,13 @@ from lshdb.cli.options import (
     OUTPUT,
     Reading,
     command,
+    comparing_options,
     exactly_one,
     mention_if_file,
     output_options,
     reading_options,
     stored,
+    template_option,
 )
 from lshdb.cli.printing import Output, closing_pipe, say
 from lshdb.formats import OUTPUT_FORMATS, split_extension
@@ -39,6 +41,7 @@ from lshdb.results import Passage, QueryPassage
     default=0,
     help="Only sources with this share of the text's words.",
 )
+@template_option
 @reading_options
 @output_options
 def passages(
@@ -48,6 +51,7 @@ def passages(
     key: str | None,
     sources: tuple[str, ...],
     min_containment: float,
+    template: Any,
     reading: Reading,
     output: Output,
 ) -> None:
@@ -61,10 +65,10 @@ def passages(
     if sources:
         queries: Any = reading.source(sources)
     elif path is not None:  # under its id, so that a stored file is not found in itself
-        queries = [(path if path == "-" else os.path.realpath(path), reading.document(path, "word"))]
+        queries = [(path if path == "-" else os.path.realpath(path), reading.document(path, target.settings.unit))]
     else:
         queries = [target[key]] if key is not None else [("The text", text)]
-    how: dict[str, Any] = {"min_containment": min_containment, "skip_bad": reading.skip_bad}
+    how: dict[str, Any] = {"min_containment": min_containment, "template": template, "skip_bad": reading.skip_bad}
     how["skip_own_id"] = key is not None or path not in (None, "-")
     if output.page:
         target.passages_report(queries, output.page, **how)
@@ -81,12 +85,7 @@ def passages(
 @click.argument("b", type=INPUT)
 @click.option("--text", "are_texts", is_flag=True, help="A and B are the texts themselves.")
 @click.option("--collection", metavar="C", help="A and B are ids in this collection.")
-@click.option(
-    "--unit",
-    type=click.Choice(["word", "char", "byte", "item"], case_sensitive=False),
-    help="[default: word]",
-)
-@click.option("--shingle-size", type=int)
+@comparing_options
 @click.option("--min-words", type=int, help="The shortest passage to mark.  [default: 8]")
 @click.option("--encoding", metavar="NAME", help="Of the files.  [default: utf-8]")
 @output_options
@@ -95,8 +94,7 @@ def compare(
     b: str,
     are_texts: bool,
     collection: str | None,
-    unit: Any,
-    shingle_size: int | None,
+    comparing: dict[str, Any],
     min_words: int | None,
     encoding: str | None,
     output: Output,
@@ -106,28 +104,28 @@ def compare(
     Files and texts need no database. -o FILE.html writes them side by side.
     """
     if collection is not None:
-        if are_texts or unit or shingle_size:
-            raise click.UsageError("--collection has its own settings: it takes no --text, --unit or --shingle-size.")
+        if are_texts or any(value is not None for value in comparing.values()):
+            raise click.UsageError("--collection has its own settings: it takes neither --text nor any of those.")
         target = stored(collection)
-        comparison, contents = target.compare(a, b), [target[key].text for key in (a, b)]
-        min_words = min_words or target.settings.min_words
+        comparison, contents, settings = target.compare(a, b), [target[key].text for key in (a, b)], target.settings
+        comparing, min_words = {name: getattr(settings, name) for name in comparing}, min_words or settings.min_words
     else:
-        unit = unit or "word"
+        comparing["unit"] = comparing["unit"] or "word"
+        unit = comparing["unit"]
         contents = [a, b] if are_texts else [lshdb.read_document(path, unit=unit, encoding=encoding) for path in (a, b)]
-        comparison = lshdb.compare(*contents, unit=unit, shingle_size=shingle_size)
+        comparison = lshdb.compare(*contents, **comparing)
     (first, second), names = contents, ("A", "B") if are_texts else (a, b)
-    marking = {} if min_words is None else {"min_words": min_words}
-    if not (isinstance(first, str) and isinstance(second, str) and unit != "item"):
+    if not (isinstance(first, str) and isinstance(second, str) and comparing["unit"] not in ("item", "byte")):
         if output.page:
             raise click.UsageError("A page shows two texts, and these documents have none stored.")
         output.record(comparison)
     elif output.page:
-        lshdb.compare_report(first, second, output.page, names=names, comparison=comparison, **marking)
+        lshdb.compare_report(first, second, output.page, names=names, min_words=min_words, **comparing)
         say(f"Wrote {output.page}.")
     else:
         output.record(comparison)
         if output.for_people:
-            _draw(names, first, second, lshdb.shared_passages(first, second, **marking))
+            _draw(names, first, second, lshdb.shared_passages(first, second, min_words=min_words, **comparing))
 
 
 def _draw(names: tuple[str, str], first: str, second: str, shared: list[Passage]) -> None:

@@ -25,6 +25,16 @@ def say(message: str, one_line: bool = False) -> None:
     print(harmless(message.replace("\n", "\\n") if one_line else message), file=sys.stderr, flush=True)
 
 
+def mention_old_rules(name: str, word_rules: int, has_text: bool) -> None:
+    if word_rules == 1:
+        way = (
+            "lshdb rebuild moves it to the new ones"
+            if has_text
+            else "rebuild needs stored text to move it, so load it anew"
+        )
+        say(f'"{name}" keeps the word rules of lshdb 0.1, under which C++ equals C#; {way}.')
+
+
 def show_log() -> None:
     """lshdb's notices become messages. The driver's warnings only repeat the error that follows."""
     import logging
@@ -34,7 +44,7 @@ def show_log() -> None:
             say(record.getMessage(), one_line=True)
 
     logging.getLogger("psycopg").setLevel(logging.ERROR)
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    logging.getLogger("pypdfium2").setLevel(logging.CRITICAL)
     logger = logging.getLogger("lshdb")
     logger.handlers = [Messages()]
     logger.setLevel(logging.INFO)

@@ -18,7 +18,7 @@ from lshdb.cli.options import (
     stored,
     yes_option,
 )
-from lshdb.cli.printing import Output, progress, say, show
+from lshdb.cli.printing import Output, mention_old_rules, progress, say, show
 from lshdb.output.charts import s_curve_chart, size_text
 from lshdb.results import AWAITING_SOURCE, CollectionInfo, CurvePoint, Problem, Stats, Trial
 
@@ -41,15 +41,23 @@ def stats(collection: str, output: Output) -> None:
         output.rows(["measure", "value"], _described(found))
     else:
         output.record(found)
+    mention_old_rules(collection, found.word_rules, found.store_text)
 
 
 def _described(found: Stats) -> list[tuple[str, str]]:
-    shingles = "items" if found.unit == "item" else f"{found.shingle_size} {found.unit}s"
+    shingles = "items" if found.unit == "item" else f"{found.shingle_size} {found.unit.replace('code', 'code token')}s"
+    ignored = [
+        *found.ignore,
+        *["a template" if found.templates == 1 else f"{found.templates} templates"] * bool(found.templates),
+    ]
     rows = [(name.replace("_", " "), f"{getattr(found, name):,}") for name in Stats._fields[1:7]]
     return [
         *rows,
         ("duplicate rate", f"{found.duplicate_rate:.1%} (documents beyond one a cluster)"),
         ("shingles", shingles),
+        *([("language", found.language or "by each file's extension")] if found.unit == "code" else []),
+        *([("word rules", f"version {found.word_rules}")] if found.unit in ("word", "char") else []),
+        *([("ignored", ", ".join(ignored))] if ignored else []),
         ("threshold", str(found.threshold)),
         ("bands", f"{found.bands} of {found.rows} rows: {found.recall:.2%} recall at the threshold"),
         ("passages", f"{found.min_words} words or more" if found.min_words else "not indexed"),

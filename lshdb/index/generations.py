@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -35,7 +36,8 @@ class Generation(NamedTuple):
     @classmethod
     def from_row(cls, row: tuple[Any, ...]) -> Generation:
         end = 2 + len(Settings._fields)
-        return cls(row[0], row[1], Settings(*row[2:end]), *row[end : end + 4])
+        settings = Settings._make(tuple(value) if isinstance(value, list) else value for value in row[2:end])
+        return cls(row[0], row[1], settings, *row[end : end + 4])
 
     @property
     def blank(self) -> int:
@@ -128,7 +130,9 @@ def missing(session: Session | None, name: str) -> NotFoundError:
 
 def create(session: Session, name: str, settings: Settings, state: str = "live") -> Generation | None:
     """None if a live generation has the name already."""
-    rows = session.rows(SQL.create.format(columns=_COLUMNS), name=name, state=state, **settings._asdict())
+    values = {key: list(value) if isinstance(value, tuple) else value for key, value in settings._asdict().items()}
+    rules = json.dumps(settings.rules.data if settings.unit in ("word", "char") else {})
+    rows = session.rows(SQL.create.format(columns=_COLUMNS), name=name, state=state, rules=rules, **values)
     return Generation.from_row(rows[0]) if rows else None
 
 

@@ -4,8 +4,13 @@ WHERE state = %(state)s AND (%(name)s::text IS NULL OR collection = %(name)s)
 ORDER BY collection;
 
 -- name: create
-INSERT INTO lshdb.generations (collection, state, threshold, unit, shingle_size, bands, rows, min_words, store_text)
-VALUES (%(name)s, %(state)s, %(threshold)s, %(unit)s, %(shingle_size)s, %(bands)s, %(rows)s, %(min_words)s, %(store_text)s)
+INSERT INTO lshdb.generations (
+    collection, state, threshold, unit, shingle_size, bands, rows, min_words, store_text,
+    ignore, template, language, word_rules, rules
+) VALUES (
+    %(name)s, %(state)s, %(threshold)s, %(unit)s, %(shingle_size)s, %(bands)s, %(rows)s, %(min_words)s, %(store_text)s,
+    %(ignore)s, %(template)s, %(language)s, %(word_rules)s, %(rules)s::jsonb
+)
 ON CONFLICT (collection) WHERE state = 'live' DO NOTHING
 RETURNING {columns};
 

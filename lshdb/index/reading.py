@@ -14,7 +14,7 @@ from lshdb.index.generations import Generation
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.records.contents import as_content
+from lshdb.records.contents import as_code, as_content
 from lshdb.records.entries import Entry
 from lshdb.results import Document, Signature
 from lshdb.settings import Settings
@@ -57,7 +57,10 @@ class Record(NamedTuple):
         return Entry(self.id, content, body, self.metadata.encode())
 
     def document(self, settings: Settings) -> Document:
-        return Document(self.id, self.content(settings), parse_metadata(self.metadata))
+        content = self.content(settings)
+        if settings.unit == "code" and content is not None:  # so that it can serve as a query
+            content = as_code(content, settings.language, self.id)
+        return Document(self.id, content, parse_metadata(self.metadata))
 
 
 class Owners(NamedTuple):

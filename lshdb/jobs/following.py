@@ -45,6 +45,10 @@ def prepare(
         generation = generations.live(session, name)
         if table is None and generation.follow is None:
             raise UsageError(f'The collection "{name}" follows no table yet. Name one with {option("table")}.')
+        if generation.settings.unit == "code" and not generation.settings.language:
+            raise UsageError(
+                f"A table's rows do not tell their language. Make the collection with {option('language')}."
+            )
         if table is not None:
             table, fields = tables.resolve(session, table, [id_field, *text_fields, *metadata_fields])
             if store_text != generation.settings.store_text and (store_text or generation.follow is None):

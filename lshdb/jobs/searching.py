@@ -1,7 +1,6 @@
 """A caller's queries, checked and sketched on their way to the store: one, a list, or a source of them."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from lshdb.errors import UsageError
@@ -12,19 +11,20 @@ from lshdb.index.snapshots import Snapshots
 from lshdb.index.write.batches import in_batches
 from lshdb.jobs.pipeline.intake import Intake
 from lshdb.postgres.session import Session
-from lshdb.records.contents import as_content
-from lshdb.records.entries import Entry, MadeUpId
-from lshdb.results import Match, Passage, QueryMatch
+from lshdb.records.contents import as_code, as_content
+from lshdb.results import Match, QueryMatch
 from lshdb.settings import Settings
-from lshdb.sketch.shingles import LONG, Content, shingle, shingle_one
-from lshdb.sources.base import Reject, Source
+from lshdb.sketch.shingles import LONG, Content, shingle_one
+from lshdb.sources.base import Source
+from lshdb.sources.fields import Reject
 
 _WORTH_TWO_THREADS = 512
 
 
 def as_query(query: Any, settings: Settings) -> tuple[Content, bytes]:
     try:
-        return as_content(query, settings.unit)
+        content, body = as_content(query, settings.unit)
+        return as_code(content, settings.language) if settings.unit == "code" else content, body
     except ValueError as error:
         raise UsageError(f"The query does not fit this collection of {settings.kind}: {error}.") from error
 
@@ -52,42 +52,20 @@ def search_many(snapshots: Snapshots, queries: Iterable[Any], how: Search) -> li
 
 def search_from(snapshots: Snapshots, queries: Source, how: Search, skip_bad: bool | Reject) -> Iterator[QueryMatch]:
     return (
-        QueryMatch(_label(entry), *match)
-        for page in Intake(queries, snapshots.live().settings.unit, skip_bad).pages()
+        QueryMatch(entry.label, *match)
+        for page in Intake(queries, snapshots.live().settings, skip_bad).pages()
         for entry, matches in zip(page, _search_page(snapshots, [entry.content for entry in page], how), strict=True)
         for match in matches
     )
 
 
-def passages_from(
-    snapshots: Snapshots, queries: Source, min_containment: float, skip_own_id: bool, skip_bad: bool | Reject
-) -> Iterator[tuple[str, str, list[Passage]]]:
-    """Each record's name, text and passages."""
-    from lshdb.index.search import passages
-
-    passages.check(snapshots.live(), min_containment)
-
-    def check(page: list[Entry]) -> Iterator[tuple[str, str, list[Passage]]]:
-        texts = [(str(entry.content), entry.id if skip_own_id or entry.names_its_file else None) for entry in page]
-        with snapshots.take() as (session, generation):
-            for entry, found in zip(page, passages.find(session, generation, texts, min_containment), strict=True):
-                yield _label(entry), str(entry.content), found
-
-    return chain.from_iterable(map(check, Intake(queries, snapshots.generation.settings.unit, skip_bad).pages()))
-
-
 def _search_one(session: Session, generation: Generation, query: Any, how: Search) -> list[Match] | None:
     settings = generation.settings
-    shingles, confirm = shingle_one(as_query(query, settings)[0], settings.unit, settings.shingle_size)
+    shingles, confirm = shingle_one(as_query(query, settings)[0], settings.unit, settings.shingle_size, settings.rules)
     return matches.one(session, generation, shingles, confirm, how)
 
 
 def _search_page(snapshots: Snapshots, queries: list[Content], how: Search) -> list[list[Match]]:
     with snapshots.take() as (session, generation):
-        settings = generation.settings
-        sets = shingle(queries, settings.unit, settings.shingle_size)
+        sets = generation.settings.shingle(queries)
         return matches.many(session, generation, sets, how)
-
-
-def _label(entry: Entry) -> str:
-    return str(entry.number) if isinstance(entry.id, MadeUpId) else entry.id

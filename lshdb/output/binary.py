@@ -49,12 +49,21 @@ def write_typed(stream: BinaryIO, schema: Any, records: Iterable[dict[str, Any]]
     from pyarrow.parquet import ParquetWriter
 
     with ParquetWriter(stream, schema) as writer:
-        for page in _pages(list(map(record.get, schema.names)) for record in records):
+        for page in _pages([_exact(record.get(name)) for name in schema.names] for record in records):
             try:
                 table = Table.from_pydict(dict(zip(schema.names, zip(*page, strict=True), strict=True)), schema)
             except (ArrowException, OverflowError, UnicodeError) as error:
                 raise _unfit(error) from error
             writer.write_table(table)
+
+
+def _exact(value: Any) -> Any:
+    """A time that Python cannot hold was read as text, which remembers its number."""
+    if isinstance(value, dict):
+        return {key: _exact(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_exact, value))
+    return getattr(value, "ticks", value)
 
 
 def _unfit(error: Exception) -> LshdbError:

@@ -17,7 +17,7 @@ def to_json(value: Any) -> bytes:
 
 def to_text(value: Any) -> str:
     if isinstance(value, str):
-        return value
+        return str(value)
     if value is None:
         return ""
     if isinstance(value, bool | dict | list | tuple | bytes):

@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from base64 import b64decode
-from collections.abc import Mapping
+from base64 import b64decode, b64encode
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -15,8 +15,11 @@ from lshdb import limits
 from lshdb.errors import BadRecordError
 from lshdb.records.values import UNSTORABLE, as_text, is_missing, storable, to_json
 from lshdb.sketch.shingles import Content, Unit
+from lshdb.sketch.text.code import Code, language_of_file
 from lshdb.spelling import option
 
+_ABOUT_A_PART = ("type", "id", "tool_call_id")
+_ABOUT_A_MESSAGE = (*_ABOUT_A_PART, "role", "from", "name", "author", "speaker", "weight", "timestamp", "metadata")
 _ITEM_PIECES = re.compile(r".{1,100000}[^\s,]*", re.DOTALL)
 
 
@@ -33,6 +36,14 @@ def as_content(value: Any, unit: Unit) -> tuple[Content, bytes]:
     if len(body) > limits.DOCUMENT_BYTES:
         raise too_large()
     return content, body
+
+
+def as_code(content: Any, language: str | None, path: str | None = None) -> Code:
+    """Its language is the one given, else the one that it was read with, else that of the file at ``path``."""
+    if found := language or getattr(content, "language", None) or (path and language_of_file(path)):
+        return Code.of(content, found)
+    name = f' of "{os.path.basename(path)}"' if path else ""
+    raise BadRecordError(f"the language{name} is not known. Name it with {option('language')}")
 
 
 def joined(values: list[Any], unit: Unit) -> Any:
@@ -60,10 +71,15 @@ def _text(value: Any) -> tuple[str, bytes]:
     if not isinstance(value, str):
         if isinstance(value, bytes | bytearray | memoryview):
             raise BadRecordError(f"the text is bytes. Decode it, or use a collection with {option('unit', 'byte')}")
-        if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
+        if isinstance(value, list | tuple | np.ndarray):
+            return _text("\n".join(filter(None, map(_part, value))))
+        if isinstance(value, Mapping):
+            inside = f"FIELD.{next(iter(value), 'KEY')}"
             raise BadRecordError(
-                f"the text is a {type(value).__name__}. For sets use a collection with {option('unit', 'item')}"
+                f"the text is an object. Name what is meant in it, as in {option('text_field', inside)}"
             )
+        if isinstance(value, set | frozenset):
+            raise _not_texts(f"a {type(value).__name__}")
         if hasattr(value, "__iter__"):
             raise BadRecordError(
                 f"the text is a {type(value).__name__}. Give a string; a data frame can be passed whole"
@@ -78,8 +94,35 @@ def _text(value: Any) -> tuple[str, bytes]:
             return value, value.encode()
     except UnicodeEncodeError:
         pass
-    value = storable(value)
+    value = Code.of(storable(value), value.language) if isinstance(value, Code) else storable(value)
     return value, value.encode()
+
+
+def _part(part: Any) -> str:
+    """One text of a list, or one message of a chat without its speaker."""
+    if isinstance(part, Mapping):
+        return all_text({key: value for key, value in part.items() if key not in _ABOUT_A_MESSAGE}, _ABOUT_A_PART)
+    if not (isinstance(part, str | list | tuple | np.ndarray) or is_missing(part)):
+        raise _not_texts(f"a list that holds {type(part).__name__}")
+    return _text(part)[0]
+
+
+def all_text(value: Any, left_out: Container[str] = ()) -> str:
+    """Every value inside it, a line each, but for those of some keys."""
+    waiting, lines = [value], []
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, Mapping):
+            waiting += [inner for key, inner in value.items() if key not in left_out][::-1]
+        elif isinstance(value, list | tuple | np.ndarray):
+            waiting += list(value)[::-1]
+        elif not is_missing(value):
+            lines.append(b64encode(value).decode() if isinstance(value, bytes) else _text(value)[0])
+    return "\n".join(filter(None, lines))
+
+
+def _not_texts(what: str) -> BadRecordError:
+    return BadRecordError(f"the text is {what}. For sets use a collection with {option('unit', 'item')}")
 
 
 def _items(value: Any) -> list[str]:

@@ -39,6 +39,11 @@ class Entry(NamedTuple):
     number: int = 0  # its line, row or record
 
     @property
+    def label(self) -> str:
+        """What it is called as a query: its id, or its line if it came without one."""
+        return str(self.number) if isinstance(self.id, MadeUpId) else self.id
+
+    @property
     def names_its_file(self) -> bool:
         """Whether no record of another file could have this id."""
         identity = self.origin.identity

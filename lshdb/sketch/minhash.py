@@ -34,7 +34,7 @@ def signatures(shingles: Ragged, num_perm: int) -> Array:
     """Shape (sets, num_perm), ``int32``. An empty set has ``EMPTY`` everywhere."""
     factors = multipliers(num_perm)
     result = np.full((len(shingles), num_perm), EMPTY, np.int32)
-    sizes = shingles.sizes
+    sizes, cells = shingles.sizes, np.empty(min(_CELLS, len(shingles.values) * num_perm), np.int32)
     filled = sizes.nonzero()[0]
     for part in slices(sizes[filled], _CELLS // 16):
         rows = filled[part]
@@ -46,7 +46,8 @@ def signatures(shingles: Ragged, num_perm: int) -> Array:
             continue
         step = _CELLS // len(values)
         for first in range(0, num_perm, step):
-            products = factors[first : first + step] * values
+            some = factors[first : first + step]
+            products = np.multiply(some, values, out=cells[: len(some) * len(values)].reshape(len(some), -1))
             result[rows, first : first + step] = np.minimum.reduceat(products, starts - starts[0], axis=1).T
     return result
 

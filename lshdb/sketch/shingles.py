@@ -8,12 +8,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from lshdb.sketch.arrays.hashing import hash_spans, hash_windows, mix
-from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, offsets_of, ranges, slices
-from lshdb.sketch.text.characters import code_points
+from lshdb.sketch.arrays.hashing import hash_strings, hash_windows, mix
+from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, ranges, slices
+from lshdb.sketch.text.offsets import Programs
+from lshdb.sketch.text.rules import Rules, default_rules
 from lshdb.sketch.text.words import PIECE, symbol_token, tokenise, tokenise_long, tokenise_one
 
-Unit: TypeAlias = Literal["word", "char", "byte", "item"]
+Unit: TypeAlias = Literal["word", "char", "byte", "item", "code"]
 Content: TypeAlias = str | bytes | list[str]
 
 # Among a million one-shingle sets, a hundred pairs collide in 32 bits. Sets up to this size therefore keep
@@ -42,29 +43,43 @@ class Sets:
         return Sets(self.shingles.take(rows), self.confirm.take(rows))
 
 
-def shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
-    """The shingle set of each text, byte string or list of items."""
+def shingle(contents: Sequence[Any], unit: Unit, size: int, rules: Rules | None = None) -> Sets:
+    """The shingle set of each text, byte string or list of items. ``rules`` are the word rules, if not the default."""
+    rules = rules or default_rules()
     if len(contents) <= 1:
-        return _shingle(contents, unit, size)
-    parts = slices([len(content) + 1 for content in contents], PIECE)
-    return Sets.stack([_shingle(contents[part], unit, size) for part in parts])
+        return _shingle(contents, unit, size, rules)
+    sizes = np.fromiter(map(len, contents), np.int64, len(contents)) + 1
+    if unit == "word" and sizes.sum() > 2 * PIECE:
+        # ASCII is sketched a byte a character, but only in a piece that has nothing else.
+        plain = np.fromiter(map(str.isascii, contents), bool, len(contents))
+        if sizes[plain].sum() > sizes[~plain].sum() > 0:
+            order = plain.argsort(kind="stable")
+            return _in_pieces([contents[row] for row in order.tolist()], sizes[order], unit, size, rules).take(
+                order.argsort()
+            )
+    return _in_pieces(contents, sizes, unit, size, rules)
 
 
-def shingle_one(content: Any, unit: Unit, size: int) -> tuple[Array, Array]:
+def _in_pieces(contents: Sequence[Any], sizes: Array, unit: Unit, size: int, rules: Rules) -> Sets:
+    parts = slices(sizes, PIECE)
+    return Sets.stack([_shingle(contents[part], unit, size, rules) for part in parts])
+
+
+def shingle_one(content: Any, unit: Unit, size: int, rules: Rules) -> tuple[Array, Array]:
     """One row of ``Sets``. On a short text, keeping rows apart would cost more than the hashing."""
-    if len(content) > LONG and (found := _shingle_long(content, unit, size)):
+    if len(content) > LONG and (found := _shingle_long(content, unit, size, rules)):
         return found
-    if not (isinstance(content, str) and len(tokens := tokenise_one(content, unit == "char"))):
-        tokens = _tokens([content], unit).values
+    if not (unit in ("word", "char") and len(tokens := tokenise_one(content, rules, unit == "char"))):
+        tokens = _tokens([content], unit, rules).values
     halves = mix(hash_windows(tokens, size)[: max(1, len(tokens) - size + 1)]).view(np.int32)
     shingles = distinct(halves[_SHINGLE])
     return shingles, distinct(halves[_CONFIRM]) if len(shingles) <= SMALL_SET else shingles[:0]
 
 
-def _shingle_long(content: Any, unit: Unit, size: int) -> tuple[Array, Array] | None:
+def _shingle_long(content: Any, unit: Unit, size: int, rules: Rules) -> tuple[Array, Array] | None:
     """In pieces, since a token takes eight bytes and hashing it several times that. None if it has too few tokens."""
     shingles, confirm = Growing(np.int32), np.empty(0, np.int32)
-    for tokens in overlapping(_token_pieces(content, unit), size):
+    for tokens in overlapping(token_pieces(content, unit, rules), size):
         halves = mix(hash_windows(tokens, size)[: len(tokens) - size + 1]).view(np.int32)
         shingles.extend(found := distinct(halves[_SHINGLE]))
         if len(found) <= SMALL_SET:
@@ -73,10 +88,12 @@ def _shingle_long(content: Any, unit: Unit, size: int) -> tuple[Array, Array] | 
     return (values, confirm if len(values) <= SMALL_SET else confirm[:0]) if len(values) else None
 
 
-def _token_pieces(content: Any, unit: Unit) -> Iterator[Array]:
-    if isinstance(content, str):
-        return tokenise_long(content, unit == "char")
-    return (_tokens([content[at : at + PIECE]], unit).values for at in range(0, len(content), PIECE))
+def token_pieces(content: Any, unit: Unit, rules: Rules) -> Iterable[Array]:
+    if unit in ("word", "char"):
+        return tokenise_long(content, rules, unit == "char")
+    if unit == "code":
+        return [tokens_of([content], unit, rules).values]
+    return (tokens_of([content[at : at + PIECE]], unit, rules).values for at in range(0, len(content), PIECE))
 
 
 def overlapping(pieces: Iterable[Array], size: int) -> Iterator[Array]:
@@ -88,10 +105,10 @@ def overlapping(pieces: Iterable[Array], size: int) -> Iterator[Array]:
             yield tokens
 
 
-def _shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
+def _shingle(contents: Sequence[Any], unit: Unit, size: int, rules: Rules) -> Sets:
     if len(contents) == 1:
-        return Sets(*map(Ragged.single, shingle_one(contents[0], unit, size)))
-    hashes = windows(_tokens(contents, unit), size)
+        return Sets(*map(Ragged.single, shingle_one(contents[0], unit, size, rules)))
+    hashes = windows(_tokens(contents, unit, rules), size)
     halves = hashes.values.view(np.int32)
     shingles = Ragged(halves[_SHINGLE], hashes.offsets).as_sets()
     small = shingles.sizes <= SMALL_SET
@@ -100,21 +117,27 @@ def _shingle(contents: Sequence[Any], unit: Unit, size: int) -> Sets:
     return Sets(shingles, Ragged(halves[_CONFIRM], hashes.offsets).keep(small.repeat(hashes.sizes)).as_sets())
 
 
-def _tokens(contents: Sequence[Any], unit: Unit) -> Ragged:
+def tokens_of(contents: Sequence[Any], unit: Unit, rules: Rules) -> Ragged:
+    """A row for each document: a token for each of its words, characters, bytes, items or tokens of code."""
     if unit == "byte":
         values = np.frombuffer(b"".join(contents), np.uint8).astype(np.uint64)
         values += 1  # zero would mix to zero, and vanish from a shingle
         return Ragged.from_sizes(mix(values), [len(content) for content in contents])
     if unit == "item":
-        items = [item for content in contents for item in content]
-        starts = offsets_of([len(item) + 1 for item in items])[:-1]
-        values = hash_spans(code_points("\x01".join(["", *items])), starts)
+        values = hash_strings([item for content in contents for item in content])
         return Ragged.from_sizes(values, [len(content) for content in contents])
-    tokens = tokenise(contents, by_character=unit == "char")
-    if (sizes := tokens.sizes).all():
+    return Programs(contents, rules).tokens if unit == "code" else tokenise(contents, rules, unit == "char")[0]
+
+
+def _tokens(contents: Sequence[Any], unit: Unit, rules: Rules) -> Ragged:
+    """The same, but a text that has no word gets one token, so that it still matches its copies."""
+    if unit not in ("word", "char"):
+        return tokens_of(contents, unit, rules)
+    tokens, had_words = tokenise(contents, rules, unit == "char")
+    if had_words.all():
         return tokens
-    wordless = (sizes == 0).nonzero()[0]
-    symbols = [symbol_token(contents[row]) for row in wordless.tolist()]
+    sizes, wordless = tokens.sizes, (~had_words).nonzero()[0]
+    symbols = [symbol_token(contents[row], rules) for row in wordless.tolist()]
     sizes[wordless] = [len(token) for token in symbols]
     places = tokens.offsets[wordless].repeat(sizes[wordless])
     return Ragged.from_sizes(np.insert(tokens.values, places, np.concatenate(symbols)), sizes)

@@ -11,7 +11,7 @@ from lshdb.records.contents import as_content
 from lshdb.records.entries import Entry
 from lshdb.records.metadata import NO_METADATA
 from lshdb.sketch.shingles import Unit
-from lshdb.sources.base import Reject
+from lshdb.sources.fields import Reject
 from lshdb.spelling import option
 
 # In the order in which each id first came, which makes "oldest" mean what it does for other files.

@@ -1,5 +1,6 @@
 """Guards around the libraries that read binary formats."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from zipfile import ZipFile
@@ -28,7 +29,7 @@ def check_unpacked_size(source: Input, held_in_memory: Callable[[str], bool]) ->
     parts = [
         part
         for part in ZipFile(source.stream).infolist()
-        if "/media/" not in part.filename or part.compress_size * 20 < part.file_size
+        if not re.search("/media/|^Pictures/", part.filename) or part.compress_size * 20 < part.file_size
     ]
     held = sum(part.file_size for part in parts if held_in_memory(part.filename))
     if max(held, sum(part.file_size for part in parts) // 16) > limits.CONTAINER_BYTES:

@@ -13,7 +13,8 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.topologies import SingleServer
 from lshdb.postgres.transactions import Transactions
 from lshdb.records.entries import Origin
-from lshdb.sources.base import Fields, Source
+from lshdb.sources.base import Source
+from lshdb.sources.fields import Fields
 from lshdb.sources.frames import Table
 from lshdb.spelling import either, option
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -13,17 +14,19 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, cast
 
 from xopen import xopen
 
 from lshdb.errors import BadRecordError, LshdbError, NotFoundError, UsageError
-from lshdb.formats import DOCUMENT_FORMATS, INPUT_FORMATS, split_extension
+from lshdb.formats import INPUT_FORMATS, split_extension
 from lshdb.records.contents import split_items
 from lshdb.records.entries import Entry, Origin
 from lshdb.sketch.shingles import Content, Unit
-from lshdb.sources import documents
-from lshdb.sources.base import Fields, Placed, Reject, Source, stop
+from lshdb.sketch.text.code import Code, language_of_file
+from lshdb.sources.base import Source, stop
+from lshdb.sources.documents import pdfs, plain, web_pages, word_processors
+from lshdb.sources.fields import Fields, Placed, Reject
 from lshdb.sources.folders import STANDARD_INPUT, File, expand
 from lshdb.sources.tables import delimited, json_files, lines, parquet, workbooks
 from lshdb.sources.text import Input
@@ -37,19 +40,27 @@ _TABLES: dict[str, tuple[Callable[[Input], Iterator[Placed]], str]] = {
     "csv": (delimited.read_csv, "line"),
     "tsv": (delimited.read_tsv, "line"),
     "parquet": (parquet.read_parquet, "row"),
+    "arrow": (parquet.read_arrow, "row"),
     "xlsx": (workbooks.read_xlsx, "row"),
     "lines": (lines.read_lines, "line"),
     "keyed-lines": (lines.read_keyed_lines, "line"),
 }
 _DOCUMENTS: dict[str, Callable[[Input], str | bytes]] = {
-    "text": documents.read_text,
-    "html": documents.read_html,
-    "pdf": documents.read_pdf,
-    "docx": documents.read_docx,
-    "binary": documents.read_binary,
+    "text": plain.read_text,
+    "html": web_pages.read_html,
+    "pdf": pdfs.read_pdf,
+    "docx": word_processors.read_docx,
+    "odt": word_processors.read_odt,
+    "binary": plain.read_binary,
+    "unreadable": plain.refuse,
 }
 _SYNONYMS = {"ndjson": "jsonl", "tab": "tsv", "pq": "parquet", "xlsm": "xlsx", "htm": "html", "xhtml": "html"}
-_SYNONYMS |= dict.fromkeys(["txt", "md", "markdown", "rst"], "text")
+_SYNONYMS |= dict.fromkeys(["txt", "md", "markdown", "rst"], "text") | dict.fromkeys(["feather", "arrows"], "arrow")
+_SYNONYMS |= dict.fromkeys(
+    ["doc", "hwp", "hwpx", "rtf", "pages", "wpd", "xls", "ods", "numbers", "ppt", "pptx", "odp", "epub"], "unreadable"
+)
+# Any text may begin with the three letters by which bzip2 is recognised, but not with its first block's mark.
+_NOT_BZIP2 = re.compile(rb"BZh(?![1-9](?:1AY&SY|\x17rE8P\x90))")
 _NAMES_SHOWN = 10
 
 
@@ -106,8 +117,10 @@ class Files(Source):
                 )
 
     def arrow_schema(self) -> Any:
-        paths = [file.path for file, kind in self._choose("word")[0] if kind == "parquet" and file.size]
-        return parquet.shared_schema(paths) if paths and not self.fields.item else None
+        typed = [
+            (file.path, kind) for file, kind in self._choose("word")[0] if kind in ("parquet", "arrow") and file.size
+        ]
+        return parquet.shared_schema(typed) if typed and not self.fields.item else None
 
     def _choose(self, unit: Unit) -> tuple[list[tuple[File, str]], list[File]]:
         """The files to read, with their formats; and those left out, as they only accompany a folder of tables."""
@@ -130,8 +143,12 @@ class Files(Source):
             return "jsonl"
         if unit == "byte":  # but for what export writes
             return kind if kind in ("jsonl", "parquet") and not file.folder else "binary"
-        if kind in INPUT_FORMATS or file.folder:
-            return kind if kind in INPUT_FORMATS else "text"
+        if unit == "code":  # an HTML or JSON file among the sources is source too
+            return kind if kind in _TABLES and not file.folder else "text"
+        if kind in _TABLES or kind in _DOCUMENTS:
+            return kind
+        if file.folder:
+            return "text"
         raise UsageError(
             f"{file.path}: its name does not tell its format. "
             f"Give {option('input_format')} ({', '.join(INPUT_FORMATS)})."
@@ -181,13 +198,14 @@ class Files(Source):
     def _open(self, file: File, kind: str, stack: ExitStack) -> BinaryIO:
         stream = sys.stdin.buffer if file.path == STANDARD_INPUT else stack.enter_context(file.open())
         self._reading = stream
-        if kind in ("parquet", "xlsx"):
+        if kind in ("parquet", "arrow", "xlsx"):
             if stream.seekable():
                 return stream
             copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
             return copy
-        return stream if kind == "binary" else stack.enter_context(xopen(stream, "rb", threads=0))
+        as_it_is = kind == "binary" or _NOT_BZIP2.match(stream.peek(10))  # type: ignore[union-attr]
+        return stream if as_it_is else stack.enter_context(xopen(stream, "rb", threads=0))
 
 
 class _Unreadable(Exception):
@@ -226,8 +244,12 @@ def read_document(path: str | os.PathLike[str], *, unit: Unit = "word", encoding
         raise UsageError(f"{path} is a folder, and one file is needed here.")
     extension = split_extension(path)[0]
     kind = _SYNONYMS.get(extension, extension)
-    kind = "binary" if unit == "byte" else kind if kind in DOCUMENT_FORMATS else "text"
-    return next(read(path, input_format=kind, encoding=encoding).entries(unit, stop)).content
+    kind = "binary" if unit == "byte" else kind if kind in _DOCUMENTS and unit != "code" else "text"
+    source = cast("Files", read(path, encoding=encoding))
+    source.input_format = kind
+    content = next(source.entries(unit, stop)).content
+    language = language_of_file(os.fspath(path)) if unit == "code" else None
+    return Code.of(str(content), language) if language else content
 
 
 def _codec(encoding: str | None) -> str:

@@ -9,10 +9,10 @@ from lshdb.errors import BadRecordError, UsageError
 from lshdb.records.entries import Entry, Origin
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import baskets
-from lshdb.sources.base import Fields, Placed, Reject, Source
+from lshdb.sources.base import Source
+from lshdb.sources.fields import EVERY_FIELD, Fields, Placed, Reject
+from lshdb.sources.tables.arrow_values import batch_records, rows_at_a_time
 from lshdb.spelling import option
-
-_ROWS, _BYTES = 1024, 4 << 20  # turned into Python objects at a time
 
 
 class Table(Source):
@@ -34,7 +34,7 @@ class Table(Source):
         for number, row in enumerate(_rows(self._table), 1):
             if isinstance(row, dict | Mapping):
                 yield number, row
-            elif hasattr(row, "_asdict") and text in row._fields:
+            elif hasattr(row, "_asdict") and (text == EVERY_FIELD or text.partition(".")[0] in row._fields):
                 yield number, row._asdict()
             elif isinstance(row, str | bytes | set | frozenset):
                 yield number, {text: row}
@@ -72,26 +72,20 @@ def _is_arrow(table: Any) -> bool:
     return hasattr(table, "schema") and type(table).__module__.startswith("pyarrow")
 
 
-def _rows_at_a_time(rows: int, size: int) -> int:
-    return max(1, min(_ROWS, _BYTES * rows // max(size, 1)))
-
-
 def _rows(table: Any) -> Iterable[Any]:
     """Recognised by their methods, so that none of these libraries is imported."""
     if hasattr(table, "iter_rows"):  # Polars
-        yield from table.iter_rows(named=True, buffer_size=_rows_at_a_time(len(table), table.estimated_size()))
+        yield from table.iter_rows(named=True, buffer_size=rows_at_a_time(len(table), table.estimated_size()))
     elif hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas; an index counts only if it has a name
         named = any(name is not None and name not in table.columns for name in table.index.names)
-        step = _rows_at_a_time(len(table), int(table.memory_usage().sum()))
+        step = rows_at_a_time(len(table), int(table.memory_usage().sum()))
         for start in range(0, len(table), step):
             yield from table.iloc[start : start + step].reset_index(drop=not named).to_dict("records")
     elif _is_arrow(table):
         for batch in (
             table.to_batches() if hasattr(table, "to_batches") else [table] if hasattr(table, "slice") else table
         ):
-            step = _rows_at_a_time(len(batch), batch.nbytes)
-            for start in range(0, len(batch), step):
-                yield from batch.slice(start, step).to_pylist()
+            yield from batch_records(batch)
     elif isinstance(table, Mapping):
         if "text" in table:
             raise UsageError(

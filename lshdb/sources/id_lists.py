@@ -8,13 +8,14 @@ from tempfile import TemporaryDirectory
 from lshdb.errors import BadRecordError
 from lshdb.formats import split_extension, unguarded
 from lshdb.records.entries import as_id
-from lshdb.sources.base import plain_name, stop
+from lshdb.sources.base import stop
+from lshdb.sources.fields import plain_name
 from lshdb.sources.files import read
 from lshdb.sources.tables import csv_parser
 from lshdb.sources.tables.grids import ROWS_SEARCHED
 from lshdb.spelling import option
 
-_STRUCTURED = ("jsonl", "ndjson", "json", "parquet", "xlsx")
+_STRUCTURED = ("jsonl", "ndjson", "json", "parquet", "arrow", "feather", "xlsx")
 _PAIR_HEADERS = (["id a", "id b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "duplicate of"])
 
 

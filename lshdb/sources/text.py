@@ -11,7 +11,7 @@ from lshdb import limits
 from lshdb.errors import BadRecordError
 from lshdb.records.entries import Origin
 from lshdb.sketch.shingles import Unit
-from lshdb.sources.base import Fields
+from lshdb.sources.fields import Fields
 from lshdb.spelling import option
 
 

@@ -1,5 +1,6 @@
 """The SQL interface, and the rule that its sketch equals Python's."""
 
+import json
 import os
 
 import psycopg
@@ -9,9 +10,11 @@ from hypothesis import strategies as st
 from psycopg.conninfo import make_conninfo
 
 import lshdb
+from lshdb.settings import resolve
 from lshdb.sketch.banding import Banding
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import shingle
+from lshdb.sketch.text.rules import IGNORABLE, compose
 from tests import oracle
 from tests.servers import open_folder, postgres, scratch_role, unprivileged
 
@@ -38,6 +41,27 @@ def assert_same_sketch(row, sets):
 def test_sql_sketches_text_as_python_does(sql, text, unit, size):
     (row,) = sql(SKETCH.format("lshdb.text_tokens(%s, %s)"), text, unit, size)
     assert_same_sketch(row, shingle([text], unit, size))
+
+
+MARKUP = [*"+-*#!=<>.,$%1a \n\r", "--", "==", "++", "000", "c#", "https://x.y/", "www.", "<a@b>", "é", "™", "€", "ـ"]
+ALPHABETS = [*"aoPcgоРсаяοΡλ é,1", " ", " "]
+
+
+@settings(max_examples=700)
+@given(
+    st.one_of(st.lists(st.sampled_from(pieces), max_size=16).map("".join) for pieces in (MARKUP, ALPHABETS)) | any_text,
+    st.sampled_from(["word", "char"]),
+    st.sampled_from([{}, {}, {"word_rules": 1}, {"template": ["a", "1 +"]}, *({"ignore": name} for name in IGNORABLE)]),
+)
+def test_sql_follows_any_word_rules_as_python_does(sql, text, unit, options):
+    chosen = resolve({"unit": unit, "shingle_size": 2, **options})
+    statement = SKETCH.format("lshdb.text_tokens(%s, %s, %s::jsonb)")
+    (row,) = sql(statement, text, unit, json.dumps(chosen.rules.data), 2)
+    assert_same_sketch(row, chosen.shingle([text]))
+
+
+def test_the_default_rules_are_the_same_data_in_both(sql):
+    assert sql("SELECT lshdb.default_rules()") == [(compose(),)]
 
 
 @given(st.lists(any_text, max_size=12))

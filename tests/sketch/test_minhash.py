@@ -10,6 +10,7 @@ from lshdb.sketch.joins.jaccard import overlap
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.passages.winnowing import fingerprints
 from lshdb.sketch.shingles import shingle, shingle_one
+from lshdb.sketch.text.rules import default_rules
 from tests.oracle import jaccard, sentence, word_shingles
 
 
@@ -100,14 +101,14 @@ def test_one_document_is_sketched_as_in_a_batch(unit):
     contents = {"byte": [text.encode() for text in texts], "item": [text.split() for text in texts]}.get(unit, texts)
     batch = shingle(contents, unit, 3)
     for row, (content, expected) in enumerate(zip(contents, minhash.signatures(batch.shingles, 70), strict=True)):
-        shingles, confirm = shingle_one(content, unit, 3)
+        shingles, confirm = shingle_one(content, unit, 3, default_rules())
         assert shingles.tolist() == batch.shingles[row].tolist()
         assert confirm.tolist() == batch.confirm[row].tolist()
         assert minhash.signature(shingles, 70).tolist() == expected.tolist()
 
 
 @given(
-    st.text("ab é\u0301\n字ที่?\u200b😀", max_size=300),
+    st.text("ab é\u0301\n字ที่?\u200b😀+->1.оя", max_size=300),
     st.sampled_from(["word", "char", "byte", "item"]),
     st.integers(1, 9),
 )

@@ -90,6 +90,6 @@ def test_a_docx_that_unpacks_past_the_limit(tmp_path, monkeypatch):
 
 def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
     write_pdf(tmp_path / "a.pdf", "words")
-    monkeypatch.setitem(sys.modules, "pypdf", None)
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
     with pytest.raises(lshdb.LshdbError, match=r"pip install '\.\[pdf\]'"):
         documents(tmp_path, skip_bad=True)

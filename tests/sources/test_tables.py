@@ -15,6 +15,7 @@ from xopen import xopen
 import lshdb
 from lshdb import limits
 from lshdb.jobs.pipeline.intake import Intake, as_source
+from lshdb.settings import resolve
 
 HEADER = ["id", "text", "source"]
 ROWS = [["007", 'Caffè, "latte";\nand\ttea', "wire"], ["7", "한글 text", "desk"], ["x", "=1+1", ""]]
@@ -23,7 +24,7 @@ RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 
 
 def documents(source, unit="word", **options):
-    intake = Intake(as_source(source), unit, **options)
+    intake = Intake(as_source(source), resolve({"unit": unit}), **options)
     batches = [intake.ids.admit(page)[0] for page in intake.pages()]
     return [(entry.id, entry.content, json.loads(entry.metadata)) for batch in batches for entry in batch.entries]
 
@@ -143,7 +144,7 @@ def test_a_large_cell(tmp_path):
         ("news.csv", "id,text,Text\n", 'two columns are called "text"'),
         ("news.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not a JSON object"),
         ("news.jsonl", '{"id": [1], "text": "a"}\n', "line 1: an id must be text or a number"),
-        ("news.jsonl", '{"text": ["a"]}\n', "unit='item'"),
+        ("news.jsonl", '{"text": [1, 2]}\n', "unit='item'"),
         ("news.jsonl", json.dumps({"id": "x" * 2001, "text": "a"}), "longer than 2000 bytes"),
         ("news.jsonl", '{"text": "a", "m": ' + "[" * 70 + "]" * 70 + "}", "deeper than 64"),
         ("news.jsonl", "[" * 100_000, "deeper than 64"),

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linker
 from lshdb.index.follow import queue
 from lshdb.index.generations import Generation, Lock
+from lshdb.index.write.batches import Batch
 from lshdb.postgres import wire
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
@@ -22,8 +22,6 @@ from lshdb.sketch.arrays.ragged import Array, Ragged, among, distinct
 from lshdb.sketch.joins.components import Forest
 from lshdb.sketch.joins.graph import Graph
 from lshdb.sketch.minhash import signatures
-from lshdb.sketch.passages.winnowing import fingerprints
-from lshdb.sketch.shingles import shingle
 from lshdb.sketch.sketches import digests
 
 SQL = Statements(__file__)
@@ -137,9 +135,9 @@ class _Inspection:
                 elif settings.store_text and record.size != len(entry.content):
                     self._note("wrong sizes", record.id)
             if settings.store_text:
-                contents: list[Any] = [entry.content for entry in entries]
-                sets = shingle(contents, settings.unit, settings.shingle_size)
-                names = digests(sets, fingerprints(contents, settings.min_words) if settings.min_words else None)
+                batch = Batch(entries, [])
+                sets = batch.sets(settings)
+                names = digests(sets, batch.fingerprints(settings))
                 for record, name, size, lost in zip(records, names, sets.shingles.sizes, missing, strict=True):
                     if not lost and stored.get(record.sketch) != (name if size else None):
                         self._note("documents that differ from their sketch", record.id)

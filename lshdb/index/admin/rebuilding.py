@@ -38,11 +38,11 @@ def rebuild(
     progress: Callable[[int], None],
     from_text: bool = False,
 ) -> Generation:
-    """``from_text`` distrusts the stored sets wherever the content is there to make them again."""
+    """``from_text`` is for a repair: it keeps every setting, and trusts no stored set that can be made again."""
     with connections.session() as session, _sole_rebuilder(connections, name):
         with generations.locked(session, name) as lock:
             old = lock.generation
-            settings = _checked(old, resolve(options, old.settings))
+            settings = old.settings if from_text else _checked(old, resolve(options, old.settings))
             session.run(SQL.abandon, id=old.id)
             new = generations.create(session, name, settings, "building")
             assert new is not None
@@ -103,7 +103,7 @@ def _checked(old: Generation, settings: Settings) -> Settings:
         raise UsageError(
             f'"{old.name}" holds {old.settings.kind}, which cannot become {settings.kind}. Make a new collection.'
         )
-    if not old.settings.store_text and (settings.store_text or not settings.shingles_like(old.settings)):
+    if not old.settings.store_text and (settings.store_text or settings.shingling != old.settings.shingling):
         raise UsageError(f'"{old.name}" does not store its text, so only its threshold and bands can change.')
     return settings
 
@@ -112,11 +112,13 @@ class _Copier:
     def __init__(self, session: Session, old: Generation, new: Generation, from_text: bool) -> None:
         self._session, self._old, self._new, self._cache = session, old, new, LoadCache()
         self._from_text = from_text
-        self._from_sets = not old.settings.store_text or (new.settings.shingles_like(old.settings) and not from_text)
+        self._from_sets = not old.settings.store_text or (
+            new.settings.shingling == old.settings.shingling and not from_text
+        )
 
     def batch(self, session: Session, records: list[Record]) -> Batch:
         settings = self._old.settings
-        entries = [record.entry(settings) for record in records]
+        entries = [record.entry(self._new.settings if settings.store_text else settings) for record in records]
         ordinals, sizes = np.array([(record.ordinal, record.size) for record in records], np.int64).reshape(-1, 2).T
         times = (
             read_times([record.added_at for record in records]),

@@ -35,7 +35,8 @@ def stats(session: Session, generation: Generation) -> Stats:
         hottest_buckets=session.column(SQL.hottest_buckets, **span, **generation.hash_span),
         following=table,
         backlog=backlog,
-        **settings._asdict(),
+        templates=len(settings.template),
+        **{name: value for name, value in settings._asdict().items() if name != "template"},
     )
 
 

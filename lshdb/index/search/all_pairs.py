@@ -56,9 +56,9 @@ def pairs(session: Session, generation: Generation, request: Request) -> Iterato
         return (_exactly if request.exact else _within_clusters)(session, generation, threshold, request.conditions)
     if other.id == generation.id:
         raise UsageError(f"{option('against')} names the collection itself. Leave it out.")
-    if not other.settings.shingles_like(generation.settings):
+    if other.settings.shingling != generation.settings.shingling:
         raise UsageError(
-            f'"{generation.name}" and "{other.name}" differ in unit or shingle size. '
+            f'"{generation.name}" and "{other.name}" differ in unit, shingle size or word rules. '
             f"Align them with {command('rebuild')}."
         )
     return _against(session, generation, other, threshold, request.conditions, request.exact)

@@ -1,6 +1,7 @@
 """The stored documents that share runs of words with a text."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,50 +10,72 @@ from lshdb.index import reading
 from lshdb.index.generations import Generation
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
+from lshdb.records.contents import as_code
 from lshdb.results import Passage
+from lshdb.settings import Settings, resolve
 from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, slices
 from lshdb.sketch.passages.runs import Evidence, Query, occurrences
-from lshdb.sketch.passages.winnowing import fingerprints
-from lshdb.sketch.text.words import tokenise
+from lshdb.sketch.passages.winnowing import fingerprints, word_unit
+from lshdb.sketch.shingles import tokens_of
+from lshdb.sketch.text.rules import Rules
 from lshdb.spelling import command, option
 
 SQL = Statements(__file__)
 
 
-def check(generation: Generation, min_containment: float) -> None:
-    if not generation.settings.passages:
-        raise UsageError(
-            f'The collection "{generation.name}" does not index passages. '
-            f"Add them with {command('rebuild', passages=True)}."
-        )
-    if not 0 <= min_containment <= 1:
-        raise UsageError(f"{option('min_containment')} is a share from 0 to 1, not {min_containment}.")
+class Request(NamedTuple):
+    min_containment: float
+    template: list[str]  # for this call, beside the collection's own
+
+    def check(self, generation: Generation) -> None:
+        if not generation.settings.passages:
+            raise UsageError(
+                f'The collection "{generation.name}" does not index passages. '
+                f"Add them with {command('rebuild', passages=True)}."
+            )
+        if not 0 <= self.min_containment <= 1:
+            raise UsageError(f"{option('min_containment')} is a share from 0 to 1, not {self.min_containment}.")
+
+    def template_rules(self, settings: Settings) -> Rules | None:
+        if not self.template:
+            return None
+        language = settings.language or getattr(self.template[0], "language", None)
+        return resolve(
+            {"template": self.template, "language": language, "word_rules": settings.word_rules}, settings
+        ).rules
 
 
 def find(
-    session: Session, generation: Generation, queries: list[tuple[str, str | None]], min_containment: float
+    session: Session, generation: Generation, queries: list[tuple[Any, str | None]], request: Request
 ) -> Iterator[list[Passage]]:
     """For each text, and the id to leave out: its passages, best source first.
 
     No fingerprint is ever dropped for being common, so boilerplate costs time, not recall. A text of under
     ``min_words`` words has no fingerprint. It is looked for whole, in one pass over the stored texts for all such.
     """
-    check(generation, min_containment)
-    min_words, texts = generation.settings.min_words or 0, [text for text, _ in queries]
-    words = tokenise(texts)
+    request.check(generation)
+    settings, texts = generation.settings, [text for text, _ in queries]
+    min_words, template = settings.min_words or 0, request.template_rules(settings)
+    words = tokens_of(texts, word_unit(texts), settings.rules)
     holders = _holders(session, generation, words.keep((words.sizes < min_words).repeat(words.sizes)))
     for row, (text, except_id) in enumerate(queries):
         if words.sizes[row] < min_words:
             sketches = distinct(np.array(holders.get(row, []), np.int64))
         else:
-            hashes = fingerprints([text], min_words).values | generation.tag
+            hashes = fingerprints([text], min_words, settings.rules).values | generation.tag
             sketches = session.integers(SQL.sketches, hashes=hashes, generation=generation.id)[0]
-        found = _verify(session, generation, Query(text, min_words, or_whole=True), sketches, except_id)
+        found = _verify(
+            session,
+            generation,
+            Query(text, min_words, settings.rules, or_whole=True, template=template),
+            sketches,
+            except_id,
+        )
         found.sort(key=lambda source: (-source[2].containment, source[0]))
         yield [
             passage
             for _, key, evidence in found
-            if evidence.containment >= min_containment
+            if evidence.containment >= request.min_containment
             for passage in Passage.of(key, text, *evidence)
         ]
 
@@ -62,7 +85,8 @@ def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[
     holders: dict[int, list[int]] = {}
     if len(phrases.values):
         for records in reading.all_records(session, generation):
-            for phrase, text in occurrences(phrases, tokenise([record.text or "" for record in records])):
+            texts = [_source(generation, record.id, record.text) for record in records]
+            for phrase, text in occurrences(phrases, tokens_of(texts, word_unit(texts), generation.settings.rules)):
                 holders.setdefault(phrase, []).append(records[text].sketch)
     return holders
 
@@ -82,6 +106,10 @@ def _verify(
     for part in slices(list(sizes.values()), reading.PAGE_BYTES):
         ids = [group[0][1] for group in groups[part]]
         stored = dict(session.rows(SQL.texts, generation=generation.id, ids=ids))
-        for row, evidence in query.evidence([stored.get(key, "") for key in ids]):
+        for row, evidence in query.evidence([_source(generation, key, stored.get(key)) for key in ids]):
             found += [(ordinal, key, evidence) for ordinal, key in groups[part.start + row]]
     return found
+
+
+def _source(generation: Generation, key: str, text: str | None) -> str:
+    return as_code(text or "", generation.settings.language, key) if generation.settings.unit == "code" else text or ""

@@ -11,12 +11,12 @@ import numpy as np
 from xxhash import xxh3_64_digest
 
 from lshdb.postgres.wire import Column, Rows
+from lshdb.records.contents import as_code
 from lshdb.records.entries import Entry
 from lshdb.records.metadata import NO_METADATA
 from lshdb.settings import Settings
 from lshdb.sketch.arrays.ragged import Array, Ragged
-from lshdb.sketch.passages.winnowing import fingerprints
-from lshdb.sketch.shingles import Sets, Unit, shingle
+from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sketch.sketches import Sketches
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ T = TypeVar("T")
 LARGEST_BATCH = 8192
 _BYTES_PER_ENTRY = 768
 # Bytes and characters each make a shingle, where it takes about six to make a word.
-_WEIGHTS = {"word": 1, "item": 1, "char": 4, "byte": 4}
+_WEIGHTS = {"word": 1, "item": 1, "char": 4, "byte": 4, "code": 8}
 
 
 def byte_budget(unit: Unit, entries: int = LARGEST_BATCH) -> int:
@@ -74,7 +74,7 @@ class Batch:
     digests: list[bytes]
     history: History | None = None
     fraction_read: float | None = None  # of its source, once it had been read
-    _sets: dict[tuple[str, int], Sets] = field(default_factory=dict)
+    _sets: dict[tuple[Any, ...], Sets] = field(default_factory=dict)
     _prepared: dict[Settings, Prepared] = field(default_factory=dict)
 
     @classmethod
@@ -95,12 +95,15 @@ class Batch:
         return part
 
     def use_sets(self, settings: Settings, sets: Sets) -> None:
-        self._sets[settings.unit, settings.shingle_size] = sets
+        self._sets[settings.shingling] = sets
 
     def sets(self, settings: Settings) -> Sets:
-        if (settings.unit, settings.shingle_size) not in self._sets:
-            self.use_sets(settings, shingle(self.column("content"), settings.unit, settings.shingle_size))
-        return self._sets[settings.unit, settings.shingle_size]
+        if settings.shingling not in self._sets:
+            self.use_sets(settings, settings.shingle(self._contents(settings)))
+        return self._sets[settings.shingling]
+
+    def fingerprints(self, settings: Settings) -> Ragged | None:
+        return settings.fingerprints(self._contents(settings)) if settings.passages else None
 
     def sketch(self, settings: Settings) -> None:
         """Do now, outside the lock, the work that a write would otherwise do under it."""
@@ -110,10 +113,16 @@ class Batch:
     def prepared(self, settings: Settings) -> Prepared:
         """Kept by settings, since a rebuild may switch them between the preparing and the write."""
         if settings not in self._prepared:
-            prints = fingerprints(self.column("content"), settings.min_words) if settings.min_words else None
-            sketches = Sketches.of(self.sets(settings), prints, settings.threshold, settings.banding)
+            sketches = Sketches.of(
+                self.sets(settings), self.fingerprints(settings), settings.threshold, settings.banding
+            )
             self._prepared[settings] = Prepared(sketches, self._record_rows(settings), _sketch_rows(sketches))
         return self._prepared[settings]
+
+    def _contents(self, settings: Settings) -> list[Any]:
+        if settings.unit != "code":
+            return self.column("content")
+        return [as_code(entry.content, settings.language, entry.id) for entry in self.entries]
 
     def _record_rows(self, settings: Settings) -> Rows:
         columns: dict[str, Column] = dict.fromkeys(

@@ -16,7 +16,7 @@ from lshdb.spelling import option
 
 _FEWEST_SUSPICIOUS = 20
 # The share of the smaller set that two unrelated documents may have in common by chance, such as "one of the".
-_BY_CHANCE = {"word": 0.05, "item": 0.0, "char": 0.25, "byte": 0.05}
+_BY_CHANCE = {"word": 0.05, "item": 0.0, "char": 0.25, "byte": 0.05, "code": 0.25}
 
 
 class Guard:

@@ -12,10 +12,11 @@ from typing import Any, Protocol
 from lshdb.errors import BadRecordError
 from lshdb.index.write.batches import LARGEST_BATCH, Batch, byte_budget
 from lshdb.jobs.pipeline.ids import Ids
+from lshdb.records.contents import as_code
 from lshdb.records.entries import Entry
-from lshdb.settings import check_count
-from lshdb.sketch.shingles import Unit
-from lshdb.sources.base import Reject, Source
+from lshdb.settings import Settings, check_count
+from lshdb.sources.base import Source
+from lshdb.sources.fields import Reject
 from lshdb.sources.frames import read_table
 
 # Pages start small, so that the database is soon at work, and double up to the largest batch.
@@ -47,20 +48,22 @@ def as_source(documents: Any, ids: str | None = None) -> Source:
 
 class Intake:
     def __init__(
-        self, source: Source, unit: Unit, skip_bad: bool | Reject = False, batch_size: int | None = None
+        self, source: Source, settings: Settings, skip_bad: bool | Reject = False, batch_size: int | None = None
     ) -> None:
-        self.source, self._unit, self._skip_bad = source, unit, skip_bad
+        self.source, self._unit, self._skip_bad = source, settings.unit, skip_bad
         self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
         self.ids = Ids(source.fields.ids == "last", source.from_files)
         self.rejected = 0
         self.rejected_ids: set[str | None] = set()  # None stands for those that could not be read
-        self._entries = source.entries(unit, self._reject)
+        self._entries = source.entries(settings.unit, self._reject)
+        if settings.unit == "code":
+            self._entries = self._as_code(self._entries, settings.language)
         # While the caller's thread waits for the source, a watcher takes the page from it. They take turns.
         self._page: list[Entry] = []
         self._turns, self._pages_cut, self._interrupt = threading.Lock(), 0, False
         self._conflicts: deque[BadRecordError] = deque()
         self._failure: BaseException | None = None
-        self._caller = threading.get_ident()
+        self._caller, self._for_queries = threading.get_ident(), False
 
     @property
     def in_callers_thread(self) -> bool:
@@ -68,6 +71,7 @@ class Intake:
 
     def pages(self) -> Iterator[list[Entry]]:
         """The entries as they are, for queries. Those before a bad record come out before its error does."""
+        self._for_queries = True
         try:
             for _ in self._fill():
                 yield self._take_page()
@@ -90,6 +94,16 @@ class Intake:
                 self._hand_over(sink)
                 if not more:
                     return
+
+    def _as_code(self, entries: Iterator[Entry], language: str | None) -> Iterator[Entry]:
+        """Only its id can tell a stored document's language, if the settings do not. A query may know its own."""
+        for entry in entries:
+            try:
+                yield entry._replace(
+                    content=as_code(entry.content if self._for_queries else str(entry.content), language, entry.id)
+                )
+            except BadRecordError as error:
+                self._reject(entry.origin.error(entry.number, error, entry.id))
 
     def _fill(self) -> Iterator[bool]:
         """Read into ``_page``, and stop whenever it is full, the watcher has been at work, or the source has ended."""

@@ -191,18 +191,40 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.search_tokens IS 'Internal: sketches tokens and searches for them.';
 
+CREATE FUNCTION lshdb.rules_of(generation record, collection text) RETURNS jsonb
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF generation.unit = 'code' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('the collection %L holds source code, which SQL cannot cut into tokens', collection),
+            HINT = 'Search by a stored document with lshdb.similar_to, or from Python or the command line.';
+    ELSIF generation.unit NOT IN ('word', 'char') THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('the collection %L holds %ss, not text', collection, generation.unit),
+            HINT = 'Pass items as text[], or search by a stored document with lshdb.similar_to.';
+    END IF;
+    -- The empty object makes it a value in memory, or each use would unpack the stored one again.
+    RETURN (SELECT g.rules || '{}' FROM lshdb.generations g WHERE g.id = generation.id);
+END $$;
+COMMENT ON FUNCTION lshdb.rules_of IS 'Internal: the word rules of a collection of text.';
+
+CREATE FUNCTION lshdb.words(collection text, content text) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    rules jsonb := lshdb.rules_of(lshdb.live(collection, NULL), collection);
+BEGIN
+    RETURN lshdb.without_template(lshdb.all_words(content, rules), rules);
+END $$;
+COMMENT ON FUNCTION lshdb.words(text, text) IS 'The words of a text that count in a collection.';
+
 CREATE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
+    tokens bigint[] := lshdb.text_tokens(query, generation.unit, lshdb.rules_of(generation, collection));
 BEGIN
-    IF generation.unit NOT IN ('word', 'char') THEN
-        RAISE datatype_mismatch USING
-            MESSAGE = format('the collection %L holds %ss, not text', collection, generation.unit),
-            HINT = 'Pass items as text[], or search by a stored document with lshdb.similar_to.';
-    END IF;
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.text_tokens(query, generation.unit), threshold);
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text, double precision) IS
     'The documents similar to a text, best first. Below the collection''s threshold it scans.';

@@ -41,17 +41,69 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.token IS 'Internal: the 64-bit hash of a word or item.';
 
-CREATE FUNCTION lshdb.normalise(content text) RETURNS text
+CREATE FUNCTION lshdb.undo_lookalikes(content text, twins jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    latin text := '[A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f]';
+    greek text := '[\u0386-\u03ff]';
+    cyrillic text := '[\u0400-\u052f]';
+    alien text := '[\u0386-\u052f]';
+    letters text := rtrim(latin, ']') || ltrim(alien, '[') || '+';
+BEGIN
+    IF content !~ alien OR content !~ latin THEN
+        RETURN content;
+    END IF;
+    RETURN (
+        WITH words AS (
+            SELECT place, gap, matched[1] AS word,
+                   translate(matched[1], (twins #>> '{cyrillic,0}') || (twins #>> '{greek,0}'),
+                                       (twins #>> '{cyrillic,1}') || (twins #>> '{greek,1}')) AS as_latin,
+                   translate(matched[1], twins #>> '{cyrillic,1}', twins #>> '{cyrillic,0}') AS as_cyrillic,
+                   translate(matched[1], twins #>> '{greek,1}', twins #>> '{greek,0}') AS as_greek
+            FROM ROWS FROM (regexp_split_to_table(content, letters), regexp_matches(content, letters, 'g'))
+                WITH ORDINALITY AS parts (gap, matched, place)
+        ), judged AS (
+            -- 0 is plain Latin, 1 disguised Latin, 2 another alphabet, and 3 a word of twins alone.
+            SELECT *, CASE WHEN as_latin ~ alien THEN 2 WHEN as_latin = word THEN 0 WHEN word ~ latin THEN 1
+                           WHEN word IS NOT NULL THEN 3 END AS verdict
+            FROM words
+        ), placed AS (
+            SELECT *, ARRAY[lag(verdict) OVER forwards, lead(verdict) OVER forwards] AS adjacent, ARRAY[
+                max(place * 4 + verdict) FILTER (WHERE verdict < 3) OVER forwards % 4,
+                min(place * 4 + verdict) FILTER (WHERE verdict < 3) OVER (ORDER BY place DESC) % 4
+            ] AS nearest
+            FROM judged WINDOW forwards AS (ORDER BY place)
+        )
+        SELECT string_agg(gap || CASE
+            WHEN verdict < 2 THEN as_latin
+            WHEN verdict = 2 AND as_cyrillic ~ ('^' || cyrillic || '+$') THEN as_cyrillic
+            WHEN verdict = 2 AND as_greek ~ ('^' || greek || '+$') THEN as_greek
+            WHEN verdict = 3 AND 1 = ANY (nearest) AND (2 = ANY (nearest)) IS NOT TRUE THEN as_latin
+            WHEN verdict = 3 AND word ~ ('^' || cyrillic || '$') AND greatest(adjacent[1], adjacent[2]) = 0 THEN as_latin
+            ELSE coalesce(word, '')
+        END, '' ORDER BY place) FROM placed
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.undo_lookalikes IS 'Internal: gives letters from another alphabet their twins.';
+
+CREATE FUNCTION lshdb.normalise(content text, rules jsonb) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    replaced jsonb;
+    refolded jsonb;
 BEGIN
     IF octet_length(content) = length(content) THEN
         RETURN lower(content COLLATE "C");
     END IF;
+    replaced := rules -> 'replaced';
     -- A character newer than Unicode 13 (an upper-case kind) stands outside the run that follows it.
-    SELECT string_agg(coalesce(newer, '') || normalize(coalesce(known, ''), NFKC), '' ORDER BY run) INTO content
+    SELECT string_agg(
+        coalesce(newer, '') || coalesce(lshdb.undo_lookalikes(normal, rules -> 'lookalikes'), normal), '' ORDER BY run
+    ) INTO content
     FROM (
-        SELECT run, min(letter) FILTER (WHERE kind < ascii('a')) AS newer,
-               string_agg(letter, '' ORDER BY place) FILTER (WHERE kind >= ascii('a')) AS known
+        SELECT run, min(letter) FILTER (WHERE kind < ascii('a')) AS newer, normalize(coalesce(
+            string_agg(coalesce(replaced ->> letter, letter), '' ORDER BY place) FILTER (WHERE kind >= ascii('a')), ''
+        ), NFKC) AS normal
         FROM (
             SELECT *, count(*) FILTER (WHERE kind < ascii('a')) OVER (ORDER BY place) AS run
             FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place),
@@ -60,14 +112,18 @@ BEGIN
         ) AS numbered
         GROUP BY run
     ) AS runs;
-    RETURN coalesce((
+    content := coalesce((
         SELECT string_agg(coalesce(lshdb.case_folds() ->> letter, letter), '' ORDER BY place)
         FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place)
     ), '');
+    FOR refolded IN SELECT jsonb_array_elements(rules -> 'refolded') LOOP
+        content := replace(content, refolded ->> 0, refolded ->> 1);
+    END LOOP;
+    RETURN content;
 END $$;
-COMMENT ON FUNCTION lshdb.normalise IS 'Internal: drops invisible characters, then applies NFKC and case folding.';
+COMMENT ON FUNCTION lshdb.normalise IS 'Internal: replaces and drops characters, then applies NFKC and case folding.';
 
-CREATE FUNCTION lshdb.words(content text) RETURNS text[]
+CREATE FUNCTION lshdb.all_words(content text, rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     words text[] := '{}';
@@ -75,9 +131,20 @@ DECLARE
     letter text;
     kind integer;
     base integer := ascii('b');  -- the kind of the last character that is not a mark
+    blanked jsonb := coalesce(rules -> 'blanked', '[]');
+    symbols integer[];
 BEGIN
-    FOREACH letter IN ARRAY string_to_array(lshdb.normalise(content) || ' ', NULL) LOOP
+    content := chr(10) || lshdb.normalise(content, rules);
+    FOR place IN 0 .. jsonb_array_length(blanked) - 1 LOOP
+        content := regexp_replace(content, blanked -> place ->> 1, coalesce(blanked -> place ->> 2, ' '), 'g');
+    END LOOP;
+    content := coalesce(regexp_replace(content, rules ->> 'markup', ' ', 'g'), content);
+    FOREACH letter IN ARRAY string_to_array(content || ' ', NULL) LOOP
         kind := lshdb.character_kind(ascii(letter)) | 32;
+        IF kind = ascii('s') THEN
+            symbols := coalesce(symbols, translate(rules ->> 'symbols', '[]', '{}')::integer[], '{}');
+            kind := CASE WHEN width_bucket(ascii(letter), symbols) % 2 = 1 THEN ascii('u') ELSE kind END;
+        END IF;
         IF kind <> ascii('m') THEN
             IF NOT (kind = ascii('l') AND base = kind) AND octet_length(word) > 0 THEN
                 words := array_append(words, word);
@@ -91,26 +158,71 @@ BEGIN
     END LOOP;
     RETURN words;
 END $$;
-COMMENT ON FUNCTION lshdb.words IS 'The normalised words of a text, as lshdb sees them.';
+COMMENT ON FUNCTION lshdb.all_words IS 'Internal: the words of a text, a template''s included.';
 
-CREATE FUNCTION lshdb.text_tokens(content text, unit text) RETURNS bigint[]
+CREATE FUNCTION lshdb.window_hash(tokens bigint[], origin integer, size integer) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    words text[] := lshdb.words(content);
+    total bigint := 0;
+    token bigint;
+BEGIN
+    FOR place IN REVERSE origin + size - 1 .. origin LOOP
+        token := coalesce(tokens[place], 0);
+        total := lshdb.multiply_add(total, lshdb.multiplier(), token);
+    END LOOP;
+    RETURN total;
+END $$;
+COMMENT ON FUNCTION lshdb.window_hash IS 'Internal: the unmixed hash of some neighbouring tokens.';
+
+CREATE FUNCTION lshdb.without_template(words text[], rules jsonb) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    tokens bigint[];
+BEGIN
+    IF NOT rules ? 'template' THEN
+        RETURN words;
+    END IF;
+    tokens := ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
+    RETURN ARRAY(
+        SELECT word FROM unnest(words) WITH ORDINALITY AS numbered (word, place)
+        WHERE place NOT IN (
+            SELECT generate_series(origin, origin + size::integer - 1)
+            FROM jsonb_each(rules -> 'template') AS runs (size, hashes),
+                 generate_series(1, cardinality(tokens) - size::integer + 1) AS origin
+            WHERE hashes @> to_jsonb(lshdb.window_hash(tokens, origin, size::integer))
+        )
+        ORDER BY place
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.without_template IS 'Internal: the words that lie in no run of a template.';
+
+CREATE FUNCTION lshdb.text_tokens(content text, unit text, rules jsonb DEFAULT lshdb.default_rules()) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    words text[] := lshdb.all_words(content, rules);
 BEGIN
     IF cardinality(words) = 0 THEN
         words := ARRAY(
             SELECT string_agg(letter, '' ORDER BY place)
-            FROM string_to_table(lshdb.normalise(content), NULL) WITH ORDINALITY AS letters (letter, place)
+            FROM string_to_table(lshdb.normalise(content, rules), NULL) WITH ORDINALITY AS letters (letter, place)
             WHERE lshdb.character_kind(ascii(letter)) <> ascii('b')
             HAVING count(*) > 0
         );
     ELSIF unit = 'char' THEN
-        words := string_to_array(array_to_string(words, ''), NULL);
+        words := string_to_array(array_to_string(lshdb.without_template(words, rules), ''), NULL);
+    ELSE
+        words := lshdb.without_template(words, rules);
     END IF;
     RETURN ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
 END $$;
 COMMENT ON FUNCTION lshdb.text_tokens IS 'Internal: a token for each word or character; for a wordless text, one.';
+
+CREATE FUNCTION lshdb.words(content text) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    RETURN lshdb.all_words(content, lshdb.default_rules());
+END $$;
+COMMENT ON FUNCTION lshdb.words(text) IS 'The words of a text, as lshdb sees them under the default settings.';
 
 CREATE FUNCTION lshdb.item_tokens(items text[]) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -121,16 +233,9 @@ CREATE FUNCTION lshdb.shingle(tokens bigint[], size integer, OUT shingles intege
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     hashes bigint[] := '{}';
-    total bigint;
-    token bigint;
 BEGIN
     FOR origin IN 1 .. greatest(cardinality(tokens) - size + 1, least(cardinality(tokens), 1)) LOOP
-        total := 0;
-        FOR place IN REVERSE origin + size - 1 .. origin LOOP
-            token := coalesce(tokens[place], 0);
-            total := lshdb.multiply_add(total, lshdb.multiplier(), token);
-        END LOOP;
-        hashes := array_append(hashes, lshdb.mix(total));
+        hashes := array_append(hashes, lshdb.mix(lshdb.window_hash(tokens, origin, size)));
     END LOOP;
     shingles := ARRAY(SELECT DISTINCT (hash >> 32)::integer FROM unnest(hashes) AS hash ORDER BY 1);
     confirm := ARRAY(

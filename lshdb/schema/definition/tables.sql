@@ -37,7 +37,13 @@ CREATE TABLE lshdb.generations (
     next_ordinal bigint NOT NULL DEFAULT 1,
     created_at timestamptz NOT NULL DEFAULT now(),
     -- Given by each write and cleared by the trigger, so it is always NULL when stored.
-    writer_revision text
+    writer_revision text,
+    ignore text[] NOT NULL DEFAULT '{}',
+    template text[] NOT NULL DEFAULT '{}',
+    language text,
+    word_rules integer NOT NULL DEFAULT 1,
+    -- What the four settings above come to, for the SQL sketch. sketch/text/rules.py describes it.
+    rules jsonb NOT NULL DEFAULT '{}'
 ) WITH (fillfactor = 20);
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';

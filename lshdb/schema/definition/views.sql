@@ -1,6 +1,6 @@
 CREATE VIEW lshdb.collections AS
 SELECT collection AS name, documents, threshold, unit, shingle_size, bands, rows,
-       min_words IS NOT NULL AS passages, min_words, store_text, created_at
+       min_words IS NOT NULL AS passages, min_words, store_text, created_at, ignore, template, language, word_rules
 FROM lshdb.generations
 WHERE state = 'live';
 COMMENT ON VIEW lshdb.collections IS 'Each collection, with its settings and its document count.';

@@ -3,27 +3,30 @@
 Both halves of each multiplier are below 2**31, so that SQL can multiply by it in ``bigint``.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.arrays.ragged import Array, offsets_of
 
 MULTIPLIER = 0x5851F42D4C957F2D
-_FEW = 512
+_FEW_TOKENS = 512
 _MOST_POINTS = 1 << 19  # hashed at a time
 _INVERSE = pow(MULTIPLIER, -1, 2**64)
 # The constants of Pelle Evensen's Moremur mixer.
-_FIRST, _SECOND, _SHORT, _LONG = (np.array(n, np.uint64) for n in (0x3C79AC492BA7B653, 0x1C69B3F74AC4AE35, 27, 33))
+_FIRST, _SECOND, _SHORT_SHIFT, _LONG_SHIFT = (
+    np.array(n, np.uint64) for n in (0x3C79AC492BA7B653, 0x1C69B3F74AC4AE35, 27, 33)
+)
 
 
 def mix(values: Array) -> Array:
     """Scramble ``uint64`` values in place, one to one."""
-    values ^= values >> _SHORT
+    values ^= values >> _SHORT_SHIFT
     values *= _FIRST
-    values ^= values >> _LONG
+    values ^= values >> _LONG_SHIFT
     values *= _SECOND
-    values ^= values >> _SHORT
+    values ^= values >> _SHORT_SHIFT
     return values
 
 
@@ -47,13 +50,19 @@ def hash_spans(points: Array, starts: Array) -> Array:
     sums = _span_sums(
         points[:_MOST_POINTS], starts[: starts.searchsorted(_MOST_POINTS)] if len(points) > _MOST_POINTS else starts
     )
-    for at in range(_MOST_POINTS, len(points), _MOST_POINTS):  # a text with nowhere to cut it
+    for at in range(_MOST_POINTS, len(points), _MOST_POINTS):  # only a text without spaces comes in so long a piece
         inside = starts[len(sums) : starts.searchsorted(at + _MOST_POINTS)] - at
         more = _span_sums(points[at : at + _MOST_POINTS], np.append(0, inside))
         if len(sums) and not (len(inside) and inside[0] == 0):
             sums[-1:] += more[:1] * np.uint64(pow(MULTIPLIER, at - int(starts[len(sums) - 1]), 2**64))
         sums = np.concatenate([sums, more[1:]])
     return mix(sums)
+
+
+def hash_strings(strings: Sequence[str]) -> Array:
+    """A token for each, taken as it is. The leading U+0001 tells an empty string, and keeps these apart from words."""
+    points = np.frombuffer("\x01".join(["", *strings]).encode("utf-32-le", "surrogatepass"), np.uint32)
+    return hash_spans(points, offsets_of([len(string) + 1 for string in strings])[:-1])
 
 
 def _span_sums(points: Array, starts: Array) -> Array:
@@ -65,7 +74,7 @@ def _span_sums(points: Array, starts: Array) -> Array:
 def hash_windows(tokens: Array, size: int) -> Array:
     """The unmixed hash of the ``size`` tokens from each position. Zeros stand in past the end."""
     factors = powers(MULTIPLIER, size)
-    if size <= len(tokens) <= _FEW:  # one call, though a slower loop
+    if size <= len(tokens) <= _FEW_TOKENS:  # slower for each token, but one call of NumPy in place of several
         return np.correlate(tokens, factors, "full")[size - 1 :]
     sums = tokens.copy()
     for step in range(1, size):

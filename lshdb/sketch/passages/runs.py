@@ -8,7 +8,9 @@ import numpy as np
 from lshdb.sketch.arrays.hashing import hash_windows
 from lshdb.sketch.arrays.ragged import Array, Ragged, among, distinct, equal_ranges, offsets_of, ranges, runs_of, slices
 from lshdb.sketch.joins.buckets import Buckets
-from lshdb.sketch.text.offsets import WHOLE_WORD, Texts, locate_words
+from lshdb.sketch.text import templates
+from lshdb.sketch.text.offsets import WHOLE_WORD, locate_words, words_of
+from lshdb.sketch.text.rules import Rules, default_rules
 from lshdb.sketch.text.words import PIECE
 
 _SIEVE_BITS = 18
@@ -40,10 +42,23 @@ class _Runs(NamedTuple):
 class Query:
     """A text prepared for comparison with many sources. A *gram* is ``min_words`` neighbouring words."""
 
-    def __init__(self, text: str, min_words: int, or_whole: bool = False) -> None:
-        """With ``or_whole``, a text that is shorter than ``min_words`` is looked for whole."""
-        self._words, self._shortest = locate_words(text), min_words * WHOLE_WORD
+    def __init__(
+        self,
+        text: str,
+        min_words: int,
+        rules: Rules | None = None,
+        or_whole: bool = False,
+        template: Rules | None = None,
+    ) -> None:
+        """With ``or_whole``, a text that is shorter than ``min_words`` is looked for whole.
+
+        ``template`` holds one that the sources were not indexed without. Its words match nothing, and do not count.
+        """
+        self._rules = rules or default_rules()
+        self._words, self._shortest = locate_words(text, self._rules), min_words * WHOLE_WORD
         tokens = self._words.tokens
+        hidden = templates.covered(Ragged.single(tokens), template.template if template else {}).nonzero()[0]
+        tokens[hidden], self._counted = ~hidden.view(np.uint64), len(tokens) - len(hidden)
         if or_whole and len(tokens):
             min_words, self._shortest = min(min_words, len(tokens)), min(self._shortest, int(self._words.lengths.sum()))
         self._min_words = min_words
@@ -62,7 +77,7 @@ class Query:
     def evidence(self, sources: Sequence[str]) -> Iterator[tuple[int, Evidence]]:
         """For each source that shares a run, by its place in the list."""
         for part in slices([len(source) + 1 for source in sources], 2 * PIECE):
-            texts = Texts(sources[part])
+            texts = words_of(sources[part], self._rules)
             runs = self._runs(texts.tokens)
             if not len(runs.at):
                 continue
@@ -72,7 +87,7 @@ class Query:
             in_source = texts.spans(runs.source, runs.source_at, runs.source_at + runs.size - 1)
             spans = np.column_stack([*in_query, *in_source]).tolist()
             for source, start, count, words in np.column_stack([runs.source[starts], starts, counts, covered]).tolist():
-                yield part.start + source, Evidence(words / len(self._words.tokens), spans[start : start + count])
+                yield part.start + source, Evidence(words / self._counted, spans[start : start + count])
 
     def _runs(self, tokens: Ragged) -> _Runs:
         """By source, and then in the query's order."""

@@ -4,28 +4,33 @@ Schleimer, Wilkerson and Aiken, "Winnowing: local algorithms for document finger
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from lshdb.sketch.arrays.ragged import Growing, Ragged, ranges, slices
 from lshdb.sketch.banding import HASH_BITS
-from lshdb.sketch.shingles import LONG, overlapping, windows
-from lshdb.sketch.text.words import tokenise, tokenise_long
+from lshdb.sketch.shingles import LONG, Unit, overlapping, token_pieces, tokens_of, windows
+from lshdb.sketch.text.code import Code
+from lshdb.sketch.text.rules import Rules, default_rules
 
 
-def fingerprints(texts: Sequence[str], min_words: int) -> Ragged:
+def fingerprints(texts: Sequence[Any], min_words: int, rules: Rules | None = None) -> Ragged:
     """Sorted sets of 48-bit hashes. Two texts that share ``min_words`` words in a row share one of them."""
-    if sum(map(len, texts)) <= LONG:
-        return _winnow(tokenise(texts), min_words)
-    parts = slices([len(text) + 1 for text in texts], LONG)
-    return Ragged.stack([_of_some(texts[part], min_words) for part in parts])
+    parts = list(slices([len(text) + 1 for text in texts], LONG)) or [slice(0)]
+    return Ragged.stack([_of_some(texts[part], min_words, rules or default_rules()) for part in parts])
 
 
-def _of_some(texts: Sequence[str], min_words: int) -> Ragged:
-    if len(texts) > 1:
-        return _winnow(tokenise(texts), min_words)
+def word_unit(texts: Sequence[Any]) -> Unit:
+    """What passages are counted in, whatever the shingles are made of."""
+    return "code" if texts and isinstance(texts[0], Code) else "word"
+
+
+def _of_some(texts: Sequence[str], min_words: int, rules: Rules) -> Ragged:
+    if len(texts) != 1:
+        return _winnow(tokens_of(texts, word_unit(texts), rules), min_words)
     found = Growing(np.int64)
-    for words in overlapping(tokenise_long(texts[0]), min_words):
+    for words in overlapping(token_pieces(texts[0], word_unit(texts), rules), min_words):
         found.extend(_winnow(Ragged.single(words), min_words).values)
     return Ragged.single(found.as_set())
 

@@ -1,9 +1,8 @@
-"""Character kinds and normalisation, frozen at Unicode 13 so that no upgrade changes a stored hash."""
+"""Character kinds, frozen at Unicode 13 so that no upgrade changes a stored hash."""
 
 import json
 import re
 import sys
-import unicodedata
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ import numpy as np
 
 from lshdb.sketch.arrays.ragged import Array
 
-BLANK, SYMBOL, MARK, LETTER, UNSPACED = range(5)
-_KINDS = {"b": BLANK, "i": BLANK, "s": SYMBOL, "m": MARK, "l": LETTER, "u": UNSPACED}
-_INVISIBLE, _UNKNOWN = "i", "SLU"
+# A letter continues a word, and an unspaced character (Han, Thai, or a symbol that counts) is a word by itself.
+BLANK, LETTER, UNSPACED, MARK = 0, 1, 2, 4
+_KINDS = {"b": BLANK, "i": BLANK, "s": BLANK, "m": MARK, "l": LETTER, "u": UNSPACED}
+INVISIBLE, UNKNOWN, SPACE = "i", "SLU", "b"
 
 
 @cache
@@ -23,53 +23,29 @@ def tables() -> dict[str, Any]:
     return dict(json.loads(Path(__file__).with_name("unicode13.json").read_bytes()))
 
 
-def _runs() -> list[tuple[int, int, str]]:
+def runs() -> list[tuple[int, int, str]]:
+    """Each run's first code point, the first after it, and its letter."""
     starts = tables()["starts"]
     return list(zip(starts, [*starts[1:], sys.maxunicode + 1], tables()["kinds"], strict=True))
 
 
-@cache
 def kind_table() -> Array:
-    """The kind of every code point."""
+    """The kind of every code point, where no symbol counts."""
     kinds = np.array([_KINDS[letter] for letter in tables()["kinds"].lower()], np.uint8)
     return kinds.repeat(np.diff(tables()["starts"], append=sys.maxunicode + 1))
 
 
-@cache
-def _class(letters: str) -> re.Pattern[str]:
-    spans = "".join(f"{chr(start)}-{chr(end - 1)}" for start, end, letter in _runs() if letter in letters)
-    return re.compile(f"([{spans}]+)")
+def spans(letters: str, below: int = sys.maxunicode + 1) -> str:
+    """The characters of these kinds, as the inside of a regular expression's brackets."""
+    return "".join(
+        f"{chr(start)}-{chr(end - 1)}" for start, end, letter in runs() if letter in letters and end <= below
+    )
 
 
 @cache
-def _suspect() -> re.Pattern[str]:
-    """Finds every invisible or unknown character, and the rest beyond the basic plane.
-
-    Within the basic plane a character class is one table look-up; beyond it, a scan of its ranges.
-    """
-    rare = _INVISIBLE + _UNKNOWN
-    spans = "".join(f"{chr(a)}-{chr(b - 1)}" for a, b, letter in _runs() if letter in rare and b <= 0x10000)
-    return re.compile(f"[{spans}\U00010000-\U0010ffff]")
-
-
-def is_invisible(character: str) -> bool:
-    return _class(_INVISIBLE).match(character) is not None
-
-
-def normalise(text: str) -> str:
-    """Drop invisible characters, then apply NFKC and case folding to the characters of Unicode 13.
-
-    Unicode promises never to change either for a character once assigned, so the standard library gives
-    the frozen result as long as it sees no newer character.
-    """
-    if text.isascii():
-        return text.lower()
-    suspects = "".join(_suspect().findall(text))
-    if _class(_INVISIBLE).search(suspects):
-        text = _suspect().sub(lambda found: "" if is_invisible(found[0]) else found[0], text)
-    parts = _class(_UNKNOWN).split(text) if suspects and _class(_UNKNOWN).search(suspects) else [text]
-    parts[::2] = [unicodedata.normalize("NFKC", part).casefold() for part in parts[::2]]
-    return "".join(parts)
+def pattern(letters: str) -> re.Pattern[str]:
+    """Finds, and captures, the runs of characters of these kinds."""
+    return re.compile(f"([{spans(letters)}]+)")
 
 
 def code_points(text: str) -> Array:

@@ -1,21 +1,24 @@
 """Where each word lies in the text as it was written, before normalisation moved or merged characters."""
 
-import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lshdb.sketch.arrays.hashing import hash_strings
 from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, offsets_of, ranges, runs_of
-from lshdb.sketch.text.characters import MARK, UNSPACED, code_points, is_invisible, kind_table, normalise
+from lshdb.sketch.text import code, templates
+from lshdb.sketch.text.characters import UNSPACED, code_points
+from lshdb.sketch.text.folding import normalise_all
+from lshdb.sketch.text.rules import BASE, DROPPED, Rules, default_rules
 from lshdb.sketch.text.words import lay_out, word_tokens
 
 # Lengths are counted in sixths of a word: two Han or kana characters, or three Thai ones, make a word.
 WHOLE_WORD = 6
 _HAN_OR_KANA, _THAI_LIKE = 3, 2
 _FIRST_HAN_OR_KANA = 0x3000
-_BASE, _ATTACHED, _INVISIBLE = range(3)
+_role = lru_cache(1 << 14)(Rules.role)
 
 
 class Words(NamedTuple):
@@ -28,22 +31,32 @@ class Words(NamedTuple):
 
 
 class Texts:
-    """The words of several texts, numbered through all of them."""
+    """The words of several texts, numbered through all of them. A template's words are left out."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._texts, self._normal = texts, [normalise(text) for text in texts]
-        self._layout = lay_out(" " + " ".join(self._normal))
+    def __init__(self, texts: Sequence[str], rules: Rules) -> None:
+        self._texts, self._rules, self._normal = texts, rules, normalise_all(texts, rules)
+        self._layout = lay_out("\n".join(["", *self._normal]), rules)
         self._text_starts = offsets_of([len(normal) + 1 for normal in self._normal]) + 1
-        self.tokens = Ragged(word_tokens(self._layout), self._layout.starts.searchsorted(self._text_starts))
+        self._leave_out_template(Ragged(word_tokens(self._layout), self._layout.starts.searchsorted(self._text_starts)))
+
+    def _leave_out_template(self, tokens: Ragged) -> None:
+        kept = ~templates.covered(tokens, self._rules.template)
+        self.tokens, self._places = tokens.keep(kept) if self._rules.template else tokens, kept.nonzero()[0]
 
     def lengths(self) -> Array:
-        first = self._layout.points[self._layout.starts].astype(np.int64)
+        """Of each word, in sixths of a word. A symbol counts as little as a Thai character."""
+        first = self._layout.points[self._layout.starts[self._places]].astype(np.int64)
         unspaced = np.where(first < _FIRST_HAN_OR_KANA, _THAI_LIKE, _HAN_OR_KANA)
-        return np.where(kind_table()[first] == UNSPACED, unspaced, WHOLE_WORD)
+        return np.where(self._rules.kinds[first] == UNSPACED, unspaced, WHOLE_WORD)
 
     def spans(self, rows: Array, first: Array, last: Array) -> tuple[Array, Array]:
         """From word ``first`` to word ``last``, as offsets into the original texts. ``rows`` must be sorted."""
-        word_starts, in_word = self._layout.starts, self._layout.in_word
+        first, last, word_starts, in_word = (
+            self._places[first],
+            self._places[last],
+            self._layout.starts,
+            self._layout.in_word,
+        )
         following = np.where(last + 1 < len(word_starts), word_starts.take(last + 1, mode="clip"), len(in_word))
         gaps = following - word_starts[last]
         sizes = np.add.reduceat(in_word[ranges(word_starts[last], gaps)], offsets_of(gaps)[:-1], dtype=np.int64)
@@ -51,43 +64,54 @@ class Texts:
         for at, count in zip(*(column.tolist() for column in runs_of(rows)), strict=True):
             text, normal, part = self._texts[rows[at]], self._normal[rows[at]], slice(at, at + count)
             if not text.isascii() and (len(normal) != len(text) or normal != text.lower()):
-                origin, reach = _origins(text)
+                origin, reach = _origins(text, self._rules)
                 starts[part], ends[part] = origin[starts[part]], reach[ends[part] - 1]
         return starts, ends
 
 
-def locate_words(text: str) -> Words:
-    texts = Texts([text])
+class Programs(Texts):
+    """The same for source code, whose words are its tokens."""
+
+    def __init__(self, texts: Sequence[code.Code], rules: Rules) -> None:
+        self._rules, lexed = rules, list(map(code.lex, texts))
+        tokens = [token for found in lexed for token in found]
+        self._spans = np.array([token[1:] for token in tokens], np.int64).reshape(-1, 2)
+        self._leave_out_template(Ragged.from_sizes(hash_strings([token[0] for token in tokens]), list(map(len, lexed))))
+
+    def lengths(self) -> Array:
+        return np.full(len(self._places), WHOLE_WORD)
+
+    def spans(self, rows: Array, first: Array, last: Array) -> tuple[Array, Array]:
+        return self._spans[self._places[first], 0], self._spans[self._places[last], 1]
+
+
+def words_of(texts: Sequence[Any], rules: Rules) -> Texts:
+    return Programs(texts, rules) if texts and isinstance(texts[0], code.Code) else Texts(texts, rules)
+
+
+def locate_words(text: str, rules: Rules | None = None) -> Words:
+    texts = words_of([text], rules or default_rules())
     words = np.arange(len(texts.tokens.values))
     return Words(texts.tokens.values, *texts.spans(np.zeros_like(words), words, words), texts.lengths())
 
 
-def _origins(text: str) -> tuple[Array, Array]:
+def _origins(text: str, rules: Rules) -> tuple[Array, Array]:
     """For each normalised character, the start and end of the original characters that gave it."""
     points = code_points(text)
-    roles, sizes = np.full(len(points), _BASE), np.ones(len(points), np.int64)
+    roles, sizes = np.full(len(points), BASE), np.ones(len(points), np.int64)
     unusual = distinct(points[points > 127])
-    known = np.array([(_role(chr(point)), _normal_length(chr(point))) for point in unusual.tolist()])
+    known = np.array([(_role(rules, chr(point)), _normal_length(chr(point), rules)) for point in unusual.tolist()])
     roles[points > 127], sizes[points > 127] = known[unusual.searchsorted(points[points > 127])].T
-    visible = (roles != _INVISIBLE).nonzero()[0]
-    begins = roles[visible] == _BASE
+    visible = (roles != DROPPED).nonzero()[0]
+    begins = roles[visible] == BASE
     begins[0] = True
     starts, ends = visible[begins], visible[np.roll(begins, -1)] + 1
     sizes, composed = sizes[starts], (ends - starts > 1).nonzero()[0]
     spans = zip(starts[composed].tolist(), ends[composed].tolist(), strict=True)
-    sizes[composed] = [_normal_length(text[start:end]) for start, end in spans]
+    sizes[composed] = [_normal_length(text[start:end], rules) for start, end in spans]
     return starts.repeat(sizes), ends.repeat(sizes)
 
 
 @lru_cache(1 << 14)
-def _role(character: str) -> int:
-    """Only marks and Hangul vowels and finals compose with the character before them."""
-    if is_invisible(character):
-        return _INVISIBLE
-    first = unicodedata.normalize("NFKD", character)[0]
-    return _ATTACHED if kind_table()[ord(first)] == MARK or "\u1161" <= first <= "\u11c2" else _BASE
-
-
-@lru_cache(1 << 14)
-def _normal_length(characters: str) -> int:
-    return len(normalise(characters))
+def _normal_length(text: str, rules: Rules) -> int:
+    return len(rules.normalise(text))

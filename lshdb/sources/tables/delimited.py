@@ -8,11 +8,12 @@ from itertools import chain
 from lshdb import limits
 from lshdb.errors import BadRecordError
 from lshdb.formats import unguarded
-from lshdb.sources.base import Placed
+from lshdb.sources.fields import Placed
 from lshdb.sources.tables import csv_parser, grids
 from lshdb.sources.text import Input, is_decoded
 
 _SEPARATORS = ",;\t|"
+_LINES_IN_A_HEADER = 20
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
@@ -26,9 +27,9 @@ def read_csv(source: Input, usual: str = ",") -> Iterator[Placed]:
         if found or not _read_more(lines, head, wanted):
             break
         declared = _DECLARATION.fullmatch(head[0])
-        # A line is a row here: a header holds no line break, and a stray quote in a title must not hide it.
+        # Each line is tried as the start of a row, since a stray quote in a title must not hide the header.
         marks = declared[1] if declared else usual + _SEPARATORS
-        tries = {mark: [_cells(line, mark) for line in head] for mark in marks}
+        tries = {mark: [_first_row(head[at:], mark)[0] for at in range(len(head))] for mark in marks}
         found = [(header, mark) for mark, rows in tries.items() if (header := grids.find_header(rows, source.fields))]
     if not "".join(head).strip():
         return
@@ -37,13 +38,14 @@ def read_csv(source: Input, usual: str = ",") -> Iterator[Placed]:
             raise source.origin.error(1, source.misencoded())
         raise grids.no_header(source, max(tries.values(), key=lambda rows: sorted(map(len, rows))[len(rows) // 2]))
     header, mark = max(found, key=lambda option: (option[0].has_id, option[0].earliness, option[0].width))
-    if not is_decoded(head[header.row]):
+    below = header.row + _first_row(head[header.row :], mark)[1]
+    if not is_decoded("".join(head[header.row : below])):
         raise source.origin.error(header.row + 1, source.misencoded())
     spaced = len(header.cells) > 1 and head[header.row].count(f"{mark} ") >= len(header.cells) - 1
     yield from grids.records(
         source,
         header,
-        _rows(source, chain(head[header.row + 1 :], lines), mark, spaced, header),
+        _rows(source, chain(head[below:], lines), mark, spaced, header, below + 1),
     )
 
 
@@ -59,14 +61,19 @@ def _read_more(lines: Iterator[str], head: list[str], wanted: int) -> bool:
     return len(head) > before
 
 
-def _cells(line: str, mark: str) -> list[str]:
-    with suppress(csv_parser.Error):
-        return list(next(csv_parser.reader([line[: 1 << 20]], delimiter=mark, skipinitialspace=True)))
-    return []
+def _first_row(lines: list[str], mark: str) -> tuple[list[str], int]:
+    """Its cells, and how many lines it takes. A quote that is not closed within a few is taken for a stray one."""
+    for most, strict in [(_LINES_IN_A_HEADER, True), (1, False)]:
+        rows = csv_parser.reader(
+            (line[: 1 << 20] for line in lines[:most]), delimiter=mark, skipinitialspace=True, strict=strict
+        )
+        with suppress(csv_parser.Error):
+            return next(rows), rows.line_num
+    return [], 1
 
 
 def _rows(
-    source: Input, lines: Iterable[str], mark: str, spaced: bool, header: grids.Header
+    source: Input, lines: Iterable[str], mark: str, spaced: bool, header: grids.Header, number: int
 ) -> Iterator[tuple[int, Sequence[str] | BadRecordError]]:
     width, named = len(header.cells), max(at for at, cell in enumerate(header.cells, 1) if cell.strip())
     taken: list[str] = []  # the lines of the current row
@@ -80,7 +87,7 @@ def _rows(
         """Tab-separated files mostly have no quoting. A stray quote then swallows lines that are each a whole row."""
         return mark == "\t" and width > 1 and all(line.count(mark) == width - 1 or line.isspace() for line in taken)
 
-    reader, number = csv_parser.reader(feed(), delimiter=mark, skipinitialspace=spaced, strict=True), header.row + 2
+    reader = csv_parser.reader(feed(), delimiter=mark, skipinitialspace=spaced, strict=True)
     while True:
         cells: list[str] | BadRecordError
         try:

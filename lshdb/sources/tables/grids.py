@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lshdb.errors import BadRecordError
-from lshdb.sources.base import EXPORTED, Fields, Placed, plain_name
+from lshdb.sources.fields import EVERY_FIELD, EXPORTED, Fields, Placed, plain_name
 from lshdb.sources.text import Input
 
 ROWS_SEARCHED = 50
@@ -26,12 +26,17 @@ class Header(NamedTuple):
 
 def find_header(rows: Iterable[Sequence[Any]], fields: Fields) -> Header | None:
     """The first row that names the text column, unless a later one also names the id column."""
-    texts, key, first = {plain_name(name) for name in fields.texts}, plain_name(fields.id or "id"), None
+    key, first = plain_name(fields.id or "id"), None
+    wanted = [{plain_name(name), plain_name(name.partition(".")[0])} for name in fields.texts if name != EVERY_FIELD]
+    rows = list(rows)
+    # With every column as text no name is known, so the header is the first row of the table's usual width.
+    widths = Counter(sum(not _is_empty(cell) for cell in cells) for cells in rows if not all(map(_is_empty, cells)))
+    narrowest = 0 if wanted or not widths else widths.most_common(1)[0][0]
     fullest = 0
     for at, cells in enumerate(rows):
         filled = sum(not _is_empty(cell) for cell in cells)
         names = {plain_name(cell) for cell in cells if isinstance(cell, str | int) and len(str(cell)) < 200}
-        if texts <= names:
+        if all(names & spellings for spellings in wanted) and filled >= max(narrowest, 1):
             header = Header(key in names, len(cells), -at, cells)
             if header.has_id:
                 return header
@@ -67,11 +72,12 @@ def records(
         keys = source.fields.match(names, "column")
     except BadRecordError as error:
         raise source.origin.error(header.row + 1, error) from error
-    width, needed = (
-        len(names),
-        max(names.index(name) for name in (keys.id, *keys.texts) if name is not None) + 1,
+    width = len(names)
+    texts = () if EVERY_FIELD in source.fields.texts else keys.texts
+    needed = max(
+        (names.index(getattr(name, "field", name)) + 1 for name in (keys.id, *texts) if name is not None), default=0
     )
-    trimmed = [name for name in (keys.id, *(keys.texts if source.fields.item else ())) if name is not None]
+    trimmed = [name for name in (keys.id, *(keys.texts if source.fields.item else ())) if name in names]
     if tuple(header.cells) == EXPORTED:  # lshdb wrote it, so any space is part of the id
         trimmed = []
     for number, cells in rows:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lshdb import limits
 from lshdb.errors import BadRecordError
-from lshdb.sources.base import Placed
+from lshdb.sources.fields import Placed
 from lshdb.sources.text import Input, is_decoded, too_long
 from lshdb.spelling import option
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lshdb.records.contents import split_items
-from lshdb.sources.base import Placed
+from lshdb.sources.fields import Placed
 from lshdb.sources.text import Input, is_decoded
 
 

@@ -1,14 +1,15 @@
-"""Parquet files."""
+"""Parquet and Arrow files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO
 
 from lshdb import limits
 from lshdb.errors import BadRecordError, UsageError, needing_extra
-from lshdb.sources.base import Placed
 from lshdb.sources.containers import damaged
+from lshdb.sources.fields import Placed
+from lshdb.sources.tables.arrow_values import arrow_records, batch_records
 from lshdb.sources.text import Input, too_long
 
 _BYTES_AT_A_TIME = 4 << 20
@@ -19,10 +20,7 @@ def read_parquet(source: Input) -> Iterator[Placed]:
         from pyarrow.parquet import ParquetFile
     with damaged(source, "a Parquet file"):
         file = ParquetFile(source.stream, buffer_size=1 << 20, pre_buffer=False)
-        try:
-            source.fields.match(file.schema_arrow.names, "column")
-        except BadRecordError as error:
-            raise source.origin.error(None, error) from error
+        _check_columns(source, file.schema_arrow)
         number = 1
         for at in range(file.num_row_groups):
             group = file.metadata.row_group(at)
@@ -30,19 +28,43 @@ def read_parquet(source: Input) -> Iterator[Placed]:
             if row_bytes > limits.RECORD_CHARACTERS:
                 raise source.origin.error(number, too_long())
             batches = file.iter_batches(max(1, min(4096, _BYTES_AT_A_TIME // row_bytes)), [at], use_threads=False)
-            yield from enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), number)
+            yield from enumerate(chain.from_iterable(map(arrow_records, batches)), number)
             number += group.num_rows
 
 
-def shared_schema(paths: list[str]) -> Any:
-    """The columns of all the files, each with its own type; widened only where two files disagree."""
+def read_arrow(source: Input) -> Iterator[Placed]:
+    """Arrow's file format, which is also Feather's; or its stream format, as Hugging Face saves a data set."""
+    with damaged(source, "an Arrow file"):
+        schema, batches = _open_arrow(source.stream)
+        _check_columns(source, schema)
+        yield from enumerate(chain.from_iterable(map(batch_records, batches)), 1)
+
+
+def _open_arrow(stream: BinaryIO) -> tuple[Any, Iterable[Any]]:
+    with needing_extra("parquet"):
+        from pyarrow import ipc
+    is_file = stream.seek(0) == 0 and stream.read(6) == b"ARROW1"
+    stream.seek(0)
+    reader = ipc.open_file(stream) if is_file else ipc.open_stream(stream)
+    return reader.schema, map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+
+
+def _check_columns(source: Input, schema: Any) -> None:
+    try:
+        source.fields.match(schema.names, "column")
+    except BadRecordError as error:
+        raise source.origin.error(None, error) from error
+
+
+def shared_schema(files: list[tuple[str, str]]) -> Any:
+    """The columns of all these files, each given with its format. A type is widened only where two disagree."""
     import pyarrow
     from pyarrow.parquet import read_schema
 
     schemas = []
-    for path in paths:
-        with suppress(pyarrow.ArrowException, OSError):  # reading it will name the damage
-            schemas.append(read_schema(path).remove_metadata())
+    for path, kind in files:
+        with suppress(pyarrow.ArrowException, OSError), open(path, "rb") as stream:  # reading it will name the damage
+            schemas.append((read_schema(stream) if kind == "parquet" else _open_arrow(stream)[0]).remove_metadata())
     try:
         shared = pyarrow.unify_schemas(schemas or [pyarrow.schema([])], promote_options="permissive")
     except pyarrow.ArrowException as error:

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from lshdb.errors import needing_extra
-from lshdb.sources.base import Placed
 from lshdb.sources.containers import check_unpacked_size, damaged
+from lshdb.sources.fields import Placed
 from lshdb.sources.tables import grids
 from lshdb.sources.text import Input
 from lshdb.spelling import option

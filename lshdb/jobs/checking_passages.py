@@ -1,0 +1,28 @@
+"""``passages``: a source of texts, each checked against the stored ones."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from lshdb.index.search import passages
+from lshdb.index.search.passages import Request
+from lshdb.index.snapshots import Snapshots
+from lshdb.jobs.pipeline.intake import Intake
+from lshdb.records.entries import Entry
+from lshdb.results import Passage
+from lshdb.sources.base import Source
+from lshdb.sources.fields import Reject
+
+
+def check_each(
+    snapshots: Snapshots, queries: Source, request: Request, skip_own_id: bool, skip_bad: bool | Reject
+) -> Iterator[tuple[str, str, list[Passage]]]:
+    """Each record's name, text and passages."""
+    request.check(snapshots.live())
+
+    def check(page: list[Entry]) -> Iterator[tuple[str, str, list[Passage]]]:
+        texts = [(entry.content, entry.id if skip_own_id or entry.names_its_file else None) for entry in page]
+        with snapshots.take() as (session, generation):
+            for entry, found in zip(page, passages.find(session, generation, texts, request), strict=True):
+                yield entry.label, str(entry.content), found
+
+    return chain.from_iterable(map(check, Intake(queries, snapshots.generation.settings, skip_bad).pages()))

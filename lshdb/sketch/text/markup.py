@@ -1,0 +1,79 @@
+"""Tells the symbols that are markup or punctuation, such as a hyphen, from those that mean something, such as a minus.
+
+One pattern decides, in Python and in PostgreSQL. On a long text it would cost a third of the sketch, so there its
+verdict on each kind of surroundings is remembered, and looked up for all symbols at once.
+"""
+
+import re
+from functools import cache, cached_property
+
+import numpy as np
+
+from lshdb.sketch.arrays.ragged import Array
+
+_IN_A_WORD = "0-9a-z\u00c0-\u0dff\uac00-\ud7a3"
+# Each matches one symbol, and looks at most three characters back and two ahead.
+PATTERN = "|".join(
+    [
+        f"-(?:(?![$.]?[0-9])|(?<=[{_IN_A_WORD})%-]-))",  # all but a minus sign
+        "#(?<![a-z]#)",  # all but that of C#
+        r"\*(?:(?![ \t]?[0-9])|(?<![0-9]\*)(?<![0-9][ \t]\*))",  # all but a product
+        "!(?!=)",
+        # A rule, a table's corner or a bullet.
+        r"\+(?:(?=[-=][-=]|\+\+)|(?<=[-=][-=]\+)|(?<=\+\+\+)|(?<=\+\+)(?=\+)"
+        r"|(?=[ \t])(?:(?<=[\n\r].)|(?<=[\n\r][ \t].)|(?<=[\n\r \t][ \t][ \t].)))",
+        "=(?:(?===)|(?<===)(?==)|(?<====))",
+        # A rule, or a bracket that opens a tag or an address.
+        f"<(?:(?=<<)|(?<=<<)(?=<)|(?<=<<<)|(?=[a-z])(?<![{_IN_A_WORD}<]<))",
+        # A rule, a bracket that closes, or the mark of a quotation.
+        f">(?:(?=>>)|(?<=>>)(?=>)|(?<=>>>)|(?<=[a-z]>)(?![{_IN_A_WORD}=>])"
+        r"|(?<=[\n\r].)|(?<=[\n\r][ \t>].)|(?<=[\n\r \t][ \t][ \t].)|(?<=>[ \t].))",
+    ]
+)
+# Characters that the pattern does not tell apart. All others are one more such class.
+ALIKE = ["\n\r", " \t", "0-9", "a-z", "\u00c0-\u0dff\uac00-\ud7a3", ")%", "$.", *"-#*!+=<>"]
+_AROUND = np.arange(-3, 3)
+_UNKNOWN, _MEANS, _MARKUP = range(3)
+
+
+class Markup:
+    def __init__(self, pattern: str, alike: tuple[str, ...]) -> None:
+        self._pattern, self._alike = re.compile(pattern), alike
+
+    def blank_out(self, text: str) -> str:
+        return self._pattern.sub(" ", text)
+
+    def among(self, places: Array, text: str, points: Array) -> Array:
+        """Which of these places are markup, in a text that begins with a line feed and has these code points."""
+        surroundings = np.zeros(len(places), np.int32)
+        for step in _AROUND:
+            neighbours = points.take(places + step, mode="clip")
+            if step > 0:
+                neighbours[places.searchsorted(len(points) - step) :] = points[0]
+            surroundings <<= 4
+            surroundings |= self._classes.take(neighbours, mode="clip")
+        verdicts = self._verdicts.take(surroundings)
+        if not verdicts.all():
+            unknown = (verdicts == _UNKNOWN).nonzero()[0]
+            new, first = np.unique(surroundings[unknown], return_index=True)
+            self._verdicts[new] = [
+                _MARKUP if self._pattern.match(text, place) else _MEANS for place in places[unknown[first]].tolist()
+            ]
+            verdicts = self._verdicts.take(surroundings)
+        found: Array = places[verdicts == _MARKUP]
+        return found
+
+    @cached_property
+    def _classes(self) -> Array:
+        classes = np.zeros(0x10000, np.uint8)
+        for number, members in enumerate(self._alike, 1):
+            for first, last in re.findall("(?s)(.)(?:-(.))?", members):
+                classes[ord(first) : ord(last or first) + 1] = number
+        return classes
+
+    @cached_property
+    def _verdicts(self) -> Array:
+        return np.zeros(16 ** len(_AROUND), np.uint8)
+
+
+markup_of = cache(Markup)

@@ -1,0 +1,171 @@
+"""Word rules: what is done to a text before it is cut into words. They are data, which SQL reads too.
+
+| key | what it does, in this order |
+|---|---|
+| ``replaced`` | single characters are replaced; then invisible ones are dropped, and NFKC is applied |
+| ``lookalikes`` | Cyrillic and Greek letters in Latin words, and the reverse, become their twins; then case is folded |
+| ``refolded`` | strings are replaced that the folding has made |
+| ``blanked`` | what matches a pattern becomes spaces |
+| ``markup`` | so does each symbol that matches this one, to which the characters of a class in ``alike`` are the same |
+| ``symbols`` | the code points, as bounds of ranges, of the symbols that are each a word |
+| ``template`` | by their number of words, the hashes of the runs that are left out |
+
+Version 1, that of release 0.1, has none of the keys. What a version gives is part of the stored format.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Collection
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.text import characters, markup
+from lshdb.sketch.text.characters import INVISIBLE, MARK, UNKNOWN, UNSPACED
+from lshdb.sketch.text.lookalikes import MAY_BE_FOREIGN, Lookalikes
+
+LATEST = 2
+BASE, ATTACHED, DROPPED = range(3)  # what normalisation does with a character
+IGNORABLE = ("symbols", "accents", "numbers", "links")
+
+# Each is a character without which it cannot match, a pattern, and a replacement of the match's length (or None for
+# spaces). The patterns mean the same in Python and PostgreSQL.
+# Where words are run together, 1.5 and 1,5 must not become 15. A comma before three digits groups thousands.
+_DECIMALS = [
+    (",", ",(?<=[0-9],)(?=[0-9])(?![0-9][0-9][0-9](?![0-9]))", "."),
+    (".", r"\.(?:(?![0-9])|(?<![0-9-]\.))", " "),
+]
+_LINKS = [(":", "https?://[!-~\u00c0-\u052f]*", None), (".", r"www\.[!-~" + "\u00c0-\u052f]+", None)]
+
+
+@cache
+def _tables() -> dict[str, Any]:
+    return dict(json.loads(Path(__file__).with_name("rules2.json").read_bytes()))
+
+
+def compose(version: int = LATEST, by_character: bool = False, ignore: Collection[str] = ()) -> dict[str, Any]:
+    """The data of the rules that these settings give."""
+    if version == 1:
+        return {}
+    tables, counts_symbols = _tables(), "symbols" not in ignore
+    symbols = list(tables["symbols"]) if counts_symbols else []
+    if by_character and counts_symbols:
+        symbols = sorted({*symbols} ^ {ord("."), ord(".") + 1})
+    blanked = [
+        *(_LINKS if "links" in ignore else []),
+        *([("", f"[{tables['digits']}]", " ")] if "numbers" in ignore else []),
+        *(_DECIMALS if counts_symbols and by_character else []),
+    ]
+    return {
+        "replaced": tables["replaced"] | (tables["unaccented"] if "accents" in ignore else {}),
+        "lookalikes": tables["lookalikes"],
+        "refolded": [["i\u0307", "i"]],  # Turkish İ
+        "blanked": list(map(list, blanked)),
+        **({"markup": markup.PATTERN, "alike": markup.ALIKE} if counts_symbols else {}),
+        "symbols": symbols,
+    }
+
+
+class Rules:
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.data = data
+        self.template = {int(size): np.array(hashes, np.int64) for size, hashes in data.get("template", {}).items()}
+        self._replaced: dict[str, str] = data.get("replaced", {})
+        self.lookalikes = Lookalikes(data["lookalikes"]) if "lookalikes" in data else None
+        self._blanked = [(needs, _Blanker(pattern, by)) for needs, pattern, by in data.get("blanked", ())]
+        self.markup = markup.markup_of(data["markup"], tuple(data["alike"])) if "markup" in data else None
+
+    @cached_property
+    def kinds(self) -> Array:
+        """The kind of every code point."""
+        kinds, bounds = characters.kind_table(), self.data.get("symbols", [])
+        for first, end in zip(bounds[::2], bounds[1::2], strict=True):
+            kinds[first:end] = UNSPACED
+        return kinds
+
+    @cached_property
+    def ascii_kinds(self) -> bytes:
+        """The same as a table for ``bytes.translate``."""
+        return self.kinds[:256].tobytes()
+
+    @cached_property
+    def _unusual(self) -> re.Pattern[str]:
+        """Finds in one pass the characters that need more than NFKC, and all others beyond the basic plane.
+
+        Within the basic plane a character class is one table look-up; beyond it, a scan of its ranges.
+        """
+        replaced = "".join(letter for letter in self._replaced if letter < "\U00010000")
+        rare = characters.spans(INVISIBLE + UNKNOWN, below=0x10000)
+        return re.compile(f"[{rare}{replaced}\U00010000-\U0010ffff]")
+
+    @cached_property
+    def _remarkable(self) -> re.Pattern[str]:
+        """Finds those, and any that may be a look-alike."""
+        return re.compile(f"[{MAY_BE_FOREIGN}{self._unusual.pattern[1:]}")
+
+    def normalise(self, text: str) -> str:
+        """All the steps up to ``refolded``, for the characters of Unicode 13.
+
+        Unicode promises never to change the normalisation or folding of a character once assigned, so the standard
+        library gives the frozen result as long as it sees no newer character.
+        """
+        if text.isascii():
+            return text.lower()
+        if not self._remarkable.search(text):
+            return self._refolded(unicodedata.normalize("NFKC", text).casefold())
+        parts = [text]  # every second one is of characters newer than Unicode 13
+        if unusual := "".join(set(self._unusual.findall(text))):
+            for letter in unusual:
+                if letter in self._replaced or characters.pattern(INVISIBLE).match(letter):
+                    text = text.replace(letter, self._replaced.get(letter, ""))
+            parts = characters.pattern(UNKNOWN).split(text) if characters.pattern(UNKNOWN).search(unusual) else [text]
+        for at in range(0, len(parts), 2):
+            part = unicodedata.normalize("NFKC", parts[at])
+            parts[at] = (self.lookalikes.undo(part) if self.lookalikes else part).casefold()
+        return self._refolded("".join(parts))
+
+    def role(self, character: str) -> int:
+        """Only marks and Hangul vowels and finals compose with the character before them."""
+        replaced = self._replaced.get(character, character)
+        if characters.pattern(INVISIBLE).match(character) or (not replaced and self.kinds[ord(character)] != MARK):
+            return DROPPED
+        first = unicodedata.normalize("NFKD", replaced or character)[0]
+        return ATTACHED if self.kinds[ord(first)] == MARK or "\u1161" <= first <= "\u11c2" else BASE
+
+    def blank_out(self, normal: str) -> str:
+        """For normalised texts, each after a line feed. No character moves."""
+        for needs, blank in self._blanked:
+            if needs in normal:
+                normal = blank(normal)
+        return normal
+
+    def _refolded(self, folded: str) -> str:
+        for old, new in self.data.get("refolded", ()):
+            if old[-1] in folded:
+                folded = folded.replace(old, new)
+        return folded
+
+
+class _Blanker:
+    """Compiled at its first use, since most texts need few of the patterns."""
+
+    def __init__(self, pattern: str, replacement: str | None) -> None:
+        self._pattern, self._replacement = pattern, replacement
+
+    @cached_property
+    def _substitute(self) -> Callable[[str], str]:
+        return partial(re.compile(self._pattern).sub, self._replacement or (lambda found: " " * len(found[0])))
+
+    def __call__(self, text: str) -> str:
+        return self._substitute(text)
+
+
+@cache
+def default_rules() -> Rules:
+    return Rules(compose())

@@ -1,0 +1,240 @@
+"""Which fields of a record hold its id and its content, and how a record becomes an entry."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from xxhash import xxh3_128
+
+from lshdb.errors import BadRecordError, UsageError
+from lshdb.formats import ID_RULES
+from lshdb.records.contents import all_text, as_content, joined
+from lshdb.records.entries import Entry, MadeUpId, Origin, as_id, given_id
+from lshdb.records.metadata import NO_METADATA, as_metadata
+from lshdb.records.values import is_missing
+from lshdb.sketch.shingles import Unit
+from lshdb.spelling import option
+
+Reject: TypeAlias = Callable[[BadRecordError], None]
+# A record with its line or row number. A reader passes on what it cannot read as an error, and goes on.
+Placed: TypeAlias = tuple[int, "Mapping[Any, Any] | BadRecordError"]
+
+EXPORTED = ("id", "text", "metadata")
+EVERY_FIELD = "*"
+# Where chat data sets keep their messages. They serve if there is no text field.
+_CHAT_FIELDS = ("messages", "conversations", "conversation")
+
+
+class _Path(NamedTuple):
+    """A dotted name, such as ``doc.body``: a field of the record, and the keys inside it."""
+
+    field: Any
+    keys: tuple[str, ...]
+    named_by: str
+
+
+class _Keys(NamedTuple):
+    """Each of the first two is a field's name, or a ``_Path``."""
+
+    id: Any
+    texts: tuple[Any, ...]
+    others: tuple[Any, ...]
+    are_plain: bool  # one text field, and no path
+
+
+def plain_name(name: Any) -> str:
+    """Field names match whatever their case and the spaces around and inside them."""
+    return " ".join(str(name).replace("\ufeff", "").replace("_", " ").split()).lower()
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Which fields hold the id and the content. The rest is metadata."""
+
+    id: str | None = None
+    texts: tuple[str, ...] = ("text",)
+    item: str | None = None
+    ids: str | None = None  # one of ID_RULES
+
+    def __post_init__(self) -> None:
+        if self.ids not in (None, *ID_RULES):
+            raise UsageError(f'There is no rule "{self.ids}" for {option("ids")}. Choose from {", ".join(ID_RULES)}.')
+        if self.ids == "ignore" and self.item:
+            raise UsageError(f"The id says which set an item belongs to, so {option('ids', 'ignore')} cannot work.")
+
+    @classmethod
+    def named(
+        cls, id_field: str | None, text_field: str | Sequence[str] | None, item_field: str | None, ids: str | None
+    ) -> Fields:
+        texts = (text_field,) if isinstance(text_field, str) else tuple(text_field or ())
+        if item_field and texts:
+            raise UsageError(
+                f"Give {option('item_field')} for one item a row, or {option('text_field')} for lists, not both."
+            )
+        return cls(
+            id_field or ("id" if item_field else None),
+            (item_field,) if item_field else texts or ("text",),
+            item_field,
+            ids,
+        )
+
+    def match(self, names: Iterable[Any], what: str = "field") -> _Keys:
+        names = tuple(names)
+
+        def find(wanted: str, named_by: str | None) -> Any:
+            found = [wanted] if wanted in names else [name for name in names if plain_name(name) == plain_name(wanted)]
+            if len(found) > 1:
+                raise BadRecordError(f'"{found[0]}" and "{found[1]}" could both be the "{wanted}" {what}. Rename one')
+            if not found and "." in wanted and (field := find(wanted.partition(".")[0], None)) is not None:
+                return _Path(field, tuple(wanted.split(".")[1:]), named_by or "")
+            if named_by and not found:
+                raise _absent(wanted, what, names, named_by)
+            return found[0] if found else None
+
+        key = find(self.id or "id", "id_field" if self.id and self.ids != "ignore" else None)
+        if EVERY_FIELD in self.texts:
+            texts = tuple(name for name in names if name != key)
+        elif (
+            self.texts == ("text",)
+            and find("text", None) is None
+            and (chats := [n for n in names if n in _CHAT_FIELDS])
+        ):
+            texts = (chats[0],)
+        else:
+            texts = tuple(find(name, "item_field" if self.item else "text_field") for name in self.texts)
+        key = None if self.ids == "ignore" else key
+        others = () if self.item else tuple(name for name in names if name != key and name not in texts)
+        plain = len(texts) == 1 and EVERY_FIELD not in self.texts and _Path not in (type(key), type(texts[0]))
+        return _Keys(key, texts, others, plain)
+
+    def entries(self, origin: Origin, records: Iterable[Placed], unit: Unit, reject: Reject) -> Iterator[Entry]:
+        shapes: dict[tuple[Any, ...], _Keys] = {}
+        by_file = self.ids == "by-file"
+        for number, record in records:
+            key = None
+            try:
+                if isinstance(record, BadRecordError):
+                    key = record.id
+                    raise record
+                shape = tuple(record)
+                if (keys := shapes.get(shape)) is None:
+                    key = self._id_despite(origin, record)
+                    keys, key = shapes.setdefault(shape, self.match(shape)), None
+                    if len(shapes) > 1000:
+                        shapes.clear()
+                id_key, texts, others, are_plain = keys
+                if id_key is not None:
+                    key = given_id(record[id_key] if are_plain else _value(record, id_key))
+                if by_file:
+                    key = _within_file(origin, key)
+                if self.item and key is None:
+                    raise BadRecordError(f'"{self.id}" is empty, so the item belongs to no set')
+                value = record[texts[0]] if are_plain else self._content(record, texts, unit)
+                if value is None and shape == EXPORTED and origin.identity:
+                    raise BadRecordError("this was exported without its text, so it would be blank. Add the original")
+                content, body = as_content(([] if value == "" else [value]) if self.item else value, unit)
+                rest = record if are_plain else _without(record, [id_key, *texts])
+                metadata = (
+                    _metadata(rest, others if are_plain else tuple(filter(rest.__contains__, others)))
+                    if others
+                    else NO_METADATA
+                )
+            except BadRecordError as error:
+                reject(origin.error(number, error, key))
+            else:
+                key = key or _made_up_id(origin, metadata, body)
+                yield Entry(key, content, body, metadata, record, origin, number)
+
+    def _content(self, record: Mapping[Any, Any], texts: tuple[Any, ...], unit: Unit) -> Any:
+        values = [_value(record, name) for name in texts]
+        if EVERY_FIELD not in self.texts:
+            return values[0] if len(values) == 1 else joined(values, unit)
+        if unit == "item":  # the same value in another column is another item
+            return [f"{name}={text}" for name, value in zip(texts, values, strict=True) if (text := all_text(value))]
+        return all_text(values)
+
+    def _id_despite(self, origin: Origin, record: Mapping[Any, Any]) -> str | None:
+        """The id of a record that may lack its text, so that sync spares that document."""
+        for name, value in record.items():
+            if plain_name(name) == plain_name(self.id or "id") and self.ids != "ignore":
+                return _within_file(origin, given_id(value)) if self.ids == "by-file" else given_id(value)
+        return None
+
+
+def _absent(wanted: str, what: str, names: Iterable[Any], named_by: str) -> BadRecordError:
+    listed = ", ".join(str(name)[:40] for name in islice(names, 20)) or "none"
+    return BadRecordError(f'no "{wanted}" {what} (found: {listed}). Name it with {option(named_by)}')
+
+
+def _value(record: Mapping[Any, Any], name: Any) -> Any:
+    return _inside(record[name.field], name, 0) if type(name) is _Path else record[name]
+
+
+def _inside(value: Any, path: _Path, depth: int) -> Any:
+    """In a list, a number chooses an element, and a key is looked up in each."""
+    if depth == len(path.keys) or is_missing(value):
+        return value
+    if isinstance(value, str) and value[:1] in ("{", "["):  # JSON in a cell
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    key = path.keys[depth]
+    if isinstance(value, list | tuple | np.ndarray):
+        if not key.removeprefix("-").isdecimal():
+            return [_inside(element, path, depth) for element in value]
+        return _inside(value[int(key)] if -len(value) <= int(key) < len(value) else None, path, depth + 1)
+    names = value if isinstance(value, Mapping) else {}
+    for name in [key] if key in names else names:
+        if plain_name(name) == plain_name(key):
+            return _inside(names[name], path, depth + 1)
+    raise _absent(".".join([str(path.field), *path.keys]), "field", names, path.named_by)
+
+
+def _without(record: Mapping[Any, Any], used: list[Any]) -> Mapping[Any, Any]:
+    """The record less what these paths lead to, so that the text is not stored again as metadata."""
+
+    def pruned(value: Any, keys: tuple[Any, ...]) -> Any:
+        if isinstance(value, list | tuple | np.ndarray):
+            return list(value) if keys[0].removeprefix("-").isdecimal() else [pruned(inner, keys) for inner in value]
+        if not isinstance(value, Mapping):
+            return None
+        rest = {
+            name: inner if plain_name(name) != plain_name(keys[0]) else pruned(inner, keys[1:])
+            for name, inner in value.items()
+            if plain_name(name) != plain_name(keys[0]) or keys[1:]
+        }
+        return {name: inner for name, inner in rest.items() if inner or plain_name(name) != plain_name(keys[0])}
+
+    for path in used:
+        if type(path) is _Path:
+            record = pruned(record, (path.field, *path.keys))
+    return record
+
+
+def _within_file(origin: Origin, key: str | None) -> str | None:
+    return key and as_id(f"{origin.identity or '-'}:{key}")
+
+
+def _made_up_id(origin: Origin, metadata: bytes, body: bytes) -> MadeUpId:
+    digest = xxh3_128(origin.identity.encode(errors="surrogateescape") + metadata)
+    digest.update(body)
+    return MadeUpId(digest.hexdigest()[:24])
+
+
+def _metadata(record: Mapping[Any, Any], names: tuple[Any, ...]) -> bytes:
+    """A lone ``metadata`` field that holds an object is the metadata itself, as ``export`` writes it."""
+    if names in (("metadata",), ("id", "metadata")):  # the id is among them when it is ignored
+        value = record["metadata"]
+        if isinstance(value, str) and value.startswith("{"):
+            try:
+                value = json.loads(value)
+            except (ValueError, RecursionError):
+                value = record["metadata"]
+        if value is None or isinstance(value, Mapping):
+            return as_metadata({**{name: record[name] for name in names[:-1]}, **(value or {})})
+    return as_metadata({name: record[name] for name in names})

@@ -1,0 +1,136 @@
+"""Documents give the text that a person sees: once, and in order."""
+
+import zipfile
+from pathlib import Path
+
+import docx
+import pytest
+from docx.oxml import parse_xml
+from pypdf import PdfWriter
+
+import lshdb
+from lshdb.sources.documents import page_flow
+from tests.sources.test_tables import documents
+
+CASES = Path(__file__).parents[1] / "cases"
+WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+
+
+def similarity(case, a, b):
+    return lshdb.compare(*(lshdb.read_document(CASES / case / name) for name in (a, b))).similarity
+
+
+def test_the_values_of_a_pdf_form_are_read(db):
+    assert db.create("c").add(CASES / "pdf-forms", skip_duplicates=True).added == 3
+
+
+def test_scans_with_only_a_stamp_are_bad_records():
+    rejected = []
+    assert documents(CASES / "pdf-scan-stamp", skip_bad=rejected.append) == []
+    assert ["run OCR" in str(error) for error in rejected] == [True] * 3
+
+
+def test_words_broken_at_line_ends_are_mended():
+    assert similarity("pdf-hyphens", "column.pdf", "original.txt") >= 0.95
+
+
+def test_a_hyphen_stays_where_the_document_writes_one():
+    page = "a well-known read-\nonly view is well-\nknown, and its con-\ntent is read only"
+    assert page_flow.join([page], [""]) == "a well-known read-only view is well-known, and its content is read only"
+
+
+def test_running_heads_and_page_numbers_do_not_cut_a_sentence():
+    pages = [f"Annual report\n{line}\n{number}" for number, line in enumerate(["we dred-", "ged the", "channel"], 1)]
+    assert page_flow.join(pages, [""] * 3) == "Annual report\nwe dredged the\nchannel"
+
+
+def test_a_pdf_needs_its_password_only_if_a_viewer_would_ask(tmp_path):
+    for name, password in [("owner.pdf", ""), ("user.pdf", "secret")]:
+        writer = PdfWriter(clone_from=CASES / "pdf-hyphens" / "column.pdf")
+        writer.encrypt(password, "owner")
+        writer.write(tmp_path / name)
+    assert lshdb.read_document(tmp_path / "owner.pdf") == lshdb.read_document(CASES / "pdf-hyphens" / "column.pdf")
+    with pytest.raises(lshdb.BadRecordError, match="needs a password"):
+        lshdb.read_document(tmp_path / "user.pdf")
+
+
+def test_equations_footnotes_and_nested_runs_of_a_docx():
+    assert similarity("docx-equations", "a.docx", "b.docx") < 1
+    essay, source = (lshdb.read_document(CASES / "docx-footnote" / name) for name in ("essay.docx", "source.txt"))
+    assert lshdb.compare(essay, source).containment_b == 1
+    markup = zipfile.ZipFile(CASES / "docx-nested-runs" / "smarttag.docx").read("word/document.xml")
+    assert lshdb.read_document(CASES / "docx-nested-runs" / "smarttag.docx") == "".join(
+        node.text for node in parse_xml(markup).iter("{*}t")
+    )
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        '<w:r><w:br w:type="page"/><w:t>two</w:t></w:r>',
+        "<w:del><w:r><w:delText>no</w:delText></w:r></w:del><w:ins><w:r><w:t> two</w:t></w:r></w:ins>",
+        "<w:moveFrom><w:r><w:t> two</w:t></w:r></w:moveFrom><w:moveTo><w:r><w:t> two</w:t></w:r></w:moveTo>",
+        "<w:r><w:ruby><w:rt><w:r><w:t>no</w:t></w:r></w:rt>"
+        "<w:rubyBase><w:r><w:t> two</w:t></w:r></w:rubyBase></w:ruby></w:r>",
+        "<w:r><w:rPr><w:vanish/></w:rPr><w:t>no</w:t></w:r>"
+        '<w:r><w:rPr><w:vanish w:val="0"/></w:rPr><w:t> two</w:t></w:r>',
+        "<w:r><w:instrText>REF no</w:instrText></w:r>"
+        "<w:sdt><w:sdtContent><w:r><w:t> two</w:t></w:r></w:sdtContent></w:sdt>",
+    ],
+)
+def test_a_docx_reads_as_word_shows_it(tmp_path, middle):
+    document = docx.Document()
+    runs = f"<w:r><w:t>one</w:t></w:r>{middle}<w:r><w:t> three</w:t></w:r>".replace(
+        "<w:t>", '<w:t xml:space="preserve">'
+    )
+    document.element.body.insert(0, parse_xml(f"<w:p {WORD}>{runs}</w:p>"))
+    document.save(tmp_path / "a.docx")
+    assert lshdb.read_document(tmp_path / "a.docx").split() == ["one", "two", "three"]
+
+
+def test_an_odt(tmp_path):
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "text"))
+    with zipfile.ZipFile(tmp_path / "a.odt", "w") as archive:
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:text>"
+            "<text:tracked-changes><text:p>no</text:p></text:tracked-changes><text:h>One</text:h>"
+            "<text:p>t<text:span>w</text:span>o<text:note><text:note-citation>1</text:note-citation>"
+            "<text:note-body><text:p>four</text:p></text:note-body></text:note><text:s/>three"
+            "<office:annotation><text:p>no</text:p></office:annotation></text:p>"
+            "</office:text></office:body></office:document-content>",
+        )
+    assert lshdb.read_document(tmp_path / "a.odt") == "One\ntwo three\nfour"
+
+
+@pytest.mark.parametrize("name", ["a.doc", "a.hwp", "renamed.txt"])
+def test_formats_that_are_not_read_get_advice_to_convert(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500))
+    with pytest.raises(lshdb.BadRecordError, match="Convert it to docx"):
+        documents(tmp_path)
+
+
+def test_articles_pair_across_sites_and_products_under_one_menu_do_not(db):
+    (pages := db.create("c")).add(CASES / "html-boilerplate")
+    pairs = [(Path(a).name, Path(b).name) for a, b, _ in pages.pairs()]
+    assert pairs == [("site1-harbour.html", "site2-harbour.html")]
+    assert similarity("html-boilerplate", "site1-kettle.html", "site1-tent.html") < 0.2
+
+
+def test_a_page_is_read_in_the_charset_that_it_declares():
+    assert similarity("html-charset", "old.html", "new.html") == 1
+
+
+@pytest.mark.parametrize("name", ["a.xhtml", "a.html"])
+def test_xhtml_with_an_empty_script_element(tmp_path, name):
+    page = '<html xmlns="http://www.w3.org/1999/xhtml"><head><script src="a.js"/></head><body>{}</body></html>'
+    (tmp_path / name).write_text(page.format("<p>one<br/>two</p>"))
+    assert lshdb.read_document(tmp_path / name) == "one\ntwo"
+    (tmp_path / name).write_text(page.format("<div/>"))
+    with pytest.raises(lshdb.BadRecordError, match="this page has no text"):
+        lshdb.read_document(tmp_path / name)
+
+
+def test_a_text_may_begin_as_bzip2_does(tmp_path):
+    (tmp_path / "a.txt").write_text("BZh9 is a code name")
+    assert lshdb.read_document(tmp_path / "a.txt") == "BZh9 is a code name"
