@@ -2,13 +2,16 @@
 
 import re
 
-# USER:PASSWORD@, up to the last @ since a password may hold one; and libpq's password=, in a string or a URL.
-_IN_URL = re.compile(r"(?<![\w+.%-])(?:[\w+.-]+:/+[^\s:/]*|[\w.%-]+(?!:/)):(?!PASSWORD@)(?P<password>\S{1,1000})@")
+# USER:PASSWORD@, up to the last @ since a password may hold one, or a space; and libpq's password=.
+_IN_URL = re.compile(
+    r"(?<![\w+.%-])[\w+.-]+:/+[^\s:/]*:(?!PASSWORD@)(?P<password>\S{1,1000}|(?!\d+[/\s])[^@\n]{1,100})@"
+)
+_WITHOUT_SCHEME = re.compile(r"(?<![\w+.%:-])(?!urn:|mailto:)[\w.%-]+(?!:/):(?!PASSWORD@)(?P<password>\S{1,1000})@")
 _AS_KEYWORD = re.compile(r"password\s*=\s*(?P<password>'(?:\\.|[^'\\])*'|[^\s&]+)", re.IGNORECASE)
 
 
 def hide(message: str) -> str:
-    for pattern in (_IN_URL, _AS_KEYWORD):
+    for pattern in (_IN_URL, _WITHOUT_SCHEME, _AS_KEYWORD):
         message = pattern.sub(_masked, message)
     return message
 

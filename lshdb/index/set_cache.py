@@ -1,4 +1,7 @@
-"""Shingle sets that one load has fetched, since a crowded bucket makes every batch need the same ones."""
+"""Shingle sets that one load has fetched, by sketch id.
+
+A crowd, which is a band hash that very many sketches have, makes every batch need the same sets.
+"""
 
 import numpy as np
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import writing
-from lshdb.jobs.pipeline.guards import Guard, MassReplacementGuard
+from lshdb.jobs.pipeline.guards import CutRowGuard, Guard, MassReplacementGuard
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.jobs.pipeline.load import Load
 from lshdb.jobs.pipeline.verdicts import Verdicts
@@ -45,8 +45,10 @@ def add_skipping_duplicates(
 def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> Load:
     generation, guards = snapshots.generation, list[Guard]()
     writing.refuse_if_followed(generation)
-    if intake.source.from_files and intake.source.fields.ids != "last" and generation.documents:
-        guards.append(MassReplacementGuard(generation, intake))
+    if intake.source.from_files and generation.documents:
+        guards.append(CutRowGuard(intake.source))
+        if intake.source.fields.ids != "last":
+            guards.append(MassReplacementGuard(generation, intake))
     return Load(snapshots.connections, generation, intake, progress, guards)
 
 

@@ -1,5 +1,6 @@
 """``passages``: a source of texts, each checked against the stored ones."""
 
+import logging
 from collections.abc import Iterator
 from itertools import chain
 
@@ -9,6 +10,7 @@ from lshdb.index.snapshots import Snapshots
 from lshdb.jobs.pipeline.intake import Intake
 from lshdb.records.entries import Entry
 from lshdb.results import Passage
+from lshdb.sketch.text.offsets import words_of
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
 
@@ -23,6 +25,8 @@ def check_each(
         texts = [(entry.content, entry.id if skip_own_id or entry.names_its_file else None) for entry in page]
         with snapshots.take() as (session, generation):
             for entry, found in zip(page, passages.find(session, generation, texts, request), strict=True):
+                if not found and not len(words_of([entry.content], generation.settings.rules).tokens.values):
+                    logging.getLogger("lshdb").warning('"%s" was not checked: it has no word.', entry.label)
                 yield entry.label, str(entry.content), found
 
     return chain.from_iterable(map(check, Intake(queries, snapshots.generation.settings, skip_bad).pages()))

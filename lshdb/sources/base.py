@@ -34,11 +34,19 @@ class Source(ABC):
         """The paths that it reads, which no output may replace."""
         return []
 
+    def openings(self, unit: Unit) -> list[Entry]:
+        """The first records of several of its tables, if they can be read ahead."""
+        return []
+
+    def is_open_ended(self, entry: Entry) -> bool:
+        """Whether this is the last line of a file, without a line break, in a format that would not show a cut."""
+        return False
+
     def fraction_read(self) -> float | None:
         return None
 
     def confirm_whole(self, trust_empty: bool) -> None:  # noqa: B027
-        """Before removing what it lacks: fail if it has changed since, or if one of its tables is an empty file."""
+        """Before removing what it lacks: fail if it has changed since, or if one of its tables has no record."""
 
     def arrow_schema(self) -> Any:
         """The records' column types, if they came from Parquet or Arrow."""

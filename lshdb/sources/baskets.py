@@ -1,5 +1,6 @@
 """Sets from a long table of one item a row, in any order and of any size."""
 
+import logging
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -8,7 +9,7 @@ from operator import itemgetter
 
 from lshdb.errors import BadRecordError, LshdbError, UsageError
 from lshdb.records.contents import as_content
-from lshdb.records.entries import Entry
+from lshdb.records.entries import Entry, Origin
 from lshdb.records.metadata import NO_METADATA
 from lshdb.sketch.shingles import Unit
 from lshdb.sources.fields import Reject
@@ -18,6 +19,7 @@ from lshdb.spelling import option
 _GROUPED = (
     "SELECT id, item FROM rows JOIN (SELECT id, min(rowid) AS first FROM rows GROUP BY id) USING (id) ORDER BY first"
 )
+_SPANNING = "SELECT count(*), min(id) FROM (SELECT id FROM rows GROUP BY id HAVING min(file) < max(file))"
 
 
 def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Reject) -> Iterator[Entry]:
@@ -33,11 +35,17 @@ def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Re
     try:
         # A nameless SQLite database is a temporary file, so the sort needs little memory.
         with closing(sqlite3.connect("")) as sorter:
-            sorter.execute("CREATE TABLE rows (id TEXT, item TEXT)")
+            sorter.execute("CREATE TABLE rows (id TEXT, item TEXT, file INTEGER)")
+            files: dict[Origin, int] = {}
             sorter.executemany(
-                "INSERT INTO rows VALUES (?, ?)",
-                ((row.id, row.content[0] if row.content else None) for row in read_rows(reject_row)),
+                "INSERT INTO rows VALUES (?, ?, ?)",
+                (
+                    (row.id, row.content[0] if row.content else None, files.setdefault(row.origin, len(files)))
+                    for row in read_rows(reject_row)
+                ),
             )
+            if len(files) > 1:
+                _mention_spanning(*sorter.execute(_SPANNING).fetchone())
             for key, basket in groupby(sorter.execute(_GROUPED), itemgetter(0)):
                 if key in incomplete:
                     continue
@@ -51,3 +59,14 @@ def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Re
         raise LshdbError(
             f"Cannot sort the rows in the temporary folder: {error}. Set TMPDIR to one with room."
         ) from error
+
+
+def _mention_spanning(count: int, example: str) -> None:
+    if count:
+        logging.getLogger("lshdb").warning(
+            '%d of the sets, such as "%s", have rows in several files, which were put together. '
+            "If each file counts its own ids, give %s.",
+            count,
+            example,
+            option("ids", "by-file"),
+        )

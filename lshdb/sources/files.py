@@ -9,11 +9,11 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, BinaryIO, TypeAlias, cast
 
 from xopen import xopen
@@ -62,6 +62,7 @@ _SYNONYMS |= dict.fromkeys(
 # Any text may begin with the three letters by which bzip2 is recognised, but not with its first block's mark.
 _NOT_BZIP2 = re.compile(rb"BZh(?![1-9](?:1AY&SY|\x17rE8P\x90))")
 _NAMES_SHOWN = 10
+_OPENINGS = 3
 
 
 @dataclass
@@ -73,6 +74,8 @@ class Files(Source):
     glob: Sequence[str] = ()
     sheet: str | None = None
     _listed: list[tuple[File, str]] = field(default_factory=list, init=False)
+    _recordless: set[str] = field(default_factory=set, init=False)
+    _open_ends: set[tuple[Origin, int]] = field(default_factory=set, init=False)
     _reading: BinaryIO | None = field(default=None, init=False)
     _bytes_done: int = field(default=0, init=False)
     _bytes: int = field(default=0, init=False)  # 0 if some of them come through a pipe
@@ -85,6 +88,7 @@ class Files(Source):
             more = f" and {len(left_out) - _NAMES_SHOWN:,} more" * (len(left_out) > _NAMES_SHOWN)
             names = ", ".join(file.path for file in left_out[:_NAMES_SHOWN])
             logging.getLogger("lshdb").warning("Left out, since they are not among the tables: %s%s.", names, more)
+        self._recordless, self._open_ends = set(), set()
         self._listed, sizes = files, [file.size for file, _ in files]
         self.is_piped = None in sizes
         self._bytes, self._bytes_done = 0 if self.is_piped else sum(filter(None, sizes)), 0
@@ -98,6 +102,19 @@ class Files(Source):
     def files(self) -> list[str]:
         return [file.path for path in self.paths for file in expand(path, self.glob)]
 
+    def openings(self, unit: Unit) -> list[Entry]:
+        tables = [(file, kind) for file, kind in self._choose(unit)[0] if kind in _TABLES and file.size]
+        if len(tables) < 2 or self.fields.item:
+            return []
+        ahead, found = replace(self), list[Entry]()
+        for file, kind in tables[:_OPENINGS]:
+            with suppress(BadRecordError), closing(ahead._read(file, kind, unit, stop)) as entries:
+                found += islice(entries, 1)
+        return found
+
+    def is_open_ended(self, entry: Entry) -> bool:
+        return (entry.origin, entry.number) in self._open_ends
+
     def fraction_read(self) -> float | None:
         with suppress(OSError, ValueError):
             if self._bytes:
@@ -105,8 +122,8 @@ class Files(Source):
         return None
 
     def confirm_whole(self, trust_empty: bool) -> None:
-        for file, kind in self._listed:
-            if file.size == 0 and file.modified and kind in _TABLES and not trust_empty:
+        for file, _ in self._listed:
+            if file.path in self._recordless and file.modified and not trust_empty:
                 raise LshdbError(
                     f"{file.path} is empty, as a failed export leaves it, so nothing was removed. "
                     f"If it is meant to be, delete it or give {option('force', True)}."
@@ -127,9 +144,9 @@ class Files(Source):
         chosen, left_out = [], []
         for path in self.paths:
             files = [(file, self._format(file, unit)) for file in expand(path, self.glob)]
-            data = [(file, kind) for file, kind in files if self.glob or not file.is_companion]
+            data = [(file, kind) for file, kind in files if self.glob or not file.is_companion(kind in _TABLES)]
             if 2 * sum(kind in _TABLES for _, kind in data) >= max(len(data), 1) and len(data) < len(files):
-                left_out += [file for file, _ in files if file.is_companion]
+                left_out += [file for file, kind in files if file.is_companion(kind in _TABLES)]
                 files = data
             chosen += files
         return chosen, left_out
@@ -157,7 +174,7 @@ class Files(Source):
     def _read_all(self, files: list[tuple[File, str]], unit: Unit, reject: Reject) -> Iterator[Entry]:
         return chain.from_iterable(self._read(file, kind, unit, reject) for file, kind in files)
 
-    def _read(self, file: File, kind: str, unit: Unit, reject: Reject) -> Iterator[Entry]:
+    def _read(self, file: File, kind: str, unit: Unit, reject: Reject) -> Generator[Entry]:
         piped = file.path == STANDARD_INPUT
         identity = "" if piped else os.path.realpath(file.path)
         origin = Origin("standard input" if piped else file.path, _TABLES[kind][1] if kind in _TABLES else "", identity)
@@ -176,9 +193,15 @@ class Files(Source):
         with ExitStack() as stack:
             try:
                 stream = self._open(file, kind, stack)
-                source = Input(stream, origin, self.encoding, self.fields, unit, self.sheet, piped=file.size is None)
+                piped = file.size is None
+                source = Input(stream, origin, self.encoding, self.fields, unit, self.sheet, piped, self._open_ends)
                 if kind in _TABLES:
-                    yield from _TABLES[kind][0](source)
+                    records = _TABLES[kind][0](source)
+                    if first := next(records, None):
+                        yield first
+                        yield from records
+                    else:
+                        self._recordless.add(file.path)
                 else:
                     content = _DOCUMENTS[kind](source)
                     items = unit == "item" and isinstance(content, str)

@@ -13,9 +13,13 @@ from lshdb.spelling import option
 
 STANDARD_INPUT = "-"
 # What data sets carry beside their shards: Hadoop's and Delta's markers, notes, checksums, Hugging Face's descriptions.
-_COMPANION = re.compile(
-    r"(^|/)(_[^/.]+(/.*)?|(readme|license|licence|notice|changelog|citation)([.-][a-z]+)*|(md5|sha\d+)sums(\.txt)?"
-    r"|[^/]+\.(crc|md5|sha\d+)|dataset_(infos?|dict)\.json|state\.json)$",
+_BOOKKEEPING = re.compile(
+    r"(^|/)(_(delta_log|temporary|spark_metadata|symlink_format_manifest|logs)/.*"
+    r"|dataset_(infos?|dict)\.json|state\.json)$"
+)
+_NOTE = re.compile(
+    r"(^|/)(_[^/.]+|(readme|license|licence|notice|changelog|citation)([._-][\w.-]+)?|(md5|sha\d+)sums(\.txt)?"
+    r"|[^/]+\.(crc|md5|sha\d+))$",
     re.IGNORECASE,
 )
 
@@ -34,10 +38,10 @@ class File(NamedTuple):
             return cls(path, folder, found.st_size, found.st_mtime_ns)
         return cls(path, folder, None, None)
 
-    @property
-    def is_companion(self) -> bool:
+    def is_companion(self, is_table: bool) -> bool:
         """Whether, by its name, it describes the tables beside it and is not one of them."""
-        return self.folder is not None and _COMPANION.search(os.path.relpath(self.path, self.folder)) is not None
+        name = os.path.relpath(self.path, self.folder) if self.folder else ""
+        return bool(_BOOKKEEPING.search(name) or (_NOTE.search(name) and not is_table))
 
     def open(self) -> io.BufferedReader:
         return io.BufferedReader(_NotShrinking(self), 1 << 16)

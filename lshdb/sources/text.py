@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import BinaryIO
 
@@ -26,6 +26,12 @@ class Input:
     unit: Unit
     sheet: str | None
     piped: bool
+    open_ends: set[tuple[Origin, int]] = field(default_factory=set)
+
+    def note_ending(self, number: int, line: str) -> None:
+        """For the last line of a record whose format would not show that it was cut off."""
+        if line[-1] not in "\r\n":
+            self.open_ends.add((self.origin, number))
 
     def text(self, newline: str | None = None) -> io.TextIOWrapper:
         """Bytes that do not decode come through as surrogates, so that their line can be named."""

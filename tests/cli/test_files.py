@@ -1,6 +1,7 @@
 """No command destroys a file that it reads, or acts on a file that it has only half read."""
 
 import decimal
+import gzip
 import os
 from pathlib import Path
 from subprocess import PIPE
@@ -212,3 +213,49 @@ def test_a_shard_that_came_out_empty_removes_nothing(run, db):
     shards[1].write_text("")
     assert "1.jsonl is empty" in run("sync", "news", *shards, status=1).err
     assert run("sync", "news", *shards, "--force").lines[1] == "0,0,2,1"
+
+
+@pytest.mark.parametrize(
+    ("whole", "cut"),
+    [("id,text\n1,one\n2,two words\n3,three\n", 18), ("id,text,year\n1,one,2020\n2,two,2021\n3,three,2022\n", 32)],
+)
+def test_a_table_that_is_cut_off_in_its_last_column_changes_nothing(run, db, whole, cut):
+    Path("a.csv").write_text(whole)
+    run("sync", "c", "a.csv")
+    before = list(db["c"])
+    Path("a.csv").write_text(whole[:cut])
+    assert "may be cut off" in run("sync", "c", "a.csv", status=1).err
+    assert list(db["c"]) == before
+    Path("a.csv").write_text(whole.replace("three", "other").replace("one", "on").rstrip())
+    assert run("sync", "c", "a.csv").lines[1] == "0,2,1,0"
+
+
+def test_a_table_is_data_whatever_its_name_and_a_note_is_not(run, db):
+    Path("set/_2024").mkdir(parents=True)
+    for number, name in enumerate(["notice-board.jsonl", "_2024/a.jsonl"]):
+        write_jsonl(Path("set", name), {number: sentence(number)})
+    for name in ("_SUCCESS", "README.md", "README_zh.md", "LICENSE-2.0.txt"):
+        Path("set", name).write_text("words")
+    run("sync", "c", "set")
+    assert sorted(document.id for document in db["c"]) == ["0", "1"]
+
+
+def test_a_compressed_shard_with_no_record_removes_nothing(run, db):
+    Path("set").mkdir()
+    write_jsonl(Path("set/a.jsonl"), {0: sentence(0), 1: sentence(1)})
+    Path("set/b.jsonl.gz").write_bytes(gzip.compress(b'{"id": 2, "text": "words"}'))
+    run("sync", "c", "set")
+    Path("set/b.jsonl.gz").write_bytes(gzip.compress(b""))
+    assert "is empty" in run("sync", "c", "set", status=1).err
+    assert len(db["c"]) == 3
+
+
+def test_a_password_with_a_space_is_hidden_and_an_address_is_not(run):
+    assert "RET" not in run("add", "c", "postgresql://u:SEK RET@localhost/db", status=1).err
+    run("create", "c")
+    assert "urn:msg:bob@example.com" in run("get", "c", "urn:msg:bob@example.com", status=1).err
+
+
+def test_a_query_without_a_word_is_named(run):
+    run("add", "c", write_jsonl(Path("a.jsonl"), {0: sentence(0)}), "--passages")
+    assert '"e" was not checked' in run("passages", "c", "--from", write_jsonl(Path("q.jsonl"), {"e": "?!"})).err

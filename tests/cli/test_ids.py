@@ -33,7 +33,17 @@ def test_one_id_with_two_texts_is_a_bad_record(run, shards):
         part in error for part in ("part-1.jsonl, line 1", "part-0.jsonl, line 1", "--ids by-file", "--ids last")
     )
     assert not Path("kept.jsonl").exists()
-    assert run("add", "news", shards, "--skip-bad").lines[1] == "0,0,2,2"
+    run("add", "news", shards, "--skip-duplicates", "--kept", "kept.jsonl", "--ids", "by-file")  # as advised
+    assert len(Path("kept.jsonl").read_text().splitlines()) == 3
+    assert run("add", "other", shards, "--skip-bad").lines[1] == "2,0,0,2"
+
+
+def test_sets_whose_rows_lie_in_several_files_are_named(run):
+    for name, item in [("a.csv", "milk"), ("b.csv", "nail")]:
+        Path(name).write_text(f"id,item\n0,{item}\n")
+    assert "--ids by-file" in run("add", "joined", "a.csv", "b.csv", "--item-field", "item").err
+    apart = run("add", "apart", "a.csv", "b.csv", "--item-field", "item", "--ids", "by-file")
+    assert (apart.lines[1], apart.err) == ("2,0,0,0", "")
 
 
 @pytest.mark.parametrize("rule", ["by-file", "ignore"])
@@ -72,6 +82,13 @@ def test_tomorrows_shard_does_not_replace_todays(run, db, command):
     assert list(db["news"]) == before
     run(*command, "news", day(2, 40), "--ids", "last")
     assert db["news"][0].text == sentence("2-0")
+
+
+@pytest.mark.parametrize(("prompt", "count"), [("", 250), ("Answer the following question in full: ", 100)])
+def test_nor_does_a_larger_one_or_one_with_the_same_prompt(run, prompt, count):
+    for number, size, status in [(1, 100, 0), (2, count, 1)]:
+        texts = {at: prompt + sentence(f"{number}-{at}", 20) for at in range(size)}
+        run("add", "news", write_jsonl(Path(f"day-{number}.jsonl"), texts), status=status)
 
 
 def test_the_same_through_a_pipe(run, db, spawn):

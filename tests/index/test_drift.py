@@ -197,3 +197,16 @@ def test_a_repair_names_what_only_the_source_can_restore(run, db, sql, unit, cha
     run("check", status=1)
     assert run("sync", "news", path).lines[1] == "0,1,1,0"
     assert (list(db["news"]), db.check()) == (before, [])
+
+
+def test_odd_values_keys_and_labels_do_not_stall_or_mislead_a_follower(own):
+    own.sql(r"""CREATE TYPE label AS ENUM ('secret');
+        CREATE TABLE notes (id interval PRIMARY KEY, text label, more json);
+        INSERT INTO notes VALUES ('1 day', 'secret', '{}'), ('2 days', 'secret', '["x\u0000y", 1e999999]')""")
+    notes = own.create("notes")
+    notes.follow("notes", metadata_fields=["more"], store_text=True, once=True)
+    own.sql("SET LOCAL intervalstyle = iso_8601; DELETE FROM notes WHERE id = '1 day'")
+    assert notes.follow(once=True).removed == 1
+    own.sql("ALTER TYPE label RENAME VALUE 'secret' TO 'redacted'")
+    notes.follow(once=True)
+    assert list(notes) == [("2 days", "redacted", {"more": ["x\ufffdy", None]})]

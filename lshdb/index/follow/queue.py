@@ -45,7 +45,9 @@ def apply_some(session: Session, name: str, follow: int) -> SyncResult | None:
         return None
     try:
         return _apply_some(session, name, start_over=False)
-    except errors.DataError:  # the key column has a new type, which some queued key does not fit
+    except errors.DataError:
+        if _keys_fit(session, follow):
+            raise
         return _apply_some(session, name, start_over=True)
 
 
@@ -82,6 +84,18 @@ def drifted(session: Session, generation: Generation) -> list[str]:
                 found += [batch.entries[row].id for row in changes.rows]
             found += [row[0] for row in reading.weights(session, generation, [str(error.id) for error in bad])]
     return found
+
+
+def _keys_fit(session: Session, follow_id: int) -> bool:
+    """They may not, once the key column has a new type."""
+    try:
+        with session.transactions.writing(), session.transactions.settings(tables.READING_SETTINGS):
+            if follow := tables.find(session, follow_id):
+                key_type = rows.key_type(follow, tables.column_types(session, follow))
+                session.run(follow.statement(session, SQL.cast_keys, type=key_type), follow=follow.id)
+    except errors.DataError:
+        return False
+    return True
 
 
 def _apply_some(session: Session, name: str, start_over: bool) -> SyncResult | None:

@@ -42,3 +42,6 @@ WITH stored AS MATERIALIZED (SELECT id FROM lshdb.records WHERE sketch BETWEEN %
 SELECT r.id FROM stored r
 WHERE NOT EXISTS (SELECT FROM {table} t WHERE t.{key}::text COLLATE "C" = r.id)
     AND NOT EXISTS (SELECT FROM lshdb.follow_queue q WHERE q.follow = %(follow)s AND q.key COLLATE "C" = r.id);
+
+-- name: cast_keys
+SELECT count(key::{type}) FROM lshdb.follow_queue WHERE follow = %(follow)s;

@@ -62,8 +62,11 @@ def _statement(session: Session, follow: Follow) -> str:
         for field in fields
     )
     columns = sql.SQL(", ").join(map(tables.column, fields))
-    key_type = sql.SQL(types[follow.id_field].replace("%", "%%"))
-    return follow.statement(session, SQL.read, size=size, columns=columns, type=key_type)
+    return follow.statement(session, SQL.read, size=size, columns=columns, type=key_type(follow, types))
+
+
+def key_type(follow: Follow, types: dict[str, str]) -> sql.SQL:
+    return sql.SQL(types[follow.id_field].replace("%", "%%"))
 
 
 def _entry(follow: Follow, key: str, versions: set[str | None], unit: Unit) -> Entry:

@@ -14,7 +14,13 @@ from lshdb.spelling import command, either, option
 
 SQL = Statements(__file__)
 # A key must read the same in the trigger, whoever writes, as in the follower.
-KEY_FORMATS = {"timezone": "UTC", "datestyle": "ISO", "bytea_output": "hex", "extra_float_digits": "1"}
+KEY_FORMATS = {
+    "timezone": "UTC",
+    "datestyle": "ISO",
+    "bytea_output": "hex",
+    "extra_float_digits": "1",
+    "intervalstyle": "postgres",
+}
 # With row security off, a policy that would hide rows raises an error.
 READING_SETTINGS = KEY_FORMATS | {"row_security": "off"}
 

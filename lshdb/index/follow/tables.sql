@@ -38,7 +38,10 @@ SELECT format('%%s.%%I', c.relnamespace::regnamespace, c.relname), c.relispartit
        -- A foreign table can change without any trigger of this database.
        CASE WHEN c.relkind = 'f' THEN 'D' ELSE t.tgenabled::text END,
        concat_ws(' ', c.oid, c.relfilenode, t.xmin, (
-           SELECT string_agg(attnum || ':' || atttypid, ' ' ORDER BY attname) FROM pg_attribute
+           SELECT string_agg(concat_ws(':', attnum, atttypid, (
+               SELECT string_agg(enumlabel, ',' ORDER BY e.oid) FROM pg_enum e JOIN pg_type y ON y.oid = atttypid
+               WHERE e.enumtypid IN (y.oid, y.typelem, y.typbasetype)
+           )), ' ' ORDER BY attname) FROM pg_attribute
            WHERE attrelid = c.oid AND attname = ANY (%(fields)s)
        ))
 FROM family JOIN pg_class c ON c.oid = member LEFT JOIN pg_trigger t ON t.tgrelid = c.oid AND t.tgname = %(trigger)s

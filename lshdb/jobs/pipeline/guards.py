@@ -12,6 +12,7 @@ from lshdb.jobs.pipeline.intake import Intake
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Ragged, slices
 from lshdb.sketch.joins.jaccard import overlap
+from lshdb.sources.base import Source
 from lshdb.spelling import option
 
 _FEWEST_SUSPICIOUS = 20
@@ -62,27 +63,28 @@ class MassRemovalGuard(Guard):
 class MassReplacementGuard(Guard):
     """For files whose ids are row numbers, and so clash with those of yesterday's files.
 
-    It is in doubt from the first record that would replace an unrelated document, until too little of the source
-    is left for such records to be most of the run. Each burst that a pipe sends counts as a run.
+    It refuses a run if the records that would replace an unrelated document are most of the run, or most of the
+    collection. It is in doubt from the first such record, until too few are left for that. Each burst that a pipe
+    sends counts as a run.
     """
 
     def __init__(self, generation: Generation, intake: Intake) -> None:
         self._generation, self._intake = generation, intake
-        self._records = self._met = self._unrelated = 0
+        self._records = self._stored_ids_met = self._unrelated = 0
         self._example = ""
 
     def observe(self, session: Session, generation: Generation, changes: Changes) -> None:
         self._records += len(changes.batch)
-        self._met += changes.unchanged + len(changes.replaced)
+        self._stored_ids_met += changes.unchanged + len(changes.replaced)
         if unrelated := _unrelated(session, generation, changes):
             self._unrelated, self._example = self._unrelated + len(unrelated), self._example or unrelated[0]
-        to_come = max(self._generation.documents - self._met, 0)
-        if to_come + self._unrelated < _FEWEST_SUSPICIOUS or not self._unrelated:
+        may_yet_replace = max(self._generation.documents - self._stored_ids_met, 0)
+        if may_yet_replace + self._unrelated < _FEWEST_SUSPICIOUS or not self._unrelated:
             self.in_doubt = False
             return
         if fraction := changes.batch.fraction_read:
-            to_come = min(to_come, round(self._records / fraction) - self._records)
-        self.in_doubt = 2 * self._unrelated + to_come > self._records
+            may_yet_replace = min(may_yet_replace, round(self._records / fraction) - self._records)
+        self.in_doubt = self._are_most(may_yet_replace)
 
     def pause(self) -> None:
         if self._intake.source.is_piped:
@@ -102,8 +104,29 @@ class MassReplacementGuard(Guard):
     def allows_part(self) -> bool:
         return not (self.in_doubt and self._are_most())
 
-    def _are_most(self) -> bool:
-        return 2 * self._unrelated > self._records
+    def _are_most(self, more: int = 0) -> bool:
+        """Supposing that so many more came, all unrelated."""
+        return 2 * (self._unrelated + more) > min(self._records + more, self._generation.documents)
+
+
+class CutRowGuard(Guard):
+    """A table that is cut off in its last column still parses. Only the stored document shows the cut."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def observe(self, session: Session, generation: Generation, changes: Changes) -> None:
+        last_rows = filter(self._source.is_open_ended, changes.changed.entries if changes.replaced else ())
+        for entry in last_rows:
+            for stored in reading.records(session, generation, [entry.id]):
+                old, new = reading.parse_metadata(stored.metadata), reading.parse_metadata(entry.metadata.decode())
+                cells = [(stored.text, entry.content), *((old.get(name), value) for name, value in new.items())]
+                if any(isinstance(was, str) and was != now and was.startswith(str(now)) for was, now in cells):
+                    problem = (
+                        "the file ends without a line break, in a row that is only the start of its stored version, "
+                        "so it may be cut off. Get the whole file; or if it is whole, end it with a line break"
+                    )
+                    raise entry.origin.error(entry.number, problem, entry.id)
 
 
 def _unrelated(session: Session, generation: Generation, changes: Changes) -> list[str]:
@@ -116,8 +139,12 @@ def _unrelated(session: Session, generation: Generation, changes: Changes) -> li
     for part in slices([weight for _, _, weight in stored], reading.PAGE_BYTES):
         ids, sketches, _ = zip(*stored[part], strict=True)
         old = reading.sets(session, np.array(sketches)).shingles
-        theirs, both = np.arange(len(ids)), Ragged.stack([old, new.take(np.array([row_of[key] for key in ids]))])
-        smaller = np.minimum(both.sizes[theirs], both.sizes[theirs + len(ids)])
-        apart = overlap(both, theirs, theirs + len(ids)) <= _BY_CHANCE[settings.unit] * smaller
+        replacements = new.take(np.array([row_of[key] for key in ids]))
+        both, old_rows = Ragged.stack([old, replacements]), np.arange(len(ids))
+        shared = overlap(both, old_rows, old_rows + len(ids))
+        # What a document also shares with another's replacement is a prompt or a footer, unless it is most of it.
+        usual = overlap(both, old_rows, np.roll(old_rows, 1) + len(ids)) if len(ids) > 1 else 0
+        smaller = np.minimum(old.sizes, replacements.sizes)
+        apart = (shared - usual <= _BY_CHANCE[settings.unit] * smaller) & (2 * shared <= smaller)
         found += [ids[at] for at in (apart & (old.sizes > 0)).nonzero()[0].tolist()]
     return found

@@ -82,6 +82,8 @@ class Intake:
 
     def pour(self, sink: Sink, may_use_threads: bool) -> None:
         """Give the sink every record. If the source fails, that is all the records before the failure."""
+        if not (self._skip_bad or self.source.fields.ids):
+            self._refuse_shards_that_count_alike()
         watch = may_use_threads and self.source.may_stall and not self.batch_size
         pages = self._fill()
         with self._watching(sink) if watch else nullcontext():
@@ -94,6 +96,12 @@ class Intake:
                 self._hand_over(sink)
                 if not more:
                     return
+
+    def _refuse_shards_that_count_alike(self) -> None:
+        """Before the first is stored under plain ids, where a second run with other ids would take it for a copy."""
+        if openings := self.source.openings(self._unit):
+            for conflict in Ids(last_wins=False, from_files=True).admit(openings)[1]:
+                raise conflict.error
 
     def _as_code(self, entries: Iterator[Entry], language: str | None) -> Iterator[Entry]:
         """Only its id can tell a stored document's language, if the settings do not. A query may know its own."""
@@ -149,7 +157,9 @@ class Intake:
             batch.fraction_read = self.source.fraction_read()
             if conflicts and not self._skip_bad:
                 sink.accept(batch.take(list(range(conflicts[0].batch_row))))
-                raise conflicts[0].error
+                error = conflicts[0].error
+                caution = "Earlier records may be stored already; under other ids, add would store them again."
+                raise BadRecordError(f"{error} {caution}", error.id)
             self._conflicts += (conflict.error for conflict in conflicts)
             sink.accept(batch)
 

@@ -115,6 +115,7 @@ def _rows(
                 "Get the whole file; or if it is whole, end it with a line break",
             )
         else:
+            source.note_ending(number, taken[-1])
             yield number, list(map(unguarded, cells)) if any("'" in line for line in taken) else cells
         number += len(taken)
         taken.clear()

@@ -24,6 +24,7 @@ def read_lines(source: Input, keyed: bool = False) -> Iterator[Placed]:
             record, text = Line(), line.removesuffix("\n")
             record.written = text
             if keyed:
+                source.note_ending(number, line)
                 record["id"], text = [*text.split(None, 1), ""][:2]
             record["text"] = split_items(text) if source.unit == "item" else text
             yield number, record
