@@ -29,10 +29,15 @@ class Bench(NamedTuple):
     db: lshdb.Database
     url: str
     folder: Path
+    server: lshdb.PrivateServer
 
     def command(self, *arguments):
         """The whole process, with its output discarded."""
         return process(Path(sys.executable).with_name("lshdb"), "--db", self.url, *arguments)
+
+    def restart(self):
+        self.server.stop()
+        self.server.start()
 
     def settle(self):
         """What autovacuum and the checkpointer would soon do, done now so that it falls in nobody's timing."""
@@ -54,7 +59,7 @@ def process(*command):
 def bench():
     with temporary_server() as server, open_folder() as folder, lshdb.connect(server.url) as db:
         db.migrate()
-        yield Bench(db, server.url, folder)
+        yield Bench(db, server.url, folder, server)
 
 
 def timed(work):

@@ -11,6 +11,7 @@ from typing import Any, Self, Unpack
 from lshdb.collection import Collection
 from lshdb.errors import LshdbError, UsageError
 from lshdb.index import generations
+from lshdb.index.admin import purging
 from lshdb.jobs.pipeline.intake import Progress
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections
@@ -113,7 +114,7 @@ class Database:
         name = self[name].name
         with self._connections.session() as session:
             waiting.in_brief_tries(attempt, "the followed table")
-            generations.purge(session, name)
+            purging.purge(session, name)
 
     def check(
         self, name: str | None = None, *, repair: bool = False, progress: Progress | None = None
@@ -146,7 +147,8 @@ class Database:
             try:
                 if migrating.is_set_up(session):
                     rebuilding.abandon_interrupted(session)
-                    generations.purge(session)
+                    purging.purge(session)
+                    purging.compact(session)
                     vacuuming.vacuum(session, full)
             finally:
                 self._connections.discard(session)

@@ -100,6 +100,22 @@ def impatient(monkeypatch):
     monkeypatch.setattr("lshdb.postgres.waiting.PATIENCE_SECONDS", 0.5)
 
 
+@pytest.fixture
+def packed(monkeypatch):
+    """A few documents already make runs of many slots, merges and filters, as millions would."""
+    for name, value in {
+        "store.WORTH_A_RUN": 40,
+        "store.MOST_LOOSE": 100,
+        "packing.USUAL_ENTRIES": 8,
+        "packing.MOST_ENTRIES": 12,
+        "runs._SLOTS_AT_A_TIME": 64,
+        "merging.MOST_RUNS": 3,
+        "merging.FEWEST_REMOVED": 4,
+        "filtering.FEWEST_DOCUMENTS": 2,
+    }.items():
+        monkeypatch.setattr(f"lshdb.index.postings.{name}", value)
+
+
 class Run(NamedTuple):
     status: int
     out: str

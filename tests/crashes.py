@@ -19,7 +19,10 @@ _BATCH = 200
 # It prints how many documents have been acknowledged.
 _WRITER = f"""
 import sys, pathlib, lshdb
-url, write, path = sys.argv[1:]
+from lshdb.index.postings import merging, store
+url, write, path, busy = sys.argv[1:]
+if busy == "True":  # every batch makes a run, and nearly every run a merge
+    store.WORTH_A_RUN, merging.MOST_RUNS, merging.FEWEST_REMOVED = 1, 1, 1
 texts = lshdb.connect(url)["texts"]
 acknowledge = lambda done, _=None: print(done, flush=True)
 acknowledge(0)
@@ -49,9 +52,9 @@ def crash_rounds(rounds, documents):
     with temporary_server() as server, open_folder() as folder:
         expected, durations = {}, {}
 
-        def start(write):
+        def start(write, busy=False):
             writer = subprocess.Popen(
-                [sys.executable, "-c", _WRITER, server.url, write, folder / "new.jsonl"],
+                [sys.executable, "-c", _WRITER, server.url, write, folder / "new.jsonl", str(busy)],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
             )
@@ -74,7 +77,7 @@ def crash_rounds(rounds, documents):
                 db.drop("texts")
             texts = db.create("texts")
             texts.add(base)
-            with start(write) as writer:
+            with start(write, busy=generator.random() < 0.6) as writer:
                 time.sleep(generator.uniform(0.05, 0.6) * durations[write])
                 _strike(fault, writer, server)
                 acknowledged = list(new)[: int([0, *writer.communicate()[0].split()][-1])]
@@ -95,7 +98,7 @@ def crash_rounds(rounds, documents):
             finish(write)
             assert oracle.state(texts) == expected[write]
             db.drop("texts")
-            assert db.sql("SELECT count(*) FROM lshdb.bands").rows == [(0,)]
+            assert db.sql("SELECT FROM lshdb.postings UNION SELECT FROM lshdb.loose_postings").rows == []
             yield write, fault, writer.returncode != 0
         db.close()
 

@@ -20,8 +20,8 @@ LEVELS = {
     ],
     "lshdb.jobs": ["syncing", "adding searching checking_passages following tuning", "pipeline"],
     "lshdb.index": [
-        "admin", "follow deduplicating", "write", "clusters search", "crowds set_cache", "reading snapshots",
-        "generations",
+        "admin", "follow deduplicating", "write", "clusters search", "crowds set_cache snapshots",
+        "postings", "reading", "generations",
     ],
 }  # fmt: skip
 # The command line calls the public names. Beside them it knows only their vocabulary, and how to print.

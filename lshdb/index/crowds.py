@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.index.generations import Generation
+from lshdb.index.postings import store
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.postgres.wire import read_arrays
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct
 from lshdb.sketch.joins.buckets import Buckets
 
@@ -38,7 +38,7 @@ def look_up(session: Session, generation: Generation, hashes: Array, last: int) 
         return Buckets(NOTHING, NOTHING), {}
     crowds = find(session, generation, hashes)
     ordinary = hashes[~among(hashes, np.array(sorted(crowds)))] if crowds else hashes
-    return Buckets(*session.integers(SQL.buckets, hashes=ordinary, first=generation.blank, last=last)), crowds
+    return store.find(session, generation, ordinary, last=last), crowds
 
 
 def find(session: Session, generation: Generation, hashes: Array) -> dict[int, Crowd]:
@@ -57,11 +57,9 @@ def scan(
     """
     first = generation.blank
     while first <= last and len(hashes := wanted()):
-        rows = session.rows(
-            SQL.window, hashes=hashes, first=first, last=min(first + span - 1, last), most=_ROWS_AT_A_TIME
+        found = store.find(
+            session, generation, hashes, first=first, last=min(first + span - 1, last), most=_ROWS_AT_A_TIME
         )
-        members = read_arrays([row[1] for row in rows], 8)
-        found = Buckets(np.array([row[0] for row in rows], np.int64).repeat(members.sizes), members.values)
         if len(found.keys) == _ROWS_AT_A_TIME and span > 1:
             span = max(1, span // 4)
             continue
@@ -91,7 +89,7 @@ def save(session: Session, generation: Generation, crowds: dict[int, Crowd]) -> 
 def depart(session: Session, generation: Generation, hashes: Array, sketches: Array) -> None:
     """These sorted sketches have left these buckets."""
     for key, crowd in find(session, generation, hashes).items():
-        if session.value(SQL.size, hash=key, most=CROWD) < CROWD // 2:
+        if len(store.find(session, generation, np.array([key]), most=CROWD).keys) < CROWD // 2:
             session.run(SQL.forget, hash=key, generation=generation.id)
         elif crowd.delegate is not None and among(np.array([crowd.delegate]), sketches)[0]:
             save(session, generation, {key: Crowd(None, [])})

@@ -1,17 +1,3 @@
--- name: buckets
-SELECT hash, sketch FROM lshdb.bands WHERE hash = ANY (%(hashes)s) AND sketch BETWEEN %(first)s AND %(last)s;
-
--- name: window
-SELECT hash, array_send(array_agg(sketch)) FROM (
-    SELECT hash, sketch FROM lshdb.bands
-    WHERE hash = ANY (%(hashes)s) AND sketch BETWEEN %(first)s AND %(last)s
-    LIMIT %(most)s
-) AS found
-GROUP BY hash;
-
--- name: size
-SELECT count(*) FROM (SELECT hash FROM lshdb.bands WHERE hash = %(hash)s LIMIT %(most)s) AS few;
-
 -- name: hashes
 SELECT hash FROM lshdb.crowds WHERE hash BETWEEN %(low)s AND %(high)s AND generation = %(generation)s;
 

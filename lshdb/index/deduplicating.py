@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lshdb.index import generations, reading
+from lshdb.index import reading
 from lshdb.index.generations import Generation
+from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
 from lshdb.results import Duplicate
@@ -47,7 +48,7 @@ def delete(
 ) -> Spool[Duplicate]:
     """Under the lock, so that no document goes for a keeper that someone has just changed."""
     deleted = Spool[Duplicate]()
-    with generations.locked(session, name) as lock:
+    with merging.locked(session, name) as lock:
         writing.refuse_if_followed(lock.generation)
         for found in duplicates(session, lock.generation, keep):
             # All at once: removed in parts, a cluster would be split and relinked again and again.

@@ -22,6 +22,7 @@ SQL = Statements(__file__)
 SERIAL_BITS = 40
 _TAGS = 1 << 15
 _COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version", "documents"])
+_COUNTERS = ("documents", "next_serial", "next_ordinal", "sketches", "packed_serial", "loose", "removed")
 
 
 class Generation(NamedTuple):
@@ -64,8 +65,14 @@ class Lock:
 
     def __init__(self, session: Session, row: tuple[Any, ...]) -> None:
         self.session, self.generation = session, Generation.from_row(row)
-        self.documents = self.generation.documents
-        self.next_serial, self.next_ordinal, self.now = row[-3:]
+        self.now, self.server_start = row[-2:]
+        self.documents, self.next_serial, self.next_ordinal = row[-9:-6]
+        # ``loose`` counts postings, and ``removed`` the sketches that are gone but still in a run.
+        self.sketches, self.packed_serial, self.loose, self.removed = row[-6:-2]
+        self.wrote_a_run = False
+
+    def counters(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in _COUNTERS}
 
     def new_ids(self, count: int) -> Array:
         """Ids for sketches and clusters, which share one series."""
@@ -79,30 +86,24 @@ class Lock:
 
 @contextmanager
 def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
-    """A write transaction on the live generation of a name, or on one that is being built."""
+    """A write transaction on the live generation of a name, or on a given one that is not retired."""
     name = target if isinstance(target, str) else target.name
-    statement = SQL.lock.format(columns=_COLUMNS)
-    building = None if isinstance(target, str) else target.id
+    statement = SQL.lock.format(columns=", ".join([_COLUMNS, *_COUNTERS]))
+    given = None if isinstance(target, str) else target.id
     session.topology.recover()
     with session.transactions.writing():
         # A writer that waited through a rebuild's switch finds no row, and needs a new snapshot.
         for _ in range(5):
-            if rows := session.rows(statement, name=name, building=building, revision=migrating.LATEST):
+            if rows := session.rows(statement, name=name, given=given, revision=migrating.LATEST):
                 break
         else:
             raise missing(session, name)
         lock = Lock(session, rows[0])
         session.topology.await_commits("lshdb.generations")
-        counters = lock.documents, lock.next_serial, lock.next_ordinal
+        counters = lock.counters()
         yield lock
-        if counters != (lock.documents, lock.next_serial, lock.next_ordinal):
-            session.run(
-                SQL.count,
-                id=lock.generation.id,
-                documents=lock.documents,
-                serial=lock.next_serial,
-                ordinal=lock.next_ordinal,
-            )
+        if counters != lock.counters():
+            session.run(SQL.count, id=lock.generation.id, **lock.counters())
 
 
 def find(session: Session, name: str | None = None, state: str = "live") -> list[Generation]:
@@ -138,12 +139,3 @@ def create(session: Session, name: str, settings: Settings, state: str = "live")
 
 def retire(session: Session, generation: Generation) -> None:
     session.run(SQL.retire, id=generation.id)
-
-
-def purge(session: Session, name: str | None = None) -> None:
-    """Delete the rows of retired generations. Whatever a crash leaves, the next call takes."""
-    for generation in find(session, name, "retired"):
-        with session.transactions.writing():
-            if session.run(SQL.forget, id=generation.id):
-                for statement in SQL.purge.split(";"):
-                    session.run(statement, id=generation.id, **generation.span, **generation.hash_span)

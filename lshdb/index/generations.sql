@@ -17,28 +17,15 @@ RETURNING {columns};
 -- name: lock
 -- An update, not a lock statement: under REPEATABLE READ it fails rather than letting a stale snapshot write.
 UPDATE lshdb.generations SET version = version + 1, writer_revision = %(revision)s
-WHERE (%(building)s::integer IS NULL AND state = 'live' AND collection = %(name)s)
-    OR (id = %(building)s AND state = 'building')
-RETURNING {columns}, next_serial, next_ordinal, timestamptz_send(now());
+WHERE (%(given)s::integer IS NULL AND state = 'live' AND collection = %(name)s)
+    OR (id = %(given)s AND state <> 'retired')
+RETURNING {columns}, timestamptz_send(now()), timestamptz_send(pg_postmaster_start_time());
 
 -- name: count
-UPDATE lshdb.generations SET documents = %(documents)s, next_serial = %(serial)s, next_ordinal = %(ordinal)s
+UPDATE lshdb.generations SET documents = %(documents)s, next_serial = %(next_serial)s, next_ordinal = %(next_ordinal)s,
+    sketches = %(sketches)s, packed_serial = %(packed_serial)s, loose = %(loose)s, removed = %(removed)s
 WHERE id = %(id)s;
 
 -- name: retire
 UPDATE lshdb.generations SET state = 'retired'
 WHERE id = %(id)s OR id = (SELECT successor FROM lshdb.generations WHERE id = %(id)s);
-
--- name: forget
-DELETE FROM lshdb.generations WHERE id = %(id)s AND state = 'retired';
-
--- name: purge
-DELETE FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.bands WHERE hash BETWEEN %(low)s AND %(high)s AND sketch BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.fingerprints WHERE hash BETWEEN %(low)s AND %(high)s AND sketch BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.crowds WHERE hash BETWEEN %(low)s AND %(high)s AND generation = %(id)s;
-DELETE FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.members WHERE sketch BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.links WHERE sketch BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.rebuild_queue WHERE generation = %(id)s;

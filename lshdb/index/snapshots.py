@@ -8,6 +8,7 @@ from typing import TypeVar, TypeVarTuple
 from lshdb.errors import LshdbError
 from lshdb.index import generations
 from lshdb.index.generations import Generation
+from lshdb.index.postings.filtering import StoredHashes
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 
@@ -21,6 +22,7 @@ class Snapshots:
 
     def __init__(self, connections: Connections, generation: Generation) -> None:
         self.connections, self.generation, self.name = connections, generation, generation.name
+        self.spare_filters: list[StoredHashes] = []  # kept from one load to the next
 
     def live(self) -> Generation:
         with self.connections.session() as session:

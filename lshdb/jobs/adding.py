@@ -49,7 +49,7 @@ def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None
         guards.append(CutRowGuard(intake.source))
         if intake.source.fields.ids != "last":
             guards.append(MassReplacementGuard(generation, intake))
-    return Load(snapshots.connections, generation, intake, progress, guards)
+    return Load(snapshots.connections, generation, intake, progress, guards, snapshots.spare_filters)
 
 
 def _result(load: Load) -> AddResult:

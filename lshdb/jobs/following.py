@@ -13,8 +13,9 @@ import psycopg
 
 from lshdb.errors import DatabaseError, LshdbError, SchemaError, UsageError
 from lshdb.index import generations
-from lshdb.index.follow import queue, tables, triggers
+from lshdb.index.follow import queue, rows, tables, triggers
 from lshdb.index.follow.tables import Follow
+from lshdb.index.write.cache import LoadCache
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.results import SyncResult
@@ -78,6 +79,7 @@ class Follower:
 
     def run(self) -> SyncResult:
         self._total, self._retry_seconds = SyncResult(0, 0, 0, 0), _POLL_SECONDS
+        self._cache = LoadCache()
         self._comparison_due, self._comparing_since, self._warned = 0.0, 0.0, False
         while not self.stop.is_set():
             try:
@@ -103,7 +105,11 @@ class Follower:
         due = not self._comparing_since and time.monotonic() > self._comparison_due
         if (unwatched := triggers.watch(session, follow, mend=due)) and due:
             self._compare_everything(session, follow, unwatched)
-        result, self._retry_seconds = queue.apply_some(session, self.name, follow.id), _POLL_SECONDS
+        cache, self._cache = self._cache, LoadCache()  # it is kept only from one full and successful step to the next
+        result, self._retry_seconds = queue.apply_some(session, self.name, follow.id, cache), _POLL_SECONDS
+        if result and (written := result.added + result.updated) > rows.KEYS_AT_A_TIME // 2:
+            cache.stored.prepare(session, generations.live(session, self.name), written, None)
+            self._cache = cache
         if result:
             self._total = SyncResult(*map(sum, zip(self._total, result, strict=True)))
             if self.on_change and (result.added or result.updated or result.removed or result.rejected):

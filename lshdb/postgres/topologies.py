@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, ClassVar
@@ -24,6 +25,7 @@ def detect(session: Session) -> SingleServer:
 
 class SingleServer:
     settings: ClassVar[dict[str, str]] = {}  # for each of lshdb's transactions
+    seconds_for_readers = 0  # for which rows must stay after they go out of use. A snapshot needs none.
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -37,6 +39,9 @@ class SingleServer:
 
     def await_commits(self, table: str) -> None:
         """After locking a row of ``table``: wait until all that its last holder wrote can be seen."""
+
+    def outlast_readers(self) -> None:
+        time.sleep(self.seconds_for_readers)
 
     def is_distributed(self, table: str) -> bool:
         return False
@@ -58,6 +63,7 @@ class SingleServer:
 class Citus(SingleServer):
     # Without it, Citus makes the writers of different collections wait for each other.
     settings: ClassVar[dict[str, str]] = {"citus.all_modifications_commutative": "on"}
+    seconds_for_readers = 2
 
     def set_local(self, values: Mapping[str, str], after: str = "") -> None:
         # Citus passes a setting on to its workers by sending them the whole message that it came in.

@@ -4,7 +4,7 @@ DO $$ BEGIN IF to_regclass('pg_dist_node') IS NOT NULL THEN SET LOCAL citus.mult
 
 -- name: lock
 LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;
-LOCK TABLE lshdb.records, lshdb.sketches, lshdb.members, lshdb.links, lshdb.bands, lshdb.fingerprints;
+LOCK TABLE lshdb.records, lshdb.sketches, lshdb.members, lshdb.links, lshdb.postings, lshdb.loose_postings;
 
 -- name: begin
 SELECT create_distributed_table('lshdb.sketches', 'id', colocate_with => 'none', shard_count => %(shards)s::integer),
@@ -31,7 +31,7 @@ BEGIN
     FOR placement IN
         SELECT relation::regclass, by_column FROM (VALUES
             ('lshdb.records', 'sketch'), ('lshdb.members', 'sketch'), ('lshdb.links', 'sketch'),
-            ('lshdb.bands', 'hash'), ('lshdb.fingerprints', 'hash')
+            ('lshdb.postings', 'slot'), ('lshdb.loose_postings', 'hash')
         ) AS wanted (relation, by_column)
         WHERE relation::regclass NOT IN (SELECT logicalrelid FROM pg_dist_partition)
     LOOP
@@ -40,6 +40,7 @@ BEGIN
     END LOOP;
     -- Citus chooses shards from the values of the parameters, so it cannot use a generic plan.
     ALTER FUNCTION lshdb.matches RESET plan_cache_mode;
+    ALTER FUNCTION lshdb.look_up RESET plan_cache_mode;
     ALTER FUNCTION lshdb.sketch_of RESET plan_cache_mode;
     PERFORM create_distributed_function(oid::regprocedure) FROM pg_proc
     WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype AND NOT prosecdef

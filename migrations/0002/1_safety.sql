@@ -26,8 +26,6 @@ UPDATE lshdb.follows f SET source_schema = n.nspname, source_name = c.relname
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = f.source;
 
 -- Under a publication of all tables, PostgreSQL deletes only from a table whose rows can be identified.
-ALTER TABLE lshdb.bands REPLICA IDENTITY FULL;
-ALTER TABLE lshdb.fingerprints REPLICA IDENTITY FULL;
 ALTER TABLE lshdb.links REPLICA IDENTITY FULL;
 DO $$
 BEGIN

@@ -170,7 +170,7 @@ def test_removing_many_ids_takes_few_statements_and_no_scan(empty_url, monkeypat
     with psycopg.connect(empty_url) as connection:
         texts = lshdb.connect(connection).create("texts")
         texts.add((number, sentence(number, 10)) for number in range(12_000))
-        scans = "SELECT pg_stat_get_xact_numscans('lshdb.bands'::regclass)"
+        scans = "SELECT pg_stat_get_xact_numscans('lshdb.loose_postings'::regclass)"
         before, statements, run = connection.execute(scans).fetchone(), [], Session.run
         monkeypatch.setattr(
             Session,
@@ -178,5 +178,5 @@ def test_removing_many_ids_takes_few_statements_and_no_scan(empty_url, monkeypat
             lambda self, statement, **values: statements.append(statement) or run(self, statement, **values),
         )
         assert texts.remove(range(10_000)) == 10_000
-        assert len(statements) < 15
+        assert len(statements) < 40  # the merge that it makes due included
         assert connection.execute(scans).fetchone() == before

@@ -20,8 +20,10 @@ contents = st.just([]) | st.builds(
 )
 
 
-@pytest.fixture(params=[256, 3], ids=["ordinary buckets", "crowded buckets"])
+@pytest.fixture(params=[256, 3], ids=["ordinary buckets", "crowded buckets in runs"])
 def crowd(request, monkeypatch):
+    if request.param < crowds.CROWD:
+        request.getfixturevalue("packed")
     monkeypatch.setattr(crowds, "CROWD", request.param)
     monkeypatch.setattr(crowds, "SKETCHES_AT_A_TIME", 2 * request.param + 2)
 

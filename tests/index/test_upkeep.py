@@ -12,10 +12,11 @@ TEXTS = oracle.texts(80, seed=5)
 FIRST = "(SELECT min(sketch) FROM lshdb.members)"
 LONER = "(SELECT min(id) FROM lshdb.sketches WHERE id NOT IN (SELECT sketch FROM lshdb.members))"
 DAMAGE = {
-    "missing bands": f"DELETE FROM lshdb.bands WHERE sketch = {FIRST}",
-    "stray bands": f"INSERT INTO lshdb.bands SELECT hash + 1, sketch FROM lshdb.bands WHERE sketch = {FIRST}",
-    "missing fingerprints": f"DELETE FROM lshdb.fingerprints WHERE sketch = {FIRST}",
-    "stray fingerprints": f"INSERT INTO lshdb.fingerprints SELECT 7, {FIRST}",
+    "missing bands": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND hash > 0",
+    "stray bands": f"INSERT INTO lshdb.loose_postings SELECT hash + 1, sketch FROM lshdb.bands WHERE sketch = {FIRST}",
+    "missing fingerprints": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND hash < 0",
+    "stray fingerprints": f"INSERT INTO lshdb.loose_postings SELECT ~hash, sketch FROM lshdb.bands "
+    f"WHERE sketch = {FIRST}",
     "missing sketches": f"DELETE FROM lshdb.sketches WHERE id = {FIRST}",
     "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles "
     f"FROM lshdb.sketches WHERE id = {FIRST}",
@@ -37,7 +38,7 @@ DAMAGE = {
     "stray links": f"INSERT INTO lshdb.links SELECT {LONER}, {FIRST}",
     "wrong crowds": f"INSERT INTO lshdb.crowds SELECT hash, sketch >> 40, {LONER}, '{{}}' "
     f"FROM lshdb.bands WHERE sketch = {FIRST}",
-    "rows of no collection": "INSERT INTO lshdb.bands VALUES (1, 1)",
+    "rows of no collection": "INSERT INTO lshdb.loose_postings VALUES (1, 1)",
 }
 
 
@@ -99,7 +100,7 @@ def test_rebuild_keeps_order_and_times_and_needs_no_text(db, sql):
 def test_an_interrupted_rebuild_leaves_the_old_index_and_nothing_else(db, sql):
     texts = db.create("texts")
     texts.add(TEXTS)
-    before = oracle.state(texts), sql("SELECT count(*) FROM lshdb.bands")
+    before = oracle.state(texts), sql("SELECT count(*) FROM lshdb.loose_postings")
 
     def interrupt(*_):
         with pytest.raises(lshdb.LshdbError, match="being rebuilt"):
@@ -108,7 +109,7 @@ def test_an_interrupted_rebuild_leaves_the_old_index_and_nothing_else(db, sql):
 
     with pytest.raises(KeyboardInterrupt):
         texts.rebuild(threshold=0.5, progress=interrupt)
-    assert (oracle.state(texts), sql("SELECT count(*) FROM lshdb.bands")) == before
+    assert (oracle.state(texts), sql("SELECT count(*) FROM lshdb.loose_postings")) == before
     assert sql("SELECT state, successor FROM lshdb.generations") == [("live", None)]
 
 

@@ -10,7 +10,9 @@ from lshdb.index.admin import integrity, rebuilding
 from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linker
 from lshdb.index.follow import queue
-from lshdb.index.generations import Generation, Lock
+from lshdb.index.generations import SERIAL_BITS, Generation, Lock
+from lshdb.index.postings import runs, store
+from lshdb.index.postings.packing import BANDS, FINGERPRINTS, SLOT_BITS
 from lshdb.index.write.batches import Batch
 from lshdb.postgres import wire
 from lshdb.postgres.connecting.connections import Connections
@@ -18,7 +20,8 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import AWAITING_SOURCE, Problem
 from lshdb.schema import indexes
-from lshdb.sketch.arrays.ragged import Array, Ragged, among, distinct
+from lshdb.sketch.arrays.ragged import among, distinct
+from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest
 from lshdb.sketch.joins.graph import Graph
 from lshdb.sketch.minhash import signatures
@@ -37,10 +40,11 @@ _COUNTED = {
 }
 _LOST, _GARBLED, _DRIFTED = "missing sketches", "wrong shingle sets", "documents that differ from their row"
 _IDS_NAMED = 100
+_KIND_NAMES = {BANDS: "bands", FINGERPRINTS: "fingerprints"}
 _GENERATION_OF = {
-    **dict.fromkeys(["records", "crowds"], "generation"),
+    **dict.fromkeys(["records", "crowds", "runs"], "generation"),
     **dict.fromkeys(["sketches", "components"], "id >> 40"),
-    **dict.fromkeys(["bands", "fingerprints", "members", "links"], "sketch >> 40"),
+    **dict.fromkeys(["loose_postings", "removed", "members", "links"], "sketch >> 40"),
 }
 
 
@@ -90,7 +94,7 @@ class _Inspection:
 
     def __init__(self, session: Session, generation: Generation, progress: Callable[[int], None]) -> None:
         self._session, self._generation, self._settings = session, generation, generation.settings
-        self._progress, self._components_seen = progress, 0
+        self._progress, self._components_seen, self._sketches_seen = progress, 0, 0
         self.damage: Counter[str] = Counter()
         self.ids: dict[str, list[str]] = {}  # the first documents of each kind
 
@@ -110,17 +114,31 @@ class _Inspection:
         if self.damage[kind] <= _IDS_NAMED:
             self.ids.setdefault(kind, []).append(key)
 
-    def _totals(self, present: dict[str, int]) -> None:
+    def _totals(self, present: Counter[int]) -> None:
         session, generation = self._session, self._generation
         for kind, statement in _COUNTED.items():
             self.damage[kind] += session.value(getattr(SQL, statement), generation=generation.id, **generation.span)
-        for table, count in present.items():
-            self.damage[f"stray {table}"] += session.value(SQL.rows.format(table=table), **generation.span) - count
+        self._postings(present)
         stored = session.value(SQL.components, **generation.span)
         self.damage["stray clusters"] += stored - self._components_seen
-        serial, ordinal = session.rows(SQL.counters, generation=generation.id)[0]
+        serial, ordinal, sketches = session.rows(SQL.counters, generation=generation.id)[0][:3]
         highest = [session.value(statement, **generation.span) or 0 for statement in SQL.highest.split(";")]
-        self.damage["wrong counters"] += highest[0] >= ordinal or max(highest[1:]) >= generation.blank + serial
+        self.damage["wrong counters"] += (
+            highest[0] >= ordinal or max(highest[1:]) >= generation.blank + serial or sketches != self._sketches_seen
+        )
+
+    def _postings(self, present: Counter[int]) -> None:
+        session, generation = self._session, self._generation
+        loose, gone = store.all_loose(session, generation), store.removed(session, **generation.span)
+        stored = Counter({kind: len(entries.keys) for kind, entries in loose.items()})
+        counters = session.rows(SQL.counters, generation=generation.id)[0][3:]
+        self.damage["wrong counters"] += counters != (stored.total(), len(gone))
+        for run in runs.live(session, generation.id):
+            for postings, garbled in runs.inspect(session, run):
+                stored[run.kind] += int((~among(postings.sketches, gone)).sum())
+                self.damage["garbled runs"] += garbled
+        for kind, name in _KIND_NAMES.items():
+            self.damage[f"stray {name}"] += stored[kind] - present[kind]
 
     def _documents(self) -> None:
         settings, count = self._settings, 0
@@ -145,10 +163,10 @@ class _Inspection:
             self._progress(len(records))
         self.damage["wrong document count"] += count != self._generation.documents
 
-    def _sketches(self) -> dict[str, int]:
-        """Return how many of the rows that should exist do."""
+    def _sketches(self) -> Counter[int]:
+        """Return, by kind, how many of the postings that should exist do."""
         session, generation, banding = self._session, self._generation, self._settings.banding
-        present = {"bands": 0, "fingerprints": 0}
+        present = Counter[int]()
         for ids, sets in reading.all_sets(session, generation):
             rows = sorted(session.rows(SQL.sketches, ids=ids))
             stored = wire.read_arrays([row[2] for row in rows]).as_bytes()
@@ -156,19 +174,26 @@ class _Inspection:
             signature = signatures(sets.shingles, banding.num_perm)
             self.damage["wrong signatures"] += sum(a.tobytes() != b for a, b in zip(signature, stored, strict=True))
             self.damage[_GARBLED] += sum(row[1] != name for row, name in zip(rows, digests(sets, prints), strict=True))
-            bands = Ragged(banding.hash_signatures(signature).ravel(), np.arange(len(ids) + 1) * banding.bands)
-            for table, hashes in [("bands", bands), ("fingerprints", prints)]:
-                found = self._count_present(table, hashes.values | generation.tag, ids.repeat(hashes.sizes))
-                self.damage[f"missing {table}"] += len(hashes.values) - found
-                present[table] += found
+            self._sketches_seen += len(ids)
+            hashes = banding.hash_signatures(signature)
+            for kind, wanted in store.of_sketches(ids, hashes, [row[1] for row in rows], prints).items():
+                found = self._count_present(kind, wanted, int(ids[0]), int(ids[-1]))
+                self.damage[f"missing {_KIND_NAMES[kind]}"] += len(wanted.keys) - found
+                present[kind] += found
             linker = Linker.of_stored(session, generation, ids, sets)
             linker.relink()
             self.damage["pairs in different clusters"] += len(linker.merges.links)
         return present
 
-    def _count_present(self, table: str, hashes: Array, sketches: Array) -> int:
-        order = hashes.argsort()
-        return int(self._session.value(SQL.present.format(table=table), hashes=hashes[order], sketches=sketches[order]))
+    def _count_present(self, kind: int, wanted: Buckets, first: int, last: int) -> int:
+        hashes = distinct(wanted.keys) | self._generation.tag
+        found = store.find(self._session, self._generation, hashes, kind, first, last)
+
+        ours, theirs = (
+            hashes.searchsorted(entries.keys | self._generation.tag) << SERIAL_BITS | entries.nodes - first
+            for entries in (wanted, found)
+        )
+        return int(among(ours, distinct(theirs)).sum())
 
     def _clusters(self) -> None:
         session, settings = self._session, self._settings
@@ -194,7 +219,7 @@ class _Inspection:
     def _crowds(self) -> None:
         session, generation = self._session, self._generation
         for key, delegate, outsiders in session.rows(SQL.crowds, generation=generation.id):
-            sketches = session.integers(SQL.bucket, hash=key, **generation.span)[0]
+            sketches = store.find(session, generation, np.array([key])).nodes
             insiders = sketches[~np.isin(sketches, outsiders)]
             self.damage["wrong crowds"] += (
                 delegate not in insiders or len(distinct(membership.keys(session, insiders))) > 1
@@ -206,15 +231,18 @@ def strays(session: Session, delete: bool = False) -> int:
 
     A generation is committed before its rows, so it is looked for after them, and no lock is needed.
     """
-    total = 0
+    total, action = 0, "DELETE" if delete else "SELECT count(*)"
     for table, owner in _GENERATION_OF.items():
-        misplaced = SQL.misplaced_hash if table in ("bands", "fingerprints") else "false"
+        misplaced = SQL.misplaced_hash if table == "loose_postings" else "false"
         used = np.array(session.column(SQL.owners_used.format(table=table, owner=owner)), np.int64)
         unknown = np.setdiff1d(used, session.integers(SQL.generations)[0])
-        action = "DELETE" if delete else "SELECT count(*)"
         statement = SQL.strays.format(action=action, table=table, owner=owner, misplaced=misplaced)
         total += (session.run if delete else session.value)(statement, unknown=unknown)
-    return total
+    # A run is committed with its postings, and deleted with them.
+    used = np.array(session.column(SQL.owners_used.format(table="postings", owner=f"slot >> {SLOT_BITS}")), np.int64)
+    unknown = np.setdiff1d(used, session.integers(SQL.runs)[0])
+    statement = SQL.strays.format(action=action, table="postings", owner=f"slot >> {SLOT_BITS}", misplaced="false")
+    return total + int((session.run if delete else session.value)(statement, unknown=unknown))
 
 
 def _gather(lock: Lock) -> None:

@@ -1,16 +1,6 @@
 -- name: sketches
 SELECT id, uuid_send(digest), array_send(signature), array_send(fingerprints) FROM lshdb.sketches WHERE id = ANY (%(ids)s);
 
--- name: present
-SELECT count(*) FROM (
-    SELECT DISTINCT t.hash, t.sketch
-    FROM unnest(%(hashes)s, %(sketches)s) AS wanted (hash, sketch)
-    JOIN lshdb.{table} t ON t.hash = wanted.hash AND t.sketch = wanted.sketch
-) AS found;
-
--- name: rows
-SELECT count(*) FROM lshdb.{table} WHERE sketch BETWEEN %(first)s AND %(last)s;
-
 -- name: links
 SELECT sketch, other FROM lshdb.links WHERE sketch = ANY (%(ids)s);
 
@@ -20,11 +10,8 @@ SELECT count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
 -- name: crowds
 SELECT hash, delegate, outsiders FROM lshdb.crowds WHERE generation = %(generation)s AND delegate IS NOT NULL;
 
--- name: bucket
-SELECT sketch FROM lshdb.bands WHERE hash = %(hash)s AND sketch BETWEEN %(first)s AND %(last)s;
-
 -- name: counters
-SELECT next_serial, next_ordinal FROM lshdb.generations WHERE id = %(generation)s;
+SELECT next_serial, next_ordinal, sketches, loose, removed FROM lshdb.generations WHERE id = %(generation)s;
 
 -- name: highest
 SELECT max(ordinal) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;
@@ -67,11 +54,14 @@ WHERE sketch BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM lshdb.me
 -- name: generations
 SELECT id FROM lshdb.generations;
 
+-- name: runs
+SELECT id FROM lshdb.runs;
+
 -- name: owners_used
 SELECT DISTINCT {owner} FROM lshdb.{table};
 
 -- name: misplaced_hash
-hash >> 48 <> (sketch >> 40) & 32767
+greatest(hash, ~hash) >> 48 <> (sketch >> 40) & 32767
 
 -- name: strays
 {action} FROM lshdb.{table} WHERE {owner} = ANY (%(unknown)s) OR {misplaced};

@@ -9,9 +9,10 @@ from psycopg.errors import LockNotAvailable
 
 from lshdb.errors import LshdbError, UsageError
 from lshdb.index import generations, reading
-from lshdb.index.admin import integrity
+from lshdb.index.admin import integrity, purging
 from lshdb.index.admin.vacuuming import analyse_after
 from lshdb.index.generations import Generation
+from lshdb.index.postings import merging
 from lshdb.index.reading import Record
 from lshdb.index.write import writing
 from lshdb.index.write.batches import Batch, History
@@ -53,6 +54,7 @@ def rebuild(
                 for records in reading.all_records(reader, old, weight=settings.bytes_per_unit):
                     copier.write(copier.batch(reader, records), [])
                     progress(len(records))
+            merging.tend(session, new)
             while copier.catch_up() == _CATCH_UP:
                 pass
             with generations.locked(session, name) as lock:
@@ -65,9 +67,9 @@ def rebuild(
             with suppress(psycopg.Error):  # after a lost connection, vacuum or the next rebuild does it
                 with session.transactions.writing():
                     session.run(SQL.abandon, id=old.id)
-                generations.purge(session, name)
+                purging.purge(session, name)
             raise
-        generations.purge(session, name)
+        purging.purge(session, name)
         analyse_after(session, new, old.documents)
         return generations.live(session, name)
 
@@ -111,7 +113,7 @@ def _checked(old: Generation, settings: Settings) -> Settings:
 class _Copier:
     def __init__(self, session: Session, old: Generation, new: Generation, from_text: bool) -> None:
         self._session, self._old, self._new, self._cache = session, old, new, LoadCache()
-        self._from_text = from_text
+        self._from_text, self._copied = from_text, 0
         self._from_sets = not old.settings.store_text or (
             new.settings.shingling == old.settings.shingling and not from_text
         )
@@ -149,8 +151,9 @@ class _Copier:
         return batch
 
     def write(self, batch: Batch, removed: list[str]) -> None:
-        with generations.locked(self._session, self._new) as lock:
-            self._cache.written.begin(lock)
+        self._cache.stored.prepare(self._session, self._new, len(batch), self._copied / max(self._old.documents, 1))
+        self._copied = min(self._copied + len(batch), self._old.documents)
+        with merging.locked(self._session, self._new, more_to_come=True) as lock:
             writing.remove(lock, removed)
             writing.write(lock, Changes(batch, list(range(len(batch))), []), self._cache)
 

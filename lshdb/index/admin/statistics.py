@@ -4,6 +4,7 @@ from lshdb.index import generations
 from lshdb.index.admin.vacuuming import INDEX_TABLES
 from lshdb.index.follow import queue
 from lshdb.index.generations import Generation
+from lshdb.index.postings import store
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import Stats
@@ -22,7 +23,7 @@ def stats(session: Session, generation: Generation) -> Stats:
     return Stats(
         name=generation.name,
         documents=generation.documents,
-        distinct_sets=session.value(SQL.sketches, **span),
+        distinct_sets=session.value(SQL.sketches, generation=generation.id),
         blank=session.value(SQL.blank, **span),
         clusters=clusters,
         clustered=clustered,
@@ -32,7 +33,7 @@ def stats(session: Session, generation: Generation) -> Stats:
         bytes_per_document=sum(table_bytes.values()) // everything if everything else 0,
         table_bytes=table_bytes,
         node_bytes=node_bytes,
-        hottest_buckets=session.column(SQL.hottest_buckets, **span, **generation.hash_span),
+        hottest_buckets=store.hottest_buckets(session, generation, 5),
         following=table,
         backlog=backlog,
         templates=len(settings.template),

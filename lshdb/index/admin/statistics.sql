@@ -3,14 +3,10 @@ SELECT count(*), coalesce(sum(size), 0)::bigint, coalesce(max(size), 0) FROM lsh
 WHERE id BETWEEN %(first)s AND %(last)s;
 
 -- name: sketches
-SELECT count(*) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
+SELECT sketches FROM lshdb.generations WHERE id = %(generation)s;
 
 -- name: blank
 SELECT count(*) FROM lshdb.records WHERE sketch = %(first)s;
-
--- name: hottest_buckets
-SELECT count(*) FROM lshdb.bands WHERE hash BETWEEN %(low)s AND %(high)s AND sketch BETWEEN %(first)s AND %(last)s
-GROUP BY hash ORDER BY 1 DESC LIMIT 5;
 
 -- name: cluster_sizes
 SELECT size, count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s GROUP BY size;

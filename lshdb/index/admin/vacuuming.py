@@ -13,8 +13,18 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 
 SQL = Statements(__file__)
-INDEX_TABLES = ("records", "sketches", "bands", "fingerprints", "crowds", "components", "members", "links")
-_OTHER_TABLES = ("generations", "follow_queue", "rebuild_queue")
+INDEX_TABLES = (
+    "records",
+    "sketches",
+    "postings",
+    "loose_postings",
+    "removed",
+    "crowds",
+    "components",
+    "members",
+    "links",
+)
+_OTHER_TABLES = ("generations", "runs", "follow_queue", "rebuild_queue")
 _WORTH_ANALYSING = 1000
 _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8

@@ -5,10 +5,12 @@ import logging
 from psycopg import errors
 
 from lshdb.errors import BadRecordError
-from lshdb.index import generations, reading
+from lshdb.index import reading
 from lshdb.index.follow import rows, tables
 from lshdb.index.follow.tables import Follow
 from lshdb.index.generations import Generation, Lock
+from lshdb.index.postings import merging
+from lshdb.index.postings.filtering import StoredHashes
 from lshdb.index.write import writing
 from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
@@ -39,16 +41,18 @@ def is_short(session: Session, follow: int) -> bool:
     )
 
 
-def apply_some(session: Session, name: str, follow: int) -> SyncResult | None:
-    """Apply some queued changes in one transaction. None if there were none."""
+def apply_some(session: Session, name: str, follow: int, cache: LoadCache | None = None) -> SyncResult | None:
+    """Apply some queued changes in one transaction. None if there were none. After an error, use a new cache."""
     if not session.value(SQL.waiting, follow=follow, skipped=0):
         return None
+    cache = cache or LoadCache()
     try:
-        return _apply_some(session, name, start_over=False)
+        return _apply_some(session, name, cache, start_over=False)
     except errors.DataError:
+        cache.stored = StoredHashes()
         if _keys_fit(session, follow):
             raise
-        return _apply_some(session, name, start_over=True)
+        return _apply_some(session, name, cache, start_over=True)
 
 
 def without_a_row(session: Session, generation: Generation, follow: Follow) -> Spool[str]:
@@ -98,14 +102,14 @@ def _keys_fit(session: Session, follow_id: int) -> bool:
     return True
 
 
-def _apply_some(session: Session, name: str, start_over: bool) -> SyncResult | None:
-    with generations.locked(session, name) as lock, session.transactions.settings(tables.READING_SETTINGS):
+def _apply_some(session: Session, name: str, cache: LoadCache, start_over: bool) -> SyncResult | None:
+    with merging.locked(session, name) as lock, session.transactions.settings(tables.READING_SETTINGS):
         if (follow := tables.find(session, lock.generation.follow)) is None:
             return None
         # Queue rows are deleted as they are read: a high-water mark would lose a late commit.
         keys = list(dict.fromkeys(session.column(SQL.dequeue, follow=follow.id, most=rows.KEYS_AT_A_TIME)))
         if None not in keys and not start_over:
-            return _apply(lock, follow, keys)
+            return _apply(lock, follow, keys, cache)
         tables.column_types(session, follow)
         session.run(SQL.clear, follow=follow.id)
         gone = without_a_row(session, lock.generation, follow)
@@ -114,12 +118,11 @@ def _apply_some(session: Session, name: str, start_over: bool) -> SyncResult | N
         return SyncResult(0, 0, 0, sum(writing.remove(lock, ids) for ids in gone.pages()))
 
 
-def _apply(lock: Lock, follow: Follow, keys: list[str]) -> SyncResult:
+def _apply(lock: Lock, follow: Follow, keys: list[str], cache: LoadCache) -> SyncResult:
     """A bad row is named and has no document, as in a fresh follow. It must not hold up the queue."""
     gone, bad, added, updated, unchanged = set(keys), list[BadRecordError](), 0, 0, 0
     for batch in rows.read(lock.session, follow, keys, lock.generation.settings.unit, bad.append):
-        cache = LoadCache()
-        outcome = writing.write(lock, Changes.to_write(lock, batch, cache), cache)
+        outcome = writing.write(lock, Changes.find(lock.session, lock.generation, batch), cache)
         gone.difference_update(batch.column("id"))
         added, updated, unchanged = added + outcome.added, updated + len(outcome.updated), unchanged + outcome.unchanged
     for error in bad:

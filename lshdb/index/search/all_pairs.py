@@ -8,21 +8,19 @@ import numpy as np
 
 from lshdb.errors import UsageError
 from lshdb.index import generations, reading
-from lshdb.index.generations import Generation
+from lshdb.index.generations import SERIAL_BITS, Generation
+from lshdb.index.postings import store
 from lshdb.index.reading import Owners
 from lshdb.index.search import candidates
-from lshdb.postgres import bulk
 from lshdb.postgres.session import Session
-from lshdb.postgres.statements import Statements
 from lshdb.results import Pair
-from lshdb.sketch.arrays.ragged import Array, distinct, ranges, slices
+from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges, slices
 from lshdb.sketch.joins.buckets import Buckets, Join
 from lshdb.sketch.joins.edges import banded_edges, exact_edges
 from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.joins.jaccard import jaccard
 from lshdb.spelling import command, option
 
-SQL = Statements(__file__)
 _ROWS_AT_A_TIME = 1 << 15
 _as_pair = partial(tuple.__new__, Pair)  # skips a call in Python, which is a quarter of a long list's time
 
@@ -113,13 +111,26 @@ def _candidates(session: Session, generation: Generation, conditions: str | None
     """Every pair that shares a band, verified or not."""
     for sketches, _ in reading.cluster_groups(session, generation):
         yield from _identical(reading.owners(session, sketches, conditions))
-    for page in bulk.pages(session, SQL.candidates, **generation.span, **generation.hash_span):
-        pairs = np.array(page)
+    for pairs in _sharing_a_band(session, generation):
         sketches = distinct(pairs)
-        first, second = sketches.searchsorted(pairs).T
+        first, second = sketches.searchsorted(pairs)
         sets = reading.sets(session, sketches)
         owners = reading.owners(session, sketches, conditions)
         yield from _spell_out(Edges(first, second, jaccard(sets, first, second)), owners, owners)
+
+
+def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]:
+    """Shape (2, pairs): sketch ids, the lower first."""
+    for ids, sets in reading.all_sets(session, generation):
+        hashes = generation.settings.banding.hash_sets(sets.shingles) | generation.tag
+        later = store.find(session, generation, distinct(hashes), first=int(ids[0])).by_key()
+        starts, counts = (column.reshape(hashes.shape) for column in equal_ranges(later.keys, hashes.ravel()))
+        for part in slices(counts.sum(axis=1), _ROWS_AT_A_TIME):
+            rows = np.arange(len(ids))[part].repeat(counts[part].sum(axis=1))
+            others = later.nodes[ranges(starts[part].ravel(), counts[part].ravel())]
+            both = distinct((rows << SERIAL_BITS | others - generation.blank)[others > ids[rows]])
+            if len(both):
+                yield np.stack([ids[both >> SERIAL_BITS], (both & (1 << SERIAL_BITS) - 1) + generation.blank])
 
 
 def _with_stored(

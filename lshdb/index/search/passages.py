@@ -8,6 +8,8 @@ import numpy as np
 from lshdb.errors import UsageError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
+from lshdb.index.postings import store
+from lshdb.index.postings.packing import FINGERPRINTS
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code
@@ -62,8 +64,8 @@ def find(
         if words.sizes[row] < min_words:
             sketches = distinct(np.array(holders.get(row, []), np.int64))
         else:
-            hashes = fingerprints([text], min_words, settings.rules).values | generation.tag
-            sketches = session.integers(SQL.sketches, hashes=hashes, generation=generation.id)[0]
+            hashes = fingerprints([text], min_words, settings.rules).values
+            sketches = distinct(store.find(session, generation, hashes, FINGERPRINTS).nodes)
         found = _verify(
             session,
             generation,

@@ -1,6 +1,3 @@
--- name: sketches
-SELECT DISTINCT sketch FROM lshdb.fingerprints WHERE hash = ANY (%(hashes)s) AND sketch >> 40 = %(generation)s;
-
 -- name: documents
 SELECT substr(uuid_send(digest), 1, 8), size, ordinal, id FROM lshdb.records WHERE sketch = ANY (%(ids)s);
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from lshdb.index.postings.filtering import StoredHashes
 from lshdb.index.set_cache import SetCache
-from lshdb.index.write.bloom import WrittenKeys
 
 
 @dataclass
 class LoadCache:
-    written: WrittenKeys = field(default_factory=WrittenKeys)
+    stored: StoredHashes = field(default_factory=StoredHashes)
     sets: SetCache = field(default_factory=SetCache)

@@ -77,7 +77,7 @@ def _of_stored(lock: Lock, batch: Batch, wanted: Array, replaced: list[str], cac
     session, generation = lock.session, lock.generation
     ids, duplicates = batch.column("id"), {}
     sets, threshold = batch.sets(generation.settings), generation.settings.threshold
-    for edges in candidates.by_bands(session, generation, sets, threshold, wanted, cache.sets, cache.written.may_exist):
+    for edges in candidates.by_bands(session, generation, sets, threshold, wanted, cache.sets, cache.stored.may_exist):
         edges = edges.keep(np.lexsort((edges.second, edges.first)))
         if not len(edges.first):
             continue

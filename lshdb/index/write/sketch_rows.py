@@ -1,16 +1,18 @@
-"""The rows of ``lshdb.sketches``, one for each distinct shingle set, with their bands and fingerprints."""
+"""The rows of ``lshdb.sketches``, one for each distinct shingle set, with their postings."""
 
 import numpy as np
 
-from lshdb.index import crowds
+from lshdb.index import crowds, reading
 from lshdb.index.clusters.joining import Inserted
 from lshdb.index.generations import Lock
+from lshdb.index.postings import store
+from lshdb.index.postings.packing import BANDS, digest_hashes
 from lshdb.index.reading import PAGE_BYTES
 from lshdb.index.write.batches import Prepared
 from lshdb.index.write.cache import LoadCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, changes, distinct, slices
+from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, slices
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.sketches import Sketches
 
@@ -20,32 +22,33 @@ UNSTORED = 0
 
 def find(lock: Lock, sketches: Sketches, cache: LoadCache) -> Array:
     """The id under which each is stored already, or ``UNSTORED``."""
-    keys = np.frombuffer(b"".join(sketches.digests), np.int64)[::2].copy()
-    may_exist = [sketches.digests[row] for row in cache.written.check_and_add(keys).nonzero()[0].tolist()]
-    if not may_exist:
-        return np.full(len(keys), UNSTORED)
-    found = dict(lock.session.rows(SQL.find, digests=wire.uuids(may_exist), generation=lock.generation.id))
+    hashes = digest_hashes(sketches.digests)
+    alike = store.find(lock.session, lock.generation, distinct(hashes[cache.stored.may_exist(hashes)])).nodes
+    if not len(alike):
+        return np.full(len(hashes), UNSTORED)
+    found = {digest: sketch for sketch, digest in reading.digests(lock.session, alike).items()}
     return np.array([found.get(digest, UNSTORED) for digest in sketches.digests], np.int64)
 
 
 def insert(lock: Lock, prepared: Prepared, known: Array, cache: LoadCache) -> Inserted:
     """Store the sketches whose id in ``known`` is ``UNSTORED``."""
-    session, tag, sketches = lock.session, lock.generation.tag, prepared.sketches
-    ids, is_new = known.copy(), known == UNSTORED
+    sketches, ids, is_new = prepared.sketches, known.copy(), known == UNSTORED
     ids[is_new] = lock.new_ids(int(is_new.sum()))
-    buckets = sketches.buckets if is_new.all() else sketches.buckets.keep(is_new[sketches.buckets.nodes])
-    buckets = Buckets(buckets.keys | tag, buckets.nodes)
-    # The server's longest job goes first, while the reading thread has the most use for the interpreter.
-    # Its rows are sorted, and walk the index once instead of jumping about in it.
-    bulk.copy(session, "bands", hash=buckets.keys, sketch=ids[buckets.nodes])
-    hashes = buckets.keys[changes(buckets.keys)]
-    shared = hashes[cache.written.check_and_add(hashes)]
+    lock.sketches += int(is_new.sum())
     prepared.sketch_rows.fill(id=ids)
-    bulk.copy_rows(session, "sketches", prepared.sketch_rows, is_new)
-    if sketches.fingerprints is not None:
-        prints = Buckets(sketches.fingerprints.values, sketches.fingerprints.owners())
-        prints = (prints if is_new.all() else prints.keep(is_new[prints.nodes])).by_key()
-        bulk.copy(session, "fingerprints", hash=prints.keys | tag, sketch=ids[prints.nodes])
+    bulk.copy_rows(lock.session, "sketches", prepared.sketch_rows, is_new)
+    buckets, postings = (
+        sketches.buckets,
+        store.of_sketches(ids, sketches.hashes, sketches.digests, sketches.fingerprints),
+    )
+    if not is_new.all():
+        buckets = buckets.keep(is_new[buckets.nodes])
+        postings = {kind: entries.keep(among(entries.nodes, ids[is_new])) for kind, entries in postings.items()}
+    store.add(lock, postings)
+    buckets = Buckets(buckets.keys | lock.generation.tag, buckets.nodes)
+    hashes = buckets.keys[changes(buckets.keys)]
+    shared = hashes[cache.stored.may_exist(hashes)]
+    cache.stored.add(postings[BANDS].keys)
     return Inserted(ids, is_new, buckets, shared)
 
 
@@ -59,18 +62,13 @@ def delete_unused(lock: Lock, ids: Array) -> Array:
 
 
 def _delete_unused(lock: Lock, ids: Array) -> Array:
-    rows, generation = lock.session.rows(SQL.delete_unused, ids=ids), lock.generation
-    deleted, banding = np.array([row[0] for row in rows], np.int64), generation.settings.banding
+    generation = lock.generation
+    rows = lock.session.rows(SQL.delete_unused, ids=ids, first_loose=generation.blank + lock.packed_serial)
+    deleted = np.array([row[0] for row in rows], np.int64)
     if rows:
-        hashes = banding.hash_signatures(wire.read_arrays([row[1] for row in rows]).values) | generation.tag
-        _delete_hashes(lock, SQL.delete_bands, hashes.ravel(), deleted.repeat(banding.bands))
-        prints = wire.read_arrays([row[2] or b"" for row in rows], 8)
-        _delete_hashes(lock, SQL.delete_fingerprints, prints.values | generation.tag, deleted.repeat(prints.sizes))
-        crowds.depart(lock.session, generation, distinct(hashes), np.sort(deleted))
+        hashes = generation.settings.banding.hash_signatures(wire.read_arrays([row[1] for row in rows]).values)
+        prints = wire.read_arrays([row[3] or b"" for row in rows], 8)
+        store.remove(lock, deleted, store.of_sketches(deleted, hashes, [row[2] for row in rows], prints))
+        lock.sketches -= len(rows)
+        crowds.depart(lock.session, generation, distinct(hashes | generation.tag), np.sort(deleted))
     return deleted
-
-
-def _delete_hashes(lock: Lock, statement: str, hashes: Array, sketches: Array) -> None:
-    if len(hashes):
-        order = hashes.argsort()
-        lock.session.run(statement, hashes=hashes[order], sketches=sketches[order])

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.errors import LshdbError
-from lshdb.index import generations
 from lshdb.index.clusters import joining, splitting
 from lshdb.index.clusters.joining import Arrivals
 from lshdb.index.generations import Generation, Lock
+from lshdb.index.postings import merging
 from lshdb.index.write import record_rows, screening, sketch_rows
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.cache import LoadCache
@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
 
 def write(lock: Lock, changes: Changes, cache: LoadCache, skip_duplicates: bool = False) -> Outcome:
     batch, replaced, duplicates = changes.changed, changes.replaced, {}
+    cache.stored.begin(lock, len(batch))
     if skip_duplicates:
         found = screening.find_duplicates(lock, changes, cache)
         duplicates = {changes.rows[row]: found[row] for row in sorted(found)}
@@ -47,6 +48,7 @@ def write(lock: Lock, changes: Changes, cache: LoadCache, skip_duplicates: bool 
         replaced = [key for key in replaced if key not in refused]
     if len(batch):
         _store_and_link(lock, batch, replaced, cache, match_nothing=skip_duplicates)
+    cache.stored.end(lock)
     return Outcome(changes.batch, len(batch) - len(replaced), replaced, changes.unchanged, duplicates)
 
 
@@ -62,7 +64,7 @@ def remove_in_batches(session: Session, name: str, ids: Iterable[str]) -> int:
     """Each in a transaction of its own, unless the caller holds one."""
     ids, removed = iter(ids), 0
     while batch := list(islice(ids, _REMOVALS_AT_A_TIME)):
-        with generations.locked(session, name) as lock:
+        with merging.locked(session, name) as lock:
             refuse_if_followed(lock.generation)
             removed += remove(lock, batch)
     return removed

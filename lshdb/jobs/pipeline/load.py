@@ -8,13 +8,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from lshdb.errors import LshdbError
 from lshdb.index import generations
 from lshdb.index.admin.vacuuming import analyse_after
-from lshdb.index.generations import Generation
+from lshdb.index.generations import Generation, Lock
+from lshdb.index.postings.filtering import StoredHashes
 from lshdb.index.write import writing
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.cache import LoadCache
@@ -23,6 +24,7 @@ from lshdb.index.write.writing import Outcome
 from lshdb.jobs.pipeline.guards import Guard
 from lshdb.jobs.pipeline.held import HeldChanges
 from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.jobs.pipeline.upkeep import Upkeep
 from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.connecting.lent import run_at_once
 
@@ -48,15 +50,18 @@ class Load:
     intake: Intake
     progress: Progress | None = None
     guards: list[Guard] = field(default_factory=list)
+    spare_filters: list[StoredHashes] = field(default_factory=list)  # a load takes one, and leaves it if it succeeds
     skip_duplicates: bool = False
     on_commit: Callable[[Outcome], None] | None = None
 
     def __post_init__(self) -> None:
-        self.totals, self._cache = Totals(), LoadCache()
+        self.totals, self._cache, self._upkeep = Totals(), LoadCache(), Upkeep(self.connections)
+        with suppress(IndexError):
+            self._cache.stored = self.spare_filters.pop()
         self._held = HeldChanges(self.generation.settings.unit)
         self._mostly_changes = not self.generation.documents
         self._pending: tuple[Future[Outcome | Changes], int] | None = None
-        self._unreported, self._broken = False, False
+        self._unreported = self._broken = False
 
     def run(self) -> None:
         """If the source fails, what came before is committed first, unless a guard objects."""
@@ -83,6 +88,9 @@ class Load:
                 self._start(batch, records=0, may_hold=False)
 
     def finish(self) -> Totals:
+        self._upkeep.finish(self.generation)
+        if self.connections.allows_threads:  # a lent connection may yet roll back what the filter has noted
+            self.spare_filters[:] = [self._cache.stored]
         with self.connections.session() as session:
             analyse_after(session, self.generation, self.totals.added + self.totals.updated)
         return self.totals
@@ -116,7 +124,7 @@ class Load:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        with self.connections.background() as self._submit:
+        with self.connections.background() as self._submit_merge, self.connections.background() as self._submit:
             yield
             self._settle()
         self.report()
@@ -143,19 +151,24 @@ class Load:
 
     def _attempt(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         """One transaction, which may run in the background: write the batch, or return its changes to be held."""
-        with self.connections.session() as session, generations.locked(session, self.generation.name) as lock:
-            writing.refuse_if_followed(lock.generation)
-            if lock.generation.settings.kind != self.generation.settings.kind:
-                raise LshdbError(
-                    f'The collection "{lock.generation.name}" was dropped and made again with another unit.'
-                )
-            self.generation, changes = lock.generation, Changes.to_write(lock, batch, self._cache)
-            if may_hold:
-                for guard in self.guards:
-                    guard.observe(session, lock.generation, changes)
-                if self._held or self._in_doubt or self._are_few(changes):
-                    return changes
-            return writing.write(lock, changes, self._cache, self.skip_duplicates)
+        with self.connections.session() as session:
+            self._cache.stored.prepare(session, self.generation, len(batch), batch.fraction_read)
+            with generations.locked(session, self.generation.name) as lock:
+                result = self._write(lock, batch, may_hold)
+        self._upkeep.after_commit(lock, self._submit_merge)
+        return result
+
+    def _write(self, lock: Lock, batch: Batch, may_hold: bool) -> Outcome | Changes:
+        writing.refuse_if_followed(lock.generation)
+        if lock.generation.settings.kind != self.generation.settings.kind:
+            raise LshdbError(f'The collection "{lock.generation.name}" was dropped and made again with another unit.')
+        self.generation, changes = lock.generation, Changes.find(lock.session, lock.generation, batch)
+        if may_hold:
+            for guard in self.guards:
+                guard.observe(lock.session, lock.generation, changes)
+            if self._held or self._in_doubt or self._are_few(changes):
+                return changes
+        return writing.write(lock, changes, self._cache, self.skip_duplicates)
 
     def _are_few(self, changes: Changes) -> bool:
         gathers = self.intake.batch_size is None and not self.skip_duplicates and len(changes.batch) >= _WORTH_A_THREAD

@@ -119,16 +119,31 @@ CREATE FUNCTION lshdb.matches(
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
     candidates bigint[];
+    has_loose boolean;
 BEGIN
     SELECT ARRAY(
-        -- Citus can fail when it chooses shards by a NULL array.
-        SELECT b.sketch FROM lshdb.bands b WHERE b.hash = ANY (coalesce(hashes, '{}')) AND b.sketch >> 40 = generation
-    )
-    INTO candidates FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
+        -- lshdb.look_up, less what a search does not need: a removed sketch is dropped below.
+        SELECT unnest(lshdb.entries_between(p.entries, q.origin, q.origin + q.span)) - q.origin + q.base
+        FROM (
+            SELECT r.base, r.span, (r.id << 28) | (lshdb.key_of(r.hash) >> r.shift) AS slot,
+                   lshdb.key_of(r.hash) << r.width AS origin
+            FROM (
+                SELECT r.id, r.base, r.span, r.shift, r.width, unnest(hashes) AS hash
+                FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.live
+            ) AS r OFFSET 0
+        ) AS q JOIN lshdb.postings p ON p.slot = q.slot
+    ), g.loose > 0
+    INTO candidates, has_loose FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
+    IF has_loose AND hashes IS NOT NULL THEN
+        candidates := candidates || ARRAY(
+            SELECT l.sketch FROM lshdb.loose_postings l WHERE l.hash = ANY (hashes) AND l.sketch >> 40 = generation
+        );
+    END IF;
     IF candidates IS NULL THEN
         RETURN NEXT;
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN

@@ -43,7 +43,11 @@ CREATE TABLE lshdb.generations (
     language text,
     word_rules integer NOT NULL DEFAULT 1,
     -- What the four settings above come to, for the SQL sketch. sketch/text/rules.py describes it.
-    rules jsonb NOT NULL DEFAULT '{}'
+    rules jsonb NOT NULL DEFAULT '{}',
+    sketches bigint NOT NULL DEFAULT 0,
+    packed_serial bigint NOT NULL DEFAULT 1,
+    loose bigint NOT NULL DEFAULT 0,
+    removed bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 20);
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
@@ -98,14 +102,36 @@ CREATE TABLE lshdb.sketches (
     shingles integer[] NOT NULL,
     fingerprints bigint[]
 ) WITH (toast_tuple_target = 8160);
-CREATE INDEX sketches_digest ON lshdb.sketches (digest) WITH (deduplicate_items = off);
 
-CREATE TABLE lshdb.bands (hash bigint NOT NULL, sketch bigint NOT NULL);
+CREATE SEQUENCE lshdb.run_ids MAXVALUE 34359738367;
+
+-- index/postings/packing.py describes a run's shape.
+CREATE TABLE lshdb.runs (
+    id bigint PRIMARY KEY,
+    base bigint NOT NULL,
+    span bigint NOT NULL,
+    postings bigint NOT NULL,
+    generation integer NOT NULL,
+    kind integer NOT NULL,
+    shift integer NOT NULL,
+    width integer NOT NULL,
+    live boolean NOT NULL,
+    -- When one that is not live may be deleted.
+    expires_at timestamptz,
+    -- The hashes of its largest buckets.
+    hottest bigint[] NOT NULL
+);
+CREATE INDEX runs_live ON lshdb.runs (generation, kind) WHERE live;
+
+CREATE TABLE lshdb.postings (slot bigint NOT NULL, entries bigint[] NOT NULL);
+ALTER TABLE lshdb.postings ALTER entries SET STORAGE PLAIN, ALTER entries SET STATISTICS 0;
+CREATE INDEX postings_slot ON lshdb.postings (slot) WITH (deduplicate_items = off);
+
+CREATE TABLE lshdb.loose_postings (hash bigint NOT NULL, sketch bigint NOT NULL);
 -- With the sketch in the key, a delete from a crowded bucket is one descent.
-CREATE INDEX bands_hash ON lshdb.bands (hash, sketch) WITH (deduplicate_items = off);
+CREATE INDEX loose_postings_hash ON lshdb.loose_postings (hash, sketch) WITH (deduplicate_items = off);
 
-CREATE TABLE lshdb.fingerprints (hash bigint NOT NULL, sketch bigint NOT NULL);
-CREATE INDEX fingerprints_hash ON lshdb.fingerprints (hash, sketch) WITH (deduplicate_items = off);
+CREATE TABLE lshdb.removed (sketch bigint PRIMARY KEY);
 
 CREATE TABLE lshdb.crowds (
     hash bigint,
@@ -132,8 +158,8 @@ CREATE INDEX links_other ON lshdb.links (other);
 
 -- Under a publication of all tables, PostgreSQL deletes only from a table whose rows can be identified.
 ALTER TABLE lshdb.records REPLICA IDENTITY USING INDEX records_id;
-ALTER TABLE lshdb.bands REPLICA IDENTITY FULL;
-ALTER TABLE lshdb.fingerprints REPLICA IDENTITY FULL;
+ALTER TABLE lshdb.postings REPLICA IDENTITY FULL;
+ALTER TABLE lshdb.loose_postings REPLICA IDENTITY FULL;
 ALTER TABLE lshdb.links REPLICA IDENTITY FULL;
 
 -- Hashes do not compress, and no plan gains from statistics on them or on the text.
@@ -160,10 +186,10 @@ COMMENT ON TABLE lshdb.rebuild_claims IS 'Internal: a rebuild holds a row here, 
 COMMENT ON TABLE lshdb.rebuild_queue IS 'Internal: ids written since a rebuild began.';
 COMMENT ON TABLE lshdb.records IS 'Internal: the documents of every generation. Use the view documents.';
 COMMENT ON TABLE lshdb.sketches IS 'Internal: one row for each distinct shingle set. id >> 40 is the generation.';
-COMMENT ON TABLE lshdb.bands IS 'Band hashes. Two sketches that share one are a candidate pair.';
-COMMENT ON COLUMN lshdb.bands.hash IS '15 bits of the generation, then 48 of the band''s number and values.';
-COMMENT ON COLUMN lshdb.bands.sketch IS 'Joins to documents.sketch.';
-COMMENT ON TABLE lshdb.fingerprints IS 'Internal: winnowed word runs of collections with passages.';
+COMMENT ON TABLE lshdb.runs IS 'Internal: the sorted runs of postings, each for one range of sketch ids.';
+COMMENT ON TABLE lshdb.postings IS 'Internal: the hashes and sketches of one slot of a run. Use the view bands.';
+COMMENT ON TABLE lshdb.loose_postings IS 'Internal: the hashes of sketches that are in no run yet.';
+COMMENT ON TABLE lshdb.removed IS 'Internal: sketches that are gone, and still in a run.';
 COMMENT ON TABLE lshdb.crowds IS
     'Internal: large buckets. If delegate is set, every member but the outsiders is in its cluster.';
 COMMENT ON TABLE lshdb.components IS 'Internal: each cluster''s document count and oldest document.';

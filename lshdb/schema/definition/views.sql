@@ -27,3 +27,13 @@ JOIN lshdb.records r ON r.sketch = m.sketch AND r.generation = g.id
 WHERE g.state = 'live';
 COMMENT ON VIEW lshdb.clusters IS 'One row for each document in a cluster of two or more.';
 COMMENT ON COLUMN lshdb.clusters.cluster IS 'The id of the cluster''s oldest document.';
+
+CREATE VIEW lshdb.bands AS
+SELECT unnest(lshdb.band_hashes(s.signature, g.rows, g.id)) AS hash, s.id AS sketch
+FROM lshdb.generations g
+JOIN lshdb.sketches s ON s.id >= g.id::bigint << 40 AND s.id < (g.id + 1)::bigint << 40
+WHERE g.state = 'live';
+COMMENT ON VIEW lshdb.bands IS
+    'Band hashes. Two sketches that share one are a candidate pair. To look one up, use lshdb.bucket.';
+COMMENT ON COLUMN lshdb.bands.hash IS '15 bits of the generation, then 48 of the band''s number and values.';
+COMMENT ON COLUMN lshdb.bands.sketch IS 'Joins to documents.sketch.';

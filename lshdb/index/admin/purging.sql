@@ -1,0 +1,18 @@
+-- name: forget
+DELETE FROM lshdb.generations WHERE id = %(id)s AND state = 'retired';
+
+-- name: forget_runs
+DELETE FROM lshdb.runs WHERE generation = %(id)s RETURNING id;
+
+-- name: purge
+DELETE FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.loose_postings WHERE hash BETWEEN %(low)s AND %(high)s AND sketch BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.loose_postings
+WHERE hash BETWEEN ~%(high)s::bigint AND ~%(low)s::bigint AND sketch BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.removed WHERE sketch BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.crowds WHERE hash BETWEEN %(low)s AND %(high)s AND generation = %(id)s;
+DELETE FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.members WHERE sketch BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.links WHERE sketch BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.rebuild_queue WHERE generation = %(id)s;

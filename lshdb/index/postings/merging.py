@@ -1,0 +1,123 @@
+"""Keeps a generation's runs few, since a search pays for each.
+
+A merge takes three transactions, and holds the collection's lock only in the second: it writes the new run, swaps it
+for its sources, and deletes those. Whatever a kill leaves unused, a later merge or ``vacuum`` deletes.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from lshdb.errors import NotFoundError
+from lshdb.index import generations
+from lshdb.index.generations import Generation, Lock
+from lshdb.index.postings import runs, store
+from lshdb.index.postings.packing import BANDS, Run
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.sketch.arrays.ragged import Array, among
+
+SQL = Statements(__file__)
+MOST_RUNS = 5
+_RATIO_AT_REST = 4  # when a write ends, each run is more than this many times as large as all newer ones
+FEWEST_REMOVED = 1024
+_SHARE_REMOVED = 8  # once one sketch in this many is gone, everything is merged
+_WORTH_VACUUMING = 1 << 20  # deleted postings
+
+
+@contextmanager
+def locked(session: Session, target: str | Generation, more_to_come: bool = False) -> Iterator[Lock]:
+    """``generations.locked``, and after the commit whatever merge the write has made due."""
+    with generations.locked(session, target) as lock:
+        yield lock
+    if may_be_due(lock):
+        tend(session, lock.generation, more_to_come)
+
+
+def may_be_due(lock: Lock) -> bool:
+    return lock.wrote_a_run or _are_many(lock.removed, lock.sketches)
+
+
+def _are_many(removed: int, sketches: int) -> bool:
+    return removed >= max(FEWEST_REMOVED, sketches // _SHARE_REMOVED)
+
+
+def tend(session: Session, generation: Generation, more_to_come: bool = False, everything: bool = False) -> None:
+    """Merge the newest runs if that is due, unless another process is at it."""
+    with session.transactions.writing():
+        found = runs.live(session, generation.id)
+        bases = sorted({run.base for run in found})
+        sizes = [sum(run.postings for run in found if run.base == base) for base in bases]
+        everything |= any(_are_many(*row) for row in session.rows(SQL.removals, generation=generation.id))
+        count = len(sizes) if everything else newest_to_merge(sizes, more_to_come)
+        sources = [run for run in found if count and run.base >= bases[-count]]
+        if not sources or len(session.rows(SQL.claim, ids=_ids(sources))) < len(sources):
+            return
+        base, last = sources[0].base, max(run.base + run.span for run in sources)
+        gone = store.removed(session, base + 1, last)
+        if count == 1 and not len(gone):
+            return
+        staying = 1 - len(gone) * (generation.settings.bands + 1) / max(_postings(sources, BANDS), 1)
+        shapes = [
+            Run.shaped(kind, base, last - base, int(_postings(sources, kind) * staying))
+            for kind in sorted({run.kind for run in sources})
+        ]
+        merged = [_merge(session, generation, sources, shape, gone) for shape in shapes]
+    _swap(session, generation, _ids(sources), np.array(merged), gone)
+    sweep(session)
+
+
+def newest_to_merge(sizes: list[int], more_to_come: bool) -> int:
+    """How many of the newest runs should become one; 0 if none.
+
+    With k places for runs and n batches, the least rewriting is about n to the power 1/k times for each posting. So
+    a run is merged once the newer ones come within that ratio of it, for the places that are left from it on.
+    """
+    for at, size in enumerate(sizes[:-1]):
+        ratio: float = 0 if more_to_come else _RATIO_AT_REST
+        if len(sizes) > MOST_RUNS:
+            places = MOST_RUNS - at
+            ratio = max(ratio, (size / max(sizes[-1], 1)) ** (1 / places) / 2 if places > 1 else size)
+        if size <= ratio * sum(sizes[at + 1 :]):
+            return len(sizes) - at
+    return 0
+
+
+def sweep(session: Session, now: bool = False) -> None:
+    """Delete the runs that are out of use, of every collection. ``now`` does not wait for them to expire."""
+    with session.transactions.writing():
+        session.run(SQL.keep_vacuum_out)
+        rows = session.rows(SQL.take_expired, now=now)
+        runs.delete(session, [row[0] for row in rows])
+    # Merges leave dead rows faster than autovacuum comes round, and the next merge could use their space.
+    is_free = session.idle and session.transactions.independent
+    if sum(row[1] for row in rows) >= _WORTH_VACUUMING and is_free and session.value(SQL.is_owner):
+        session.script(SQL.vacuum)
+
+
+def _merge(session: Session, generation: Generation, sources: list[Run], shape: Run, gone: Array) -> int:
+    pieces = runs.read(session, [run for run in sources if run.kind == shape.kind], shape.shift)
+    kept = (piece.keep(~among(piece.sketches, gone)) if len(gone) else piece for piece in pieces)
+    return runs.write(session, generation.id, shape, kept, is_live=False)
+
+
+def _swap(session: Session, generation: Generation, sources: Array, merged: Array, gone: Array) -> None:
+    """Under the lock, so that no writer's statements see two states. It is given up if anything has changed."""
+    with suppress(NotFoundError), generations.locked(session, generation) as lock:
+        states = dict(session.rows(SQL.states, ids=np.append(sources, merged)))
+        if len(states) == len(sources) + len(merged) and all(states[run] for run in sources.tolist()):
+            session.run(SQL.bring_into_use, ids=merged)
+            session.run(SQL.retire, ids=sources, seconds=session.topology.seconds_for_readers)
+            lock.removed -= session.run(SQL.forget_removed, ids=gone) if len(gone) else 0
+            return
+    with session.transactions.writing():
+        session.run(SQL.retire, ids=merged, seconds=0)
+
+
+def _postings(some: list[Run], kind: int) -> int:
+    return sum(run.postings for run in some if run.kind == kind)
+
+
+def _ids(some: list[Run]) -> Array:
+    return np.array([run.id for run in some], np.int64)

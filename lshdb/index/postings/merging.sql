@@ -1,0 +1,33 @@
+-- name: removals
+SELECT removed, sketches FROM lshdb.generations WHERE id = %(generation)s;
+
+-- name: claim
+SELECT id FROM lshdb.runs WHERE id = ANY (%(ids)s) AND live FOR UPDATE SKIP LOCKED;
+
+-- name: states
+SELECT id, live FROM lshdb.runs WHERE id = ANY (%(ids)s) FOR UPDATE SKIP LOCKED;
+
+-- name: bring_into_use
+UPDATE lshdb.runs SET live = true, expires_at = NULL WHERE id = ANY (%(ids)s);
+
+-- name: retire
+UPDATE lshdb.runs SET live = false, expires_at = clock_timestamp() + make_interval(secs => %(seconds)s) WHERE id = ANY (%(ids)s);
+
+-- name: forget_removed
+DELETE FROM lshdb.removed WHERE sketch = ANY (%(ids)s);
+
+-- name: keep_vacuum_out
+-- It moves rows while it holds this table, and a delete would miss a row in mid-move.
+LOCK TABLE lshdb.generations IN ROW EXCLUSIVE MODE;
+
+-- name: take_expired
+DELETE FROM lshdb.runs WHERE id = ANY (ARRAY(
+    SELECT id FROM lshdb.runs WHERE NOT live AND (%(now)s OR expires_at <= clock_timestamp()) FOR UPDATE SKIP LOCKED
+))
+RETURNING id, postings;
+
+-- name: is_owner
+SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'lshdb.postings'::regclass;
+
+-- name: vacuum
+VACUUM (SKIP_LOCKED, TRUNCATE false) lshdb.postings, lshdb.loose_postings, lshdb.runs, lshdb.removed;

@@ -1,0 +1,92 @@
+"""How a run holds its postings. This is part of the stored format, and SQL reads it in ``lshdb.look_up``.
+
+A hash's *key* is its 48 bits with the two halves swapped, since the low half is the well-mixed one. The top bits of the
+key choose a *slot*. A slot's postings are a sorted array of *entries*: the key shifted left, without the bits that
+overflow, above the sketch's distance from the run's base.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.sketch.arrays.ragged import Array, Ragged, ranges, runs_of
+from lshdb.sketch.banding import HASH_BITS
+
+# The kinds of run. A sketch's digest is a posting among its bands, by which a copy finds it.
+BANDS, FINGERPRINTS = 0, 1
+SLOT_BITS = 28  # of a slot's number; the run's id stands above them
+USUAL_ENTRIES = 128  # a slot has between half this and this many, on average
+MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
+_HALF = HASH_BITS // 2
+_LOW_HALF = (1 << _HALF) - 1
+
+
+class Postings(NamedTuple):
+    keys: Array
+    sketches: Array
+
+    @classmethod
+    def joined(cls, parts: list[Postings]) -> Postings:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def keep(self, chosen: Array) -> Postings:
+        return Postings(self.keys[chosen], self.sketches[chosen])
+
+
+def keys_of(hashes: Array) -> Array:
+    """And the reverse: the hashes of keys, without a generation's tag."""
+    keys: Array = (hashes & _LOW_HALF) << _HALF | hashes >> _HALF & _LOW_HALF
+    return keys
+
+
+def digest_hashes(digests: list[bytes]) -> Array:
+    """The first 48 bits of each."""
+    return np.frombuffer(b"".join(digests), ">i8")[::2].astype(np.int64) >> 64 - HASH_BITS & (1 << HASH_BITS) - 1
+
+
+class Run(NamedTuple):
+    """A row of ``lshdb.runs``. Its sketches' ids are above ``base``, by at most ``span``."""
+
+    id: int
+    kind: int
+    base: int
+    span: int
+    postings: int
+    shift: int  # from a key to its slot
+    width: int  # of the distance in an entry
+
+    @classmethod
+    def shaped(cls, kind: int, base: int, span: int, postings: int) -> Run:
+        """One that has no id yet."""
+        width = span.bit_length()
+        slot_bits = min((max(postings - 1, 0) // USUAL_ENTRIES).bit_length(), SLOT_BITS)
+        return cls(0, kind, base, span, postings, min(HASH_BITS - slot_bits, 63 - width), width)
+
+    def slots(self, first_key: int, end_key: int) -> Array:
+        return np.arange(first_key >> self.shift, ((end_key - 1) >> self.shift) + 1) | self.id << SLOT_BITS
+
+    def pack(self, postings: Postings) -> tuple[Array, Ragged, Array]:
+        """Each row's slot and entries, and the keys in order."""
+        keys, distances = _in_order(postings.keys, postings.sketches - self.base, self.width)
+        starts, sizes = runs_of(keys >> self.shift)
+        if len(sizes) and sizes.max() > MOST_ENTRIES:
+            rows = -(-sizes // MOST_ENTRIES)
+            starts = starts.repeat(rows) + ranges(np.zeros_like(rows), rows) * MOST_ENTRIES
+        entries = Ragged(keys << self.width | distances, np.append(starts, len(keys)))
+        return keys[starts] >> self.shift | self.id << SLOT_BITS, entries, keys
+
+    def unpack(self, slots: Array, entries: Ragged) -> Postings:
+        tops = ((slots & (1 << SLOT_BITS) - 1) << self.shift).repeat(entries.sizes)
+        keys = entries.values >> self.width & (1 << self.shift) - 1 | tops
+        return Postings(keys, (entries.values & (1 << self.width) - 1) + self.base)
+
+
+def _in_order(keys: Array, distances: Array, width: int) -> tuple[Array, Array]:
+    if len(keys) and int(keys.max() - (lowest := keys.min())).bit_length() + width <= 63:
+        both = (keys - lowest) << width | distances  # ten times as quick to sort as the two columns
+        both.sort()
+        return (both >> width) + lowest, both & (1 << width) - 1
+    order = np.lexsort((distances, keys))
+    return keys[order], distances[order]

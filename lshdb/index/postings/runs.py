@@ -1,0 +1,90 @@
+"""Runs, written and read a range of keys at a time."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from lshdb.index.postings.packing import BANDS, SLOT_BITS, Postings, Run, keys_of
+from lshdb.postgres import bulk, wire
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, runs_of
+from lshdb.sketch.banding import HASH_BITS
+
+SQL = Statements(__file__)
+_SLOTS_AT_A_TIME = 1024
+_HOTTEST = 32
+
+
+def live(session: Session, generation: int, kind: int | None = None) -> list[Run]:
+    """Oldest first."""
+    return [run for run in map(Run._make, session.rows(SQL.live, generation=generation)) if kind in (None, run.kind)]
+
+
+def write(session: Session, generation: int, shape: Run, pieces: Iterable[Postings], is_live: bool) -> int:
+    """Store the postings, which come in ranges that do not share a slot, and return the run's id."""
+    run, count, hottest, heat = shape._replace(id=session.value(SQL.next_id)), 0, NOTHING, NOTHING
+    for piece in pieces:
+        if len(piece.keys):
+            slots, entries, keys = run.pack(piece)
+            bulk.copy_rows(session, "postings", wire.Rows(slot=slots, entries=entries))
+            count += len(keys)
+            if run.kind == BANDS:
+                hottest, heat = _hottest(keys, hottest, heat)
+    values = run._replace(postings=count)._asdict()
+    session.run(SQL.insert, generation=generation, hottest=keys_of(hottest), live=is_live, **values)
+    return run.id
+
+
+def read(session: Session, sources: list[Run], shift: int) -> Iterator[Postings]:
+    """All their postings, in ranges of keys that suit a run with this shift."""
+    for first, end in _ranges(shift):
+        rows = _rows(session, np.concatenate([run.slots(first, end) for run in sources]))
+        parts = [run.unpack(*_of_run(run, *rows)) for run in sources]
+        yield Postings.joined(
+            [
+                part if 1 << run.shift <= end - first else part.keep((part.keys >= first) & (part.keys < end))
+                for run, part in zip(sources, parts, strict=True)
+            ]
+        )
+
+
+def inspect(session: Session, run: Run) -> Iterator[tuple[Postings, int]]:
+    """Its postings, and how many of their rows a search would misread."""
+    for first, end in _ranges(run.shift):
+        slots, entries = _rows(session, run.slots(first, end))
+        postings = run.unpack(slots, entries)
+        wrong = postings.keys << run.width != entries.values >> run.width << run.width
+        wrong[1:] |= (entries.values[1:] <= entries.values[:-1]) & (np.diff(entries.owners()) == 0)
+        yield postings, len(set(entries.owners()[wrong].tolist())) + int((entries.sizes == 0).sum())
+
+
+def delete(session: Session, ids: Iterable[int]) -> None:
+    """The postings of runs whose own rows this transaction has deleted."""
+    for run in ids:
+        session.run(SQL.delete, first=run << SLOT_BITS, last=((run + 1) << SLOT_BITS) - 1)
+
+
+def _ranges(shift: int) -> Iterator[tuple[int, int]]:
+    step = min(_SLOTS_AT_A_TIME << shift, 1 << HASH_BITS)
+    return ((first, first + step) for first in range(0, 1 << HASH_BITS, step))
+
+
+def _rows(session: Session, slots: Array) -> tuple[Array, Ragged]:
+    rows = session.rows(SQL.rows, slots=slots)
+    return np.array([row[0] for row in rows], np.int64), wire.read_arrays([row[1] for row in rows], 8)
+
+
+def _of_run(run: Run, slots: Array, entries: Ragged) -> tuple[Array, Ragged]:
+    own = (slots >> SLOT_BITS == run.id).nonzero()[0]
+    return slots[own], entries.take(own)
+
+
+def _hottest(keys: Array, so_far: Array, heat: Array) -> tuple[Array, Array]:
+    """The keys of the largest buckets, among these sorted ones and those so far, and their sizes."""
+    repeated = keys[1:][keys[1:] == keys[:-1]]
+    starts, sizes = runs_of(repeated if len(repeated) else keys[:_HOTTEST])
+    candidates = np.append(so_far, (repeated if len(repeated) else keys)[starts])
+    heat = np.append(heat, sizes + bool(len(repeated)))
+    best = heat.argsort(kind="stable")[-_HOTTEST:]
+    return candidates[best], heat[best]

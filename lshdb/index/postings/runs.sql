@@ -1,0 +1,19 @@
+-- name: live
+SELECT id, kind, base, span, postings, shift, width FROM lshdb.runs WHERE generation = %(generation)s AND live ORDER BY base;
+
+-- name: next_id
+SELECT nextval('lshdb.run_ids');
+
+-- name: insert
+-- One that is not live yet is left alone for a while, so that its writer can still bring it into use.
+INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, hottest, live, expires_at)
+VALUES (
+    %(id)s, %(generation)s, %(kind)s, %(base)s, %(span)s, %(postings)s, %(shift)s, %(width)s, %(hottest)s, %(live)s,
+    CASE WHEN NOT %(live)s THEN clock_timestamp() + interval '10 minutes' END
+);
+
+-- name: rows
+SELECT slot, array_send(entries) FROM lshdb.postings WHERE slot = ANY (%(slots)s);
+
+-- name: delete
+DELETE FROM lshdb.postings WHERE slot BETWEEN %(first)s AND %(last)s;

@@ -1,0 +1,39 @@
+"""Merges a load's runs beside its writes, on another connection."""
+
+from concurrent.futures import Future
+
+from lshdb.index.generations import Generation, Lock
+from lshdb.index.postings import merging
+from lshdb.postgres.connecting.connections import Connections, Submit
+
+_MOST_UNMERGED = 2  # runs that are written while a merge goes on
+
+
+class Upkeep:
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._merging: Future[None] | None = None
+        self._unmerged = 0
+
+    def after_commit(self, lock: Lock, submit: Submit) -> None:
+        """Call it without a connection in hand, since it may wait for a merge that needs one."""
+        if not merging.may_be_due(lock):
+            return
+        self._unmerged += 1
+        if self._merging:
+            if not self._merging.done() and self._unmerged <= _MOST_UNMERGED:
+                return
+            self._merging.result()
+        elif self._unmerged == 1:  # a load of one batch needs no thread
+            return
+        self._merging, self._unmerged = submit(self._tend, lock.generation, True), 0
+
+    def finish(self, generation: Generation) -> None:
+        if self._merging:
+            self._merging.result()
+        if self._merging or self._unmerged:
+            self._tend(generation, False)
+
+    def _tend(self, generation: Generation, more_to_come: bool) -> None:
+        with self._connections.session() as session:
+            merging.tend(session, generation, more_to_come)

@@ -1,0 +1,55 @@
+-- Reading the runs, whose format index/postings/packing.py describes.
+
+CREATE FUNCTION lshdb.key_of(hash bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((hash & 16777215) << 24) | ((hash >> 24) & 16777215);
+COMMENT ON FUNCTION lshdb.key_of IS 'Internal: where a hash lies in a run; and the reverse.';
+
+CREATE FUNCTION lshdb.entries_between(entries bigint[], above bigint, up_to bigint) RETURNS bigint[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN entries[width_bucket(above, entries) + 1 : width_bucket(up_to, entries)];
+COMMENT ON FUNCTION lshdb.entries_between IS 'Internal: a binary search in a sorted array.';
+
+CREATE FUNCTION lshdb.look_up(generation integer, kind integer, hashes bigint[], first bigint, last bigint, most bigint)
+RETURNS TABLE (hash bigint, sketch bigint)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    loose bigint[];
+BEGIN
+    IF (SELECT g.loose > 0 FROM lshdb.generations g WHERE g.id = generation) THEN
+        loose := CASE WHEN kind = 0 THEN hashes ELSE ARRAY(SELECT ~unnest(hashes)) END;
+    END IF;
+    RETURN QUERY
+    WITH probes AS MATERIALIZED (
+        SELECT h.hash, r.base, (r.id << 28) | (lshdb.key_of(h.hash) >> r.shift) AS slot,
+               lshdb.key_of(h.hash) << r.width AS origin,
+               greatest(first - 1 - r.base, 0) AS above, least(last - r.base, r.span) AS up_to
+        FROM lshdb.runs r, LATERAL (SELECT unnest(hashes) AS hash WHERE r.live) AS h
+        WHERE r.generation = generation AND r.kind = kind AND r.live AND r.base < last AND r.base + r.span >= first
+    ), packed AS MATERIALIZED (
+        SELECT q.hash, unnest(lshdb.entries_between(p.entries, q.origin + q.above, q.origin + q.up_to)) - q.origin + q.base AS sketch
+        FROM probes q JOIN lshdb.postings p ON p.slot = q.slot
+        WHERE p.entries[width_bucket(q.origin + q.up_to, p.entries)] > q.origin + q.above
+    ), unpacked AS MATERIALIZED (
+        SELECT l.hash # -kind AS hash, l.sketch FROM lshdb.loose_postings l
+        WHERE l.hash = ANY (coalesce(loose, '{}')) AND l.sketch BETWEEN first AND last
+    )
+    SELECT * FROM packed p WHERE NOT EXISTS (SELECT FROM lshdb.removed r WHERE r.sketch = p.sketch)
+    UNION ALL SELECT * FROM unpacked
+    LIMIT most;
+END $$;
+COMMENT ON FUNCTION lshdb.look_up IS 'Internal: the postings of some hashes, for a range of sketch ids.';
+
+CREATE FUNCTION lshdb.bucket(collection text, hash bigint) RETURNS SETOF bigint
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    id integer := (lshdb.live(collection, NULL)).id;
+BEGIN
+    RETURN QUERY
+    SELECT sketch FROM lshdb.look_up(id, 0, ARRAY[bucket.hash], id::bigint << 40, ((id + 1)::bigint << 40) - 1, NULL)
+    WHERE bucket.hash >> 48 = id & 32767;
+END $$;
+COMMENT ON FUNCTION lshdb.bucket IS 'The sketches that have a band hash, found through the index.';

@@ -1,0 +1,218 @@
+"""Runs: their format, their merges, and what a kill or damage leaves of them."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psycopg
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lshdb
+from lshdb.index import generations
+from lshdb.index.postings import merging, runs, store
+from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
+from lshdb.schema import revisions
+from tests import oracle
+from tests.fixtures.make import answers
+from tests.servers import postgres
+
+TEXTS = oracle.texts(120, seed=3)
+SETS = {key: oracle.word_shingles(text) for key, text in TEXTS.items()}
+EDGES = [0, 1, 2**24 - 1, 2**24, 2**47, 2**48 - 1]
+
+
+def live_runs(sql):
+    return sql("SELECT count(*) FROM lshdb.runs WHERE live AND kind = 0")[0][0]
+
+
+def assert_whole(db, collection, keys=TEXTS):
+    pairs = oracle.true_pairs({key: SETS[key] for key in keys}, 0.8)
+    assert oracle.scores(collection.pairs()) == pairs
+    assert all(key in [match.id for match in collection.search(TEXTS[key])] for key in list(keys)[::7])
+    assert db.check() == []
+
+
+def test_sql_finds_in_a_run_exactly_what_was_packed(db, packed):
+    db.create("c")
+
+    @given(
+        st.sets(st.tuples(st.sampled_from(EDGES) | st.integers(0, 2**48 - 1), st.integers(1, 40)), min_size=1),
+        st.sampled_from([1, 1000]),
+        st.integers(1, 40),
+    )
+    def check(postings, stride, first):
+        hashes, distances = np.array(sorted(postings)).T
+        with db._connections.session() as session, session.transactions.writing():
+            generation = generations.live(session, "c")
+            sketches, shape = (
+                generation.blank + distances * stride,
+                Run.shaped(BANDS, generation.blank, 40 * stride, len(hashes)),
+            )
+            run = shape._replace(
+                id=runs.write(session, generation.id, shape, [Postings(keys_of(hashes), sketches)], True)
+            )
+            first, last = generation.blank + first * stride, generation.blank + (first + 9) * stride
+            found = store.find(session, generation, np.union1d(hashes, EDGES), first=first, last=last)
+            wanted = (sketches >= first) & (sketches <= last)
+            assert sorted(zip(*found, strict=True)) == sorted(
+                zip(hashes[wanted] | generation.tag, sketches[wanted], strict=True)
+            )
+            back = Postings.joined(list(runs.read(session, [run], run.shift)))
+            assert sorted(zip(keys_of(back.keys), back.sketches, strict=True)) == sorted(
+                zip(hashes, sketches, strict=True)
+            )
+            session.run("DELETE FROM lshdb.runs WHERE id = %(id)s", id=run.id)
+            runs.delete(session, [run.id])
+
+    check()
+
+
+@pytest.mark.parametrize("more_to_come", [True, False])
+def test_runs_stay_few_at_little_cost(more_to_come):
+    sizes, rewritten, batches = [], 0, 2000
+    for _ in range(batches):
+        sizes.append(100)
+        if count := merging.newest_to_merge(sizes, more_to_come):
+            sizes[-count:] = [sum(sizes[-count:])]
+            rewritten += sizes[-1]
+        assert len(sizes) <= merging.MOST_RUNS
+    assert rewritten < 20 * 100 * batches
+
+
+@pytest.mark.parametrize("lent", [False, True])
+def test_writes_of_every_size_merge_by_themselves(url, sql, packed, lent):
+    with psycopg.connect(url) as connection, lshdb.connect(connection if lent else url) as db:
+        texts, waiting = db.create("texts", passages=True), list(TEXTS.items())
+        for size in [30, 1, 1, 9, 1, 20, 3, 3, 3, 3, 1, 45]:
+            texts.add(waiting[:size], batch_size=7)
+            del waiting[:size]
+            connection.commit()
+            assert 1 <= live_runs(sql) <= merging.MOST_RUNS
+        assert_whole(db, texts)
+        assert texts.passages(TEXTS["d0"])[0].containment == 1
+        sizes = "SELECT count(*) FROM (SELECT hash FROM lshdb.bands) b GROUP BY hash ORDER BY 1 DESC LIMIT 1"
+        assert [(texts.stats().hottest_buckets[0],)] == sql(sizes)
+
+
+def test_the_bands_view_and_the_index_agree(db, sql, packed):
+    texts = db.create("texts")
+    texts.add(TEXTS, batch_size=50)
+    texts.add({"loose": TEXTS["d0"] + " more"})
+    texts.remove("d1")
+    bands = sql("SELECT hash, sketch FROM lshdb.bands")
+    hashes = list({row[0] for row in bands})
+    found = sql("SELECT hash, lshdb.bucket('texts', hash) FROM unnest(%s::bigint[]) AS hash", hashes[:200])
+    assert sorted(found) == sorted(row for row in bands if row[0] in hashes[:200])
+
+
+def test_a_kept_filter_learns_what_other_writers_add(db, url, packed):
+    texts, keys = db.create("texts"), list(TEXTS)
+    with lshdb.connect(url) as other:
+        for start in range(0, len(keys), 10):
+            (other["texts"] if start % 20 else texts).add({key: TEXTS[key] for key in keys[start : start + 10]})
+    assert_whole(db, texts)
+
+
+def test_writers_and_merges_at_once(db, url, packed):
+    texts, keys = db.create("texts"), list(TEXTS)
+
+    def write(part):
+        with lshdb.connect(url) as own:
+            own["texts"].add({key: TEXTS[key] for key in keys[part::3]}, batch_size=4)
+            own["texts"].remove(keys[part::3][:10])
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(write, range(3)))
+    assert_whole(db, texts, [document.id for document in texts])
+
+
+def test_a_merge_holds_up_neither_readers_nor_writers(db, url, packed, monkeypatch):
+    texts, merging_now, go_on, merge = db.create("texts"), threading.Event(), threading.Event(), merging._merge
+    keys = list(TEXTS)
+    texts.add({key: TEXTS[key] for key in keys[:60]})
+    monkeypatch.setattr(merging, "_merge", lambda *given: (merging_now.set(), go_on.wait(20), merge(*given))[2])
+    with ThreadPoolExecutor() as threads:
+        adding = threads.submit(texts.add, {key: TEXTS[key] for key in keys[60:110]})
+        assert merging_now.wait(20)
+        texts.add({key: TEXTS[key] for key in keys[110:111]})
+        texts.remove(keys[0])
+        assert texts.search(TEXTS[keys[70]])
+        assert not adding.done()
+        go_on.set()
+        adding.result()
+    assert_whole(db, texts, keys[1:111])
+
+
+@pytest.mark.parametrize("step", ["_merge", "_swap", "sweep"])
+def test_a_merge_that_dies_at_any_step_leaves_a_whole_index(db, sql, packed, step):
+    texts, keys = db.create("texts"), list(TEXTS)
+    texts.add({key: TEXTS[key] for key in keys[:60]})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(merging, step, lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            texts.add({key: TEXTS[key] for key in keys[60:]})
+    assert_whole(db, texts)
+    db.vacuum()
+    assert sql("SELECT live FROM lshdb.runs") == [(True,)]
+    assert_whole(db, texts)
+
+
+def test_vacuum_and_drop_leave_no_hash_of_a_removed_text(db, sql, packed):
+    texts = db.create("texts", passages=True)
+    texts.add(TEXTS)
+    stored = "SELECT coalesce(sum(cardinality(entries)), 0) FROM lshdb.postings"
+    before = sql(stored)
+    texts.add({"secret": oracle.sentence("secret", 90)})
+    assert sql(stored) > before
+    texts.remove("secret")
+    assert texts.search(oracle.sentence("secret", 90)) == texts.passages(oracle.sentence("secret", 90)) == []
+    db.vacuum()
+    assert (sql(stored), sql("SELECT FROM lshdb.removed")) == (before, [])
+    db.drop("texts")
+    assert sql(stored) == [(0,)]
+
+
+FULLEST = "slot = (SELECT slot FROM lshdb.postings ORDER BY cardinality(entries) DESC, slot LIMIT 1)"
+
+
+@pytest.mark.parametrize(
+    ("damage", "kind"),
+    [
+        (f"DELETE FROM lshdb.postings WHERE {FULLEST}", "missing bands"),
+        (f"UPDATE lshdb.postings SET entries[1] = entries[1] # 1 WHERE {FULLEST}", "missing bands"),
+        (f"UPDATE lshdb.postings SET entries = entries[2:] || entries[1] WHERE {FULLEST}", "garbled runs"),
+        (f"INSERT INTO lshdb.postings SELECT * FROM lshdb.postings WHERE {FULLEST}", "stray bands"),
+        ("UPDATE lshdb.runs SET shift = shift + 1", "missing bands"),
+        ("DELETE FROM lshdb.runs", "rows of no collection"),
+        ("INSERT INTO lshdb.removed SELECT min(id) FROM lshdb.sketches", "missing bands"),
+    ],
+)
+def test_damage_in_a_run_is_found_and_repaired(db, sql, packed, damage, kind):
+    (texts := db.create("texts")).add(TEXTS)
+    sql(damage)
+    assert kind in [problem.problem for problem in db.check()]
+    assert all(problem.repaired for problem in db.check(repair=True))
+    assert_whole(db, texts)
+
+
+def test_a_migration_that_is_killed_leaves_the_old_schema_and_can_run_again(empty_url, monkeypatch):
+    dump, upgrade = Path(__file__).parents[1] / "fixtures" / "0.1.0.dump", revisions.upgrade
+    postgres("pg_restore", "--no-owner", "--exit-on-error", "-d", empty_url, dump)
+
+    def die_before_the_commit(connection):
+        upgrade(connection)
+        connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    with lshdb.connect(empty_url) as db:
+        bands = db.sql("SELECT * FROM lshdb.bands ORDER BY 1, 2").rows
+        with monkeypatch.context() as patch, pytest.raises(lshdb.DatabaseError):
+            patch.setattr(revisions, "upgrade", die_before_the_commit)
+            db.migrate()
+        assert db.schema_status().current == "0001"
+        db.migrate()
+        assert db.sql("SELECT * FROM lshdb.bands ORDER BY 1, 2").rows == bands
+        assert answers(db) == json.loads(dump.with_suffix(".json").read_text())
