@@ -48,7 +48,7 @@ def _prepared(a: Any, b: Any, options: ComparingOptions) -> tuple[Settings, list
     )
     unit, given = options.get("unit") or usual, cast("Options", dict(options))
     given["unit"], given["template"] = unit, read_templates(options.get("template"), unit)
-    if given["template"] and not given.get("language"):
+    if not given.get("language") and any(Code.from_labelled(text, None) is None for text in given["template"] or ()):
         given["language"] = getattr(a, "language", None)
     settings = resolve(given)
     values = [split_items(value) if unit == "item" and isinstance(value, str) else value for value in (a, b)]

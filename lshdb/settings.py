@@ -108,11 +108,9 @@ def _rules(version: int, unit: Unit, ignore: tuple[str, ...], template: tuple[st
     data = compose(version, unit == "char", ignore)
     if not template:
         return Rules(data)
-    if language:
-        tokens, size = (
-            tokens_of([Code.of(text, language) for text in template], "code", Rules(data)),
-            CODE_TOKENS_IN_A_RUN,
-        )
+    if unit == "code":
+        programs = [Code.from_labelled(text, language) for text in template]
+        tokens, size = tokens_of(programs, "code", Rules(data)), CODE_TOKENS_IN_A_RUN
     else:
         tokens, size = tokens_of(template, "word", Rules(data)), WORDS_IN_A_RUN
     return Rules(data | {"template": runs_of_templates(tokens, size)})
@@ -163,8 +161,8 @@ def _comparing(
     version = check_count(option("word_rules"), version, 1, LATEST) if unit in ("word", "char") else LATEST
     if ignore and version == 1:
         raise UsageError(f"Version 1 of the word rules ignores every symbol, and takes no {option('ignore')}.")
-    if unit == "code" and template and not language:
-        raise UsageError(f"A template of source code needs {option('language')}.")
+    if unit == "code" and any(Code.from_labelled(text, language) is None for text in template or ()):
+        raise UsageError(f"A template of source code needs a known extension, or {option('language')}.")
     return ignore or (), template or (), language, version
 
 

@@ -16,11 +16,14 @@ KNOWN = [chr(point) for point, letter in KIND.items() if letter.islower() and no
 # Drawing and markup: bars, box drawing, blocks, bullets, the blank Braille cell, and stand-ins for lost characters.
 MARKUP = {*map(ord, "|~©¦\u2800\ufffc\ufffd"), *range(0x2500, 0x2600)}
 # Punctuation that counts where the rules leave it standing.
-ALSO_SYMBOLS = set(map(ord, "%‰#*!-"))
+ALSO_SYMBOLS = set(map(ord, "%‰#*!-/.&"))
 REPLACED = {
     **dict.fromkeys("\u115f\u1160™℠®", " "),  # Hangul fillers, which are letters that show nothing; trade marks
     **dict.fromkeys("‐‒–—―−", "-"),
     **dict.fromkeys("ʹʻʼʽ", "'"),
+    **dict.fromkeys("\uf0b7\uf0a7\uf0a8\uf0d8\uf076\uf0fc", " "),  # the bullets of Word's symbol fonts
+    **{raised: f"^{digit}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},  # or 10² would become 102
+    "⁄": "/",
     "\u0640": "",  # tatweel, which only stretches a word
     "ı": "i",  # Turkish capitals lose the difference
 }
@@ -47,7 +50,7 @@ def bounds(test):
 def closed(replace, form):
     """Replacements come before normalisation, so a character that would normalise to a replaced one gets its own."""
     found = {}
-    for letter in KNOWN:
+    for letter in [*KNOWN, *REPLACED]:
         normal = unicodedata.normalize(form, letter)
         if replace(letter) != letter:
             found[letter] = replace(letter)
@@ -67,7 +70,7 @@ def unaccented(letter):
 
 if __name__ == "__main__":
     replaced = closed(plain, "NFKC")
-    accents = {key: value for key, value in closed(unaccented, "NFKD").items() if KIND[ord(key)] in "lm"}
+    accents = {key: value for key, value in closed(unaccented, "NFKD").items() if KIND.get(ord(key), "L") in "lm"}
     digits = bounds(lambda point: KIND.get(point, "L").islower() and unicodedata.category(chr(point)) == "Nd")
     tables = {
         "source": "Derived from the Unicode Character Database 13.0.0 (Unicode License) by freeze_word_rules.py",

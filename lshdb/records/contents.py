@@ -108,12 +108,12 @@ def _part(part: Any) -> str:
 
 
 def all_text(value: Any, left_out: Container[str] = ()) -> str:
-    """Every value inside it, a line each, but for those of some keys."""
+    """Every value inside it, a line each in the order of the keys, but for those of some keys."""
     waiting, lines = [value], []
     while waiting:
         value = waiting.pop()
         if isinstance(value, Mapping):
-            waiting += [inner for key, inner in value.items() if key not in left_out][::-1]
+            waiting += [value[key] for key in sorted(value, key=str, reverse=True) if key not in left_out]
         elif isinstance(value, list | tuple | np.ndarray):
             waiting += list(value)[::-1]
         elif not is_missing(value):

@@ -99,11 +99,11 @@ class Fields:
 
         key = find(self.id or "id", "id_field" if self.id and self.ids != "ignore" else None)
         if EVERY_FIELD in self.texts:
-            texts = tuple(name for name in names if name != key)
+            texts = tuple(sorted((name for name in names if name != key), key=plain_name))
         elif (
             self.texts == ("text",)
             and find("text", None) is None
-            and (chats := [n for n in names if n in _CHAT_FIELDS])
+            and (chats := [n for n in names if plain_name(n) in _CHAT_FIELDS])
         ):
             texts = (chats[0],)
         else:
@@ -186,7 +186,13 @@ def _inside(value: Any, path: _Path, depth: int) -> Any:
     key = path.keys[depth]
     if isinstance(value, list | tuple | np.ndarray):
         if not key.removeprefix("-").isdecimal():
-            return [_inside(element, path, depth) for element in value]
+            # An element without the key, such as a call of a tool, is passed over if another has it.
+            having = [
+                element
+                for element in value
+                if not isinstance(element, Mapping) or plain_name(key) in map(plain_name, element)
+            ]
+            return [_inside(element, path, depth) for element in having or value]
         return _inside(value[int(key)] if -len(value) <= int(key) < len(value) else None, path, depth + 1)
     names = value if isinstance(value, Mapping) else {}
     for name in [key] if key in names else names:

@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+from lshdb.sketch.text.code import Code
+
 
 def read_templates(template: Any, unit: Any) -> list[str] | None:
     """The texts of a file or a text, or of several. A string is a file's name if there is such a file."""
@@ -14,5 +16,5 @@ def read_templates(template: Any, unit: Any) -> list[str] | None:
             from lshdb.sources.files import read_document
 
             one = read_document(one, unit="code" if unit == "code" else "word")
-        texts.append(one)
+        texts.append(one.labelled() if isinstance(one, Code) else one)
     return texts

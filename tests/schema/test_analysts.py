@@ -43,7 +43,7 @@ def test_sql_sketches_text_as_python_does(sql, text, unit, size):
     assert_same_sketch(row, shingle([text], unit, size))
 
 
-MARKUP = [*"+-*#!=<>.,$%1a \n\r", "--", "==", "++", "000", "c#", "https://x.y/", "www.", "<a@b>", "é", "™", "€", "ـ"]
+MARKUP = [*"+-*/&²#!=<>.,$%1a \n\r", "--", "==", "++", "000", "c#", "https://x.y/", "www.", "<a@b>", "é", "™", "€", "ـ"]
 ALPHABETS = [*"aoPcgоРсаяοΡλ é,1", " ", " "]
 
 

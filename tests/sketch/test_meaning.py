@@ -25,7 +25,19 @@ def test_records_that_differ_in_a_symbol_all_stay(db):
 
 
 @pytest.mark.parametrize("unit", ["word", "char"])
-@pytest.mark.parametrize(("a", "b"), [("Cable 1.5 m", "Cable 15 m"), ("-18 C", "+18 C"), ("-18 C", "18 C")])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("Cable 1.5 m", "Cable 15 m"),
+        ("-18 C", "+18 C"),
+        ("-18 C", "18 C"),
+        ("-€40", "€40"),
+        ("10 - 7", "10 / 7"),
+        ("a && b", "a || b"),
+        ("Cable .5 m", "Cable 5 m"),
+        ("1/2 inch", "12 inch"),
+    ],
+)
 def test_signs_and_decimal_points_count(a, b, unit):
     assert similarity(a, b, unit=unit) < 1
 
@@ -72,6 +84,8 @@ def test_real_russian_and_greek_words_are_not_latin_ones(a, b):
         ("one\u3164two\u3164three", "one two three"),
         ("مرحــــبا بالعـــالم", "مرحبا بالعالم"),
         ("don\u02bct stop now", "don't stop now"),
+        ("\uf0b7 one \uf0b7 two", "• one • two"),
+        ("see <https://a.org/> on 10² and ½", "see https://a.org/ on 10^2 and 1/2"),
         ("Acme™ rocket skates", "Acme rocket skates"),
         ("пpивeт дорогой мир", "привет дорогой мир"),  # with a Latin p and e
     ],
@@ -155,3 +169,23 @@ def test_records_of_code_need_a_language(run, db, tmp_path):
     assert "jaav" in run("add", "c", "in.jsonl", "--unit", "code", "--language", "jaav", status=2).err
     run("add", "c", "in.jsonl", "--unit", "code", "--language", "Java")
     assert db["c"].search(JAVA) == [("a", 1.0, {}), ("b", 1.0, {})]
+
+
+def test_a_string_that_begins_a_line_is_no_comment():
+    call = 'def f():\n    """{}"""\n    run(\n        """{}"""\n    )'.format
+    assert similarity(call("a", "SELECT"), call("b", "SELECT"), unit="code", language="python") == 1
+    assert similarity(call("a", "SELECT"), call("a", "DROP"), unit="code", language="python") < 1
+
+
+def test_a_template_of_code_is_read_in_its_own_language(run, db, tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    (tmp_path / "given.java").write_text(JAVA)
+    for name, code in {"a.java": JAVA + OTHER, "b.java": OTHER, "c.py": "x = 1 # one", "d.py": "y = 1"}.items():
+        (folder / name).write_text(code)
+    run("add", "c", folder, "--unit", "code", "--passages")
+    assert run("passages", "c", "--file", "given.java", "--template", "given.java", "--format", "jsonl").lines == []
+    run("rebuild", "c", "--template", "given.java")
+    assert sorted((Path(a).name, Path(b).name) for a, b, _ in db["c"].pairs()) == [
+        ("a.java", "b.java"),
+        ("c.py", "d.py"),
+    ]

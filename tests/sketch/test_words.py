@@ -84,7 +84,7 @@ def test_characters_newer_than_the_tables_are_left_alone():
 @settings(max_examples=500)
 @given(
     st.lists(
-        st.text("+-*#!=<>.$)1a \t\n\ré字", max_size=14)
+        st.text("+-*/#!=<>.$€&²)1a \t\n\ré字", max_size=14)
         | st.text("aÅoоСяΟλ µＡİßȺ,\u0301\u00ad\u00a0가ㅋㅠ\u11a8\0\ud800😀ー\u2c2f", max_size=6),
         max_size=8,
     )
@@ -100,7 +100,7 @@ def test_the_look_ups_for_long_texts_agree_with_the_patterns(texts):
 
 
 def test_markup_depends_on_nothing_but_the_surroundings_that_are_remembered():
-    text = "\n" + "".join(random.Random(1).choices("+-*#!=<>+-=<>.$)%19az  \t\n\ré가字,😀", k=400_000))
+    text = "\n" + "".join(random.Random(1).choices("+-*/#!=<>+-=<>.$€&)%19az  \t\n\ré가字,😀", k=400_000))
     markup, points = default_rules().markup, characters.code_points(text)
     changed = (characters.code_points(markup.blank_out(text)) != points).nonzero()[0]
     assert markup.among(np.arange(len(text)), text, points).tolist() == changed.tolist()

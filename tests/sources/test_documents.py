@@ -134,3 +134,40 @@ def test_xhtml_with_an_empty_script_element(tmp_path, name):
 def test_a_text_may_begin_as_bzip2_does(tmp_path):
     (tmp_path / "a.txt").write_text("BZh9 is a code name")
     assert lshdb.read_document(tmp_path / "a.txt") == "BZh9 is a code name"
+
+
+@pytest.mark.parametrize("pages", [["Total $250 on page 1", "Total $999 on page 2", "Total $7 on page 3"], ["12/20"]])
+def test_a_last_line_that_says_something_is_no_running_head(pages):
+    text = page_flow.join([f"Text {'abc'[at]}\n{line}" for at, line in enumerate(pages)], [""] * len(pages))
+    assert all(line in text for line in pages)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "<ul>" + "<li><a href=x>kettle</a>" * 9 + "</ul>",
+        '<div class="page-header"><h1>Red kettle</h1></div>',
+        '<input value="kettle">',
+        '<html style="display:none">kettle',
+    ],
+)
+def test_what_tells_a_page_apart_is_read(tmp_path, part):
+    (tmp_path / "a.html").write_text(f"{part}<p>The same terms apply to every one of the products in this shop.")
+    assert "kettle" in lshdb.read_document(tmp_path / "a.html")
+
+
+def test_a_page_that_a_script_draws_has_no_text(tmp_path):
+    (tmp_path / "a.html").write_text("<nav>Home</nav><div id=app></div><script>draw()</script><footer>Acme</footer>")
+    with pytest.raises(lshdb.BadRecordError, match="this page has no text"):
+        lshdb.read_document(tmp_path / "a.html")
+
+
+@pytest.mark.parametrize(("switched_on", "text"), [(False, "later\nbody"), (True, "first\nlater\nbody")])
+def test_a_first_page_header_counts_while_it_is_shown(tmp_path, switched_on, text):
+    document = docx.Document()
+    section = document.sections[0]
+    section.header.paragraphs[0].text, section.first_page_header.paragraphs[0].text = "later", "first"
+    section.different_first_page_header_footer = switched_on
+    document.add_paragraph("body")
+    document.save(tmp_path / "a.docx")
+    assert lshdb.read_document(tmp_path / "a.docx") == text

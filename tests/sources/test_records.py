@@ -71,3 +71,11 @@ def test_times_that_python_cannot_hold(db, tmp_path, monkeypatch):
     (collection := db.create("c")).add(tmp_path / "a.parquet", skip_duplicates=True, kept=tmp_path / "kept.parquet")
     assert collection["a"].metadata == {"fine": "1970-01-01T00:00:00.000000001", "far": "10000-01-01T00:00:00"}
     assert parquet.read_table(tmp_path / "kept.parquet").equals(parquet.read_table(tmp_path / "a.parquet"))
+
+
+def test_the_order_of_keys_and_a_message_without_content_do_not_matter():
+    first, second = {"a": {"x": "one", "y": "two"}, "b": "three"}, {"b": "three", "a": {"y": "two", "x": "one"}}
+    assert {row[1] for row in documents(lshdb.read_table([first, second], text_field="*"))} == {"one\ntwo\nthree"}
+    chat = {"Messages": [{"role": "user", "content": "hello"}, {"role": "assistant", "tool_calls": []}]}
+    for field in (None, "messages.content"):
+        assert documents(lshdb.read_table([chat], text_field=field))[0][1] == "hello"

@@ -41,10 +41,7 @@ class Request(NamedTuple):
     def template_rules(self, settings: Settings) -> Rules | None:
         if not self.template:
             return None
-        language = settings.language or getattr(self.template[0], "language", None)
-        return resolve(
-            {"template": self.template, "language": language, "word_rules": settings.word_rules}, settings
-        ).rules
+        return resolve({"template": self.template, "word_rules": settings.word_rules}, settings).rules
 
 
 def find(

@@ -9,7 +9,7 @@ from typing import Any
 
 from lshdb.errors import needing_extra
 
-_NAME = "\x02"
+_NAME, _LABEL = "\x02", "#!language "
 # Optional in many languages, and placed by taste.
 _LAYOUT = frozenset("{};")
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
@@ -25,6 +25,18 @@ class Code(str):
         code = cls(text)
         code.language = language
         return code
+
+    def labelled(self) -> str:
+        """As plain text, with a first line that names the language."""
+        return f"{_LABEL}{self.language}\n{self}"
+
+    @classmethod
+    def from_labelled(cls, text: str, language: str | None) -> Code | None:
+        """``language`` overrides the label. None if there is neither."""
+        if text.startswith(_LABEL):
+            label, _, text = text.removeprefix(_LABEL).partition("\n")
+            language = language or label
+        return cls.of(text, language) if language else None
 
 
 @cache
@@ -69,7 +81,10 @@ def lex(code: Code) -> list[tuple[str, int, int]]:
     in_string = False
     for start, kind, value in _lexer(code.language).get_tokens_unprocessed(text):
         end = start + len(value)
-        if (kind in Comment and kind not in (Comment.Preproc, Comment.PreprocFile)) or kind in String.Doc:
+        # Any string in triple quotes that begins a line is called documentation. That is so only at a block's start.
+        is_argument = value.endswith(('"""', "'''")) and tokens and tokens[-1][0] != ":"
+        is_comment = kind in Comment and kind not in (Comment.Preproc, Comment.PreprocFile)
+        if is_comment or (kind in String.Doc and not is_argument):
             in_string = False
         elif kind in String and in_string:  # lexers cut a string at its quotes and escapes
             tokens[-1] = (tokens[-1][0] + value, tokens[-1][1], end)

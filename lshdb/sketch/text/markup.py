@@ -11,29 +11,33 @@ import numpy as np
 
 from lshdb.sketch.arrays.ragged import Array
 
-_IN_A_WORD = "0-9a-z\u00c0-\u0dff\uac00-\ud7a3"
+_FOREIGN, _CURRENCIES = "\u00c0-\u0dff\uac00-\ud7a3)%", "$£¥€₩₹₽฿"
+_IN_A_WORD = f"0-9a-z{_FOREIGN}"
 # Each matches one symbol, and looks at most three characters back and two ahead.
-PATTERN = "|".join(
-    [
-        f"-(?:(?![$.]?[0-9])|(?<=[{_IN_A_WORD})%-]-))",  # all but a minus sign
-        "#(?<![a-z]#)",  # all but that of C#
-        r"\*(?:(?![ \t]?[0-9])|(?<![0-9]\*)(?<![0-9][ \t]\*))",  # all but a product
-        "!(?!=)",
-        # A rule, a table's corner or a bullet.
-        r"\+(?:(?=[-=][-=]|\+\+)|(?<=[-=][-=]\+)|(?<=\+\+\+)|(?<=\+\+)(?=\+)"
-        r"|(?=[ \t])(?:(?<=[\n\r].)|(?<=[\n\r][ \t].)|(?<=[\n\r \t][ \t][ \t].)))",
-        "=(?:(?===)|(?<===)(?==)|(?<====))",
-        # A rule, or a bracket that opens a tag or an address.
-        f"<(?:(?=<<)|(?<=<<)(?=<)|(?<=<<<)|(?=[a-z])(?<![{_IN_A_WORD}<]<))",
-        # A rule, a bracket that closes, or the mark of a quotation.
-        f">(?:(?=>>)|(?<=>>)(?=>)|(?<=>>>)|(?<=[a-z]>)(?![{_IN_A_WORD}=>])"
-        r"|(?<=[\n\r].)|(?<=[\n\r][ \t>].)|(?<=[\n\r \t][ \t][ \t].)|(?<=>[ \t].))",
-    ]
-)
-# Characters that the pattern does not tell apart. All others are one more such class.
-ALIKE = ["\n\r", " \t", "0-9", "a-z", "\u00c0-\u0dff\uac00-\ud7a3", ")%", "$.", *"-#*!+=<>"]
+_PATTERNS = [
+    f"-(?:(?![.{_CURRENCIES}]?[0-9])|(?<=[{_IN_A_WORD}-]-))",  # all but a minus sign
+    "#(?<![a-z]#)",  # all but that of C#
+    r"[*/](?:(?![ \t]?[0-9])|(?<![0-9].)(?<![0-9][ \t].))",  # all but a product or a fraction
+    "!(?!=)",
+    # A rule, a table's corner or a bullet.
+    r"\+(?:(?=[-=][-=]|\+\+)|(?<=[-=][-=]\+)|(?<=\+\+\+)|(?<=\+\+)(?=\+)"
+    r"|(?=[ \t])(?:(?<=[\n\r].)|(?<=[\n\r][ \t].)|(?<=[\n\r \t][ \t][ \t].)))",
+    "=(?:(?===)|(?<===)(?==)|(?<====))",
+    # A rule, or a bracket that opens an address.
+    f"<(?:(?=<<)|(?<=<<)(?=<)|(?<=<<<)|(?=[a-z])(?<![{_IN_A_WORD}<]<))",
+    # A rule, a bracket that closes, or the mark of a quotation.
+    f">(?:(?=>>)|(?<=>>)(?=>)|(?<=>>>)|(?<=[a-z*/]>)(?![{_IN_A_WORD}=>])"
+    r"|(?<=[\n\r].)|(?<=[\n\r][ \t>].)|(?<=[\n\r \t][ \t][ \t].)|(?<=>[ \t].))",
+]
+# Characters that the patterns do not tell apart. All others are one more such class, which makes sixteen.
+ALIKE = ["\n\r", " \t", "0-9", "a-z", _FOREIGN, _CURRENCIES, "*/", *".-#!+=<>"]
 _AROUND = np.arange(-3, 3)
 _UNKNOWN, _MEANS, _MARKUP = range(3)
+
+
+def pattern(by_character: bool) -> str:
+    """A point counts where it begins a number. By character it does inside one too, or 1.5 would be 15."""
+    return "|".join([*_PATTERNS, rf"\.(?:(?![0-9])|(?<![{'0-9' * by_character} \t\n\r-]\.))"])
 
 
 class Markup:

@@ -36,11 +36,7 @@ IGNORABLE = ("symbols", "accents", "numbers", "links")
 
 # Each is a character without which it cannot match, a pattern, and a replacement of the match's length (or None for
 # spaces). The patterns mean the same in Python and PostgreSQL.
-# Where words are run together, 1.5 and 1,5 must not become 15. A comma before three digits groups thousands.
-_DECIMALS = [
-    (",", ",(?<=[0-9],)(?=[0-9])(?![0-9][0-9][0-9](?![0-9]))", "."),
-    (".", r"\.(?:(?![0-9])|(?<![0-9-]\.))", " "),
-]
+_DECIMAL_COMMA = (",", ",(?<=[0-9],)(?=[0-9])(?![0-9][0-9][0-9](?![0-9]))", ".")  # before three digits it groups
 _LINKS = [(":", "https?://[!-~\u00c0-\u052f]*", None), (".", r"www\.[!-~" + "\u00c0-\u052f]+", None)]
 
 
@@ -54,21 +50,18 @@ def compose(version: int = LATEST, by_character: bool = False, ignore: Collectio
     if version == 1:
         return {}
     tables, counts_symbols = _tables(), "symbols" not in ignore
-    symbols = list(tables["symbols"]) if counts_symbols else []
-    if by_character and counts_symbols:
-        symbols = sorted({*symbols} ^ {ord("."), ord(".") + 1})
     blanked = [
         *(_LINKS if "links" in ignore else []),
         *([("", f"[{tables['digits']}]", " ")] if "numbers" in ignore else []),
-        *(_DECIMALS if counts_symbols and by_character else []),
+        *([_DECIMAL_COMMA] if counts_symbols and by_character else []),
     ]
     return {
         "replaced": tables["replaced"] | (tables["unaccented"] if "accents" in ignore else {}),
         "lookalikes": tables["lookalikes"],
         "refolded": [["i\u0307", "i"]],  # Turkish İ
         "blanked": list(map(list, blanked)),
-        **({"markup": markup.PATTERN, "alike": markup.ALIKE} if counts_symbols else {}),
-        "symbols": symbols,
+        **({"markup": markup.pattern(by_character), "alike": markup.ALIKE} if counts_symbols else {}),
+        "symbols": tables["symbols"] if counts_symbols else [],
     }
 
 

@@ -7,7 +7,8 @@ from collections import Counter
 _BREAK = "\ufffe"
 _LINE_END_HYPHEN = re.compile("\x02|(?<=[^\\W\\d])[-\u00ad\u2010] *\n+ *(?=[^\\W\\d])")
 _BROKEN_WORD = re.compile(f"(?<!\\w)(\\w+){_BREAK}\\s*(\\w+)")
-_PAGE_NUMBER = re.compile(r"\W*(?:page )?(\d+|[ivx]+)(?: ?(?:/|of) ?\d+)?\W*", re.IGNORECASE)
+_PAGE_NUMBER = re.compile(r"\W*(?:page )?([0-9]{1,5}|[ivx]+)(?: ?(?:/|of) ?\d+)?\W*", re.IGNORECASE)
+_COUNTER = re.compile(r"^[0-9]{1,5}\b|(?<![\w.,])[0-9]{1,5}(?=$| ?(?:/|of) ?\d+$)")
 _FEWEST_REPEATS = 3
 
 
@@ -22,30 +23,26 @@ def join(pages: list[str], typed: list[str]) -> str:
 
 
 def _drop_running_heads(pages: list[list[str]]) -> None:
-    """A page's first and last lines go if they repeat, or if they carry a number that counts along with the pages."""
+    """A page's first and last lines go if they repeat, apart from a number that counts along with the pages."""
     for edge in (0, -1, 0, -1):  # a head may have two lines
         edges = {
             at: page[edge]
             for at, page in enumerate(pages)
             if len(page) > 1 or (page and _PAGE_NUMBER.fullmatch(page[0]))
         }
-        repeats = Counter(edges.values())
-        offsets = {
-            at: {int(number) - at for number in re.findall(r"^\d{1,5}\b|\b\d{1,5}$", line)}
-            for at, line in edges.items()
-        }
-        shapes = {at: re.sub(r"\d+", "", line) for at, line in edges.items()}
-        usual = Counter(offset for found in offsets.values() for offset in found)
-        seen: set[str] = set()
+        numbers = {at: list(_COUNTER.finditer(line)) for at, line in edges.items()}
+        offsets = Counter(offset for at, found in numbers.items() for offset in {int(n[0]) - at for n in found})
+        usual = {offset for offset, count in offsets.items() if count >= max(_FEWEST_REPEATS, len(pages) / 3)}
+        repeats, seen = Counter(edges.values()), set[str]()
         for at, line in edges.items():
-            counts_along = any(usual[offset] >= max(_FEWEST_REPEATS, len(pages) / 3) for offset in offsets[at])
-            is_number = _PAGE_NUMBER.fullmatch(line) and (
-                line.strip("-–— ") == str(at + 1) or not line.isdigit() or counts_along
-            )
+            counter = next((found for found in numbers[at] if int(found[0]) - at in usual), None)
+            words = line[: counter.start()] + line[counter.end() :] if counter else line
+            number = found[1] if (found := _PAGE_NUMBER.fullmatch(line)) else ""
+            is_number = int(number) - at in {1, *usual} if number.isdigit() else number and len(pages) > _FEWEST_REPEATS
             # The words of a head are still read once.
-            if is_number or (shapes[at] in seen and (counts_along or repeats[line] >= _FEWEST_REPEATS)):
+            if is_number or (words.strip() in seen and (counter or repeats[line] >= _FEWEST_REPEATS)):
                 del pages[at][edge]
-            seen.add(shapes[at])
+            seen.add(words.strip())
 
 
 def _mend(text: str) -> str:

@@ -35,20 +35,26 @@ _FURNITURE_NAME = re.compile(
     r"|(?:cookie|consent)[-_]?(?:banner|bar|notice|consent))(?:\s|$)",
     re.IGNORECASE,
 )
-_LINKS_IN_A_MENU, _WORDS_IN_A_LINK, _FEWEST_WORDS_LEFT = 8, 4, 8
+_FIELDS = "input[value]:not([type=hidden i], [type=password i], [type=checkbox i], [type=radio i])"
 
 
 def read_html(source: Input) -> str:
-    """Inline tags do not split words; block tags do. A page that is all furniture, such as an index, is read whole."""
+    """Inline tags do not split words; block tags do. A page that is all furniture, with no script, is read whole."""
     page = _parse(source)
+    has_script = page.css_first("script") is not None
     for node in reversed(page.css(_UNSEEN)):
-        node.remove()
+        if node.tag not in ("html", "body"):  # a script shows those once it has loaded
+            node.remove()
+    for node in page.css(_FIELDS):
+        node.insert_after(f" {node.attributes['value'] or ''} ")
     for node in page.css(_BLOCKS):
         node.insert_before("\n")
         node.insert_after("\n")
     whole = page.body.text() if page.body else ""
     text = _content(page) if whole.strip() else ""
-    text = "\n".join(filter(None, (" ".join(line.split()) for line in (text.strip() or whole).split("\n"))))
+    text = "\n".join(
+        filter(None, (" ".join(line.split()) for line in (text.strip() or ("" if has_script else whole)).split("\n")))
+    )
     if not text:
         raise source.origin.error(None, "this page has no text. If a script draws it, save it again from a browser")
     return text
@@ -89,7 +95,7 @@ def _content(page: Any) -> str:
     for node in reversed(root.css(_FURNITURE)):
         node.remove()
     for node in reversed(root.css(_SITE_PARTS)):
-        if root.tag == "body" and not _is_inside(node, _ARTICLES):
+        if root.tag == "body" and not (_is_inside(node, _ARTICLES) or _is_the_title(node)):
             node.remove()
     prose = _prose(root)
     for node in reversed(
@@ -97,12 +103,13 @@ def _content(page: Any) -> str:
     ):
         named = _FURNITURE_NAME.search(f"{node.attributes.get('id') or ''} {node.attributes.get('class') or ''}")
         # A wrapper of the whole page may be called "sidebar" for having one.
-        if named and root.tag == "body" and not _is_inside(node, _ARTICLES) and 2 * _prose(node) < prose:
+        if (
+            named
+            and root.tag == "body"
+            and 2 * _prose(node) < prose
+            and not (_is_inside(node, _ARTICLES) or _is_the_title(node))
+        ):
             node.remove()
-    if root.tag == "body" and _prose(root) >= _FEWEST_WORDS_LEFT:
-        for node in reversed(root.css("ul, div, td")):
-            if not _is_inside(node, _ARTICLES) and _is_menu(node):
-                node.remove()
     return str(root.text())
 
 
@@ -113,10 +120,9 @@ def _is_inside(node: Any, tags: tuple[str, ...]) -> bool:
     return False
 
 
-def _is_menu(node: Any) -> bool:
-    """Many short links, and nothing else."""
-    links = [child for child in node.iter() if child.tag in ("a", "li")]
-    return len(links) >= _LINKS_IN_A_MENU and not _prose(node) and _words(node) <= _WORDS_IN_A_LINK * len(node.css("a"))
+def _is_the_title(node: Any) -> bool:
+    """A header may be the page's own: a heading, and more words than links."""
+    return node.css_first("h1") is not None and 2 * _prose(node) > _words(node)
 
 
 def _prose(node: Any) -> int:

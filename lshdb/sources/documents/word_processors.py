@@ -41,10 +41,10 @@ def read_docx(source: Input) -> str:
         document: Any = docx.Document(_unpackable(source))
         parts: dict[str, list[Any]] = {}
         for link in document.part.rels.values():
-            if (kind := link.reltype.rpartition("/")[2]) in ("header", "footer", "footnotes", "endnotes"):
+            if (kind := link.reltype.rpartition("/")[2]) in ("footnotes", "endnotes"):
                 parts.setdefault(kind, []).append(parse_xml(link.target_part.blob))
         reader = _Docx(document.styles.element)
-        heads, feet = (dict.fromkeys(map(reader.text, parts.get(kind, []))) for kind in ("header", "footer"))
+        heads, feet = (dict.fromkeys(map(reader.text, _shown_docx(document, kind))) for kind in ("header", "footer"))
         body = reader.text(document.element.body)
         notes = {
             (_name(note), note.get(f"{_W}id")): note
@@ -53,6 +53,19 @@ def read_docx(source: Input) -> str:
         }
         cited = [reader.text(notes[key]) for key in list(reader.cited) if key in notes]
     return _joined(source, [*heads, body, *cited, *feet], body)
+
+
+def _shown_docx(document: Any, kind: str) -> Iterator[Any]:
+    """Headers or footers. Those of first and even pages stay in the file while they are switched off."""
+    has_even = document.settings.odd_and_even_pages_header_footer
+    for section in document.sections:
+        for name, shown in [
+            ("first_page_", section.different_first_page_header_footer),
+            ("", True),
+            ("even_page_", has_even),
+        ]:
+            if shown and not (part := getattr(section, name + kind)).is_linked_to_previous:
+                yield part.part.element
 
 
 class _Docx:
@@ -108,10 +121,31 @@ def read_odt(source: Input) -> str:
 
         content, styles = part("content.xml"), part("styles.xml")
         reader = _Odt([content, styles], part)
-        heads, feet = (dict.fromkeys(map(reader.text, styles.iter(f"{{*}}{kind}"))) for kind in ("header", "footer"))
+        heads, feet = (
+            dict.fromkeys(map(reader.text, _shown_odt(content, styles, kind))) for kind in ("header", "footer")
+        )
         body = reader.text(content.find("{*}body"))
         cited = [reader.text(inner) for note in list(reader.notes) for inner in note]
     return _joined(source, [*heads, body, *cited, *feet], body)
+
+
+def _shown_odt(content: Any, styles: Any, kind: str) -> Iterator[Any]:
+    """The headers or footers of the page styles that the text uses, the first page's first."""
+    pages = {_attribute(page, "name"): page for page in styles.iter("{*}master-page")}
+    named = {
+        _attribute(style, "name"): _attribute(style, "master-page-name")
+        for root in (styles, content)
+        for style in root.iter("{*}style")
+    }
+    used = dict.fromkeys(
+        filter(None, (named.get(_attribute(node, "style-name")) for node in content.iter("{*}p", "{*}h", "{*}table")))
+    )
+    following = [_attribute(pages[name], "next-style-name") for name in used if name in pages]
+    for name in [*used, *following, "Standard"]:
+        for variant in ("-first", "", "-left") if name in pages else ():
+            yield from (
+                part for part in pages[name].iterfind(f"{{*}}{kind}{variant}") if _attribute(part, "display") != "false"
+            )
 
 
 class _Odt:

@@ -42,9 +42,14 @@ def read_arrow(source: Input) -> Iterator[Placed]:
 
 def _open_arrow(stream: BinaryIO) -> tuple[Any, Iterable[Any]]:
     with needing_extra("parquet"):
-        from pyarrow import ipc
-    is_file = stream.seek(0) == 0 and stream.read(6) == b"ARROW1"
+        from pyarrow import feather, ipc
     stream.seek(0)
+    start = stream.read(6)
+    stream.seek(0)
+    if start.startswith(b"FEA1"):  # the first version of Feather
+        table = feather.read_table(stream)
+        return table.schema, table.to_batches()
+    is_file = start == b"ARROW1"
     reader = ipc.open_file(stream) if is_file else ipc.open_stream(stream)
     return reader.schema, map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
 
