@@ -83,6 +83,11 @@ def test_runs_stay_few_at_little_cost(more_to_come):
     assert rewritten < 20 * 100 * batches
 
 
+def test_a_first_load_ends_as_one_run(db, sql, packed):
+    db.create("texts").add(TEXTS, batch_size=5)
+    assert live_runs(sql) == 1
+
+
 @pytest.mark.parametrize("lent", [False, True])
 def test_writes_of_every_size_merge_by_themselves(url, sql, packed, lent):
     with psycopg.connect(url) as connection, lshdb.connect(connection if lent else url) as db:

@@ -20,7 +20,7 @@ from lshdb.sketch.arrays.ragged import Array, among
 
 SQL = Statements(__file__)
 MOST_RUNS = 5
-_RATIO_AT_REST = 4  # when a write ends, each run is more than this many times as large as all newer ones
+_RATIO_AT_REST = 4  # when a write ends, each run is more than this many times as large as it, and as all newer ones
 FEWEST_REMOVED = 1024
 _SHARE_REMOVED = 8  # once one sketch in this many is gone, everything is merged
 _WORTH_VACUUMING = 1 << 20  # deleted postings
@@ -43,14 +43,20 @@ def _are_many(removed: int, sketches: int) -> bool:
     return removed >= max(FEWEST_REMOVED, sketches // _SHARE_REMOVED)
 
 
-def tend(session: Session, generation: Generation, more_to_come: bool = False, everything: bool = False) -> None:
-    """Merge the newest runs if that is due, unless another process is at it."""
+def tend(
+    session: Session, generation: Generation, more_to_come: bool = False, written: int = 0, everything: bool = False
+) -> None:
+    """Merge the newest runs if that is due, unless another process is at it. ``written`` counts a load's sketches."""
     with session.transactions.writing():
         found = runs.live(session, generation.id)
         bases = sorted({run.base for run in found})
         sizes = [sum(run.postings for run in found if run.base == base) for base in bases]
         everything |= any(_are_many(*row) for row in session.rows(SQL.removals, generation=generation.id))
-        count = len(sizes) if everything else newest_to_merge(sizes, more_to_come)
+        count = (
+            len(sizes)
+            if everything
+            else newest_to_merge(sizes, more_to_come, written * (generation.settings.bands + 1))
+        )
         sources = [run for run in found if count and run.base >= bases[-count]]
         if not sources or len(session.rows(SQL.claim, ids=_ids(sources))) < len(sources):
             return
@@ -68,7 +74,7 @@ def tend(session: Session, generation: Generation, more_to_come: bool = False, e
     sweep(session)
 
 
-def newest_to_merge(sizes: list[int], more_to_come: bool) -> int:
+def newest_to_merge(sizes: list[int], more_to_come: bool, written: int = 0) -> int:
     """How many of the newest runs should become one; 0 if none.
 
     With k places for runs and n batches, the least rewriting is about n to the power 1/k times for each posting. So
@@ -79,7 +85,7 @@ def newest_to_merge(sizes: list[int], more_to_come: bool) -> int:
         if len(sizes) > MOST_RUNS:
             places = MOST_RUNS - at
             ratio = max(ratio, (size / max(sizes[-1], 1)) ** (1 / places) / 2 if places > 1 else size)
-        if size <= ratio * sum(sizes[at + 1 :]):
+        if size <= max(ratio * sum(sizes[at + 1 :]), _RATIO_AT_REST * written):
             return len(sizes) - at
     return 0
 

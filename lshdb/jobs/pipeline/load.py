@@ -88,7 +88,7 @@ class Load:
                 self._start(batch, records=0, may_hold=False)
 
     def finish(self) -> Totals:
-        self._upkeep.finish(self.generation)
+        self._upkeep.finish(self.generation, self.totals.added + self.totals.updated)
         if self.connections.allows_threads:  # a lent connection may yet roll back what the filter has noted
             self.spare_filters[:] = [self._cache.stored]
         with self.connections.session() as session:

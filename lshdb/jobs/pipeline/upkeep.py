@@ -28,12 +28,12 @@ class Upkeep:
             return
         self._merging, self._unmerged = submit(self._tend, lock.generation, True), 0
 
-    def finish(self, generation: Generation) -> None:
+    def finish(self, generation: Generation, written: int) -> None:
         if self._merging:
             self._merging.result()
         if self._merging or self._unmerged:
-            self._tend(generation, False)
+            self._tend(generation, False, written)
 
-    def _tend(self, generation: Generation, more_to_come: bool) -> None:
+    def _tend(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:
         with self._connections.session() as session:
-            merging.tend(session, generation, more_to_come)
+            merging.tend(session, generation, more_to_come, written)

@@ -17,27 +17,31 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off S
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
+    has_loose boolean;
+    has_removed boolean;
     loose bigint[];
 BEGIN
-    IF (SELECT g.loose > 0 FROM lshdb.generations g WHERE g.id = generation) THEN
+    SELECT g.loose > 0, g.removed > 0 INTO has_loose, has_removed FROM lshdb.generations g WHERE g.id = generation;
+    IF has_loose THEN
         loose := CASE WHEN kind = 0 THEN hashes ELSE ARRAY(SELECT ~unnest(hashes)) END;
     END IF;
     RETURN QUERY
-    WITH probes AS MATERIALIZED (
+    WITH probes AS (
         SELECT h.hash, r.base, (r.id << 28) | (lshdb.key_of(h.hash) >> r.shift) AS slot,
                lshdb.key_of(h.hash) << r.width AS origin,
                greatest(first - 1 - r.base, 0) AS above, least(last - r.base, r.span) AS up_to
         FROM lshdb.runs r, LATERAL (SELECT unnest(hashes) AS hash WHERE r.live) AS h
         WHERE r.generation = generation AND r.kind = kind AND r.live AND r.base < last AND r.base + r.span >= first
-    ), packed AS MATERIALIZED (
+        OFFSET 0
+    ), packed AS (
         SELECT q.hash, unnest(lshdb.entries_between(p.entries, q.origin + q.above, q.origin + q.up_to)) - q.origin + q.base AS sketch
         FROM probes q JOIN lshdb.postings p ON p.slot = q.slot
         WHERE p.entries[width_bucket(q.origin + q.up_to, p.entries)] > q.origin + q.above
-    ), unpacked AS MATERIALIZED (
+    ), unpacked AS (
         SELECT l.hash # -kind AS hash, l.sketch FROM lshdb.loose_postings l
         WHERE l.hash = ANY (coalesce(loose, '{}')) AND l.sketch BETWEEN first AND last
     )
-    SELECT * FROM packed p WHERE NOT EXISTS (SELECT FROM lshdb.removed r WHERE r.sketch = p.sketch)
+    SELECT * FROM packed p WHERE NOT EXISTS (SELECT FROM lshdb.removed r WHERE has_removed AND r.sketch = p.sketch)
     UNION ALL SELECT * FROM unpacked
     LIMIT most;
 END $$;
