@@ -148,7 +148,6 @@ class Database:
                 if migrating.is_set_up(session):
                     rebuilding.abandon_interrupted(session)
                     purging.purge(session)
-                    purging.compact(session)
                     vacuuming.vacuum(session, full)
             finally:
                 self._connections.discard(session)

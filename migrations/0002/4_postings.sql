@@ -19,13 +19,13 @@ CREATE TABLE lshdb.runs (
     kind integer NOT NULL,
     shift integer NOT NULL,
     width integer NOT NULL,
-    live boolean NOT NULL,
+    state text NOT NULL CHECK (state IN ('waiting', 'live', 'retired')),
     -- When one that is not live may be deleted.
     expires_at timestamptz,
     -- The hashes of its largest buckets.
     hottest bigint[] NOT NULL
 );
-CREATE INDEX runs_live ON lshdb.runs (generation, kind) WHERE live;
+CREATE INDEX runs_live ON lshdb.runs (generation, kind) WHERE state = 'live';
 
 CREATE TABLE lshdb.postings (slot bigint NOT NULL, entries bigint[] NOT NULL);
 ALTER TABLE lshdb.postings ALTER entries SET STORAGE PLAIN, ALTER entries SET STATISTICS 0;
@@ -74,8 +74,9 @@ BEGIN
         SELECT h.hash, r.base, (r.id << 28) | (lshdb.key_of(h.hash) >> r.shift) AS slot,
                lshdb.key_of(h.hash) << r.width AS origin,
                greatest(first - 1 - r.base, 0) AS above, least(last - r.base, r.span) AS up_to
-        FROM lshdb.runs r, LATERAL (SELECT unnest(hashes) AS hash WHERE r.live) AS h
-        WHERE r.generation = generation AND r.kind = kind AND r.live AND r.base < last AND r.base + r.span >= first
+        -- The lateral join makes the runs the outer loop, so that each is walked once.
+        FROM lshdb.runs r, LATERAL (SELECT unnest(hashes) AS hash WHERE r.kind = kind) AS h
+        WHERE r.generation = generation AND r.kind = kind AND r.state = 'live' AND r.base < last AND r.base + r.span >= first
         OFFSET 0
     ), packed AS (
         SELECT q.hash, unnest(lshdb.entries_between(p.entries, q.origin + q.above, q.origin + q.up_to)) - q.origin + q.base AS sketch
@@ -118,9 +119,9 @@ UPDATE lshdb.generations g
 SET packed_serial = next_serial, sketches = coalesce((SELECT c.sketches FROM lshdb.counted c WHERE c.generation = g.id), 0);
 DROP TABLE lshdb.counted;
 
-INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, live, hottest)
+INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, state, hottest)
 SELECT nextval('lshdb.run_ids'), g.id, c.kind, g.id::bigint << 40, g.next_serial - 1, c.postings,
-       least(48 - least(length(ltrim(((c.postings - 1) / 128)::bit(64)::text, '0')), 28), 63 - w.width), w.width, true, '{}'
+       least(48 - least(length(ltrim(((c.postings - 1) / 128)::bit(64)::text, '0')), 28), 63 - w.width), w.width, 'live', '{}'
 FROM (SELECT generation, kind, count(*) AS postings FROM lshdb.converting GROUP BY 1, 2) AS c
 JOIN lshdb.generations g ON g.id = c.generation,
 LATERAL (SELECT length(ltrim((g.next_serial - 1)::bit(64)::text, '0')) AS width) AS w;
@@ -176,7 +177,7 @@ BEGIN
                    lshdb.key_of(r.hash) << r.width AS origin
             FROM (
                 SELECT r.id, r.base, r.span, r.shift, r.width, unnest(hashes) AS hash
-                FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.live
+                FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.state = 'live'
             ) AS r OFFSET 0
         ) AS q JOIN lshdb.postings p ON p.slot = q.slot
     ), g.loose > 0

@@ -26,7 +26,7 @@ EDGES = [0, 1, 2**24 - 1, 2**24, 2**47, 2**48 - 1]
 
 
 def live_runs(sql):
-    return sql("SELECT count(*) FROM lshdb.runs WHERE live AND kind = 0")[0][0]
+    return sql("SELECT count(*) FROM lshdb.runs WHERE state = 'live' AND kind = 0")[0][0]
 
 
 def assert_whole(db, collection, keys=TEXTS):
@@ -162,7 +162,7 @@ def test_a_merge_that_dies_at_any_step_leaves_a_whole_index(db, sql, packed, ste
             texts.add({key: TEXTS[key] for key in keys[60:]})
     assert_whole(db, texts)
     db.vacuum()
-    assert sql("SELECT live FROM lshdb.runs") == [(True,)]
+    assert sql("SELECT state FROM lshdb.runs") == [("live",)]
     assert_whole(db, texts)
 
 
@@ -181,6 +181,16 @@ def test_vacuum_and_drop_leave_no_hash_of_a_removed_text(db, sql, packed):
     assert sql(stored) == [(0,)]
 
 
+def test_vacuum_gives_a_merge_up_for_a_long_write_and_says_so(db, url, packed, impatient, caplog):
+    (texts := db.create("texts")).add(TEXTS | {"d0": oracle.sentence("alone")})
+    texts.remove("d0")
+    with psycopg.connect(url) as connection:
+        lshdb.connect(connection)["texts"].remove("d1")
+        db.vacuum()
+        assert "hashes of removed documents may remain" in caplog.text
+    assert_whole(db, texts, list(TEXTS)[2:])
+
+
 FULLEST = "slot = (SELECT slot FROM lshdb.postings ORDER BY cardinality(entries) DESC, slot LIMIT 1)"
 
 
@@ -193,7 +203,7 @@ FULLEST = "slot = (SELECT slot FROM lshdb.postings ORDER BY cardinality(entries)
         (f"INSERT INTO lshdb.postings SELECT * FROM lshdb.postings WHERE {FULLEST}", "stray bands"),
         ("UPDATE lshdb.runs SET shift = shift + 1", "missing bands"),
         ("DELETE FROM lshdb.runs", "rows of no collection"),
-        ("INSERT INTO lshdb.removed SELECT min(id) FROM lshdb.sketches", "missing bands"),
+        ("INSERT INTO lshdb.removed SELECT min(id) FROM lshdb.sketches", "wrong counters"),
     ],
 )
 def test_damage_in_a_run_is_found_and_repaired(db, sql, packed, damage, kind):

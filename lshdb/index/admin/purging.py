@@ -18,9 +18,14 @@ def purge(session: Session, name: str | None = None) -> None:
                     session.run(statement, id=generation.id, **generation.span, **generation.hash_span)
 
 
-def compact(session: Session) -> None:
-    """Make one run of each collection's, without removed documents' postings, by which a text could be guessed."""
-    for generation in generations.find(session):
-        merging.tend(session, generation, everything=True)
+def compact(session: Session) -> bool:
+    """Make one run of each collection's, without removed documents' postings, by which a text could be guessed.
+
+    Return whether no other transaction was in the way.
+    """
     session.topology.outlast_readers()
     merging.sweep(session, now=True)
+    done = [merging.tend(session, generation, everything=True) for generation in generations.find(session)]
+    session.topology.outlast_readers()
+    merging.sweep(session, now=True)
+    return all(done)

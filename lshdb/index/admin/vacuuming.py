@@ -7,6 +7,7 @@ from functools import partial
 from psycopg import errors, sql
 
 from lshdb.errors import LshdbError
+from lshdb.index.admin import purging
 from lshdb.index.generations import Generation
 from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
@@ -49,6 +50,10 @@ def vacuum(session: Session, full: bool) -> None:
         patient = {"lock_timeout": f"{waiting.PATIENCE_SECONDS:g}s"}
         for name, value in (waiting.lifted_timeouts(session.connection) | patient).items():
             session.run(SQL.set, name=name, value=value)
+    if not purging.compact(session):
+        logging.getLogger("lshdb").warning(
+            "Another transaction is writing, so the hashes of removed documents may remain. Vacuum again later."
+        )
     tables = (*INDEX_TABLES, *_OTHER_TABLES)
     if full:
         for table in tables:

@@ -20,7 +20,7 @@ from lshdb.sketch.banding import HASH_BITS
 
 SQL = Statements(__file__)
 FEWEST_DOCUMENTS = 256  # in a batch
-_READ_FOR_A_LOOK_UP = 60  # stored documents that can be read in the time that one is looked up
+_READ_FOR_A_LOOK_UP = 100  # stored documents that can be read in the time that one is looked up
 _FEWEST_WORD_BITS, _MOST_WORD_BITS = 16, 24  # 128 MiB serve some twenty million documents
 _KEYS_IN_A_WORD = 8
 _MOST_CAUGHT_UP = 32  # sketches of other writers for each document to write; beyond that, look-ups are quicker
@@ -51,16 +51,15 @@ class StoredHashes:
 
     def begin(self, lock: Lock, documents: int) -> None:
         """Under the lock, before so many documents are looked up."""
-        generation, self._looked_up = lock.generation, self._looked_up + documents
+        generation = lock.generation
         behind = generation.blank + lock.next_serial - self._next_sketch
-        if self._generation != generation.id or not 0 <= behind <= _MOST_CAUGHT_UP * max(documents, FEWEST_DOCUMENTS):
-            self._words = None
-        if self._server_start not in (
-            None,
-            lock.server_start,
-        ):  # a recovery may have undone writes, and freed their ids
-            self._words = None
-        self._server_start = lock.server_start
+        # A server that has started again may have undone writes, and given their ids to other sketches.
+        is_same = self._generation == generation.id and self._server_start in (None, lock.server_start)
+        if self._words is not None and not (
+            is_same and 0 <= behind <= _MOST_CAUGHT_UP * max(documents, FEWEST_DOCUMENTS)
+        ):
+            self._words, self._looked_up = None, 0
+        self._server_start, self._looked_up = lock.server_start, self._looked_up + documents
         if self._words is None or not behind:
             return
         for page in bulk.pages(lock.session, SQL.newer, first=self._next_sketch, last=generation.span["last"]):
@@ -93,7 +92,8 @@ class StoredHashes:
             for piece in runs.read(session, sources, min(run.shift for run in sources)) if sources else ():
                 self._add(words, piece.keys)
         # Without one snapshot, as on Citus or a lent connection, a merge may have taken a run away meanwhile.
-        if set(sources) <= set(runs.live(session, generation.id, BANDS)):
+        had_snapshot = session.transactions.independent and not session.topology.seconds_for_readers
+        if had_snapshot or set(sources) <= set(runs.live(session, generation.id, BANDS)):
             self._words, self._generation = words, generation.id
             self._next_sketch = max((run.base + run.span for run in sources), default=generation.blank) + 1
 

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
+from psycopg import errors
 
 from lshdb.errors import NotFoundError
 from lshdb.index import generations
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs, store
 from lshdb.index.postings.packing import BANDS, Run
+from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import Array, among
@@ -45,33 +47,30 @@ def _are_many(removed: int, sketches: int) -> bool:
 
 def tend(
     session: Session, generation: Generation, more_to_come: bool = False, written: int = 0, everything: bool = False
-) -> None:
-    """Merge the newest runs if that is due, unless another process is at it. ``written`` counts a load's sketches."""
+) -> bool:
+    """Merge the newest runs if that is due. ``written`` counts a load's sketches. False if others were in the way."""
     with session.transactions.writing():
-        found = runs.live(session, generation.id)
+        found, is_all = _claim(session, generation)
         bases = sorted({run.base for run in found})
         sizes = [sum(run.postings for run in found if run.base == base) for base in bases]
-        everything |= any(_are_many(*row) for row in session.rows(SQL.removals, generation=generation.id))
-        count = (
-            len(sizes)
-            if everything
-            else newest_to_merge(sizes, more_to_come, written * (generation.settings.bands + 1))
-        )
-        sources = [run for run in found if count and run.base >= bases[-count]]
-        if not sources or len(session.rows(SQL.claim, ids=_ids(sources))) < len(sources):
-            return
+        everything |= is_all and any(_are_many(*row) for row in session.rows(SQL.removals, generation=generation.id))
+        written *= generation.settings.bands + 1
+        if not (count := len(sizes) if everything else newest_to_merge(sizes, more_to_come, written)):
+            return is_all
+        sources = [run for run in found if run.base >= bases[-count]]
         base, last = sources[0].base, max(run.base + run.span for run in sources)
         gone = store.removed(session, base + 1, last)
         if count == 1 and not len(gone):
-            return
+            return is_all
         staying = 1 - len(gone) * (generation.settings.bands + 1) / max(_postings(sources, BANDS), 1)
         shapes = [
             Run.shaped(kind, base, last - base, int(_postings(sources, kind) * staying))
             for kind in sorted({run.kind for run in sources})
         ]
         merged = [_merge(session, generation, sources, shape, gone) for shape in shapes]
-    _swap(session, generation, _ids(sources), np.array(merged), gone)
+    swapped = _swap(session, generation, _ids(sources), np.array(merged), gone)
     sweep(session)
+    return is_all and swapped
 
 
 def newest_to_merge(sizes: list[int], more_to_come: bool, written: int = 0) -> int:
@@ -99,7 +98,8 @@ def sweep(session: Session, now: bool = False) -> None:
     # Merges leave dead rows faster than autovacuum comes round, and the next merge could use their space.
     is_free = session.idle and session.transactions.independent
     if sum(row[1] for row in rows) >= _WORTH_VACUUMING and is_free and session.value(SQL.is_owner):
-        session.script(SQL.vacuum)
+        with suppress(errors.QueryCanceled):  # by the server's timeout
+            session.script(SQL.vacuum)
 
 
 def _merge(session: Session, generation: Generation, sources: list[Run], shape: Run, gone: Array) -> int:
@@ -108,17 +108,33 @@ def _merge(session: Session, generation: Generation, sources: list[Run], shape: 
     return runs.write(session, generation.id, shape, kept, is_live=False)
 
 
-def _swap(session: Session, generation: Generation, sources: Array, merged: Array, gone: Array) -> None:
+def _claim(session: Session, generation: Generation) -> tuple[list[Run], bool]:
+    """The runs that are newer than any that another merge has, and whether that is all of them."""
+    if session.value(SQL.awaits_swap, generation=generation.id):
+        return [], False
+    found = runs.live(session, generation.id)
+    ours = set(session.column(SQL.claim, ids=_ids(found)))
+    taken = max((run.base for run in found if run.id not in ours), default=-1)
+    return [run for run in found if run.base > taken], taken < 0
+
+
+def _swap(session: Session, generation: Generation, sources: Array, merged: Array, gone: Array) -> bool:
     """Under the lock, so that no writer's statements see two states. It is given up if anything has changed."""
-    with suppress(NotFoundError), generations.locked(session, generation) as lock:
-        states = dict(session.rows(SQL.states, ids=np.append(sources, merged)))
-        if len(states) == len(sources) + len(merged) and all(states[run] for run in sources.tolist()):
+    with (
+        suppress(NotFoundError, errors.LockNotAvailable),
+        session.transactions.writing(),
+        session.transactions.settings({"lock_timeout": f"{waiting.PATIENCE_SECONDS:g}s"}),
+        generations.locked(session, generation) as lock,
+    ):
+        wanted = dict.fromkeys(sources.tolist(), "live") | dict.fromkeys(merged.tolist(), "waiting")
+        if dict(session.rows(SQL.states, ids=np.append(sources, merged))) == wanted:
             session.run(SQL.bring_into_use, ids=merged)
             session.run(SQL.retire, ids=sources, seconds=session.topology.seconds_for_readers)
             lock.removed -= session.run(SQL.forget_removed, ids=gone) if len(gone) else 0
-            return
+            return True
     with session.transactions.writing():
         session.run(SQL.retire, ids=merged, seconds=0)
+    return False
 
 
 def _postings(some: list[Run], kind: int) -> int:

@@ -32,7 +32,9 @@ def write(session: Session, generation: int, shape: Run, pieces: Iterable[Postin
             if run.kind == BANDS:
                 hottest, heat = _hottest(keys, hottest, heat)
     values = run._replace(postings=count)._asdict()
-    session.run(SQL.insert, generation=generation, hottest=keys_of(hottest), live=is_live, **values)
+    session.run(
+        SQL.insert, generation=generation, hottest=keys_of(hottest), state="live" if is_live else "waiting", **values
+    )
     return run.id
 
 

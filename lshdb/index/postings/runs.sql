@@ -1,15 +1,16 @@
 -- name: live
-SELECT id, kind, base, span, postings, shift, width FROM lshdb.runs WHERE generation = %(generation)s AND live ORDER BY base;
+SELECT id, kind, base, span, postings, shift, width FROM lshdb.runs WHERE generation = %(generation)s AND state = 'live'
+ORDER BY base;
 
 -- name: next_id
 SELECT nextval('lshdb.run_ids');
 
 -- name: insert
 -- One that is not live yet is left alone for a while, so that its writer can still bring it into use.
-INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, hottest, live, expires_at)
+INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, hottest, state, expires_at)
 VALUES (
-    %(id)s, %(generation)s, %(kind)s, %(base)s, %(span)s, %(postings)s, %(shift)s, %(width)s, %(hottest)s, %(live)s,
-    CASE WHEN NOT %(live)s THEN clock_timestamp() + interval '10 minutes' END
+    %(id)s, %(generation)s, %(kind)s, %(base)s, %(span)s, %(postings)s, %(shift)s, %(width)s, %(hottest)s, %(state)s,
+    CASE WHEN %(state)s = 'waiting' THEN clock_timestamp() + interval '1 minute' END
 );
 
 -- name: rows

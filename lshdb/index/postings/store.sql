@@ -7,7 +7,7 @@ SELECT count(*) FROM lshdb.look_up(%(generation)s, 0, %(hashes)s, %(first)s, %(l
 GROUP BY hash ORDER BY 1 DESC LIMIT %(most)s;
 
 -- name: hottest
-SELECT hottest FROM lshdb.runs WHERE generation = %(generation)s AND live;
+SELECT hottest FROM lshdb.runs WHERE generation = %(generation)s AND state = 'live';
 
 -- name: all_loose
 SELECT array_send(array_agg(hash)), array_send(array_agg(sketch)) FROM (

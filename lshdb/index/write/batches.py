@@ -21,8 +21,8 @@ from lshdb.sketch.sketches import Sketches
 
 T = TypeVar("T")
 
-LARGEST_BATCH = 16_384
-_BYTES_PER_ENTRY = 384
+LARGEST_BATCH = 12_288
+_BYTES_PER_ENTRY = 512
 # Bytes and characters each make a shingle, where it takes about six to make a word.
 _WEIGHTS = {"word": 1, "item": 1, "char": 4, "byte": 4, "code": 8}
 

@@ -30,8 +30,9 @@ BEGIN
         SELECT h.hash, r.base, (r.id << 28) | (lshdb.key_of(h.hash) >> r.shift) AS slot,
                lshdb.key_of(h.hash) << r.width AS origin,
                greatest(first - 1 - r.base, 0) AS above, least(last - r.base, r.span) AS up_to
-        FROM lshdb.runs r, LATERAL (SELECT unnest(hashes) AS hash WHERE r.live) AS h
-        WHERE r.generation = generation AND r.kind = kind AND r.live AND r.base < last AND r.base + r.span >= first
+        -- The lateral join makes the runs the outer loop, so that each is walked once.
+        FROM lshdb.runs r, LATERAL (SELECT unnest(hashes) AS hash WHERE r.kind = kind) AS h
+        WHERE r.generation = generation AND r.kind = kind AND r.state = 'live' AND r.base < last AND r.base + r.span >= first
         OFFSET 0
     ), packed AS (
         SELECT q.hash, unnest(lshdb.entries_between(p.entries, q.origin + q.above, q.origin + q.up_to)) - q.origin + q.base AS sketch

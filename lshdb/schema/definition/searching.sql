@@ -134,7 +134,7 @@ BEGIN
                    lshdb.key_of(r.hash) << r.width AS origin
             FROM (
                 SELECT r.id, r.base, r.span, r.shift, r.width, unnest(hashes) AS hash
-                FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.live
+                FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.state = 'live'
             ) AS r OFFSET 0
         ) AS q JOIN lshdb.postings p ON p.slot = q.slot
     ), g.loose > 0

@@ -115,13 +115,13 @@ CREATE TABLE lshdb.runs (
     kind integer NOT NULL,
     shift integer NOT NULL,
     width integer NOT NULL,
-    live boolean NOT NULL,
+    state text NOT NULL CHECK (state IN ('waiting', 'live', 'retired')),
     -- When one that is not live may be deleted.
     expires_at timestamptz,
     -- The hashes of its largest buckets.
     hottest bigint[] NOT NULL
 );
-CREATE INDEX runs_live ON lshdb.runs (generation, kind) WHERE live;
+CREATE INDEX runs_live ON lshdb.runs (generation, kind) WHERE state = 'live';
 
 CREATE TABLE lshdb.postings (slot bigint NOT NULL, entries bigint[] NOT NULL);
 ALTER TABLE lshdb.postings ALTER entries SET STORAGE PLAIN, ALTER entries SET STATISTICS 0;
