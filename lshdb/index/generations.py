@@ -69,9 +69,15 @@ class Lock:
         self.documents, self.next_serial, self.next_ordinal = row[-9:-6]
         # ``loose`` counts postings, and ``removed`` the sketches that are gone but still in a run.
         self.sketches, self.packed_serial, self.loose, self.removed = row[-6:-2]
-        self.wrote_a_run = False
+        self.wrote_a_run, self._saved = False, self._counters()
 
-    def counters(self) -> dict[str, int]:
+    def save(self) -> None:
+        """Store the counters, if they have changed."""
+        if (counters := self._counters()) != self._saved:
+            self.session.run(SQL.count, id=self.generation.id, **counters)
+            self._saved = counters
+
+    def _counters(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in _COUNTERS}
 
     def new_ids(self, count: int) -> Array:
@@ -100,10 +106,8 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
             raise missing(session, name)
         lock = Lock(session, rows[0])
         session.topology.await_commits("lshdb.generations")
-        counters = lock.counters()
         yield lock
-        if counters != lock.counters():
-            session.run(SQL.count, id=lock.generation.id, **lock.counters())
+        lock.save()
 
 
 def find(session: Session, name: str | None = None, state: str = "live") -> list[Generation]:

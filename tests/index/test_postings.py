@@ -15,7 +15,9 @@ import lshdb
 from lshdb.index import generations
 from lshdb.index.postings import merging, runs, store
 from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
+from lshdb.index.write import writing
 from lshdb.schema import revisions
+from lshdb.sketch.joins.buckets import Buckets
 from tests import oracle
 from tests.fixtures.make import answers
 from tests.servers import postgres
@@ -231,3 +233,14 @@ def test_a_migration_that_is_killed_leaves_the_old_schema_and_can_run_again(empt
         db.migrate()
         assert db.sql("SELECT * FROM lshdb.bands ORDER BY 1, 2").rows == bands
         assert answers(db) == json.loads(dump.with_suffix(".json").read_text())
+
+
+def test_a_write_sees_its_own_first_loose_rows_and_removals(db, packed):
+    db.create("texts").add({number: oracle.sentence(number) for number in range(10)})
+    with db._connections.session() as session, generations.locked(session, "texts") as lock:
+        settings, blank = lock.generation.settings, lock.generation.blank
+        hashes = settings.banding.hash_sets(settings.shingle([oracle.sentence(0)]).shingles)[0]
+        writing.remove(lock, ["0"])
+        assert store.find(session, lock.generation, hashes).nodes.tolist() == []
+        store.add(lock, {BANDS: Buckets(hashes[:1], lock.new_ids(1))})
+        assert store.find(session, lock.generation, hashes).nodes.tolist() == [blank + 11]

@@ -1,7 +1,8 @@
 """Adding, removing and finding postings, wherever they lie.
 
 Sketch ids only rise. Those below a generation's ``packed_serial`` are in runs, each of one range of ids, and the rest
-are loose. Removing a packed sketch only notes its id, and the next merge of its run leaves it out.
+are loose. Removing a packed sketch only notes its id, and the next merge of its run leaves it out. A look-up
+skips the loose rows or those notes if their stored counter is zero, so the first of each is counted at once.
 """
 
 import numpy as np
@@ -38,6 +39,8 @@ def add(lock: Lock, postings: dict[int, Buckets]) -> None:
             hashes, sketches = _as_loose(lock.generation, postings)
             bulk.copy(lock.session, "loose_postings", hash=hashes, sketch=sketches)
             lock.loose += count
+            if lock.loose == count:
+                lock.save()
         return
     generation, base = lock.generation, lock.generation.blank + lock.packed_serial - 1
     loose = _loose(lock.session, generation, SQL.take_loose) if lock.loose else {}
@@ -55,6 +58,8 @@ def remove(lock: Lock, ids: Array, postings: dict[int, Buckets]) -> None:
     if len(packed := ids[ids < first_loose]):
         bulk.copy(lock.session, "removed", sketch=np.sort(packed))
         lock.removed += len(packed)
+        if lock.removed == len(packed):
+            lock.save()
     if len(packed) < len(ids):
         loose = {kind: entries.keep(entries.nodes >= first_loose) for kind, entries in postings.items()}
         hashes, sketches = _as_loose(lock.generation, loose)
