@@ -28,3 +28,8 @@ def reapplying_script() -> str:
     """Gives each granted role its access to today's tables, and takes away what default privileges gave to others."""
     steps = {name: sql.quote(getattr(SQL, name).format(role="%1$I")) for name in ("revoke", "read", "write")}
     return SQL.reapply.format(**steps)
+
+
+def is_owner(session: Session) -> bool:
+    """Whether the session's role owns lshdb's tables."""
+    return bool(session.rows(SQL.owner)[0][1])

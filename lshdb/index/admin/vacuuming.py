@@ -12,6 +12,7 @@ from lshdb.index.generations import Generation
 from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
+from lshdb.schema import grants
 
 SQL = Statements(__file__)
 INDEX_TABLES = (
@@ -43,7 +44,7 @@ def analyse_after(session: Session, generation: Generation, written: int) -> Non
 
 def vacuum(session: Session, full: bool) -> None:
     """The session's settings are changed, so it must not be used afterwards."""
-    if not session.value(SQL.is_owner):
+    if not grants.is_owner(session):
         raise LshdbError("Only the role that owns the lshdb schema's tables can vacuum them. Connect as that role.")
     # VACUUM cannot run in a transaction, so its timeouts must be the session's. A pooler would hand those on.
     if session.keeps_state:

@@ -1,6 +1,3 @@
--- name: is_owner
-SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'lshdb.records'::regclass;
-
 -- name: set
 SELECT set_config(%(name)s, %(value)s, false);
 

@@ -18,6 +18,7 @@ from lshdb.index.postings.packing import BANDS, Run
 from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
+from lshdb.schema import grants
 from lshdb.sketch.arrays.ragged import Array, among
 
 SQL = Statements(__file__)
@@ -97,7 +98,7 @@ def sweep(session: Session, now: bool = False) -> None:
         runs.delete(session, [row[0] for row in rows])
     # Merges leave dead rows faster than autovacuum comes round, and the next merge could use their space.
     is_free = session.idle and session.transactions.independent
-    if sum(row[1] for row in rows) >= _WORTH_VACUUMING and is_free and session.value(SQL.is_owner):
+    if sum(row[1] for row in rows) >= _WORTH_VACUUMING and is_free and grants.is_owner(session):
         with suppress(errors.QueryCanceled):  # by the server's timeout
             session.script(SQL.vacuum)
 

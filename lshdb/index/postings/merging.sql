@@ -29,8 +29,5 @@ DELETE FROM lshdb.runs WHERE id = ANY (ARRAY(
 ))
 RETURNING id, postings;
 
--- name: is_owner
-SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'lshdb.postings'::regclass;
-
 -- name: vacuum
 VACUUM (SKIP_LOCKED, TRUNCATE false) lshdb.postings, lshdb.loose_postings, lshdb.runs, lshdb.removed;
