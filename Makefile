@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each worker starts a server of its own. A given server may have room for only one.
+WORKERS := -n $(if $(LSHDB_TEST_DB),0,auto --maxprocesses 4)
 
 .PHONY: demo test test-lowest lint bench
 
@@ -12,11 +14,11 @@ demo: .venv/installed-all
 
 test: .venv/installed-test
 	scripts/require.sh postgresql pgbouncer chromium
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(WORKERS) $(ARGS)
 
 test-lowest: .venv-lowest/installed
 	scripts/require.sh postgresql pgbouncer chromium
-	.venv-lowest/bin/pytest -m 'not slow' $(ARGS)
+	.venv-lowest/bin/pytest $(WORKERS) -m 'not slow' $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from lshdb.errors import BadRecordError, DatabaseError, LshdbError, NotFoundError, SchemaError, UsageError
 
 if TYPE_CHECKING:
+    from lshdb import aio as aio
     from lshdb.collection import Collection
     from lshdb.comparing import compare, compare_report, s_curve, shared_passages
     from lshdb.database import Database, connect
@@ -75,6 +76,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "aio":
+            return import_module("lshdb.aio")
         if name not in _HOMES:
             raise AttributeError(f"module 'lshdb' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"lshdb.{_HOMES[name]}"), name)

@@ -101,7 +101,9 @@ class Collection:
 
         if kept is not None and not skip_duplicates:
             raise UsageError(f"{option('kept')} goes with {option('skip_duplicates', True)}.")
-        intake = Intake(as_source(documents, ids), self.settings, skip_bad, batch_size)
+        intake = Intake(
+            as_source(documents, ids), adding.settings_for(self._snapshots, documents), skip_bad, batch_size
+        )
         if skip_duplicates:
             return adding.add_skipping_duplicates(self._snapshots, intake, kept, progress)
         return adding.add(self._snapshots, intake, progress)
@@ -125,17 +127,13 @@ class Collection:
 
     def remove(self, ids: Any = None, *, where: Where = None) -> int:
         """Remove by id or by metadata, and return how many documents there were."""
-        from lshdb.index.write import writing
+        from lshdb.jobs import removing
 
         if (ids is None) == (not where):
             raise UsageError("Give either ids or a filter on metadata. To remove everything, drop the collection.")
-        with self._connections.session() as session:
-            if ids is not None:
-                return writing.remove_in_batches(session, self.name, _ids(ids))
-            with generations.locked(session, self.name) as lock:
-                writing.refuse_if_followed(lock.generation)
-                pages = reading.all_ids(session, lock.generation, conditions_for(where))
-                return writing.remove_in_batches(session, self.name, chain.from_iterable(pages))
+        if ids is not None:
+            return removing.remove_ids(self._snapshots, _ids(ids))
+        return removing.remove_where(self._snapshots, conditions_for(where))
 
     def follow(
         self,

@@ -29,12 +29,18 @@ def connect(
 ) -> Database:
     """Open a PostgreSQL URL, a folder with a private server, a SQLAlchemy engine, or a lent connection.
 
-    With no target, ``LSHDB_DB`` or the user's own folder. On a lent psycopg or SQLAlchemy connection lshdb
-    joins the caller's transaction and never commits it. ``prepare=False`` turns off prepared statements,
-    which also happens by itself behind a pooler. Each call in progress and each open iterator holds one of
-    ``max_connections``.
+    With no target, ``LSHDB_DB`` or the user's own folder. On a connection of psycopg, SQLAlchemy or Django, or
+    a SQLAlchemy session, lshdb joins the caller's transaction and never commits it. ``prepare=False`` turns off
+    prepared statements, which also happens by itself behind a pooler. Each call in progress and each open
+    iterator holds one of ``max_connections``.
     """
-    return Database(connections_to(target, check_count("max_connections", max_connections, 4, 10_000), prepare))
+    connections = connections_to(target, pool_size(max_connections), prepare)
+    with connections.session():  # a wrong URL fails here, not at the first use
+        return Database(connections)
+
+
+def pool_size(max_connections: int) -> int:
+    return check_count("max_connections", max_connections, 4, 10_000)
 
 
 class Database:
@@ -42,8 +48,6 @@ class Database:
 
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
-        with connections.session():  # a wrong URL fails here, not at the first use
-            pass
 
     def __enter__(self) -> Self:
         return self

@@ -95,6 +95,18 @@ def sql(url):
 
 
 @pytest.fixture
+def constant(sql):
+    """Sets what one of the schema's constant functions returns, for the length of a test."""
+    with ExitStack() as stack:
+
+        def replace(name, value):
+            stack.callback(sql, sql(f"SELECT pg_get_functiondef('lshdb.{name}'::regproc)")[0][0])
+            sql(f"CREATE OR REPLACE FUNCTION lshdb.{name}() RETURNS integer LANGUAGE sql IMMUTABLE RETURN {value}")
+
+        yield replace
+
+
+@pytest.fixture
 def impatient(monkeypatch):
     """lshdb's bounded waits end after half a second."""
     monkeypatch.setattr("lshdb.postgres.waiting.PATIENCE_SECONDS", 0.5)
@@ -114,6 +126,7 @@ def packed(monkeypatch):
         "filtering.FEWEST_DOCUMENTS": 2,
     }.items():
         monkeypatch.setattr(f"lshdb.index.postings.{name}", value)
+    monkeypatch.setattr("lshdb.index.write.singly.MOST_DOCUMENTS", 1)
 
 
 class Run(NamedTuple):

@@ -22,7 +22,7 @@ from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct
 from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
-CROWD = 256
+CROWD = 256  # as in lshdb.crowd_size
 SKETCHES_AT_A_TIME = 1 << 14
 _ROWS_AT_A_TIME = 1 << 18
 
@@ -84,17 +84,6 @@ def save(session: Session, generation: Generation, crowds: dict[int, Crowd]) -> 
     for key, crowd in crowds.items():
         outsiders = np.array(crowd.outsiders, np.int64)
         session.run(SQL.save, hash=key, generation=generation.id, delegate=crowd.delegate, outsiders=outsiders)
-
-
-def depart(session: Session, generation: Generation, hashes: Array, sketches: Array) -> None:
-    """These sorted sketches have left these buckets."""
-    for key, crowd in find(session, generation, hashes).items():
-        if len(store.find(session, generation, np.array([key]), most=CROWD).keys) < CROWD // 2:
-            session.run(SQL.forget, hash=key, generation=generation.id)
-        elif crowd.delegate is not None and among(np.array([crowd.delegate]), sketches)[0]:
-            save(session, generation, {key: Crowd(None, [])})
-        elif (gone := among(outsiders := np.array(crowd.outsiders, np.int64), sketches)).any():
-            save(session, generation, {key: crowd._replace(outsiders=outsiders[~gone].tolist())})
 
 
 class CrowdSummary:

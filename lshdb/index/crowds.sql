@@ -8,6 +8,3 @@ SELECT hash, delegate, outsiders FROM lshdb.crowds WHERE hash = ANY (%(hashes)s)
 INSERT INTO lshdb.crowds (hash, generation, delegate, outsiders)
 VALUES (%(hash)s, %(generation)s, %(delegate)s, %(outsiders)s)
 ON CONFLICT (hash, generation) DO UPDATE SET delegate = excluded.delegate, outsiders = excluded.outsiders;
-
--- name: forget
-DELETE FROM lshdb.crowds WHERE hash = %(hash)s AND generation = %(generation)s;

@@ -21,7 +21,7 @@ from lshdb.spelling import command, either
 SQL = Statements(__file__)
 SERIAL_BITS = 40
 _TAGS = 1 << 15
-_COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version", "documents"])
+_COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version"])
 _COUNTERS = ("documents", "next_serial", "next_ordinal", "sketches", "packed_serial", "loose", "removed")
 
 
@@ -60,14 +60,24 @@ class Generation(NamedTuple):
         return {"low": self.tag, "high": self.tag + (1 << HASH_BITS) - 1}
 
 
+class Counters(NamedTuple):
+    """With what small writes have added since the generation was last locked."""
+
+    next_serial: int
+    next_ordinal: int
+    sketches: int
+    loose: int
+    removed: int
+
+
 class Lock:
-    """The right to write to a generation until the transaction ends, and its counters meanwhile."""
+    """The sole right to write to a generation until the transaction ends, and its counters meanwhile."""
 
     def __init__(self, session: Session, row: tuple[Any, ...]) -> None:
         self.session, self.generation = session, Generation.from_row(row)
         self.now, self.server_start = row[-2:]
         self.documents, self.next_serial, self.next_ordinal = row[-9:-6]
-        # ``loose`` counts postings, and ``removed`` the sketches that are gone but still in a run.
+        # ``loose`` is an upper bound on loose rows, and ``removed`` counts the sketches that are gone but in a run.
         self.sketches, self.packed_serial, self.loose, self.removed = row[-6:-2]
         self.wrote_a_run, self._saved = False, self._counters()
 
@@ -81,7 +91,7 @@ class Lock:
         return {name: getattr(self, name) for name in _COUNTERS}
 
     def new_ids(self, count: int) -> Array:
-        """Ids for sketches and clusters, which share one series."""
+        """For sketches."""
         self.next_serial += count
         return np.arange(self.next_serial - count, self.next_serial) + self.generation.blank
 
@@ -98,11 +108,7 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
     given = None if isinstance(target, str) else target.id
     session.topology.recover()
     with session.transactions.writing():
-        # A writer that waited through a rebuild's switch finds no row, and needs a new snapshot.
-        for _ in range(5):
-            if rows := session.rows(statement, name=name, given=given, revision=migrating.LATEST):
-                break
-        else:
+        if not (rows := session.rows(statement, name=name, given=given, revision=migrating.LATEST)):
             raise missing(session, name)
         lock = Lock(session, rows[0])
         session.topology.await_commits("lshdb.generations")
@@ -122,6 +128,12 @@ def live(session: Session, name: str) -> Generation:
     if found := find(session, name):
         return found[0]
     raise missing(session, name)
+
+
+def counters(session: Session, generation: Generation) -> Counters:
+    """Zeros, if it has been dropped."""
+    rows = session.rows(SQL.counters, id=generation.id)
+    return Counters._make(rows[0] if rows else [0] * len(Counters._fields))
 
 
 def missing(session: Session | None, name: str) -> NotFoundError:

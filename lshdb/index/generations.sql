@@ -1,5 +1,7 @@
 -- name: find
-SELECT {columns}, (SELECT version_num::text FROM lshdb.alembic_version) FROM lshdb.generations
+SELECT {columns}, documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.tallies t WHERE t.generation = g.id),
+       (SELECT version_num::text FROM lshdb.alembic_version)
+FROM lshdb.generations g
 WHERE state = %(state)s AND (%(name)s::text IS NULL OR collection = %(name)s)
 ORDER BY collection;
 
@@ -12,14 +14,11 @@ INSERT INTO lshdb.generations (
     %(ignore)s, %(template)s, %(language)s, %(word_rules)s, %(rules)s::jsonb
 )
 ON CONFLICT (collection) WHERE state = 'live' DO NOTHING
-RETURNING {columns};
+RETURNING {columns}, documents;
 
 -- name: lock
--- An update, not a lock statement: under REPEATABLE READ it fails rather than letting a stale snapshot write.
-UPDATE lshdb.generations SET version = version + 1, writer_revision = %(revision)s
-WHERE (%(given)s::integer IS NULL AND state = 'live' AND collection = %(name)s)
-    OR (id = %(given)s AND state <> 'retired')
-RETURNING {columns}, timestamptz_send(now()), timestamptz_send(pg_postmaster_start_time());
+SELECT {columns}, timestamptz_send(now()), timestamptz_send(pg_postmaster_start_time())
+FROM lshdb.lock_collection(%(name)s, %(given)s, %(revision)s);
 
 -- name: count
 UPDATE lshdb.generations SET documents = %(documents)s, next_serial = %(next_serial)s, next_ordinal = %(next_ordinal)s,
@@ -29,3 +28,10 @@ WHERE id = %(id)s;
 -- name: retire
 UPDATE lshdb.generations SET state = 'retired'
 WHERE id = %(id)s OR id = (SELECT successor FROM lshdb.generations WHERE id = %(id)s);
+
+-- name: counters
+SELECT g.next_serial + coalesce(max(t.tick) - g.tick, 0), g.next_ordinal + coalesce(max(t.tick) - g.tick, 0),
+       g.sketches + coalesce(sum(t.sketches), 0)::bigint, g.loose + coalesce(sum(t.loose), 0)::bigint,
+       g.removed + coalesce(sum(t.removed), 0)::bigint
+FROM lshdb.generations g LEFT JOIN lshdb.tallies t ON t.generation = g.id
+WHERE g.id = %(id)s GROUP BY g.id;

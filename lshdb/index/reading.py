@@ -21,6 +21,7 @@ from lshdb.settings import Settings
 from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, slices
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import Content, Sets
+from lshdb.sketch.sketches import digests as digests_of
 
 SQL = Statements(__file__)
 PAGE_BYTES = 8 << 20
@@ -170,7 +171,13 @@ def _one_set(session: Session, sketch: int, row: tuple[Any, ...] | None) -> Sets
 
 
 def digests(session: Session, sketches: Array) -> dict[int, bytes]:
-    return dict(session.rows(SQL.digests, ids=distinct(sketches)))
+    """For those that exist. A sketch that SQL made has none stored."""
+    found = dict(session.rows(SQL.digests, ids=distinct(sketches)))
+    if unnamed := [sketch for sketch, digest in found.items() if digest is None]:
+        rows = session.rows(SQL.fingerprints, ids=np.array(unnamed))
+        ids, prints = [row[0] for row in rows], wire.read_arrays([row[1] or b"" for row in rows], 8)
+        found.update(zip(ids, digests_of(sets(session, np.array(ids, np.int64)), prints), strict=True))
+    return found
 
 
 def all_sets(

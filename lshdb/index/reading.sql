@@ -45,3 +45,6 @@ SELECT id, sketch FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %
 
 -- name: digests
 SELECT id, uuid_send(digest) FROM lshdb.sketches WHERE id = ANY (%(ids)s);
+
+-- name: fingerprints
+SELECT id, array_send(fingerprints) FROM lshdb.sketches WHERE id = ANY (%(ids)s);

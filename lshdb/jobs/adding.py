@@ -6,18 +6,25 @@ import os
 from contextlib import ExitStack
 
 from lshdb.index.snapshots import Snapshots
-from lshdb.index.write import writing
+from lshdb.index.write import singly, writing
 from lshdb.jobs.pipeline.guards import CutRowGuard, Guard, MassReplacementGuard
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.jobs.pipeline.load import Load
 from lshdb.jobs.pipeline.verdicts import Verdicts
 from lshdb.results import AddResult
+from lshdb.settings import Settings
+
+
+def settings_for(snapshots: Snapshots, documents: object) -> Settings:
+    """A few documents go by those last seen. Their write finds out if a rebuild has changed them."""
+    is_few = isinstance(documents, list | tuple | dict) and 0 < len(documents) <= singly.MOST_DOCUMENTS
+    return (snapshots.generation if is_few and snapshots.generation.follow is None else snapshots.live()).settings
 
 
 def add(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> AddResult:
     load = prepare_load(snapshots, intake, progress)
     load.run()
-    return _result(load)
+    return _result(snapshots, load)
 
 
 def add_skipping_duplicates(
@@ -39,7 +46,7 @@ def add_skipping_duplicates(
         load.on_commit = verdicts.revise
         for retries in verdicts.retries(snapshots.generation.settings.unit):
             load.write(retries)
-    return _result(load)._replace(duplicates=verdicts.duplicates())
+    return _result(snapshots, load)._replace(duplicates=verdicts.duplicates())
 
 
 def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> Load:
@@ -52,6 +59,6 @@ def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None
     return Load(snapshots.connections, generation, intake, progress, guards, snapshots.spare_filters)
 
 
-def _result(load: Load) -> AddResult:
-    totals = load.finish()
+def _result(snapshots: Snapshots, load: Load) -> AddResult:
+    totals, snapshots.generation = load.finish(), load.generation
     return AddResult(totals.added, totals.updated, totals.unchanged, load.intake.rejected, load.intake.ids.repeats)

@@ -13,7 +13,7 @@ _ANSWER_SECONDS = 1
 
 def abort(connection: psycopg.Connection[Any]) -> None:
     """Cancel the running statement and cut the connection, which wakes any thread that waits on it."""
-    _cancel(connection)
+    cancel(connection)
     _cut(connection)
 
 
@@ -21,7 +21,7 @@ def end_promptly(connection: psycopg.Connection[Any]) -> None:
     """On Ctrl-C psycopg calls ``cancel_safe`` and then waits for the server's answer. Bound that wait."""
 
     def cancel_or_cut(*, timeout: float = 0) -> None:
-        _cancel(connection)
+        cancel(connection)
         answer = select.poll()
         answer.register(connection.fileno(), select.POLLIN)
         if not answer.poll(1000 * _ANSWER_SECONDS):
@@ -30,7 +30,7 @@ def end_promptly(connection: psycopg.Connection[Any]) -> None:
     connection.cancel_safe = cancel_or_cut  # type: ignore[method-assign]
 
 
-def _cancel(connection: psycopg.Connection[Any]) -> None:
+def cancel(connection: psycopg.Connection[Any]) -> None:
     # Before libpq 17 a cancellation has no timeout, and would itself hang on a dead link.
     if psycopg.capabilities.has_cancel_safe():
         with suppress(psycopg.Error):

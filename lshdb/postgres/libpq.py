@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import psycopg
@@ -25,11 +25,12 @@ class Prepared(NamedTuple):
 
 
 class Libpq:
-    """It waits in Python, where Ctrl-C is heard."""
+    """It waits in Python, where Ctrl-C is heard. ``before_waiting`` is given poll's events, and may wait for them."""
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection, self._pgconn = connection, connection.pgconn
         self._loaders: dict[bytes, abc.Transformer] = {}  # by the name of each statement that has been prepared
+        self.before_waiting: Callable[[int], None] | None = None
         self._readable = select.poll()
         self._readable.register(self._pgconn.socket, select.POLLIN)
 
@@ -62,6 +63,8 @@ class Libpq:
     def flush(self) -> None:
         """Wait until all that was written has been sent."""
         while self._pgconn.flush():
+            if self.before_waiting:
+                self.before_waiting(select.POLLIN | select.POLLOUT)
             either = select.poll()
             either.register(self._pgconn.socket, select.POLLIN | select.POLLOUT)
             either.poll()
@@ -83,6 +86,8 @@ class Libpq:
         try:
             self.flush()
             while pgconn.is_busy():
+                if self.before_waiting:
+                    self.before_waiting(select.POLLIN)
                 self._readable.poll()
                 pgconn.consume_input()
         except KeyboardInterrupt:

@@ -95,15 +95,19 @@ class Session:
         """For statements that run very often. Prepared and sent through libpq, a search takes a third less time."""
         if self.may_prepare:
             return self.libpq.execute(statement, values)
-        self.check_process()
         with self.turns:
-            cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)
-            wire.register(cursor.adapters)
-            typed = [
-                None if value is None else wire.Untyped(value) if binary else value.decode()
-                for value, binary in zip(values, statement.formats, strict=True)
-            ]
-            return cursor.execute(statement.text, typed, prepare=False, binary=True).fetchall()
+            return self.send(statement, values).fetchall()
+
+    def send(self, statement: Prepared, values: list[bytes | None]) -> psycopg.RawCursor[tuple[Any, ...]]:
+        """``call`` without a prepared statement. In a pipeline it does not wait for the rows."""
+        self.check_process()
+        cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)
+        wire.register(cursor.adapters)
+        typed = [
+            None if value is None else wire.Untyped(value) if binary else value.decode()
+            for value, binary in zip(values, statement.formats, strict=True)
+        ]
+        return cursor.execute(statement.text, typed, prepare=False, binary=True)
 
     def verbatim(self, statements: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The column names and rows of the last of a user's statements."""

@@ -6,14 +6,17 @@ end the parent's transaction.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import psycopg
+from psycopg import errors
 
 from lshdb.postgres import waiting
+from lshdb.postgres.libpq import Prepared
 
 if TYPE_CHECKING:
     from lshdb.postgres.session import Session
@@ -50,6 +53,24 @@ class Transactions:
                 yield
             finally:
                 self._writing = False
+
+    def write_at_once(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
+        """A write of one statement, which is its own transaction and so takes one round trip.
+
+        It first runs under the server's own timeouts and isolation level. If it loses to those, or to another
+        writer, it runs again under lshdb's.
+        """
+        session, started = self._session, time.monotonic()
+        try:
+            return session.call(statement, values)
+        except (errors.QueryCanceled, errors.LockNotAvailable) as error:
+            if not waiting.is_servers_timeout(session, error, time.monotonic() - started):
+                raise
+        except (errors.SerializationFailure, errors.DeadlockDetected):
+            pass
+        while True:
+            with suppress(errors.DeadlockDetected), self.writing():
+                return session.call(statement, values)
 
     def enclosed(self) -> AbstractContextManager[None]:
         """For a read that needs ``settings``, which last only inside a transaction."""

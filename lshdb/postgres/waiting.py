@@ -7,13 +7,18 @@
 - Every wait but a writer's turn ends after ``PATIENCE_SECONDS``.
 """
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
 
 from lshdb.errors import DatabaseError
+
+if TYPE_CHECKING:
+    from lshdb.postgres.session import Session
 
 T = TypeVar("T")
 
@@ -30,6 +35,13 @@ def lifted_timeouts(connection: psycopg.Connection[Any]) -> dict[str, str]:
     if connection.info.server_version >= _HAS_TRANSACTION_TIMEOUT:
         names.append("transaction_timeout")
     return dict.fromkeys(names, "0")
+
+
+def is_servers_timeout(session: Session, error: psycopg.Error, seconds: float) -> bool:
+    """Whether a statement that failed after so long was ended by a limit that lshdb lifts, and not by a person."""
+    name = "lock_timeout" if isinstance(error, psycopg.errors.LockNotAvailable) else "statement_timeout"
+    limit = session.value("SELECT date_part('epoch', current_setting(%(name)s)::interval)", name=name)
+    return name in lifted_timeouts(session.connection) and bool(0 < limit <= seconds)
 
 
 def in_brief_tries(attempt: Callable[[], T], tables: str) -> T:

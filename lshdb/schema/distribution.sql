@@ -31,7 +31,7 @@ BEGIN
     FOR placement IN
         SELECT relation::regclass, by_column FROM (VALUES
             ('lshdb.records', 'sketch'), ('lshdb.members', 'sketch'), ('lshdb.links', 'sketch'),
-            ('lshdb.postings', 'slot'), ('lshdb.loose_postings', 'hash')
+            ('lshdb.postings', 'slot'), ('lshdb.loose_postings', 'key')
         ) AS wanted (relation, by_column)
         WHERE relation::regclass NOT IN (SELECT logicalrelid FROM pg_dist_partition)
     LOOP

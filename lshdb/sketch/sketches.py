@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from lshdb.sketch.arrays.ragged import Array, Ragged
-from lshdb.sketch.banding import Banding
+from lshdb.sketch.banding import HASH_BITS, Banding
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Graph
@@ -17,6 +17,8 @@ from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import Sets
 
 BLANK = -1
+_SHINGLES_AT_A_TIME = 1 << 16
+_HASH_MASK = (1 << HASH_BITS) - 1
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Sketches:
     sets: Sets
     fingerprints: Ragged | None
     digests: list[bytes]
+    set_hashes: Array
     signatures: Array
     hashes: Array
     threshold: float
@@ -41,7 +44,17 @@ class Sketches:
             fingerprints = None if fingerprints is None else fingerprints.take(firsts[found != BLANK])
         signature = signatures(sets.shingles, banding.num_perm)
         hashes = banding.hash_signatures(signature)
-        return cls(of_document, sets, fingerprints, list(rows), signature, hashes, threshold, banding)
+        return cls(
+            of_document,
+            sets,
+            fingerprints,
+            list(rows),
+            set_hashes(sets.shingles),
+            signature,
+            hashes,
+            threshold,
+            banding,
+        )
 
     @cached_property
     def buckets(self) -> Buckets:
@@ -64,3 +77,30 @@ def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
     return list(
         map(xxh3_128_digest, map(b"".join, zip(*(rows.as_views() for rows in [sets.shingles, *parts]), strict=True)))
     )
+
+
+def digest_of(*rows: Array) -> bytes:
+    """One of ``digests``, from its shingles, confirming hashes and any fingerprints."""
+    return xxh3_128_digest(b"".join(row.tobytes() for row in rows))
+
+
+def set_hash(shingles: Array) -> int:
+    """The hash by which a set finds its stored copy. Unlike a digest, SQL can compute it."""
+    return int(_terms(shingles).sum()) & _HASH_MASK
+
+
+def set_hashes(shingles: Ragged) -> Array:
+    """``set_hash`` of each row."""
+    sums, carried = np.zeros(len(shingles.offsets), np.int64), np.zeros(1, np.int64)  # up to each offset
+    for start in range(0, len(shingles.values), _SHINGLES_AT_A_TIME):
+        running = _terms(shingles.values[start : start + _SHINGLES_AT_A_TIME]).cumsum() + carried
+        first, end = shingles.offsets.searchsorted([start, start + len(running)], "right")
+        sums[first:end], carried = running[shingles.offsets[first:end] - start - 1], running[-1:]
+    hashes: Array = np.diff(sums) & _HASH_MASK
+    return hashes
+
+
+def _terms(shingles: Array) -> Array:
+    wide = shingles.astype(np.int64)
+    terms: Array = (wide * wide >> 27) + wide
+    return terms

@@ -73,6 +73,8 @@ def test_blank_and_wordless_texts(db, sql):
     assert list(texts.pairs()) == list(texts.pairs(exact=True)) == [("2", "3", 1.0)]
     assert texts.search("") == texts.similar_to(0) == texts.search(" ", top=3) == []
     assert texts.remove(range(5)) == 5
+    assert sql("SELECT count(sketch) FROM lshdb.loose_postings") == [(0,)]
+    db.vacuum()  # for the rows that were locks
     assert [sql(f"SELECT count(*) FROM lshdb.{table}") for table in INDEX_TABLES] == [[(0,)]] * len(INDEX_TABLES)
 
 

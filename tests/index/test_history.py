@@ -21,7 +21,8 @@ contents = st.just([]) | st.builds(
 
 
 @pytest.fixture(params=[256, 3], ids=["ordinary buckets", "crowded buckets in runs"])
-def crowd(request, monkeypatch):
+def crowd(request, monkeypatch, constant):
+    constant("crowd_size", request.param)
     if request.param < crowds.CROWD:
         request.getfixturevalue("packed")
     monkeypatch.setattr(crowds, "CROWD", request.param)

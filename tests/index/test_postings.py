@@ -174,11 +174,14 @@ def test_vacuum_and_drop_leave_no_hash_of_a_removed_text(db, sql, packed):
     stored = "SELECT coalesce(sum(cardinality(entries)), 0) FROM lshdb.postings"
     before = sql(stored)
     texts.add({"secret": oracle.sentence("secret", 90)})
+    db.vacuum()
     assert sql(stored) > before
+    texts.add({"loose": oracle.sentence("loose", 90)})
+    texts.remove("loose")
     texts.remove("secret")
     assert texts.search(oracle.sentence("secret", 90)) == texts.passages(oracle.sentence("secret", 90)) == []
     db.vacuum()
-    assert (sql(stored), sql("SELECT FROM lshdb.removed")) == (before, [])
+    assert (sql(stored), sql("SELECT FROM lshdb.removed UNION SELECT FROM lshdb.loose_postings")) == (before, [])
     db.drop("texts")
     assert sql(stored) == [(0,)]
 

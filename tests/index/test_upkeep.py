@@ -12,10 +12,11 @@ TEXTS = oracle.texts(80, seed=5)
 FIRST = "(SELECT min(sketch) FROM lshdb.members)"
 LONER = "(SELECT min(id) FROM lshdb.sketches WHERE id NOT IN (SELECT sketch FROM lshdb.members))"
 DAMAGE = {
-    "missing bands": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND hash > 0",
-    "stray bands": f"INSERT INTO lshdb.loose_postings SELECT hash + 1, sketch FROM lshdb.bands WHERE sketch = {FIRST}",
-    "missing fingerprints": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND hash < 0",
-    "stray fingerprints": f"INSERT INTO lshdb.loose_postings SELECT ~hash, sketch FROM lshdb.bands "
+    "missing bands": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND key > 0",
+    "stray bands": f"INSERT INTO lshdb.loose_postings SELECT hash + 1, sketch, sketch FROM lshdb.bands "
+    f"WHERE sketch = {FIRST}",
+    "missing fingerprints": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND key < 0",
+    "stray fingerprints": f"INSERT INTO lshdb.loose_postings SELECT ~hash, sketch, sketch FROM lshdb.bands "
     f"WHERE sketch = {FIRST}",
     "missing sketches": f"DELETE FROM lshdb.sketches WHERE id = {FIRST}",
     "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles "
@@ -38,7 +39,7 @@ DAMAGE = {
     "stray links": f"INSERT INTO lshdb.links SELECT {LONER}, {FIRST}",
     "wrong crowds": f"INSERT INTO lshdb.crowds SELECT hash, sketch >> 40, {LONER}, '{{}}' "
     f"FROM lshdb.bands WHERE sketch = {FIRST}",
-    "rows of no collection": "INSERT INTO lshdb.loose_postings VALUES (1, 1)",
+    "rows of no collection": "INSERT INTO lshdb.loose_postings VALUES (1, 1, 1)",
 }
 
 

@@ -193,14 +193,19 @@ def test_errors_have_hints(db, sql, call, hint):
     assert hint in caught.value.diag.message_hint
 
 
-def test_every_object_has_a_comment_and_every_function_is_parallel_safe(sql):
+def test_every_object_has_a_comment_and_every_function_that_only_reads_is_parallel_safe(sql):
     ours = "'lshdb'::regnamespace AND oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')"
     functions = sql(
         "SELECT obj_description(oid, 'pg_proc'), provolatile, proparallel "
         f"FROM pg_proc WHERE NOT prosecdef AND pronamespace = {ours}"
     )
     assert len(functions) > 20
-    assert all(comment and volatility in "is" and parallel == "s" for comment, volatility, parallel in functions)
+    assert all(comment and (volatility == "v" or parallel == "s") for comment, volatility, parallel in functions)
+    public = f"pronamespace = {ours} AND obj_description(oid, 'pg_proc') NOT LIKE 'Internal%'"
+    assert sql(f"SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v' AND {public} ORDER BY 1") == [
+        ("add",),
+        ("remove",),
+    ]
     bare = f"""SELECT relname FROM pg_class
                WHERE relkind IN ('r', 'v') AND obj_description(oid) IS NULL AND relnamespace = {ours}"""
     assert sql(bare) == [("alembic_version",)]

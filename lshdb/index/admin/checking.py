@@ -25,7 +25,7 @@ from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest
 from lshdb.sketch.joins.graph import Graph
 from lshdb.sketch.minhash import signatures
-from lshdb.sketch.sketches import digests
+from lshdb.sketch.sketches import digests, set_hashes
 
 SQL = Statements(__file__)
 # Statements that count one kind of damage each.
@@ -44,7 +44,8 @@ _KIND_NAMES = {BANDS: "bands", FINGERPRINTS: "fingerprints"}
 _GENERATION_OF = {
     **dict.fromkeys(["records", "crowds", "runs"], "generation"),
     **dict.fromkeys(["sketches", "components"], "id >> 40"),
-    **dict.fromkeys(["loose_postings", "removed", "members", "links"], "sketch >> 40"),
+    **dict.fromkeys(["removed", "members", "links"], "sketch >> 40"),
+    "loose_postings": "place >> 40",
 }
 
 
@@ -121,18 +122,17 @@ class _Inspection:
         self._postings(present)
         stored = session.value(SQL.components, **generation.span)
         self.damage["stray clusters"] += stored - self._components_seen
-        serial, ordinal, sketches = session.rows(SQL.counters, generation=generation.id)[0][:3]
+        serial, ordinal, sketches = generations.counters(session, generation)[:3]
         highest = [session.value(statement, **generation.span) or 0 for statement in SQL.highest.split(";")]
         self.damage["wrong counters"] += (
-            highest[0] >= ordinal or max(highest[1:]) >= generation.blank + serial or sketches != self._sketches_seen
+            highest[0] >= ordinal or highest[1] >= generation.blank + serial or sketches != self._sketches_seen
         )
 
     def _postings(self, present: Counter[int]) -> None:
         session, generation = self._session, self._generation
-        loose, gone = store.all_loose(session, generation), store.removed(session, **generation.span)
-        stored = Counter({kind: len(entries.keys) for kind, entries in loose.items()})
-        counters = session.rows(SQL.counters, generation=generation.id)[0][3:]
-        self.damage["wrong counters"] += counters != (stored.total(), len(gone))
+        gone, counters = store.removed(session, **generation.span), generations.counters(session, generation)
+        stored = Counter({kind: store.count_loose(session, generation, kind) for kind in _KIND_NAMES})
+        self.damage["wrong counters"] += counters.loose < stored.total() or counters.removed != len(gone)
         for run in runs.live(session, generation.id):
             for postings, garbled in runs.inspect(session, run):
                 stored[run.kind] += int((~among(postings.sketches, gone)).sum())
@@ -173,10 +173,12 @@ class _Inspection:
             prints = wire.read_arrays([row[3] or b"" for row in rows], 8)
             signature = signatures(sets.shingles, banding.num_perm)
             self.damage["wrong signatures"] += sum(a.tobytes() != b for a, b in zip(signature, stored, strict=True))
-            self.damage[_GARBLED] += sum(row[1] != name for row, name in zip(rows, digests(sets, prints), strict=True))
+            self.damage[_GARBLED] += sum(
+                row[1] not in (name, None) for row, name in zip(rows, digests(sets, prints), strict=True)
+            )
             self._sketches_seen += len(ids)
             hashes = banding.hash_signatures(signature)
-            for kind, wanted in store.of_sketches(ids, hashes, [row[1] for row in rows], prints).items():
+            for kind, wanted in store.of_sketches(ids, hashes, set_hashes(sets.shingles), prints).items():
                 found = self._count_present(kind, wanted, int(ids[0]), int(ids[-1]))
                 self.damage[f"missing {_KIND_NAMES[kind]}"] += len(wanted.keys) - found
                 present[kind] += found

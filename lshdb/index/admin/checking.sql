@@ -10,13 +10,9 @@ SELECT count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
 -- name: crowds
 SELECT hash, delegate, outsiders FROM lshdb.crowds WHERE generation = %(generation)s AND delegate IS NOT NULL;
 
--- name: counters
-SELECT next_serial, next_ordinal, sketches, loose, removed FROM lshdb.generations WHERE id = %(generation)s;
-
 -- name: highest
 SELECT max(ordinal) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;
 SELECT max(id) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
-SELECT max(id) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
 
 -- name: stray_sketches
 SELECT count(*) FROM lshdb.sketches s
@@ -24,7 +20,8 @@ WHERE id BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM lshdb.record
 
 -- name: repeated_sketches
 SELECT count(*) FROM (
-    SELECT digest FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s GROUP BY digest HAVING count(*) > 1
+    SELECT hash_array_extended(shingles, 0), hash_array_extended(confirm, 0), hash_array_extended(fingerprints, 0)
+    FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s GROUP BY 1, 2, 3 HAVING count(*) > 1
 ) AS repeated;
 
 -- name: repeated_ids
@@ -61,7 +58,7 @@ SELECT id FROM lshdb.runs;
 SELECT DISTINCT {owner} FROM lshdb.{table};
 
 -- name: misplaced_hash
-greatest(hash, ~hash) >> 48 <> (sketch >> 40) & 32767
+greatest(key, ~key) >> 48 <> (place >> 40) & 32767
 
 -- name: strays
 {action} FROM lshdb.{table} WHERE {owner} = ANY (%(unknown)s) OR {misplaced};

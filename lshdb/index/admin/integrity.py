@@ -10,6 +10,7 @@ from xxhash import xxh3_64_digest
 
 from lshdb.errors import BadRecordError
 from lshdb.index.reading import Record
+from lshdb.index.write.batches import sql_digest
 from lshdb.records.entries import Entry
 from lshdb.records.metadata import as_metadata
 from lshdb.results import AWAITING_SOURCE
@@ -28,8 +29,10 @@ def alteration(record: Record, entry: Entry, settings: Settings) -> str | None:
     """What has happened to the record, whose ``entry`` is given; None if it is as it was written."""
     if record.digest == LOST:
         return AWAITING_SOURCE
-    if settings.store_text and xxh3_64_digest(entry.body) != record.digest[:8]:
+    if settings.store_text and record.digest[:8] not in (xxh3_64_digest(entry.body), sql_digest(entry.body)):
         return ALTERED_TEXT
+    if sql_digest(record.metadata.encode()) == record.digest[8:]:
+        return None
     return None if _is_intact(record.metadata, record.digest[8:]) else ALTERED_METADATA
 
 

@@ -2,6 +2,7 @@
 
 from lshdb.index import generations
 from lshdb.index.postings import merging, runs
+from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 
@@ -25,7 +26,9 @@ def compact(session: Session) -> bool:
     """
     session.topology.outlast_readers()
     merging.sweep(session, now=True)
-    done = [merging.tend(session, generation, everything=True) for generation in generations.find(session)]
+    live = generations.find(session)
+    done = [merging.pack_loose(session, generation, waiting.PATIENCE_SECONDS) for generation in live]
+    done += [merging.tend(session, generation, everything=True) for generation in live]
     session.topology.outlast_readers()
     merging.sweep(session, now=True)
     return all(done)

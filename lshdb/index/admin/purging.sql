@@ -7,9 +7,9 @@ DELETE FROM lshdb.runs WHERE generation = %(id)s RETURNING id;
 -- name: purge
 DELETE FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;
 DELETE FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
-DELETE FROM lshdb.loose_postings WHERE hash BETWEEN %(low)s AND %(high)s AND sketch BETWEEN %(first)s AND %(last)s;
+DELETE FROM lshdb.loose_postings WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s;
 DELETE FROM lshdb.loose_postings
-WHERE hash BETWEEN ~%(high)s::bigint AND ~%(low)s::bigint AND sketch BETWEEN %(first)s AND %(last)s;
+WHERE key BETWEEN ~%(high)s::bigint AND ~%(low)s::bigint AND place BETWEEN %(first)s AND %(last)s;
 DELETE FROM lshdb.removed WHERE sketch BETWEEN %(first)s AND %(last)s;
 DELETE FROM lshdb.crowds WHERE hash BETWEEN %(low)s AND %(high)s AND generation = %(id)s;
 DELETE FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;

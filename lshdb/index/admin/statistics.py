@@ -23,7 +23,7 @@ def stats(session: Session, generation: Generation) -> Stats:
     return Stats(
         name=generation.name,
         documents=generation.documents,
-        distinct_sets=session.value(SQL.sketches, generation=generation.id),
+        distinct_sets=generations.counters(session, generation).sketches,
         blank=session.value(SQL.blank, **span),
         clusters=clusters,
         clustered=clustered,

@@ -2,9 +2,6 @@
 SELECT count(*), coalesce(sum(size), 0)::bigint, coalesce(max(size), 0) FROM lshdb.components
 WHERE id BETWEEN %(first)s AND %(last)s;
 
--- name: sketches
-SELECT sketches FROM lshdb.generations WHERE id = %(generation)s;
-
 -- name: blank
 SELECT count(*) FROM lshdb.records WHERE sketch = %(first)s;
 
@@ -20,4 +17,4 @@ WHERE m.cluster = %(cluster)s ORDER BY r.ordinal LIMIT %(most)s;
 
 -- name: sample
 SELECT id, pg_column_size(shingles) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s
-ORDER BY uuid_send(digest) LIMIT %(most)s;
+ORDER BY coalesce(uuid_send(digest), int8send(hash_array_extended(shingles, 0))) LIMIT %(most)s;

@@ -26,7 +26,7 @@ INDEX_TABLES = (
     "members",
     "links",
 )
-_OTHER_TABLES = ("generations", "runs", "follow_queue", "rebuild_queue")
+_OTHER_TABLES = ("generations", "tallies", "runs", "follow_queue", "rebuild_queue")
 _WORTH_ANALYSING = 1000
 _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8
@@ -48,7 +48,8 @@ def vacuum(session: Session, full: bool) -> None:
         raise LshdbError("Only the role that owns the lshdb schema's tables can vacuum them. Connect as that role.")
     # VACUUM cannot run in a transaction, so its timeouts must be the session's. A pooler would hand those on.
     if session.keeps_state:
-        patient = {"lock_timeout": f"{waiting.PATIENCE_SECONDS:g}s"}
+        # Autovacuum gives way to a statement only once that has waited for the deadlock_timeout.
+        patient = {"lock_timeout": f"{waiting.PATIENCE_SECONDS + session.value(SQL.deadlock_seconds):g}s"}
         for name, value in (waiting.lifted_timeouts(session.connection) | patient).items():
             session.run(SQL.set, name=name, value=value)
     if not purging.compact(session):

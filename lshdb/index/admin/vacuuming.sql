@@ -38,3 +38,6 @@ WHERE c.relnamespace = 'lshdb'::regnamespace AND i.indisvalid AND pg_relation_si
     FROM pg_attribute a JOIN pg_stats s ON s.schemaname = 'lshdb' AND s.tablename = t.relname AND s.attname = a.attname
     WHERE a.attrelid = t.oid AND a.attnum = ANY (i.indkey)
 );
+
+-- name: deadlock_seconds
+SELECT date_part('epoch', current_setting('deadlock_timeout')::interval);

@@ -57,4 +57,4 @@ def join(lock: Lock, linker: Linker, is_new: Array, arrivals: Arrivals) -> None:
     oldest = chosen[firsts]
     names = map(arrivals.names.__getitem__, arrivals.rows[oldest].tolist())
     arrived = map(Component, counts.tolist(), arrivals.ordinals[oldest].tolist(), names)
-    membership.merge(lock, linker.merges, dict(zip(touched.tolist(), arrived, strict=True)), ids[is_new])
+    membership.merge(lock.session, linker.merges, dict(zip(touched.tolist(), arrived, strict=True)))

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.index.generations import Generation, Lock
+from lshdb.index.generations import Generation
 from lshdb.postgres import bulk
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import Member
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among, distinct
+from lshdb.sketch.arrays.ragged import Array, among, distinct
 
 SQL = Statements(__file__)
-_ORDINAL_DIGITS = 19
 
 
 class Component(NamedTuple):
@@ -68,48 +67,18 @@ def keys(session: Session, sketches: Array) -> Array:
     return result
 
 
-def merge(lock: Lock, merges: Merges, arrived: dict[int, Component], unwritten: Array = NOTHING) -> None:
+def merge(session: Session, merges: Merges, arrived: dict[int, Component]) -> None:
     """Store what the merges and the documents that ``arrived``, by key, have made of the clusters.
 
-    Call it before those documents, and the sorted sketches ``unwritten``, are written.
+    Call it before those documents are written.
     """
-    session = lock.session
-    touched = {*merges.key_of.values(), *arrived}
-    if not touched:
+    if not (touched := [*arrived, *(set(merges.key_of.values()) - arrived.keys())]):
         return
-    everything = np.array(sorted(touched))
-    written = everything[~among(everything, unwritten)]
-    stored = components(session, written) if len(written) else {}
-    loose = written[~among(written, np.array(sorted(stored), np.int64))]
-    # A stored sketch outside any cluster has exactly one document.
-    alone = (
-        {row[0]: Component(1, *row[1:]) for row in session.rows(SQL.sole_documents, ids=loose)} if len(loose) else {}
-    )
-    groups: dict[int, list[int]] = {}
-    for key in everything.tolist():
-        groups.setdefault(merges.root(key), []).append(key)
-    totals: dict[int, Component] = {}
-    joining: list[tuple[int, int]] = []
-    absorbed: list[tuple[int, int]] = []
-    for group, spare_id in zip(groups.values(), lock.new_ids(len(groups)).tolist(), strict=True):
-        parts = [part for key in group for source in (stored, alone, arrived) if (part := source.get(key))]
-        total = Component(sum(part.size for part in parts), *min(part[1:] for part in parts))
-        if total.size > 1:
-            # The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
-            winner = max((key for key in group if key in stored), key=lambda key: stored[key].size, default=spare_id)
-            totals[winner] = total
-            for key in group:
-                if key != winner:
-                    (absorbed if key in stored else joining).append((key, winner))
-    if absorbed:
-        losers, winners = np.array(absorbed).T
-        session.run(SQL.absorb, losers=losers, winners=winners)
-    store(session, stored, totals)
-    for table, columns, rows in [
-        ("members", ("sketch", "cluster"), joining),
-        ("links", ("sketch", "other"), merges.links),
-    ]:
-        bulk.copy(session, table, **dict(zip(columns, np.array(rows, np.int64).reshape(-1, 2).T, strict=True)))
+    keys, parts = np.array(touched, np.int64), arrived.values()
+    sizes, ordinals = np.array([part[:2] for part in parts], np.int64).reshape(-1, 2).T
+    sketches, others = np.array(merges.links, np.int64).reshape(-1, 2).T
+    arrivals = {"sizes": sizes, "ordinals": ordinals, "names": [part.name for part in parts]}
+    session.run(SQL.join, keys=keys, groups=merges.roots(keys), sketches=sketches, others=others, **arrivals)
 
 
 def components(session: Session, ids: Array) -> dict[int, Component]:
@@ -117,27 +86,8 @@ def components(session: Session, ids: Array) -> dict[int, Component]:
 
 
 def count(session: Session, ids: Array) -> dict[int, Component]:
-    """From the members' documents: the slow way, for when the oldest has left or a cluster has split."""
-    rows = session.rows(SQL.count, ids=ids, digits=_ORDINAL_DIGITS) if len(ids) else []
-    return {key: Component(size, int(first[:_ORDINAL_DIGITS]), first[_ORDINAL_DIGITS:]) for key, size, first in rows}
-
-
-def store(session: Session, replaced: Iterable[int], totals: dict[int, Component]) -> None:
-    """Replace components. One of a single document is no cluster, and is dissolved."""
-    if len(old := np.fromiter(replaced, np.int64)):
-        session.run(SQL.delete_components, ids=old)
-    if dissolved := [key for key, total in totals.items() if total.size < 2]:
-        session.run(SQL.dissolve, ids=np.array(dissolved))
-    if kept := {key: total for key, total in totals.items() if total.size > 1}:
-        sizes, oldest, names = zip(*kept.values(), strict=True)
-        bulk.copy(
-            session,
-            "components",
-            id=np.array(list(kept)),
-            size=np.array(sizes),
-            oldest=np.array(oldest),
-            name=[name.encode() for name in names],
-        )
+    """From the members' documents."""
+    return {row[0]: Component(*row[1:]) for row in session.rows(SQL.count, ids=ids)}
 
 
 def members(session: Session, generation: Generation) -> Iterator[Member]:

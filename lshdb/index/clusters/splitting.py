@@ -11,7 +11,7 @@ from lshdb.index import crowds, reading
 from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linker
 from lshdb.index.generations import Lock
-from lshdb.postgres import bulk
+from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, runs_of
 from lshdb.sketch.joins.buckets import Buckets
@@ -27,24 +27,16 @@ def depart(lock: Lock, sketches: Array, ordinals: Array, unused: Array) -> None:
     clustered = keys != sketches
     if not clustered.any():
         return
-    ids, losses = np.unique(keys[clustered], return_counts=True)
-    stored, gone = membership.components(session, ids), set(ordinals.tolist())
-    totals = {
-        key: total._replace(size=total.size - int(losses[ids.searchsorted(key)])) for key, total in stored.items()
-    }
-    stale = {key for key, total in stored.items() if total.oldest in gone}
     disconnected = _unlink(lock, distinct(sketches[clustered & among(sketches, unused)]))
     split = distinct(membership.keys(session, disconnected))
-    loose, fragments = _fragment(lock, split) if len(split) else (NOTHING, NOTHING)
-    recounted = distinct(np.concatenate([np.fromiter(stale, np.int64), split, fragments]))
-    totals = {key: total for key, total in totals.items() if key not in stale} | membership.count(session, recounted)
-    membership.store(session, stored, totals)
+    sent = session.value(SQL.leave, clusters=keys[clustered], ordinals=ordinals[clustered], split=split)
+    loose = np.sort(wire.read_arrays([sent], 8).values)
     # Every edge between two fragments has an end outside the largest, so linking those finds them all.
     for start in range(0, len(loose), crowds.SKETCHES_AT_A_TIME):
         part = loose[start : start + crowds.SKETCHES_AT_A_TIME]
         linker = Linker.of_stored(session, lock.generation, part, reading.sets(session, part))
         crowds.save(session, lock.generation, linker.relink())
-        membership.merge(lock, linker.merges, {})
+        membership.merge(session, linker.merges, {})
 
 
 def _unlink(lock: Lock, removed: Array) -> Array:
@@ -52,8 +44,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     if not len(removed):
         return NOTHING
     session, settings = lock.session, lock.generation.settings
-    session.run(SQL.leave, ids=removed)
-    inner, outer = np.hstack([session.integers(statement, ids=removed) for statement in (SQL.cut_from, SQL.cut_to)])
+    inner, outer = session.integers(SQL.cut, ids=removed)
     inner, internal = np.asarray(removed.searchsorted(inner)), among(outer, removed)
     # Removed sketches that were linked to each other leave one gap together.
     gaps = Forest(np.arange(len(removed)))
@@ -69,22 +60,3 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     bulk.copy(session, "links", sketch=ends[forest.links[:, 0]], other=ends[forest.links[:, 1]])
     disconnected: Array = ends[changes(forest.labels) & ~changes(gap)]
     return disconnected
-
-
-def _fragment(lock: Lock, split: Array) -> tuple[Array, Array]:
-    """Give each linked fragment but a cluster's largest an id of its own. Return their sketches and those ids."""
-    session = lock.session
-    sketches, cluster = session.integers(SQL.members, ids=split)
-    order = sketches.argsort()
-    sketches, cluster = sketches[order], cluster[order]
-    forest = Forest(np.arange(len(sketches)))
-    forest.join(*sketches.searchsorted(session.integers(SQL.links, ids=split)))
-    roots, fragment, sizes = np.unique(forest.labels, return_inverse=True, return_counts=True)
-    by_size = np.lexsort((-sizes, cluster[roots]))
-    moves = np.ones(len(roots), bool)
-    moves[by_size[changes(cluster[roots][by_size])]] = False
-    ids = np.zeros(len(roots), np.int64)
-    ids[moves] = lock.new_ids(int(moves.sum()))
-    loose = moves[fragment]
-    session.run(SQL.move, sketches=sketches[loose], clusters=ids[fragment[loose]])
-    return sketches[loose], ids[moves]

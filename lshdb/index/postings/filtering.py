@@ -10,7 +10,7 @@ import numpy as np
 
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
-from lshdb.index.postings.packing import BANDS, digest_hashes, keys_of
+from lshdb.index.postings.packing import BANDS, keys_of
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -65,7 +65,7 @@ class StoredHashes:
         for page in bulk.pages(lock.session, SQL.newer, first=self._next_sketch, last=generation.span["last"]):
             signatures = wire.read_arrays([row[0] for row in page]).values
             self.add(generation.settings.banding.hash_signatures(signatures).ravel())
-            self.add(digest_hashes([row[1] for row in page]))
+            self.add(np.array([row[1] for row in page], np.int64))
         self.end(lock)
 
     def end(self, lock: Lock) -> None:

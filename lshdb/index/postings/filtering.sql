@@ -1,2 +1,2 @@
 -- name: newer
-SELECT array_send(signature), uuid_send(digest) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
+SELECT array_send(signature), coalesce(lshdb.set_hash(shingles), 0) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;

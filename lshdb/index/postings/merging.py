@@ -38,6 +38,29 @@ def locked(session: Session, target: str | Generation, more_to_come: bool = Fals
         tend(session, lock.generation, more_to_come)
 
 
+def pack_loose(session: Session, generation: Generation, seconds: float) -> bool:
+    """Put what small writes have left into runs. False if other writers held the collection for that long."""
+    try:
+        with _locked_within(session, generation, seconds) as lock:
+            if lock.loose:
+                store.pack(lock, {})
+    except errors.LockNotAvailable:
+        return False
+    except NotFoundError:
+        pass
+    return True
+
+
+@contextmanager
+def _locked_within(session: Session, generation: Generation, seconds: float) -> Iterator[Lock]:
+    with (
+        session.transactions.writing(),
+        session.transactions.settings({"lock_timeout": f"{seconds:g}s"}),
+        generations.locked(session, generation) as lock,
+    ):
+        yield lock
+
+
 def may_be_due(lock: Lock) -> bool:
     return lock.wrote_a_run or _are_many(lock.removed, lock.sketches)
 
@@ -54,7 +77,8 @@ def tend(
         found, is_all = _claim(session, generation)
         bases = sorted({run.base for run in found})
         sizes = [sum(run.postings for run in found if run.base == base) for base in bases]
-        everything |= is_all and any(_are_many(*row) for row in session.rows(SQL.removals, generation=generation.id))
+        counters = generations.counters(session, generation)
+        everything |= is_all and _are_many(counters.removed, counters.sketches)
         written *= generation.settings.bands + 1
         if not (count := len(sizes) if everything else newest_to_merge(sizes, more_to_come, written)):
             return is_all
@@ -123,9 +147,7 @@ def _swap(session: Session, generation: Generation, sources: Array, merged: Arra
     """Under the lock, so that no writer's statements see two states. It is given up if anything has changed."""
     with (
         suppress(NotFoundError, errors.LockNotAvailable),
-        session.transactions.writing(),
-        session.transactions.settings({"lock_timeout": f"{waiting.PATIENCE_SECONDS:g}s"}),
-        generations.locked(session, generation) as lock,
+        _locked_within(session, generation, waiting.PATIENCE_SECONDS) as lock,
     ):
         wanted = dict.fromkeys(sources.tolist(), "live") | dict.fromkeys(merged.tolist(), "waiting")
         if dict(session.rows(SQL.states, ids=np.append(sources, merged))) == wanted:

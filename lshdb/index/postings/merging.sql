@@ -1,6 +1,3 @@
--- name: removals
-SELECT removed, sketches FROM lshdb.generations WHERE id = %(generation)s;
-
 -- name: awaits_swap
 SELECT true FROM lshdb.runs WHERE generation = %(generation)s AND state = 'waiting' AND expires_at > clock_timestamp();
 

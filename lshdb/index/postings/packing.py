@@ -14,7 +14,7 @@ import numpy as np
 from lshdb.sketch.arrays.ragged import Array, Ragged, ranges, runs_of
 from lshdb.sketch.banding import HASH_BITS
 
-# The kinds of run. A sketch's digest is a posting among its bands, by which a copy finds it.
+# The kinds of run. A sketch's set hash is a posting among its bands, by which a copy finds it.
 BANDS, FINGERPRINTS = 0, 1
 SLOT_BITS = 28  # of a slot's number; the run's id stands above them
 USUAL_ENTRIES = 128  # a slot has between half this and this many, on average
@@ -39,11 +39,6 @@ def keys_of(hashes: Array) -> Array:
     """And the reverse: the hashes of keys, without a generation's tag."""
     keys: Array = (hashes & _LOW_HALF) << _HALF | hashes >> _HALF & _LOW_HALF
     return keys
-
-
-def digest_hashes(digests: list[bytes]) -> Array:
-    """The first 48 bits of each."""
-    return np.frombuffer(b"".join(digests), ">i8")[::2].astype(np.int64) >> 64 - HASH_BITS & (1 << HASH_BITS) - 1
 
 
 class Run(NamedTuple):

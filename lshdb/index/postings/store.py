@@ -1,30 +1,34 @@
-"""Adding, removing and finding postings, wherever they lie.
+"""Adding and finding postings, wherever they lie.
 
 Sketch ids only rise. Those below a generation's ``packed_serial`` are in runs, each of one range of ids, and the rest
 are loose. Removing a packed sketch only notes its id, and the next merge of its run leaves it out. A look-up
-skips the loose rows or those notes if their stored counter is zero, so the first of each is counted at once.
+skips the loose rows if their stored counter is zero, so the first is counted at once.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
-from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, Run, digest_hashes, keys_of
+from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, Run, keys_of
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct
+from lshdb.sketch.arrays.ragged import Array, Ragged, distinct
+from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
 WORTH_A_RUN = 4096  # postings in one write
-MOST_LOOSE = 1 << 15
+MOST_LOOSE = 1 << 15  # as in lshdb.most_loose
+_LOOSE_AT_A_TIME = 1 << 19
 _HASHES_AT_A_TIME = 1 << 17
 
 
-def of_sketches(ids: Array, bands: Array, digests: list[bytes], fingerprints: Ragged | None) -> dict[int, Buckets]:
+def of_sketches(ids: Array, bands: Array, set_hashes: Array, fingerprints: Ragged | None) -> dict[int, Buckets]:
     """By kind, the untagged hashes of some sketches, each with its id. ``bands`` has a row for each."""
-    hashes = np.column_stack([bands, digest_hashes(digests)])
+    hashes = np.column_stack([bands, set_hashes])
     found = {BANDS: Buckets(hashes.ravel(), ids.repeat(hashes.shape[1]))}
     if fingerprints is not None and len(fingerprints.values):
         found[FINGERPRINTS] = Buckets(fingerprints.values, ids.repeat(fingerprints.sizes))
@@ -34,36 +38,43 @@ def of_sketches(ids: Array, bands: Array, digests: list[bytes], fingerprints: Ra
 def add(lock: Lock, postings: dict[int, Buckets]) -> None:
     """For sketches that have just been given their ids."""
     count = sum(len(entries.keys) for entries in postings.values())
-    if count < WORTH_A_RUN and lock.loose + count < MOST_LOOSE:
-        if count:
-            hashes, sketches = _as_loose(lock.generation, postings)
-            bulk.copy(lock.session, "loose_postings", hash=hashes, sketch=sketches)
-            lock.loose += count
-            if lock.loose == count:
-                lock.save()
-        return
-    generation, base = lock.generation, lock.generation.blank + lock.packed_serial - 1
-    loose = _loose(lock.session, generation, SQL.take_loose) if lock.loose else {}
-    for kind in sorted(postings.keys() | loose.keys()):
-        parts = [Postings(keys_of(some[kind].keys), some[kind].nodes) for some in (loose, postings) if kind in some]
-        whole = Postings.joined(parts)
-        shape = Run.shaped(kind, base, lock.next_serial - lock.packed_serial, len(whole.keys))
-        runs.write(lock.session, generation.id, shape, [whole], is_live=True)
-    lock.packed_serial, lock.loose, lock.wrote_a_run = lock.next_serial, 0, True
-
-
-def remove(lock: Lock, ids: Array, postings: dict[int, Buckets]) -> None:
-    """Of the packed ones, the ids are enough."""
-    first_loose = lock.generation.blank + lock.packed_serial
-    if len(packed := ids[ids < first_loose]):
-        bulk.copy(lock.session, "removed", sketch=np.sort(packed))
-        lock.removed += len(packed)
-        if lock.removed == len(packed):
+    if count >= WORTH_A_RUN or lock.loose + count >= MOST_LOOSE:
+        pack(lock, postings)
+    elif count:
+        parts = [(keys_of(entries.keys) | lock.generation.tag) ^ -kind for kind, entries in postings.items()]
+        sketches = np.concatenate([entries.nodes for entries in postings.values()])
+        # A sketch whose bands happen to share a hash has it once.
+        keys, sketches = np.unique(np.stack([np.concatenate(parts), sketches]), axis=1)
+        bulk.copy(lock.session, "loose_postings", key=keys, place=sketches, sketch=sketches)
+        lock.loose += count
+        if lock.loose == count:
             lock.save()
-    if len(packed) < len(ids):
-        loose = {kind: entries.keep(entries.nodes >= first_loose) for kind, entries in postings.items()}
-        hashes, sketches = _as_loose(lock.generation, loose)
-        lock.loose -= lock.session.run(SQL.delete_loose, hashes=hashes, sketches=sketches)
+
+
+def pack(lock: Lock, postings: dict[int, Buckets]) -> None:
+    """Make a run of each kind from the loose postings and these new ones. The rows of small writes' locks go too."""
+    session, generation = lock.session, lock.generation
+    base, span = generation.blank + lock.packed_serial - 1, lock.next_serial - lock.packed_serial
+    for kind in (BANDS, FINGERPRINTS):
+        new = [Postings(keys_of(postings[kind].keys), postings[kind].nodes)] if kind in postings else []
+        loose = count_loose(session, generation, kind) if lock.loose else 0
+        pieces = _with_loose(lock, kind, loose, new) if lock.loose else iter(new)
+        if count := loose + sum(len(part.keys) for part in new):
+            runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True)
+            lock.wrote_a_run = True
+        else:
+            next(pieces, None)
+    lock.packed_serial, lock.loose = lock.next_serial, 0
+
+
+def _with_loose(lock: Lock, kind: int, count: int, new: list[Postings]) -> Iterator[Postings]:
+    """In ranges of keys, each of which deletes its loose rows as it is read."""
+    step = 1 << HASH_BITS - (count // _LOOSE_AT_A_TIME).bit_length()
+    for first in range(0, 1 << HASH_BITS, step):
+        sent = lock.session.rows(SQL.take_loose, **_loose_span(lock.generation, kind, first, first + step))[0]
+        keys, sketches = (wire.read_arrays([column or b""], 8).values for column in sent)
+        within = [part.keep((part.keys >= first) & (part.keys < first + step)) for part in new]
+        yield Postings.joined([Postings(keys ^ -kind ^ lock.generation.tag, sketches), *within])
 
 
 def find(
@@ -87,8 +98,8 @@ def find(
     return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], 8).values for at in (0, 1)))
 
 
-def all_loose(session: Session, generation: Generation) -> dict[int, Buckets]:
-    return _loose(session, generation, SQL.all_loose)
+def count_loose(session: Session, generation: Generation, kind: int) -> int:
+    return int(session.value(SQL.count_loose, **_loose_span(generation, kind)))
 
 
 def removed(session: Session, first: int, last: int) -> Array:
@@ -99,21 +110,13 @@ def removed(session: Session, first: int, last: int) -> Array:
 def hottest_buckets(session: Session, generation: Generation, most: int) -> list[int]:
     """The sizes of the largest buckets, among those that were the largest of some run or of the loose rows."""
     noted = [np.array(hashes, np.int64) for hashes in session.column(SQL.hottest, generation=generation.id)]
-    noted.append(all_loose(session, generation).get(BANDS, Buckets(NOTHING, NOTHING)).keys)
-    hashes, counts = np.unique(noted[-1], return_counts=True)
-    noted[-1] = hashes[counts.argsort()[-most:]]
+    loose = session.column(SQL.hottest_loose, most=most, **_loose_span(generation, BANDS))
+    noted.append(keys_of(np.array(loose, np.int64)))
     wanted = distinct(np.concatenate(noted) | generation.tag)
     return session.column(SQL.sizes, generation=generation.id, hashes=wanted, most=most, **generation.span)
 
 
-def _as_loose(generation: Generation, postings: dict[int, Buckets]) -> Buckets:
-    """Sorted. A fingerprint's tagged hash is inverted, which sets it apart from the bands."""
-    parts = [(entries.keys | generation.tag) ^ -kind for kind, entries in postings.items()]
-    return Buckets(np.concatenate(parts), np.concatenate([entries.nodes for entries in postings.values()])).by_key()
-
-
-def _loose(session: Session, generation: Generation, statement: str) -> dict[int, Buckets]:
-    sent = session.rows(statement, **generation.span, **generation.hash_span)[0]
-    hashes, sketches = (wire.read_arrays([column or b""], 8).values for column in sent)
-    chosen = {BANDS: hashes >= 0, FINGERPRINTS: hashes < 0}
-    return {kind: Buckets(hashes[own] ^ -kind, sketches[own]) for kind, own in chosen.items() if own.any()}
+def _loose_span(generation: Generation, kind: int, first: int = 0, end: int = 1 << HASH_BITS) -> dict[str, int]:
+    """Parameters for the loose rows of a range of keys, as ``lshdb.loose_key`` stores them."""
+    low, high = sorted((generation.tag | key) ^ -kind for key in (first, end - 1))
+    return {"low": low, "high": high, **generation.span}

@@ -9,27 +9,18 @@ GROUP BY hash ORDER BY 1 DESC LIMIT %(most)s;
 -- name: hottest
 SELECT hottest FROM lshdb.runs WHERE generation = %(generation)s AND state = 'live';
 
--- name: all_loose
-SELECT array_send(array_agg(hash)), array_send(array_agg(sketch)) FROM (
-    SELECT * FROM lshdb.loose_postings WHERE hash BETWEEN %(low)s AND %(high)s
-    UNION ALL SELECT * FROM lshdb.loose_postings WHERE hash BETWEEN ~%(high)s::bigint AND ~%(low)s::bigint
-) AS loose
-WHERE sketch BETWEEN %(first)s AND %(last)s;
-
 -- name: take_loose
-WITH bands AS (
-    DELETE FROM lshdb.loose_postings WHERE hash BETWEEN %(low)s AND %(high)s AND sketch BETWEEN %(first)s AND %(last)s
-    RETURNING *
-), fingerprints AS (
-    DELETE FROM lshdb.loose_postings
-    WHERE hash BETWEEN ~%(high)s::bigint AND ~%(low)s::bigint AND sketch BETWEEN %(first)s AND %(last)s
-    RETURNING *
+WITH taken AS (
+    DELETE FROM lshdb.loose_postings WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s RETURNING key, sketch
 )
-SELECT array_send(array_agg(hash)), array_send(array_agg(sketch)) FROM (TABLE bands UNION ALL TABLE fingerprints) AS loose;
-
--- name: delete_loose
-DELETE FROM lshdb.loose_postings l USING unnest(%(hashes)s, %(sketches)s) AS gone (hash, sketch)
-WHERE l.hash = gone.hash AND l.sketch = gone.sketch;
+SELECT array_send(array_agg(key)), array_send(array_agg(sketch)) FROM taken WHERE sketch IS NOT NULL;
 
 -- name: removed
 SELECT array_send(array_agg(sketch)) FROM lshdb.removed WHERE sketch BETWEEN %(first)s AND %(last)s;
+
+-- name: count_loose
+SELECT count(sketch) FROM lshdb.loose_postings WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s;
+
+-- name: hottest_loose
+SELECT key FROM lshdb.loose_postings WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s
+GROUP BY key ORDER BY count(sketch) DESC LIMIT %(most)s;

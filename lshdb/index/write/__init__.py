@@ -1,1 +1,1 @@
-"""Writing under a collection's lock. Start with ``writing``, which calls the others in turn."""
+"""For batches, start with ``writing``, which calls the others in turn. ``singly`` writes a few documents."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -43,6 +44,11 @@ def in_batches(things: Iterable[T], size_of: Callable[[T], int], unit: Unit) -> 
             page, room = [], byte_budget(unit)
     if page:
         yield page
+
+
+def sql_digest(data: bytes) -> bytes:
+    """Half of a document's digest, as ``lshdb.add`` makes it. Python's own hash is quicker, but SQL lacks it."""
+    return sha256(data).digest()[:8]
 
 
 def entry_size(entry: Entry) -> int:
@@ -99,11 +105,11 @@ class Batch:
 
     def sets(self, settings: Settings) -> Sets:
         if settings.shingling not in self._sets:
-            self.use_sets(settings, settings.shingle(self._contents(settings)))
+            self.use_sets(settings, settings.shingle(self.contents(settings)))
         return self._sets[settings.shingling]
 
     def fingerprints(self, settings: Settings) -> Ragged | None:
-        return settings.fingerprints(self._contents(settings)) if settings.passages else None
+        return settings.fingerprints(self.contents(settings)) if settings.passages else None
 
     def sketch(self, settings: Settings) -> None:
         """Do now, outside the lock, the work that a write would otherwise do under it."""
@@ -119,7 +125,7 @@ class Batch:
             self._prepared[settings] = Prepared(sketches, self._record_rows(settings), _sketch_rows(sketches))
         return self._prepared[settings]
 
-    def _contents(self, settings: Settings) -> list[Any]:
+    def contents(self, settings: Settings) -> list[Any]:
         if settings.unit != "code":
             return self.column("content")
         return [as_code(entry.content, settings.language, entry.id) for entry in self.entries]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lshdb.index.generations import Generation
-from lshdb.index.write.batches import Batch
+from lshdb.index.write.batches import Batch, sql_digest
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 
@@ -25,6 +25,10 @@ class Changes:
         if not (stored := dict(session.rows(SQL.digests, generation=generation.id, ids=ids))):
             return cls(batch, list(range(len(batch))), [])
         rows = [row for row, key in enumerate(ids) if stored.get(key) != batch.digests[row]]
+        if same := _same_but_for_digest(
+            session, generation, batch, {row: stored[ids[row]] for row in rows if ids[row] in stored}
+        ):
+            rows = [row for row in rows if ids[row] not in same]
         return cls(batch, rows, [ids[row] for row in rows if ids[row] in stored])
 
     @property
@@ -34,3 +38,16 @@ class Changes:
     @cached_property
     def changed(self) -> Batch:
         return self.batch.take(self.rows)
+
+
+def _same_but_for_digest(session: Session, generation: Generation, batch: Batch, stored: dict[int, bytes]) -> set[str]:
+    """The ids that SQL has stored as they are here. Only the server knows how it would print their metadata."""
+    entries = [
+        batch.entries[row]
+        for row, digest in stored.items()
+        if digest[:8] in (batch.digests[row][:8], sql_digest(batch.entries[row].body))
+    ]
+    if not entries:
+        return set()
+    ids, metadata = [entry.id for entry in entries], [entry.metadata.decode() for entry in entries]
+    return set(session.column(SQL.same_metadata, generation=generation.id, ids=ids, metadata=metadata))

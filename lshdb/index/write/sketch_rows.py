@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from lshdb.index import crowds, reading
+from lshdb.index import reading
 from lshdb.index.clusters.joining import Inserted
 from lshdb.index.generations import Lock
 from lshdb.index.postings import store
-from lshdb.index.postings.packing import BANDS, digest_hashes
-from lshdb.index.reading import PAGE_BYTES
+from lshdb.index.postings.packing import BANDS
 from lshdb.index.write.batches import Prepared
 from lshdb.index.write.cache import LoadCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, slices
+from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.sketches import Sketches
 
@@ -22,7 +21,7 @@ UNSTORED = 0
 
 def find(lock: Lock, sketches: Sketches, cache: LoadCache) -> Array:
     """The id under which each is stored already, or ``UNSTORED``."""
-    hashes = digest_hashes(sketches.digests)
+    hashes = sketches.set_hashes
     alike = store.find(lock.session, lock.generation, distinct(hashes[cache.stored.may_exist(hashes)])).nodes
     if not len(alike):
         return np.full(len(hashes), UNSTORED)
@@ -39,7 +38,7 @@ def insert(lock: Lock, prepared: Prepared, known: Array, cache: LoadCache) -> In
     bulk.copy_rows(lock.session, "sketches", prepared.sketch_rows, is_new)
     buckets, postings = (
         sketches.buckets,
-        store.of_sketches(ids, sketches.hashes, sketches.digests, sketches.fingerprints),
+        store.of_sketches(ids, sketches.hashes, sketches.set_hashes, sketches.fingerprints),
     )
     if not is_new.all():
         buckets = buckets.keep(is_new[buckets.nodes])
@@ -54,21 +53,12 @@ def insert(lock: Lock, prepared: Prepared, known: Array, cache: LoadCache) -> In
 
 def delete_unused(lock: Lock, ids: Array) -> Array:
     """Delete those that no document uses, and return their ids, sorted."""
-    groups = [ids] if len(ids) else []
-    if groups and lock.generation.settings.passages:  # their fingerprints come back, and may be many
-        ids, sizes = lock.session.integers(SQL.fingerprint_bytes, ids=ids)
-        groups = [ids[part] for part in slices(sizes, PAGE_BYTES)]
-    return distinct(np.concatenate([NOTHING, *(_delete_unused(lock, group) for group in groups)]))
-
-
-def _delete_unused(lock: Lock, ids: Array) -> Array:
+    if not len(ids):
+        return NOTHING
     generation = lock.generation
-    rows = lock.session.rows(SQL.delete_unused, ids=ids, first_loose=generation.blank + lock.packed_serial)
-    deleted = np.array([row[0] for row in rows], np.int64)
-    if rows:
-        hashes = generation.settings.banding.hash_signatures(wire.read_arrays([row[1] for row in rows]).values)
-        prints = wire.read_arrays([row[3] or b"" for row in rows], 8)
-        store.remove(lock, deleted, store.of_sketches(deleted, hashes, [row[2] for row in rows], prints))
-        lock.sketches -= len(rows)
-        crowds.depart(lock.session, generation, distinct(hashes | generation.tag), np.sort(deleted))
+    gone, packed = lock.session.rows(
+        SQL.drop, generation=generation.id, rows=generation.settings.rows, packed_serial=lock.packed_serial, ids=ids
+    )[0]
+    deleted = wire.read_arrays([gone], 8).values
+    lock.sketches, lock.removed = lock.sketches - len(deleted), lock.removed + packed
     return deleted

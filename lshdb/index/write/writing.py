@@ -77,6 +77,11 @@ def refuse_if_followed(generation: Generation) -> None:
         )
 
 
+def refuse_other_kind(generation: Generation, expected: Generation) -> None:
+    if generation.settings.kind != expected.settings.kind:
+        raise LshdbError(f'The collection "{generation.name}" was dropped and made again with another unit.')
+
+
 def _store_and_link(lock: Lock, batch: Batch, replaced: list[str], cache: LoadCache, match_nothing: bool) -> None:
     prepared, names = batch.prepared(lock.generation.settings), batch.column("id")
     sketches, previous = prepared.sketches, record_rows.delete(lock, replaced)

@@ -11,12 +11,11 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from lshdb.errors import LshdbError
 from lshdb.index import generations
 from lshdb.index.admin.vacuuming import analyse_after
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings.filtering import StoredHashes
-from lshdb.index.write import writing
+from lshdb.index.write import singly, writing
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
@@ -24,7 +23,7 @@ from lshdb.index.write.writing import Outcome
 from lshdb.jobs.pipeline.guards import Guard
 from lshdb.jobs.pipeline.held import HeldChanges
 from lshdb.jobs.pipeline.intake import Intake, Progress
-from lshdb.jobs.pipeline.upkeep import Upkeep
+from lshdb.jobs.pipeline.upkeep import Upkeep, pack_later
 from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.connecting.lent import run_at_once
 
@@ -91,13 +90,14 @@ class Load:
         self._upkeep.finish(self.generation, self.totals.added + self.totals.updated)
         if self.connections.allows_threads:  # a lent connection may yet roll back what the filter has noted
             self.spare_filters[:] = [self._cache.stored]
-        with self.connections.session() as session:
-            analyse_after(session, self.generation, self.totals.added + self.totals.updated)
+        if (written := self.totals.added + self.totals.updated) > singly.MOST_DOCUMENTS:
+            with self.connections.session() as session:
+                analyse_after(session, self.generation, written)
         return self.totals
 
     def accept(self, batch: Batch) -> None:
         # Sketching unchanged documents would be wasted; then the writer sketches the few that changed.
-        if self._mostly_changes and not self._held:
+        if self._mostly_changes and not self._held and not self._is_small(batch):
             batch.sketch(self.generation.settings)
         waited = self._settle()
         if self._held and self._held.are_due and not self._in_doubt:
@@ -151,6 +151,17 @@ class Load:
 
     def _attempt(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         """One transaction, which may run in the background: write the batch, or return its changes to be held."""
+        if self._is_small(batch):
+            with self.connections.session() as session:
+                written = singly.write(session, self.generation, batch, self.skip_duplicates)
+            if written:
+                self.generation = written.generation
+                if written.needs_packing:
+                    pack_later(self.connections, self.generation)
+                return written.outcome
+        return self.connections.aside(self._attempt_alone, batch, may_hold)
+
+    def _attempt_alone(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         with self.connections.session() as session:
             self._cache.stored.prepare(session, self.generation, len(batch), batch.fraction_read)
             with generations.locked(session, self.generation.name) as lock:
@@ -160,8 +171,7 @@ class Load:
 
     def _write(self, lock: Lock, batch: Batch, may_hold: bool) -> Outcome | Changes:
         writing.refuse_if_followed(lock.generation)
-        if lock.generation.settings.kind != self.generation.settings.kind:
-            raise LshdbError(f'The collection "{lock.generation.name}" was dropped and made again with another unit.')
+        writing.refuse_other_kind(lock.generation, self.generation)
         self.generation, changes = lock.generation, Changes.find(lock.session, lock.generation, batch)
         if may_hold:
             for guard in self.guards:
@@ -169,6 +179,9 @@ class Load:
             if self._held or self._in_doubt or self._are_few(changes):
                 return changes
         return writing.write(lock, changes, self._cache, self.skip_duplicates)
+
+    def _is_small(self, batch: Batch) -> bool:
+        return not (self.guards or self._held) and singly.suits(batch.entries)
 
     def _are_few(self, changes: Changes) -> bool:
         gathers = self.intake.batch_size is None and not self.skip_duplicates and len(changes.batch) >= _WORTH_A_THREAD

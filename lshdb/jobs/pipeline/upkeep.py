@@ -1,12 +1,23 @@
-"""Merges a load's runs beside its writes, on another connection."""
+"""Packs and merges postings beside the writes, on another connection."""
 
 from concurrent.futures import Future
 
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import merging
 from lshdb.postgres.connecting.connections import Connections, Submit
+from lshdb.postgres.session import Session
 
 _MOST_UNMERGED = 2  # runs that are written while a merge goes on
+_SECONDS_FOR_THE_LOCK = 0.3
+
+
+def pack_later(connections: Connections, generation: Generation) -> None:
+    """For small writes, which leave their postings loose."""
+
+    def chore(session: Session) -> bool:
+        return merging.pack_loose(session, generation, _SECONDS_FOR_THE_LOCK) and merging.tend(session, generation)
+
+    connections.later(chore)
 
 
 class Upkeep:
@@ -32,7 +43,7 @@ class Upkeep:
         if self._merging:
             self._merging.result()
         if self._merging or self._unmerged:
-            self._tend(generation, False, written)
+            self._connections.aside(self._tend, generation, False, written)
 
     def _tend(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:
         with self._connections.session() as session:

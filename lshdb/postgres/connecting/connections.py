@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from types import TracebackType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, TypeVarTuple
 
 import psycopg
 
@@ -15,6 +15,8 @@ from lshdb.errors import DatabaseError, SchemaError
 from lshdb.postgres.connecting import failures
 from lshdb.postgres.session import Session
 
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 _OLDEST_SERVER = 140000
 
 # Starts a function with its arguments, as ``Executor.submit`` does.
@@ -37,6 +39,14 @@ class Connections(ABC):
     @abstractmethod
     def background(self) -> AbstractContextManager[Submit]:
         """Gives the way to run functions, one after another, beside the caller. Ctrl-C ends their statements."""
+
+    def aside(self, heavy: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """Call a function that may compute for long. Under asyncio that takes a thread."""
+        return heavy(*arguments)
+
+    @abstractmethod
+    def later(self, chore: Callable[[Session], bool]) -> None:
+        """Do some upkeep that the caller does not wait for, unless some is under way. False says it gave up."""
 
     @abstractmethod
     def require_own(self, job: str) -> None:

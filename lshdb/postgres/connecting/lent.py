@@ -5,30 +5,39 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import psycopg
 
 from lshdb.errors import UsageError
 from lshdb.postgres.connecting.connections import Connections, Submit, check_server
+from lshdb.postgres.libpq import Prepared
 from lshdb.postgres.session import Session
 from lshdb.postgres.transactions import Transactions
+
+_UNDO = "ROLLBACK TO lshdb; RELEASE lshdb"
 
 
 class LentConnection(Connections):
     allows_threads = False  # the caller's source of documents may be reading through the same connection
 
     def __init__(self, join: Callable[[], psycopg.Connection[Any]]) -> None:
-        self._join, self._turns = join, threading.RLock()
+        self._join = join
+        # A scoped Session, and Django, give each thread a connection of its own.
+        self._turns: WeakKeyDictionary[psycopg.Connection[Any], threading.RLock] = WeakKeyDictionary()
 
     def acquire(self) -> Session:
         connection = self._join()
         check_server(connection)
         if connection.info.encoding != "utf-8":
             raise UsageError("The lent connection must use client_encoding UTF8.")
-        return Session(connection, _CallersTransaction, self._turns)
+        return Session(connection, _CallersTransaction, self._turns.setdefault(connection, threading.RLock()))
 
     def background(self) -> AbstractContextManager[Submit]:
         return nullcontext(run_at_once)
+
+    def later(self, chore: Callable[[Session], bool]) -> None:
+        """A chore would hold its locks until the caller commits, so it is left to other writers."""
 
     def require_own(self, job: str) -> None:
         raise UsageError(f"A lent connection is never committed, so it cannot run {job}. Connect with a URL.")
@@ -64,13 +73,27 @@ class _CallersTransaction(Transactions):
     def scanning(self) -> AbstractContextManager[None]:
         return super().scanning() if self._writing else nullcontext()
 
+    def write_at_once(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
+        session = self._session
+        with session.turns:
+            if self._in_autocommit:
+                return super().write_at_once(statement, values)
+            with self._undone_by(_UNDO), session.connection.pipeline():
+                session.script("SAVEPOINT lshdb")
+                cursor = session.send(statement, values)
+                session.script("RELEASE lshdb")
+            return cursor.fetchall()
+
+    @property
+    def _in_autocommit(self) -> bool:
+        return self._session.connection.autocommit and self._session.idle
+
     def _atomically(self) -> AbstractContextManager[None]:
-        in_autocommit = self._session.connection.autocommit and self._session.idle
-        return super()._atomically() if in_autocommit else self._savepoint()
+        return super()._atomically() if self._in_autocommit else self._savepoint()
 
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
         self._session.script("SAVEPOINT lshdb")
-        with self._undone_by("ROLLBACK TO lshdb; RELEASE lshdb"), self.settings(self._planning):
+        with self._undone_by(_UNDO), self.settings(self._planning):
             yield
         self._session.script("RELEASE lshdb")

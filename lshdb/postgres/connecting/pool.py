@@ -20,18 +20,20 @@ import psycopg
 from lshdb.errors import DatabaseError, UsageError
 from lshdb.postgres import interrupts, waiting
 from lshdb.postgres.connecting import failures
+from lshdb.postgres.connecting.chores import Chores
 from lshdb.postgres.connecting.connections import Connections, Submit, check_server
 from lshdb.postgres.session import Session
 from lshdb.postgres.transactions import Transactions
 
 Opener: TypeAlias = Callable[[], psycopg.Connection[Any]]
 
-_IDLE_CONNECTIONS = 8
 _SEND_BUFFER_BYTES = 2 << 20
 
 
 class Pool(Connections):
     """``disk_is_full`` is asked when a connection is lost, since a server with no room for its log just stops."""
+
+    most_idle = 8
 
     def __init__(self, opener: Opener, size: int, prepare: bool, disk_is_full: Callable[[], bool] = bool) -> None:
         self._opener, self._size, self._prepare, self._disk_is_full = opener, size, prepare, disk_is_full
@@ -40,6 +42,7 @@ class Pool(Connections):
 
     def _start(self) -> None:
         self._process, self._releases = os.getpid(), 0
+        self._chores = Chores(self)
         self._idle: list[Session] = []
         self._users: dict[Session, int] = {}  # the thread that took each session in use
         # A semaphore that is safe to release from a finaliser, as an abandoned iterator does.
@@ -68,7 +71,7 @@ class Pool(Connections):
         if session.inherited:
             return
         del self._users[session]
-        if session.idle and not self._closed and len(self._idle) < _IDLE_CONNECTIONS:
+        if session.idle and not self._closed and len(self._idle) < self.most_idle:
             self._idle.append(session)
         else:
             session.connection.close()
@@ -92,6 +95,9 @@ class Pool(Connections):
             if user in threads:
                 interrupts.abort(session.connection)
 
+    def later(self, chore: Callable[[Session], bool]) -> None:
+        self._chores.start(chore)
+
     def require_own(self, job: str) -> None:
         """These are lshdb's own."""
 
@@ -105,6 +111,7 @@ class Pool(Connections):
                 unused.connection.close()
 
     def close(self) -> None:
+        self._chores.finish()
         self._closed = True
         self.discard()
 
@@ -114,7 +121,7 @@ class Pool(Connections):
     def _await_permit(self) -> None:
         """Wait while other threads keep giving sessions back. If this thread holds them all, none will come."""
         releases = None
-        while releases != self._releases and list(self._users.values()) != [get_ident()] * self._size:
+        while releases != self._releases and not self._caller_holds_all():
             releases = self._releases
             with suppress(Empty):
                 return self._permits.get(timeout=waiting.PATIENCE_SECONDS)
@@ -122,6 +129,9 @@ class Pool(Connections):
             f"All {self._size} connections of this database object's pool are in use. An open iterator, such as that "
             "of pairs(), holds one: read it to its end, close it, or give lshdb.connect a higher max_connections."
         )
+
+    def _caller_holds_all(self) -> bool:
+        return list(self._users.values()) == [get_ident()] * self._size
 
     def _reuse(self) -> Session | None:
         with suppress(IndexError):

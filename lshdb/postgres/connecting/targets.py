@@ -16,26 +16,38 @@ from lshdb.postgres.connecting.private_server import PrivateServer
 from lshdb.postgres.connecting.urls import checked_url, is_url, open_url
 
 
-def connections_to(target: Any, size: int, prepare: bool) -> Connections:
+def connections_to(target: Any, size: int, prepare: bool, pool: type[Pool] = Pool) -> Connections:
     if target is None or isinstance(target, str | os.PathLike):
         place = locate(target)
         if isinstance(place, str):
-            return Pool(partial(open_url, place), size, prepare)
-        return Pool(place.connect, size, prepare, place.disk_is_full)
+            return pool(partial(open_url, place), size, prepare)
+        return pool(place.connect, size, prepare, place.disk_is_full)
     if isinstance(target, psycopg.Connection):
         return LentConnection(lambda: target)
+    if hasattr(target, "ensure_connection"):
+        return LentConnection(partial(_djangos, target))
     from sqlalchemy import Connection, Engine
+    from sqlalchemy.orm import Session, scoped_session
 
     from lshdb.postgres.connecting import engines
 
     if isinstance(target, Engine):
-        return Pool(engines.opener(target), size, prepare)
-    if isinstance(target, Connection) and target.dialect.driver == "psycopg":
+        return pool(engines.opener(target), size, prepare)
+    if isinstance(target, Connection):
         return LentConnection(partial(engines.joined, target))
+    if isinstance(target, Session | scoped_session):
+        return LentConnection(lambda: engines.joined(target.connection()))
     raise UsageError(
-        "Connect with a URL, a folder, a psycopg 3 connection, a SQLAlchemy engine, or a SQLAlchemy "
-        f"connection that uses postgresql+psycopg, not {type(target).__module__}.{type(target).__name__}."
+        "Connect with a URL, a folder, a psycopg 3 connection, Django's connection, or SQLAlchemy's engine, connection "
+        f"or session, not {type(target).__module__}.{type(target).__name__}. For asyncio, use lshdb.aio.connect."
     )
+
+
+def _djangos(wrapper: Any) -> psycopg.Connection[Any]:
+    wrapper.ensure_connection()
+    if not isinstance(wrapper.connection, psycopg.Connection):
+        raise UsageError("lshdb can join Django's transactions only on PostgreSQL, through psycopg 3. Install that.")
+    return wrapper.connection
 
 
 def locate(target: str | os.PathLike[str] | None) -> str | PrivateServer:

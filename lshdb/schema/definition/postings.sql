@@ -5,6 +5,34 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ((hash & 16777215) << 24) | ((hash >> 24) & 16777215);
 COMMENT ON FUNCTION lshdb.key_of IS 'Internal: where a hash lies in a run; and the reverse.';
 
+CREATE FUNCTION lshdb.loose_key(generation integer, kind integer, hash bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN (((generation & 32767)::bigint << 48) | lshdb.key_of(hash)) # (-kind)::bigint;
+COMMENT ON FUNCTION lshdb.loose_key IS 'Internal: where a hash lies among the loose postings. A fingerprint''s key is inverted.';
+
+CREATE FUNCTION lshdb.sketch_hashes(sketch lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    IF cardinality(sketch.shingles) = 0 THEN
+        RETURN '{}';
+    END IF;
+    RETURN lshdb.band_hashes(sketch.signature, rows_per_band, generation)
+        || (((generation & 32767)::bigint << 48) | lshdb.set_hash(sketch.shingles));
+END $$;
+COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
+
+CREATE FUNCTION lshdb.loose_keys(sketch lshdb.sketches, rows_per_band integer) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    generation integer := sketch.id >> 40;
+BEGIN
+    RETURN ARRAY(
+        SELECT lshdb.loose_key(generation, 0, hash) FROM unnest(lshdb.sketch_hashes(sketch, rows_per_band, generation)) AS hash
+        UNION ALL SELECT lshdb.loose_key(generation, 1, hash) FROM unnest(sketch.fingerprints) AS hash
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.loose_keys IS 'Internal: the keys of all of a sketch''s postings.';
+
 CREATE FUNCTION lshdb.entries_between(entries bigint[], above bigint, up_to bigint) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN entries[width_bucket(above, entries) + 1 : width_bucket(up_to, entries)];
@@ -20,10 +48,14 @@ DECLARE
     has_loose boolean;
     has_removed boolean;
     loose bigint[];
+    tag bigint := (generation & 32767)::bigint << 48;
+    origin bigint := generation::bigint << 40;
 BEGIN
-    SELECT g.loose > 0, g.removed > 0 INTO has_loose, has_removed FROM lshdb.generations g WHERE g.id = generation;
+    SELECT g.loose > 0 OR (SELECT max(t.tick) FROM lshdb.tallies t WHERE t.generation = generation AND t.tick > g.tick) IS NOT NULL,
+           (SELECT min(r.sketch) FROM lshdb.removed r WHERE r.sketch BETWEEN first AND last) IS NOT NULL
+    INTO has_loose, has_removed FROM lshdb.generations g WHERE g.id = generation;
     IF has_loose THEN
-        loose := CASE WHEN kind = 0 THEN hashes ELSE ARRAY(SELECT ~unnest(hashes)) END;
+        loose := ARRAY(SELECT lshdb.loose_key(generation, kind, unnest(hashes)));
     END IF;
     RETURN QUERY
     WITH probes AS (
@@ -39,11 +71,15 @@ BEGIN
         FROM probes q JOIN lshdb.postings p ON p.slot = q.slot
         WHERE p.entries[width_bucket(q.origin + q.up_to, p.entries)] > q.origin + q.above
     ), unpacked AS (
-        SELECT l.hash # -kind AS hash, l.sketch FROM lshdb.loose_postings l
-        WHERE l.hash = ANY (coalesce(loose, '{}')) AND l.sketch BETWEEN first AND last
+        SELECT l.key, l.sketch FROM lshdb.loose_postings l
+        WHERE l.key = ANY (coalesce(loose, '{}')) AND l.place BETWEEN first AND last
+        UNION ALL
+        SELECT l.key, l.sketch FROM lshdb.loose_postings l
+        WHERE first > origin AND l.key = ANY (coalesce(loose, '{}')) AND l.place = origin
     )
     SELECT * FROM packed p WHERE NOT EXISTS (SELECT FROM lshdb.removed r WHERE has_removed AND r.sketch = p.sketch)
-    UNION ALL SELECT * FROM unpacked
+    UNION ALL
+    SELECT tag | lshdb.key_of(u.key # (-kind)::bigint), u.sketch FROM unpacked u WHERE u.sketch BETWEEN first AND last
     LIMIT most;
 END $$;
 COMMENT ON FUNCTION lshdb.look_up IS 'Internal: the postings of some hashes, for a range of sketch ids.';

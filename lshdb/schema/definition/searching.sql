@@ -137,11 +137,12 @@ BEGIN
                 FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.state = 'live'
             ) AS r OFFSET 0
         ) AS q JOIN lshdb.postings p ON p.slot = q.slot
-    ), g.loose > 0
+    ), g.loose > 0 OR (SELECT max(t.tick) FROM lshdb.tallies t WHERE t.generation = generation AND t.tick > g.tick) IS NOT NULL
     INTO candidates, has_loose FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
     IF has_loose AND hashes IS NOT NULL THEN
+        hashes := ARRAY(SELECT lshdb.loose_key(generation, 0, unnest(hashes)));
         candidates := candidates || ARRAY(
-            SELECT l.sketch FROM lshdb.loose_postings l WHERE l.hash = ANY (hashes) AND l.sketch >> 40 = generation
+            SELECT l.sketch FROM lshdb.loose_postings l WHERE l.key = ANY (hashes) AND l.sketch >> 40 = generation
         );
     END IF;
     IF candidates IS NULL THEN
@@ -212,16 +213,28 @@ BEGIN
     IF generation.unit = 'code' THEN
         RAISE feature_not_supported USING
             MESSAGE = format('the collection %L holds source code, which SQL cannot cut into tokens', collection),
-            HINT = 'Search by a stored document with lshdb.similar_to, or from Python or the command line.';
+            HINT = 'Use Python or the command line. To search by a stored document, use lshdb.similar_to.';
     ELSIF generation.unit NOT IN ('word', 'char') THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('the collection %L holds %ss, not text', collection, generation.unit),
-            HINT = 'Pass items as text[], or search by a stored document with lshdb.similar_to.';
+            HINT = 'Pass items as text[], and bytes from Python. To search by a stored document, use lshdb.similar_to.';
     END IF;
     -- The empty object makes it a value in memory, or each use would unpack the stored one again.
     RETURN (SELECT g.rules || '{}' FROM lshdb.generations g WHERE g.id = generation.id);
 END $$;
 COMMENT ON FUNCTION lshdb.rules_of IS 'Internal: the word rules of a collection of text.';
+
+CREATE FUNCTION lshdb.checked_items(generation record, collection text, items text[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF generation.unit <> 'item' THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('the collection %L does not hold items', collection),
+            HINT = 'Pass a text. To search by a stored document, use lshdb.similar_to.';
+    END IF;
+    RETURN lshdb.item_tokens(items);
+END $$;
+COMMENT ON FUNCTION lshdb.checked_items IS 'Internal: item_tokens, for a collection of items.';
 
 CREATE FUNCTION lshdb.words(collection text, content text) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
@@ -250,12 +263,7 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
 BEGIN
-    IF generation.unit <> 'item' THEN
-        RAISE datatype_mismatch USING
-            MESSAGE = format('the collection %L does not hold items', collection),
-            HINT = 'Pass a text, or search by a stored document with lshdb.similar_to.';
-    END IF;
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.item_tokens(query), threshold);
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text[], double precision) IS
     'The documents similar to a set of items, best first. Below the collection''s threshold it scans.';

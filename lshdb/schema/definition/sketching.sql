@@ -272,3 +272,27 @@ BEGIN
     RETURN hashes;
 END $$;
 COMMENT ON FUNCTION lshdb.band_hashes IS 'Internal: the values of bands.hash for a signature.';
+
+CREATE FUNCTION lshdb.set_hash(shingles integer[]) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    RETURN (SELECT sum(((s::bigint * s) >> 27) + s) FROM unnest(shingles) AS s)::bigint & 281474976710655;
+END $$;
+COMMENT ON FUNCTION lshdb.set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
+
+CREATE FUNCTION lshdb.fingerprints(words text[], min_words integer) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    tokens bigint[] := ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
+    width integer := greatest(1, min_words * 3 / 8);
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT least_hash FROM (
+            SELECT place, min((lshdb.mix(lshdb.window_hash(tokens, place, min_words - width + 1)) >> 16) & 281474976710655)
+                OVER (ORDER BY place ROWS width - 1 PRECEDING) AS least_hash
+            FROM generate_series(1, cardinality(tokens) - min_words + width) AS place
+        ) AS windows
+        WHERE place >= width ORDER BY 1
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.fingerprints IS 'Internal: the hashes by which passages are found.';

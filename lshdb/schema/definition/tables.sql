@@ -47,7 +47,9 @@ CREATE TABLE lshdb.generations (
     sketches bigint NOT NULL DEFAULT 0,
     packed_serial bigint NOT NULL DEFAULT 1,
     loose bigint NOT NULL DEFAULT 0,
-    removed bigint NOT NULL DEFAULT 0
+    removed bigint NOT NULL DEFAULT 0,
+    -- The last value of lshdb.ticks that the counters allow for.
+    tick bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 20);
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
@@ -96,7 +98,8 @@ CREATE INDEX records_sketch ON lshdb.records (sketch, ordinal) WITH (deduplicate
 
 CREATE TABLE lshdb.sketches (
     id bigint PRIMARY KEY,
-    digest uuid NOT NULL,
+    -- Of the arrays. SQL cannot compute it, and leaves it NULL.
+    digest uuid,
     signature integer[] NOT NULL,
     confirm integer[] NOT NULL,
     shingles integer[] NOT NULL,
@@ -127,9 +130,30 @@ CREATE TABLE lshdb.postings (slot bigint NOT NULL, entries bigint[] NOT NULL);
 ALTER TABLE lshdb.postings ALTER entries SET STORAGE PLAIN, ALTER entries SET STATISTICS 0;
 CREATE INDEX postings_slot ON lshdb.postings (slot) WITH (deduplicate_items = off);
 
-CREATE TABLE lshdb.loose_postings (hash bigint NOT NULL, sketch bigint NOT NULL);
--- With the sketch in the key, a delete from a crowded bucket is one descent.
-CREATE INDEX loose_postings_hash ON lshdb.loose_postings (hash, sketch) WITH (deduplicate_items = off);
+-- A hash's first row, whose place is the generation's lowest id, is also its lock, and may have no sketch. The others'
+-- place is their sketch.
+CREATE TABLE lshdb.loose_postings (key bigint, place bigint, sketch bigint, PRIMARY KEY (key, place));
+
+CREATE SEQUENCE lshdb.ticks;
+CREATE SEQUENCE lshdb.cluster_ids MAXVALUE 549755813887;
+CREATE SEQUENCE lshdb.pause;
+COMMENT ON SEQUENCE lshdb.ticks IS 'Internal: counts the small writes of all collections.';
+COMMENT ON SEQUENCE lshdb.pause IS 'Internal: until when a waiting batch asks small writes to pause, and its generation.';
+
+-- The foreign key is a witness: a batch whose snapshot misses a small write fails when it moves the tick on.
+ALTER TABLE lshdb.generations ADD UNIQUE (id, tick);
+CREATE TABLE lshdb.tallies (
+    tick bigint NOT NULL,
+    documents bigint NOT NULL,
+    sketches bigint NOT NULL,
+    loose bigint NOT NULL,
+    removed bigint NOT NULL,
+    settled bigint NOT NULL,
+    generation integer NOT NULL,
+    FOREIGN KEY (generation, settled) REFERENCES lshdb.generations (id, tick) ON UPDATE CASCADE ON DELETE CASCADE
+);
+CREATE INDEX tallies_tick ON lshdb.tallies (generation, tick);
+COMMENT ON TABLE lshdb.tallies IS 'Internal: what small writes have added to the counters of their generation.';
 
 CREATE TABLE lshdb.removed (sketch bigint PRIMARY KEY);
 
@@ -159,7 +183,7 @@ CREATE INDEX links_other ON lshdb.links (other);
 -- Under a publication of all tables, PostgreSQL deletes only from a table whose rows can be identified.
 ALTER TABLE lshdb.records REPLICA IDENTITY USING INDEX records_id;
 ALTER TABLE lshdb.postings REPLICA IDENTITY FULL;
-ALTER TABLE lshdb.loose_postings REPLICA IDENTITY FULL;
+ALTER TABLE lshdb.tallies REPLICA IDENTITY FULL;
 ALTER TABLE lshdb.links REPLICA IDENTITY FULL;
 
 -- Hashes do not compress, and no plan gains from statistics on them or on the text.
@@ -181,14 +205,14 @@ END $$;
 COMMENT ON SCHEMA lshdb IS 'Near-duplicate index. Start with the views collections, documents and clusters.';
 COMMENT ON TABLE lshdb.follows IS 'Internal: the tables that collections follow.';
 COMMENT ON TABLE lshdb.follow_queue IS 'Internal: changed keys of followed tables. NULL asks for every row.';
-COMMENT ON TABLE lshdb.generations IS 'Internal: one build of a collection. Updating its row is the write lock.';
+COMMENT ON TABLE lshdb.generations IS 'Internal: one build of a collection. Its row is the collection''s lock.';
 COMMENT ON TABLE lshdb.rebuild_claims IS 'Internal: a rebuild holds a row here, which it never commits.';
 COMMENT ON TABLE lshdb.rebuild_queue IS 'Internal: ids written since a rebuild began.';
 COMMENT ON TABLE lshdb.records IS 'Internal: the documents of every generation. Use the view documents.';
 COMMENT ON TABLE lshdb.sketches IS 'Internal: one row for each distinct shingle set. id >> 40 is the generation.';
 COMMENT ON TABLE lshdb.runs IS 'Internal: the sorted runs of postings, each for one range of sketch ids.';
 COMMENT ON TABLE lshdb.postings IS 'Internal: the hashes and sketches of one slot of a run. Use the view bands.';
-COMMENT ON TABLE lshdb.loose_postings IS 'Internal: the hashes of sketches that are in no run yet.';
+COMMENT ON TABLE lshdb.loose_postings IS 'Internal: the postings that are in no run yet, and small writes'' locks.';
 COMMENT ON TABLE lshdb.removed IS 'Internal: sketches that are gone, and still in a run.';
 COMMENT ON TABLE lshdb.crowds IS
     'Internal: large buckets. If delegate is set, every member but the outsiders is in its cluster.';

@@ -1,0 +1,84 @@
+"""A blocking iterator, read from a task a page at a time."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
+
+from lshdb.aio.errands import Errand
+from lshdb.aio.runner import Runner
+
+T = TypeVar("T")
+_ROWS_IN_A_PAGE = 1024
+_SECONDS_FOR_A_PAGE = 0.005
+
+
+class Stream(Generic[T]):
+    """Rows for ``async for``; ``await`` gives them all as a list. Nothing runs before either.
+
+    It holds a connection until its last row, ``aclose()``, or the end of ``async with``.
+    """
+
+    def __init__(self, runner: Runner, begin: Callable[[], Awaitable[tuple[Errand, Iterator[T]]]]) -> None:
+        self._runner, self._begin, self._has_ended = runner, begin, False
+        self._open: tuple[Errand, Iterator[T]] | None = None
+        self._page: deque[T] = deque()
+        self._failure: Exception | None = None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        if not (self._page or self._has_ended):
+            try:
+                errand, rows = self._open = self._open or await self._begin()
+                await self._runner.run(errand, lambda: self._read(rows), is_light=False)
+            except BaseException:
+                await self.aclose()
+                raise
+        if self._page:
+            return self._page.popleft()
+        failure, self._failure = self._failure, None
+        raise failure or StopAsyncIteration
+
+    def __await__(self) -> Generator[Any, None, list[T]]:
+        async def gathered() -> list[T]:
+            return [row async for row in self]
+
+        return gathered().__await__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Give its connection back, without reading the other rows."""
+        was_open, self._open, self._has_ended = self._open, None, True
+        self._page.clear()
+        if was_open:
+            await _close(self._runner, *was_open)
+
+    def __del__(self) -> None:
+        if self._open and not self._has_ended:
+            self._runner.later(partial(_close, self._runner, *self._open))
+
+    def _read(self, rows: Iterator[T]) -> None:
+        deadline = time.monotonic() + _SECONDS_FOR_A_PAGE
+        try:
+            for row in rows:
+                self._page.append(row)
+                if len(self._page) == _ROWS_IN_A_PAGE or time.monotonic() > deadline:
+                    return
+        except Exception as error:  # it comes after the rows before it
+            self._failure = error
+        self._has_ended = True
+
+
+async def _close(runner: Runner, errand: Errand, rows: Iterator[Any]) -> None:
+    if close := getattr(rows, "close", None):
+        await runner.run(errand, close, is_light=False)

@@ -1,0 +1,132 @@
+"""Small writes: a few documents in one statement, through ``lshdb.write`` and ``lshdb.erase``, which SQL users share.
+
+They wait only for the writers that they could match. Each function returns None if a batch would be the quicker way,
+as when a removal splits a large cluster; nothing has been written then.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from psycopg import DatabaseError
+
+from lshdb.index import generations
+from lshdb.index.generations import Generation
+from lshdb.index.write import writing
+from lshdb.index.write.batches import Batch, entry_size, sql_digest
+from lshdb.index.write.writing import Outcome
+from lshdb.postgres.libpq import Prepared
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.postgres.wire import integer_array
+from lshdb.records.entries import Entry
+from lshdb.results import Duplicate
+from lshdb.schema import migrating
+from lshdb.sketch.minhash import signature
+from lshdb.sketch.shingles import shingle_one
+from lshdb.sketch.sketches import digest_of, set_hash
+
+SQL = Statements(__file__)
+MOST_DOCUMENTS = 16
+_MOST_BYTES = 1 << 20
+_EFFORT = b"5000"  # comparisons in SQL, beyond which NumPy makes up for the wait for the whole collection
+_TOO_MUCH_EFFORT = "LS002"
+# A document's values begin with its id and its hashes. 1 stands for one in binary.
+_OWN_VALUES = {"write": [1, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0], "erase": [1]}
+
+
+class Written(NamedTuple):
+    generation: Generation
+    outcome: Outcome
+    needs_packing: bool
+
+
+class Erased(NamedTuple):
+    generation: Generation
+    documents: int
+    needs_packing: bool
+
+
+def suits(entries: Sequence[Entry]) -> bool:
+    return 0 < len(entries) <= MOST_DOCUMENTS and sum(map(entry_size, entries)) <= _MOST_BYTES
+
+
+def write(session: Session, generation: Generation, batch: Batch, skip_duplicates: bool) -> Written | None:
+    def values(live: Generation) -> list[list[bytes | None]]:
+        writing.refuse_other_kind(live, generation)
+        contents, gate = batch.contents(live.settings), b"t" if skip_duplicates else b"f"
+        return [[*_document(live, *row), gate] for row in zip(batch.entries, batch.digests, contents, strict=True)]
+
+    live, rows = _call(session, generation, "write", values)
+    if not rows:
+        return None
+    ids, statuses = batch.column("id"), [row[0] for row in rows]
+    outcome = Outcome(
+        batch,
+        added=statuses.count("added"),
+        updated=[key for key, status in zip(ids, statuses, strict=True) if status == "updated"],
+        unchanged=statuses.count("unchanged"),
+        duplicates={at: Duplicate(ids[at], *row[1:3]) for at, row in enumerate(rows) if row[0] == "duplicate"},
+    )
+    return Written(live, outcome, any(row[-1] for row in rows))
+
+
+def erase(session: Session, generation: Generation, ids: list[str]) -> Erased | None:
+    live, rows = _call(session, generation, "erase", lambda _: [[key.encode()] for key in ids])
+    return Erased(live, sum(row[0] for row in rows), any(row[-1] for row in rows)) if rows else None
+
+
+def _call(
+    session: Session, generation: Generation, name: str, values: Callable[[Generation], list[list[bytes | None]]]
+) -> tuple[Generation, list[tuple[Any, ...]]]:
+    """A row for each document. The generation given is the one last seen, which spares looking it up first."""
+    while True:
+        own = values(generation)
+        shared = [migrating.LATEST.encode(), b"%d" % generation.id, _EFFORT]
+        try:
+            rows = session.transactions.write_at_once(
+                _statement(name, len(own)), [*shared, *(value for row in own for value in row)]
+            )
+        except DatabaseError as error:
+            if error.sqlstate == _TOO_MUCH_EFFORT:
+                return generation, []
+            raise
+        if rows[0][0] is not None:
+            return generation, rows
+        generation = generations.live(session, generation.name)
+        writing.refuse_if_followed(generation)
+
+
+@cache
+def _statement(name: str, documents: int) -> Prepared:
+    width = len(_OWN_VALUES[name])
+    places = [[f"${4 + document * width + at}" for at in range(width)] for document in range(documents)]
+    text = "\nUNION ALL\n".join(getattr(SQL, name).format(*own) for own in places)
+    if documents > 1:
+        ids = ", ".join(f"{own[0]}::text" for own in places)
+        hashes = "".join(f" || {own[1]}::bigint[]" for own in places if len(own) > 1)
+        text = SQL.several.format(writes=text, ids=ids, hashes=hashes)
+    return Prepared(f"lshdb_{name}_{documents}".encode(), text.encode(), [0, 0, 0, *_OWN_VALUES[name] * documents])
+
+
+def _document(generation: Generation, entry: Entry, digest: bytes, content: Any) -> list[bytes | None]:
+    settings = generation.settings
+    shingles, confirm = shingle_one(content, settings.unit, settings.shingle_size, settings.rules)
+    prints = settings.fingerprints([content])
+    minima, hashes = signature(shingles, settings.banding.num_perm), np.empty(0, np.int64)
+    if len(shingles):
+        hashes = np.append(settings.banding.hash_signatures(minima), set_hash(shingles)) | generation.tag
+    body = entry.body if settings.store_text else None
+    return [
+        entry.id.encode(),
+        integer_array(hashes),
+        b"%d" % len(entry.content),
+        digest,
+        entry.metadata,
+        *((None, body) if settings.unit == "byte" else (body, None)),
+        sql_digest(entry.body),
+        digest_of(shingles, confirm, *([prints.values] if prints else [])),
+        *map(integer_array, (minima, confirm, shingles)),
+        integer_array(prints.values) if prints else None,
+    ]

@@ -1,0 +1,11 @@
+-- name: write
+SELECT * FROM lshdb.write(
+    $1, ROW(NULL, NULL, NULL, NULL, $2::integer, {2}, {3}, {0}::text, {4}, {5}, {6})::lshdb.records, {7},
+    ROW(NULL, {8}, {9}, {10}, {11}, {12})::lshdb.sketches, {1}, {13}, $3
+);
+
+-- name: erase
+SELECT * FROM lshdb.erase($1, $2, {0}, $3);
+
+-- name: several
+SELECT * FROM ({writes}) AS results WHERE (SELECT lshdb.lock_ahead($1, $2, ARRAY[{ids}], '{{}}'::bigint[]{hashes}));

@@ -1,0 +1,40 @@
+"""Upkeep in a thread of its own, so that the request which makes it due is not kept waiting."""
+
+import logging
+import time
+from collections.abc import Callable
+from threading import Lock, Thread
+
+from lshdb.errors import LshdbError
+from lshdb.postgres.connecting.connections import Connections
+from lshdb.postgres.session import Session
+
+_REST_SECONDS = 5  # after one that gave up or failed
+
+
+class Chores:
+    """One at a time. A chore is safe to kill and to leave out, since a later write asks for it again."""
+
+    def __init__(self, connections: Connections) -> None:
+        self._connections, self._starting, self._resting_until = connections, Lock(), 0.0
+        self._thread: Thread | None = None
+
+    def start(self, chore: Callable[[Session], bool]) -> None:
+        with self._starting:
+            if time.monotonic() >= self._resting_until and not (self._thread and self._thread.is_alive()):
+                # No daemon: a short program that ended first would leave the work undone every time.
+                self._thread = Thread(target=self._run, args=[chore], name="lshdb-upkeep", daemon=False)
+                self._thread.start()
+
+    def finish(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _run(self, chore: Callable[[Session], bool]) -> None:
+        try:
+            with self._connections.session() as session:
+                if chore(session):
+                    return
+        except LshdbError as error:
+            logging.getLogger("lshdb").warning("Upkeep is put off. %s", error)
+        self._resting_until = time.monotonic() + _REST_SECONDS

@@ -1,0 +1,129 @@
+-- lshdb.add and lshdb.remove: they check and sketch as Python does, and then share its way of writing.
+
+CREATE FUNCTION lshdb.refuse(problem text, hint text) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
+BEGIN
+    RAISE invalid_parameter_value USING MESSAGE = problem, HINT = hint;
+END $$;
+COMMENT ON FUNCTION lshdb.refuse IS 'Internal: the error for bad input.';
+
+CREATE FUNCTION lshdb.writable(collection text, id text) RETURNS record
+LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
+BEGIN
+    IF NOT has_table_privilege('lshdb.generations', 'UPDATE') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('the role %I may not write to lshdb''s collections', current_user),
+            HINT = 'Ask the owner to run: lshdb grant ROLE --write';
+    ELSIF id IS NULL OR id !~ '\S' THEN
+        PERFORM lshdb.refuse('the id is missing', 'Give each document an id, such as its row''s key.');
+    ELSIF octet_length(id) > 2000 THEN
+        PERFORM lshdb.refuse('the id is longer than 2000 bytes', 'Use a shorter one, such as its md5().');
+    ELSIF EXISTS (
+        SELECT FROM lshdb.generations g WHERE g.collection = writable.collection COLLATE "C" AND g.state = 'live' AND g.follow IS NOT NULL
+    ) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the collection %L follows a table', collection),
+            HINT = 'Change the table, or run lshdb unfollow.';
+    END IF;
+    RETURN lshdb.live(collection, NULL);
+END $$;
+COMMENT ON FUNCTION lshdb.writable IS 'Internal: lshdb.live, for a role that may write and an id that can be stored.';
+
+CREATE FUNCTION lshdb.checked_record(id text, body text, size integer, metadata jsonb) RETURNS lshdb.records
+LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
+DECLARE
+    new lshdb.records;
+    printed bytea;
+BEGIN
+    new.metadata := coalesce(nullif(metadata, 'null'), '{}');
+    printed := convert_to(new.metadata::text, 'UTF8');
+    IF octet_length(body) > 64 << 20 THEN
+        PERFORM lshdb.refuse(format('the document %L is over the limit of 64 MiB', id), 'Split it into parts.');
+    ELSIF jsonb_typeof(new.metadata) <> 'object' THEN
+        PERFORM lshdb.refuse(format('the metadata of %L is no JSON object', id), 'Give one, as jsonb_build_object(''year'', 2020) does.');
+    ELSIF octet_length(printed) > 8 << 20 THEN
+        PERFORM lshdb.refuse(format('the metadata of %L is over the limit of 8 MiB', id), 'Drop some fields.');
+    ELSIF new.metadata @? 'strict $.**{64} ? (@.type() == "object" || @.type() == "array")' THEN
+        PERFORM lshdb.refuse(format('the metadata of %L nests deeper than 64 levels', id), 'Flatten it.');
+    END IF;
+    new.id := id;
+    new.text := body;
+    new.size := size;
+    new.digest := encode(substr(sha256(convert_to(body, 'UTF8')), 1, 8) || substr(sha256(printed), 1, 8), 'hex');
+    RETURN new;
+END $$;
+COMMENT ON FUNCTION lshdb.checked_record IS 'Internal: a document within the limits, as a row that has no place yet.';
+
+CREATE FUNCTION lshdb.write_tokens(
+    generation record, new lshdb.records, tokens bigint[], rules jsonb, skip_duplicates boolean,
+    OUT status text, OUT duplicate_of text, OUT similarity double precision
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    own lshdb.sketches;
+    settings record;
+BEGIN
+    SELECT g.min_words, g.store_text INTO settings FROM lshdb.generations g WHERE g.id = generation.id;
+    SELECT * INTO own.shingles, own.confirm FROM lshdb.shingle(tokens, generation.shingle_size);
+    own.signature := lshdb.minhash(own.shingles, generation.bands * generation.rows_per_band);
+    IF settings.min_words IS NOT NULL THEN
+        own.fingerprints := lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words);
+    END IF;
+    new.generation := generation.id;
+    new.text := CASE WHEN settings.store_text THEN new.text END;
+    SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
+        NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id), skip_duplicates IS TRUE
+    ) AS w;
+END $$;
+COMMENT ON FUNCTION lshdb.write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
+
+CREATE FUNCTION lshdb.add(
+    collection text, id anycompatible, content text, metadata jsonb DEFAULT '{}', skip_duplicates boolean DEFAULT false,
+    OUT status text, OUT duplicate_of text, OUT similarity double precision
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    new lshdb.records := lshdb.checked_record(id::text, coalesce(content, ''), coalesce(length(content), 0), metadata);
+    generation record;
+    rules jsonb;
+BEGIN
+    -- Again, if a rebuild has just replaced the generation.
+    WHILE status IS NULL LOOP
+        generation := lshdb.writable(collection, new.id);
+        rules := lshdb.rules_of(generation, collection);
+        SELECT * INTO status, duplicate_of, similarity
+        FROM lshdb.write_tokens(generation, new, lshdb.text_tokens(new.text, generation.unit, rules), rules, skip_duplicates);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.add(text, anycompatible, text, jsonb, boolean) IS
+    'Adds or replaces a text, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
+
+CREATE FUNCTION lshdb.add(
+    collection text, id anycompatible, content text[], metadata jsonb DEFAULT '{}', skip_duplicates boolean DEFAULT false,
+    OUT status text, OUT duplicate_of text, OUT similarity double precision
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    items text[] := ARRAY(SELECT DISTINCT item COLLATE "C" FROM unnest(content) AS item WHERE item IS NOT NULL ORDER BY 1);
+    new lshdb.records := lshdb.checked_record(id::text, array_to_json(items)::text, cardinality(items), metadata);
+    generation record;
+BEGIN
+    WHILE status IS NULL LOOP
+        generation := lshdb.writable(collection, new.id);
+        SELECT * INTO status, duplicate_of, similarity
+        FROM lshdb.write_tokens(generation, new, lshdb.checked_items(generation, collection, items), NULL, skip_duplicates);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean) IS
+    'Adds or replaces a set of items, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
+
+CREATE FUNCTION lshdb.remove(collection text, id anycompatible) RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    generation record;
+    was_there boolean;
+BEGIN
+    WHILE was_there IS NULL LOOP
+        generation := lshdb.writable(collection, id::text);
+        was_there := (lshdb.erase(NULL, generation.id, id::text)).was_there;
+    END LOOP;
+    RETURN was_there;
+END $$;
+COMMENT ON FUNCTION lshdb.remove IS 'Removes a document, in the caller''s transaction. Returns whether it was there.';

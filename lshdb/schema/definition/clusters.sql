@@ -1,0 +1,196 @@
+-- The bookkeeping of clusters, for every kind of write. The caller holds the locks, and finds the links.
+--
+-- A sketch's *key* is its cluster's id, or its own if it is in none. The statements pass arrays and join no
+-- distributed table to a local one, so that Citus can plan them.
+
+CREATE FUNCTION lshdb.cluster_keys(sketches bigint[]) RETURNS TABLE (sketch bigint, key bigint)
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT found.sketch, coalesce(max(found.cluster), found.sketch) FROM (
+        SELECT m.sketch, m.cluster FROM lshdb.members m WHERE m.sketch = ANY (sketches)
+        UNION ALL SELECT unnest(sketches), NULL
+    ) AS found
+    GROUP BY found.sketch;
+END $$;
+COMMENT ON FUNCTION lshdb.cluster_keys IS 'Internal: each sketch once, with its cluster''s id or else its own.';
+
+CREATE FUNCTION lshdb.new_cluster(key bigint) RETURNS bigint
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURN (((key >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
+COMMENT ON FUNCTION lshdb.new_cluster IS 'Internal: an id in the upper half of the key''s generation, where no sketch has one.';
+
+CREATE FUNCTION lshdb.join_clusters(
+    keys bigint[], groups bigint[], arrivals bigint[], ordinals bigint[], names text[], link_from bigint[], link_to bigint[]
+) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    lone record;
+    moved record;
+BEGIN
+    -- A stored sketch outside any cluster has exactly one document.
+    SELECT array_agg(r.sketch) AS keys, array_agg(r.ordinal) AS ordinals, array_agg(r.id) AS names INTO lone
+    FROM lshdb.records r WHERE r.sketch = ANY (keys);
+    WITH parts AS (
+        SELECT *, NULL::tid AS stored FROM unnest(keys, groups, arrivals, ordinals, names) AS a (key, grp, size, oldest, name)
+        UNION ALL
+        SELECT key, NULL, 1, oldest, name, NULL FROM unnest(lone.keys, lone.ordinals, lone.names) AS l (key, oldest, name)
+        UNION ALL
+        -- Backwards, the index meets the newest version first, however many one transaction has left.
+        SELECT c.id, NULL, c.size, c.oldest, c.name, c.ctid FROM unnest(keys) AS key, LATERAL (
+            SELECT *, ctid FROM lshdb.components WHERE id >= key AND id <= key ORDER BY id DESC LIMIT 1
+        ) AS c
+    ), by_key AS (
+        SELECT key, max(grp) AS grp, sum(size) AS size, min(ARRAY[lpad(oldest::text, 19, '0'), name COLLATE "C"]) AS first,
+               max(stored) AS stored
+        FROM parts GROUP BY key
+    ), totals AS MATERIALIZED (
+        -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
+        SELECT coalesce((max(ARRAY[size::bigint, key]) FILTER (WHERE stored IS NOT NULL))[2], lshdb.new_cluster(grp)) AS id,
+               sum(size) AS size, min(first) AS first, array_agg(key) AS keys, array_agg(stored) AS stored
+        FROM by_key GROUP BY grp HAVING sum(size) > 1
+    ), placed AS (
+        SELECT t.id, t.size, t.first, k.key, k.stored FROM totals t, unnest(t.keys, t.stored) AS k (key, stored)
+    ), grown AS (
+        UPDATE lshdb.components c SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2]
+        FROM placed p WHERE c.ctid = p.stored AND p.key = p.id
+    ), absorbed AS (
+        DELETE FROM lshdb.components c USING placed p WHERE c.ctid = p.stored AND p.key <> p.id
+    ), started AS (
+        INSERT INTO lshdb.components SELECT t.id, t.size, t.first[1]::bigint, t.first[2] FROM totals t WHERE t.id <> ALL (t.keys)
+    )
+    SELECT array_agg(key) FILTER (WHERE stored IS NULL) AS sketches, array_agg(id) FILTER (WHERE stored IS NULL) AS clusters,
+           array_agg(key) FILTER (WHERE stored IS NOT NULL) AS losers, array_agg(id) FILTER (WHERE stored IS NOT NULL) AS winners
+    INTO moved FROM placed WHERE key <> id;
+    IF moved.losers IS NOT NULL THEN
+        UPDATE lshdb.members m SET cluster = a.winner FROM unnest(moved.losers, moved.winners) AS a (loser, winner)
+        WHERE m.cluster = a.loser;
+    END IF;
+    IF moved.sketches IS NOT NULL THEN
+        INSERT INTO lshdb.members SELECT * FROM unnest(moved.sketches, moved.clusters);
+    END IF;
+    IF link_from <> '{}' THEN
+        INSERT INTO lshdb.links SELECT * FROM unnest(link_from, link_to);
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.join_clusters IS
+    'Internal: makes one cluster of each group of keys. For each key: how many documents are about to arrive, and the oldest.';
+
+CREATE FUNCTION lshdb.cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+BEGIN
+    DELETE FROM lshdb.members m WHERE m.sketch = ANY (sketches);
+    RETURN QUERY DELETE FROM lshdb.links l WHERE l.sketch = ANY (sketches) RETURNING l.sketch, l.other;
+    RETURN QUERY DELETE FROM lshdb.links l WHERE l.other = ANY (sketches) RETURNING l.other, l.sketch;
+END $$;
+COMMENT ON FUNCTION lshdb.cut_links IS 'Internal: takes sketches out of their clusters, and returns what they were linked to.';
+
+CREATE FUNCTION lshdb.roots(nodes integer, firsts integer[], seconds integer[]) RETURNS integer[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    parents integer[] := ARRAY(SELECT generate_series(1, nodes));
+    a integer;
+    b integer;
+BEGIN
+    -- Rem's union-find: a parent never has a higher number than its child.
+    FOR edge IN 1 .. coalesce(cardinality(firsts), 0) LOOP
+        a := firsts[edge];
+        b := seconds[edge];
+        WHILE parents[a] <> parents[b] LOOP
+            IF parents[a] < parents[b] THEN
+                a := a + b; b := a - b; a := a - b;
+            END IF;
+            nodes := parents[a];
+            parents[a] := parents[b];
+            a := nodes;
+        END LOOP;
+    END LOOP;
+    FOR node IN 1 .. cardinality(parents) LOOP
+        parents[node] := parents[parents[node]];
+    END LOOP;
+    RETURN parents;
+END $$;
+COMMENT ON FUNCTION lshdb.roots IS 'Internal: for each node from 1 up, the lowest of its connected component.';
+
+CREATE FUNCTION lshdb.fragment(clusters bigint[], OUT loose bigint[], OUT fragments bigint[])
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    nodes record;
+    edges record;
+BEGIN
+    SELECT array_agg(m.sketch ORDER BY m.sketch) AS sketches, array_agg(m.cluster ORDER BY m.sketch) AS clusters INTO nodes
+    FROM lshdb.members m WHERE m.cluster = ANY (clusters);
+    SELECT array_agg(l.sketch) AS firsts, array_agg(l.other) AS seconds INTO edges
+    FROM lshdb.links l WHERE l.sketch = ANY (nodes.sketches);
+    WITH pieces AS (
+        SELECT cluster, array_agg(sketch) AS sketches, row_number() OVER (PARTITION BY cluster ORDER BY count(*) DESC, root) AS rank
+        FROM unnest(nodes.sketches, nodes.clusters, lshdb.roots(
+            cardinality(nodes.sketches),
+            ARRAY(SELECT width_bucket(unnest(edges.firsts), nodes.sketches)),
+            ARRAY(SELECT width_bucket(unnest(edges.seconds), nodes.sketches))
+        )) AS n (sketch, cluster, root)
+        GROUP BY cluster, root
+    ), named AS MATERIALIZED (
+        SELECT sketches, lshdb.new_cluster(cluster) AS id FROM pieces WHERE rank > 1
+    )
+    SELECT array_agg(sketch), array_agg(id) INTO loose, fragments FROM named, unnest(sketches) AS sketch;
+    IF loose IS NOT NULL THEN
+        UPDATE lshdb.members m SET cluster = f.id FROM unnest(loose, fragments) AS f (sketch, id) WHERE m.sketch = f.sketch;
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.fragment IS
+    'Internal: gives each linked part of these clusters but the largest an id of its own. Returns their sketches and ids.';
+
+CREATE FUNCTION lshdb.count_clusters(clusters bigint[]) RETURNS SETOF lshdb.components
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    -- The padded ordinal lets one aggregate, which Citus can push down, find the oldest document's id.
+    RETURN QUERY
+    SELECT cluster, size, left(first, 19)::bigint, substr(first, 20) FROM (
+        SELECT m.cluster, count(*) AS size, min(lpad(r.ordinal::text, 19, '0') || r.id) AS first
+        FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
+        WHERE m.cluster = ANY (clusters)
+        GROUP BY m.cluster
+    ) AS counted;
+END $$;
+COMMENT ON FUNCTION lshdb.count_clusters IS 'Internal: the size and oldest document of some clusters, from their members.';
+
+CREATE FUNCTION lshdb.leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    stale bigint[];
+    dissolved bigint[];
+    loose bigint[];
+    fragments bigint[];
+BEGIN
+    WITH losses AS (
+        SELECT cluster, count(*) AS size, min(ordinal) AS oldest FROM unnest(clusters, ordinals) AS d (cluster, ordinal) GROUP BY 1
+    ), shrunk AS (
+        UPDATE lshdb.components c SET size = c.size - l.size
+        FROM losses l, LATERAL (
+            SELECT ctid FROM lshdb.components WHERE id >= l.cluster AND id <= l.cluster ORDER BY id DESC LIMIT 1
+        ) AS newest
+        WHERE c.ctid = newest.ctid
+        RETURNING c.id, c.size, c.oldest = l.oldest AS lost_oldest
+    )
+    SELECT array_agg(id) FILTER (WHERE lost_oldest AND size > 1), array_agg(id) FILTER (WHERE size < 2)
+    INTO stale, dissolved FROM shrunk;
+    IF split <> '{}' THEN
+        SELECT * INTO loose, fragments FROM lshdb.fragment(split);
+        stale := ARRAY(SELECT DISTINCT unnest(stale || split || fragments));
+    END IF;
+    IF stale || dissolved IS NOT NULL THEN
+        DELETE FROM lshdb.components c WHERE c.id = ANY (stale || dissolved);
+    END IF;
+    IF stale IS NOT NULL THEN
+        WITH counted AS (SELECT * FROM lshdb.count_clusters(stale)),
+             kept AS (INSERT INTO lshdb.components SELECT * FROM counted WHERE size > 1)
+        SELECT dissolved || array_agg(id) INTO dissolved FROM counted WHERE size < 2;
+    END IF;
+    IF dissolved IS NOT NULL THEN
+        DELETE FROM lshdb.members m WHERE m.cluster = ANY (dissolved);
+    END IF;
+    RETURN coalesce(loose, '{}');
+END $$;
+COMMENT ON FUNCTION lshdb.leave_clusters IS
+    'Internal: after documents were deleted, given by cluster and ordinal. Returns the sketches that must be linked again.';

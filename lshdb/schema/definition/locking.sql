@@ -1,0 +1,195 @@
+-- Who waits for whom. A collection's lock is its row in lshdb.generations: a batch takes it alone, and small writes
+-- share it. Those exclude each other by hash: of the id, then of the bands, then of the clusters. Two documents can
+-- match only if they share a band, so writers of unrelated documents never meet.
+--
+-- Each lock is an update of a row. A transaction whose snapshot predates the last holder then gets a serialization
+-- failure, where it would otherwise overlook what that one wrote.
+
+CREATE FUNCTION lshdb.milliseconds() RETURNS bigint
+LANGUAGE sql VOLATILE PARALLEL SAFE
+RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint;
+COMMENT ON FUNCTION lshdb.milliseconds IS 'Internal: the time.';
+
+-- PostgreSQL lets new sharers of a row pass a writer that waits for all of it. That keeps one long transaction from
+-- stalling everyone behind a batch, but a stream of small writes would keep the batch out for ever. So now and then
+-- it asks them to pause. The rounds grow until one is long enough for a deadlock to be noticed.
+CREATE FUNCTION lshdb.await_collection(generation integer) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    usual text := current_setting('lock_timeout');
+    deadline bigint := lshdb.milliseconds() + nullif(date_part('epoch', usual::interval) * 1000, 0);
+    longest integer := date_part('epoch', current_setting('deadlock_timeout')::interval) * 1000 + 500;
+    round integer := 200;
+BEGIN
+    LOOP
+        PERFORM setval('lshdb.pause', ((lshdb.milliseconds() + least(round / 10, 100)) << 15) | (generation & 32767));
+        BEGIN
+            PERFORM set_config('lock_timeout', greatest(least(round, deadline - lshdb.milliseconds()), 1)::text, true);
+            PERFORM FROM lshdb.generations g WHERE g.id = generation FOR NO KEY UPDATE;
+            PERFORM set_config('lock_timeout', usual, true);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF lshdb.milliseconds() >= deadline THEN
+                RAISE;
+            END IF;
+        END;
+        round := least(2 * round, longest);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.await_collection IS 'Internal: waits until no small write holds a collection, and locks it.';
+
+CREATE FUNCTION lshdb.settle_counters(generation integer, revision text) RETURNS SETOF lshdb.generations
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    clock bigint := coalesce(pg_sequence_last_value('lshdb.ticks'), 0);
+BEGIN
+    RETURN QUERY
+    WITH taken AS (DELETE FROM lshdb.tallies t WHERE t.generation = generation RETURNING *), total AS (
+        SELECT sum(t.documents) AS documents, sum(t.sketches) AS sketches, sum(t.loose) AS loose,
+               sum(t.removed) AS removed, max(t.tick) AS tick
+        FROM taken t
+    )
+    UPDATE lshdb.generations g
+    SET version = g.version + 1, writer_revision = revision, tick = clock,
+        next_serial = g.next_serial + coalesce(total.tick - g.tick, 0),
+        next_ordinal = g.next_ordinal + coalesce(total.tick - g.tick, 0),
+        documents = g.documents + coalesce(total.documents, 0), sketches = g.sketches + coalesce(total.sketches, 0),
+        loose = g.loose + coalesce(total.loose, 0), removed = g.removed + coalesce(total.removed, 0)
+    FROM total WHERE g.id = generation
+    RETURNING g.*;
+END $$;
+COMMENT ON FUNCTION lshdb.settle_counters IS 'Internal: under a collection''s lock, adds its tallies to its row.';
+
+CREATE FUNCTION lshdb.lock_collection(collection text, given integer, revision text) RETURNS SETOF lshdb.generations
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    wanted integer;
+BEGIN
+    -- Again, if a rebuild has retired the generation meanwhile.
+    LOOP
+        SELECT g.id INTO wanted FROM lshdb.generations g
+        WHERE (given IS NULL AND g.state = 'live' AND g.collection = collection COLLATE "C")
+            OR (g.id = given AND g.state <> 'retired');
+        EXIT WHEN NOT FOUND;
+        PERFORM FROM lshdb.generations g WHERE g.id = wanted AND g.state <> 'retired' FOR NO KEY UPDATE SKIP LOCKED;
+        IF FOUND THEN
+            RETURN QUERY SELECT * FROM lshdb.settle_counters(wanted, revision);
+            EXIT;
+        END IF;
+        PERFORM lshdb.await_collection(wanted);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.lock_collection IS
+    'Internal: locks the live generation of a name, or a given one, against all other writers.';
+
+CREATE FUNCTION lshdb.before_sharing(generation integer) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    pause bigint;
+BEGIN
+    -- One that has written may hold the lock already, and its pause would only hold the batch up.
+    IF current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text THEN
+        pause := pg_sequence_last_value('lshdb.pause');
+        WHILE pause & 32767 = generation & 32767 AND (pause >> 15) - lshdb.milliseconds() BETWEEN 1 AND 100 LOOP
+            PERFORM pg_sleep(0.005);
+        END LOOP;
+        pause := set_config('lshdb.sharing', generation::text, true);
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.before_sharing IS 'Internal: lets a waiting batch go first. On Citus it is replaced.';
+
+-- A small write's ids are the generation's next ones plus the ticks since its counters were settled. So they need no
+-- row that all writers would update.
+CREATE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.generations
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    shared lshdb.generations;
+    tick bigint;
+BEGIN
+    PERFORM lshdb.before_sharing(generation);
+    SELECT g.* INTO shared FROM lshdb.generations g
+    WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
+        AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))
+    FOR SHARE OF g;
+    tick := nextval('lshdb.ticks');
+    IF tick <= shared.tick THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the sequence lshdb.ticks has been set back',
+            HINT = 'Copy the sequences of the lshdb schema along with its tables, or run lshdb vacuum.';
+    END IF;
+    shared.next_serial := shared.next_serial + tick - shared.tick - 1;
+    shared.next_ordinal := shared.next_ordinal + tick - shared.tick - 1;
+    RETURN shared;
+END $$;
+COMMENT ON FUNCTION lshdb.share_collection IS
+    'Internal: a generation''s row, with this write''s own ids. NULLs if it is not live at this revision, or follows a table.';
+
+-- The lock on a hash is its first row among the loose postings, so taking it can store a posting at no extra cost.
+CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], posted bigint[] DEFAULT '{}', sketch bigint DEFAULT NULL)
+RETURNS bigint[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+#variable_conflict use_column
+DECLARE
+    own xid := pg_current_xact_id()::xid;
+    stored bigint[];
+BEGIN
+    WITH locked AS (
+        INSERT INTO lshdb.loose_postings AS l (key, place, sketch)
+        SELECT DISTINCT ON (1) lshdb.loose_key(generation, 0, hash), generation::bigint << 40,
+               CASE WHEN place <= cardinality(posted) THEN lock_hashes.sketch END
+        FROM unnest(posted || hashes) WITH ORDINALITY AS wanted (hash, place) ORDER BY 1, 3
+        -- Each further version of a row in one transaction would slow the next look at it.
+        ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch) WHERE l.xmin <> own
+        RETURNING key, sketch
+    )
+    SELECT coalesce(array_agg(key), '{}') INTO stored FROM locked WHERE sketch = lock_hashes.sketch;
+    RETURN stored;
+END $$;
+COMMENT ON FUNCTION lshdb.lock_hashes IS
+    'Internal: locks hashes, in order. Returns the keys of the posted ones whose lock now holds the sketch.';
+
+CREATE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    held bigint[] := '{}';
+BEGIN
+    -- The writer that was waited for may have merged or split them.
+    LOOP
+        SELECT array_agg(c.sketch), array_agg(c.key) INTO members, keys
+        FROM (SELECT key, min(sketch) AS sketch FROM lshdb.cluster_keys(sketches) GROUP BY key) AS c;
+        EXIT WHEN keys <@ held;
+        PERFORM lshdb.lock_hashes(generation, ARRAY(SELECT lshdb.mix(key) FROM unnest(keys) AS key));
+        held := held || keys;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each key.';
+
+CREATE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 32768;
+COMMENT ON FUNCTION lshdb.most_loose IS 'Internal: from this many rows on, a small write asks for the loose postings to be packed.';
+
+CREATE FUNCTION lshdb.tally(shared lshdb.generations, documents integer, sketches integer, loose integer, removed integer)
+RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+#variable_conflict use_column
+DECLARE
+    own bigint := currval('lshdb.ticks');
+    is_due boolean := false;
+BEGIN
+    INSERT INTO lshdb.tallies VALUES (own, tally.documents, tally.sketches, tally.loose, tally.removed, shared.tick, shared.id);
+    -- Now and then they are added up, since no batch may ever come to do it. An older snapshot could fail on them.
+    IF own % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
+        WITH taken AS (
+            DELETE FROM lshdb.tallies WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM lshdb.tallies WHERE generation = shared.id AND tick > 0 FOR UPDATE SKIP LOCKED
+            ))
+            RETURNING *
+        )
+        INSERT INTO lshdb.tallies
+        SELECT max(tick), sum(documents), sum(sketches), sum(loose), sum(removed), shared.tick, shared.id FROM taken
+        RETURNING shared.loose + loose >= lshdb.most_loose() INTO is_due;
+    END IF;
+    RETURN is_due;
+END $$;
+COMMENT ON FUNCTION lshdb.tally IS 'Internal: notes what a small write adds to the counters. True if packing is due.';

@@ -1,0 +1,301 @@
+-- Small writes: one document at a time, from SQL or from Python. locking.sql says what they wait for.
+
+CREATE FUNCTION lshdb.drop_sketches(
+    generation integer, rows_per_band integer, packed_serial bigint, suspects bigint[], OUT gone bigint[], OUT packed integer
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    origin bigint := generation::bigint << 40;
+    first_loose bigint := origin + packed_serial;
+    tag bigint := (generation & 32767)::bigint << 48;
+    has_crowds boolean := EXISTS (
+        SELECT FROM lshdb.crowds c WHERE c.hash BETWEEN tag AND tag + 281474976710655 AND c.generation = generation
+    );
+    loose record;
+    hashes bigint[];
+BEGIN
+    gone := ARRAY(
+        SELECT s.id FROM lshdb.sketches s
+        WHERE s.id = ANY (suspects) AND NOT EXISTS (SELECT FROM lshdb.records r WHERE r.sketch = s.id) ORDER BY 1
+    );
+    packed := width_bucket(first_loose - 1, gone);
+    IF packed > 0 THEN
+        INSERT INTO lshdb.removed SELECT unnest(gone[:packed]);
+    END IF;
+    IF packed < cardinality(gone) THEN
+        SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
+            SELECT s.id, unnest(lshdb.loose_keys(s, rows_per_band)) AS key FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
+        ) AS k;
+        -- A lock's row stays, as a witness for older snapshots.
+        UPDATE lshdb.loose_postings l SET sketch = NULL FROM unnest(loose.keys, loose.sketches) AS g (key, sketch)
+        WHERE l.key = g.key AND l.place = origin AND l.sketch = g.sketch;
+        DELETE FROM lshdb.loose_postings l USING unnest(loose.keys, loose.sketches) AS g (key, sketch)
+        WHERE l.key = g.key AND l.place = g.sketch;
+    END IF;
+    IF has_crowds AND gone <> '{}' THEN
+        hashes := ARRAY(
+            SELECT DISTINCT unnest(lshdb.band_hashes(s.signature, rows_per_band, generation)) FROM lshdb.sketches s WHERE s.id = ANY (gone)
+        );
+        PERFORM lshdb.leave_crowds(generation, hashes, gone);
+    END IF;
+    IF gone <> '{}' THEN
+        DELETE FROM lshdb.sketches s WHERE s.id = ANY (gone);
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.drop_sketches IS
+    'Internal: deletes those that no document uses, with their postings. Returns them sorted, and how many were in runs.';
+
+CREATE FUNCTION lshdb.hashes_of(shared lshdb.generations, sketch bigint) RETURNS bigint[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    stored lshdb.sketches;
+BEGIN
+    SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
+    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored, shared.rows, shared.id) END;
+END $$;
+COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
+
+CREATE FUNCTION lshdb.id_hash(id text) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN hashtextextended(id COLLATE "C", 0);
+COMMENT ON FUNCTION lshdb.id_hash IS 'Internal: the hash by which an id is locked.';
+
+CREATE FUNCTION lshdb.lock_document(shared lshdb.generations, id text) RETURNS lshdb.records
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    stored lshdb.records;
+    locked bigint[] := lshdb.lock_hashes(shared.id, ARRAY[lshdb.id_hash(id)]);
+BEGIN
+    SELECT * INTO stored FROM lshdb.records r WHERE r.id = lock_document.id COLLATE "C" AND r.generation = shared.id;
+    RETURN stored;
+END $$;
+COMMENT ON FUNCTION lshdb.lock_document IS 'Internal: locks an id, and returns its document or NULLs.';
+
+CREATE FUNCTION lshdb.lock_ahead(revision text, generation integer, ids text[], hashes bigint[]) RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    shared lshdb.generations := lshdb.share_collection(generation, revision);
+    sketch bigint;
+BEGIN
+    IF shared.id IS NOT NULL THEN
+        PERFORM lshdb.lock_hashes(generation, ARRAY(SELECT lshdb.id_hash(unnest(ids))));
+        FOR sketch IN SELECT r.sketch FROM lshdb.records r WHERE r.id = ANY (ids COLLATE "C") AND r.generation = generation LOOP
+            hashes := hashes || lshdb.hashes_of(shared, sketch);
+        END LOOP;
+        PERFORM lshdb.lock_hashes(generation, hashes), lshdb.tally(shared, 0, 0, cardinality(hashes), 0);
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION lshdb.lock_ahead IS 'Internal: before several writes, takes their locks in one order, against deadlocks.';
+
+CREATE FUNCTION lshdb.tell_rebuild(successor integer, ids text[]) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE AS $$
+BEGIN
+    INSERT INTO lshdb.rebuild_queue (generation, key) SELECT successor, unnest(ids) ON CONFLICT DO NOTHING;
+END $$;
+COMMENT ON FUNCTION lshdb.tell_rebuild IS 'Internal: if a collection is being rebuilt, these documents must be copied again.';
+
+CREATE FUNCTION lshdb.delete_document(shared lshdb.generations, old lshdb.records) RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    key bigint := old.sketch;
+    dropped record;
+    ends bigint[];
+    loose bigint[];
+BEGIN
+    IF old.sketch <> shared.id::bigint << 40 THEN
+        key := (lshdb.lock_clusters(shared.id, ARRAY[old.sketch])).keys[1];
+    END IF;
+    DELETE FROM lshdb.records r WHERE r.id = old.id AND r.generation = shared.id AND r.sketch = old.sketch;
+    dropped := lshdb.drop_sketches(shared.id, shared.rows, shared.packed_serial, ARRAY[old.sketch]);
+    IF key <> old.sketch THEN
+        IF dropped.gone <> '{}' THEN
+            ends := ARRAY(SELECT neighbour FROM lshdb.cut_links(dropped.gone) ORDER BY 1);
+        END IF;
+        loose := lshdb.leave_clusters(
+            ARRAY[key], ARRAY[old.ordinal], CASE WHEN cardinality(ends) > 1 AND NOT lshdb.bridge(shared, ends) THEN ARRAY[key] END
+        );
+        IF loose <> '{}' THEN
+            PERFORM lshdb.relink(shared, loose);
+        END IF;
+    END IF;
+    RETURN lshdb.tally(shared, -1, -cardinality(dropped.gone), shared.bands + 3, dropped.packed);
+END $$;
+COMMENT ON FUNCTION lshdb.delete_document IS 'Internal: for a document whose id and bands are locked. True if packing is due.';
+
+CREATE FUNCTION lshdb.original_of(
+    shared lshdb.generations, new lshdb.records, own lshdb.sketches, candidates bigint[], OUT id text, OUT similarity double precision
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    candidate bigint;
+    done integer := 0;
+    trying bigint[];
+BEGIN
+    WHILE done < cardinality(candidates) LOOP
+        trying := candidates[done + 1 : 8 * done + 4];
+        done := 8 * done + 4;
+        FOR candidate, similarity IN
+            SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) FROM lshdb.sketches s
+            WHERE s.id = ANY (trying) ORDER BY s.id
+        LOOP
+            CONTINUE WHEN similarity < shared.threshold;
+            SELECT r.id INTO id FROM lshdb.records r WHERE r.sketch = candidate AND r.id <> new.id ORDER BY r.ordinal LIMIT 1;
+            IF FOUND THEN
+                RETURN;
+            END IF;
+        END LOOP;
+    END LOOP;
+    similarity := NULL;
+END $$;
+COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest other document of the first of some sorted sketches that matches.';
+
+CREATE FUNCTION lshdb.is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN old.digest = new.digest OR (
+    old.digest <> '00000000-0000-0000-0000-000000000000' AND old.metadata::text = new.metadata::text
+    AND (substr(uuid_send(old.digest), 1, 8) IN (substr(uuid_send(new.digest), 1, 8), content_digest) OR old.text = new.text)
+);
+COMMENT ON FUNCTION lshdb.is_unchanged IS 'Internal: SQL and Python make different digests, so it is not enough to compare those.';
+
+-- The settings keep the plans right before any ANALYZE. The usual write, of a new document that is like no other,
+-- runs few statements: each costs more than the work that it does.
+CREATE FUNCTION lshdb.write(
+    revision text, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], skip_duplicates boolean,
+    effort text DEFAULT '', OUT status text, OUT duplicate_of text, OUT similarity double precision, OUT needs_packing boolean
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    shared lshdb.generations := lshdb.share_collection(new.generation, revision);
+    origin bigint := new.generation::bigint << 40;
+    bands bigint[] := hashes[:shared.bands];
+    old lshdb.records;
+    posted bigint[];
+    nearby bigint[];
+    is_busy boolean;  -- whether its buckets hold enough sketches that one may be a crowd
+    others bigint[] := '{}';
+    keys bigint[] := '{}';
+    part record;
+BEGIN
+    IF shared.id IS NULL THEN
+        RETURN;
+    END IF;
+    old := lshdb.lock_document(shared, new.id);
+    IF old.id IS NOT NULL AND lshdb.is_unchanged(old, new, content_digest) THEN
+        status := 'unchanged';
+        needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
+        RETURN;
+    END IF;
+    own.id := origin + shared.next_serial;
+    posted := lshdb.lock_hashes(shared.id, lshdb.hashes_of(shared, old.sketch), hashes, own.id);
+    SELECT array_agg(sketch), count(*) >= lshdb.crowd_size() / 2 INTO nearby, is_busy
+    FROM lshdb.look_up(shared.id, 0, hashes, origin, origin + (1::bigint << 40) - 1, lshdb.crowd_size() + cardinality(hashes))
+    WHERE sketch <> own.id;
+    new.sketch := CASE WHEN hashes = '{}' THEN origin ELSE own.id END;
+
+    -- Is the set stored already, and is the document a duplicate?
+    IF nearby IS NOT NULL THEN
+        nearby := CASE WHEN is_busy THEN lshdb.sketches_in(shared.id, hashes[shared.bands + 1:], origin, origin + (1::bigint << 40) - 1)
+                       ELSE ARRAY(SELECT DISTINCT unnest(nearby) ORDER BY 1) END;
+        SELECT coalesce(min(s.id), own.id) INTO new.sketch FROM lshdb.sketches s
+        WHERE s.id = ANY (nearby) AND s.signature = own.signature AND s.shingles = own.shingles
+            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints;
+        IF skip_duplicates AND new.sketch IS DISTINCT FROM old.sketch THEN
+            IF is_busy THEN
+                FOR part IN SELECT * FROM lshdb.windows(shared) LOOP
+                    SELECT * INTO duplicate_of, similarity
+                    FROM lshdb.original_of(shared, new, own, lshdb.sketches_in(shared.id, bands, part.first, part.last));
+                    EXIT WHEN duplicate_of IS NOT NULL;
+                END LOOP;
+            ELSE
+                SELECT * INTO duplicate_of, similarity FROM lshdb.original_of(shared, new, own, nearby);
+            END IF;
+        END IF;
+        IF posted <> '{}' AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
+            UPDATE lshdb.loose_postings l SET sketch = NULL WHERE l.key = ANY (posted) AND l.place = origin;
+        END IF;
+        IF duplicate_of IS NOT NULL THEN
+            status := 'duplicate';
+            needs_packing := lshdb.tally(shared, 0, 0, cardinality(hashes) + 1, 0);
+            RETURN;
+        END IF;
+    END IF;
+
+    status := CASE WHEN old.id IS NULL THEN 'added' ELSE 'updated' END;
+    new.ordinal := coalesce(old.ordinal, shared.next_ordinal);
+    new.added_at := coalesce(old.added_at, now());
+    new.updated_at := now();
+    IF shared.successor IS NOT NULL THEN
+        PERFORM lshdb.tell_rebuild(shared.successor, ARRAY[new.id]);
+    END IF;
+    IF new.sketch = old.sketch THEN
+        UPDATE lshdb.records r
+        SET updated_at = new.updated_at, size = new.size, digest = new.digest, metadata = new.metadata, text = new.text, data = new.data
+        WHERE r.id = old.id AND r.generation = shared.id AND r.sketch = old.sketch;
+        needs_packing := lshdb.tally(shared, 0, 0, cardinality(hashes) + 1, 0);
+        RETURN;
+    ELSIF old.id IS NOT NULL THEN
+        effort := set_config('lshdb.effort', effort, true);
+        needs_packing := lshdb.delete_document(shared, old);
+    END IF;
+
+    -- Link it, and store it.
+    IF new.sketch = own.id THEN
+        IF is_busy AND NOT skip_duplicates THEN
+            SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, bands, others, keys) AS l;
+        ELSIF nearby IS NOT NULL AND NOT skip_duplicates THEN
+            SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
+        END IF;
+        IF is_busy THEN
+            PERFORM lshdb.enter_crowds(shared.id, own.id, bands, keys);
+        END IF;
+        INSERT INTO lshdb.sketches VALUES (own.*);
+        IF cardinality(posted) < cardinality(hashes) OR own.fingerprints <> '{}' THEN
+            INSERT INTO lshdb.loose_postings (key, place, sketch)
+            SELECT DISTINCT key, own.id, own.id FROM (
+                SELECT lshdb.loose_key(shared.id, 0, unnest(hashes)) UNION ALL SELECT lshdb.loose_key(shared.id, 1, unnest(own.fingerprints))
+            ) AS wanted (key)
+            WHERE key <> ALL (posted);
+        END IF;
+        keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
+    ELSIF new.sketch <> origin THEN
+        keys := (lshdb.lock_clusters(shared.id, ARRAY[new.sketch])).keys;
+    END IF;
+    IF keys <> '{}' THEN
+        PERFORM lshdb.join_clusters(
+            keys, array_fill(own.id, ARRAY[cardinality(keys)]), '{1}', ARRAY[new.ordinal], ARRAY[new.id],
+            array_fill(own.id, ARRAY[cardinality(others)]), others
+        );
+    END IF;
+    INSERT INTO lshdb.records VALUES (new.*);
+    needs_packing := lshdb.tally(
+        shared, 1, (new.sketch = own.id)::integer, cardinality(hashes) + coalesce(cardinality(own.fingerprints), 0) + 1, 0
+    ) OR needs_packing;
+END $$;
+COMMENT ON FUNCTION lshdb.write IS
+    'Internal: adds or replaces a document that has been sketched. A NULL status says that its generation is not live.';
+
+CREATE FUNCTION lshdb.erase(
+    revision text, generation integer, id text, effort text DEFAULT '', OUT was_there boolean, OUT needs_packing boolean
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    shared lshdb.generations := lshdb.share_collection(generation, revision);
+    old lshdb.records;
+BEGIN
+    IF shared.id IS NULL THEN
+        RETURN;
+    END IF;
+    old := lshdb.lock_document(shared, id);
+    was_there := old.id IS NOT NULL;
+    IF was_there THEN
+        PERFORM lshdb.lock_hashes(generation, lshdb.hashes_of(shared, old.sketch)),
+                lshdb.tell_rebuild(shared.successor, ARRAY[id]), set_config('lshdb.effort', effort, true);
+        needs_packing := lshdb.delete_document(shared, old);
+    ELSE
+        needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.erase IS 'Internal: removes a document. NULL says that the generation is not live.';
