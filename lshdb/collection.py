@@ -101,9 +101,12 @@ class Collection:
 
         if kept is not None and not skip_duplicates:
             raise UsageError(f"{option('kept')} goes with {option('skip_duplicates', True)}.")
-        intake = Intake(
-            as_source(documents, ids), adding.settings_for(self._snapshots, documents), skip_bad, batch_size
-        )
+        source, last_seen = as_source(documents, ids), self._snapshots.generation.settings
+        is_plain = kept is None and batch_size is None and not (skip_bad or progress or last_seen.unit == "code")
+        if is_plain and adding.are_few(self._snapshots, documents, 1):
+            return adding.add_one(self._snapshots, source, skip_duplicates)
+        settings = last_seen if adding.are_few(self._snapshots, documents) else self.settings
+        intake = Intake(source, settings, skip_bad, batch_size)
         if skip_duplicates:
             return adding.add_skipping_duplicates(self._snapshots, intake, kept, progress)
         return adding.add(self._snapshots, intake, progress)

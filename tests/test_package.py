@@ -15,8 +15,9 @@ ROOT = Path(__file__).parents[1]
 # Packages that are not listed hold modules of one level, among which there must be no cycle.
 LEVELS = {
     "lshdb": [
-        "__main__", "cli", "__init__", "aio", "database views", "collection", "comparing", "jobs", "index sources output",
-        "schema", "postgres records", "settings", "sketch formats spool", "errors results limits spelling", "passwords",
+        "__main__", "cli", "__init__", "aio", "database views", "collection", "comparing", "jobs",
+        "index sources output", "schema", "postgres records", "settings", "sketch formats spool",
+        "errors results limits spelling", "passwords",
     ],
     "lshdb.jobs": ["syncing", "adding removing searching checking_passages following tuning", "pipeline"],
     "lshdb.index": [

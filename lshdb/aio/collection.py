@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeAlias, TypeVar
@@ -25,6 +26,15 @@ T = TypeVar("T")
 Method: TypeAlias = Callable[Concatenate[Blocking, P], T]
 _LIGHT_CHARACTERS = 20_000  # sketched in about a millisecond
 _CHARACTERS_FOR_A_VALUE = 20
+_warm: deque[Settings] = deque(maxlen=64)
+
+
+def _warm_up(settings: Settings) -> None:
+    """The first text loads the word rules, which would hold the loop."""
+    for text in ("plain words", "größe") if settings.unit in ("word", "char") else ():
+        shingle_one(text, settings.unit, settings.shingle_size, settings.rules)
+        settings.fingerprints([text])
+    _warm.append(settings)
 
 
 def _is_short(*arguments: Any, **options: Any) -> bool:
@@ -83,8 +93,10 @@ class Collection:
         """Every document, oldest first."""
         return self.documents()
 
-    def __iter__(self) -> NoReturn:
+    def __iter__(self, *_: object) -> NoReturn:
         raise TypeError('"for" and "in" cannot wait. Use "async for", or "await collection.get(ids)".')
+
+    __contains__ = __iter__
 
     @property
     def settings(self) -> Awaitable[Settings]:
@@ -157,11 +169,10 @@ class Collection:
     async def _open(self, errand: Errand) -> Generation:
         def look_up() -> Generation:
             generation = Database(errand)[self.name]._snapshots.generation
-            if (settings := generation.settings).unit in ("word", "char"):  # the first text loads the word rules
-                for text in ("plain words", "größe"):
-                    shingle_one(text, settings.unit, settings.shingle_size, settings.rules)
+            if generation.settings not in _warm:
+                errand.aside(_warm_up, generation.settings)
             return generation
 
         async with self._opening:
-            self._generation = self._generation or await self._runner.run(errand, look_up, is_light=False)
+            self._generation = self._generation or await self._runner.run(errand, look_up, is_light=True)
         return self._generation

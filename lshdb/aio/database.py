@@ -73,8 +73,10 @@ class Database:
         for info in await self.list():
             yield info.name
 
-    def __iter__(self) -> NoReturn:
+    def __iter__(self, *_: object) -> NoReturn:
         raise TypeError('"for" and "in" cannot wait. Use "async for", or "await db.list()".')
+
+    __contains__ = __iter__
 
     async def create(self, name: str, *, exist_ok: bool = False, **options: Unpack[Options]) -> Collection:
         """Make a collection, and the schema if the database is empty.

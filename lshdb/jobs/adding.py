@@ -4,21 +4,47 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
+from typing import Any
 
+from lshdb.index.postings import merging
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import singly, writing
+from lshdb.index.write.batches import Batch
+from lshdb.index.write.cache import LoadCache
+from lshdb.index.write.changes import Changes
+from lshdb.index.write.writing import Outcome
+from lshdb.jobs.pipeline import small
 from lshdb.jobs.pipeline.guards import CutRowGuard, Guard, MassReplacementGuard
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.jobs.pipeline.load import Load
 from lshdb.jobs.pipeline.verdicts import Verdicts
 from lshdb.results import AddResult
-from lshdb.settings import Settings
+from lshdb.sources.base import Source, stop
 
 
-def settings_for(snapshots: Snapshots, documents: object) -> Settings:
-    """A few documents go by those last seen. Their write finds out if a rebuild has changed them."""
-    is_few = isinstance(documents, list | tuple | dict) and 0 < len(documents) <= singly.MOST_DOCUMENTS
-    return (snapshots.generation if is_few and snapshots.generation.follow is None else snapshots.live()).settings
+def are_few(snapshots: Snapshots, documents: Any, most: int = singly.MOST_DOCUMENTS) -> bool:
+    """A few documents go by the settings last seen. Their write finds out if a rebuild has changed those."""
+    is_listed = isinstance(documents, list | tuple | dict)
+    return is_listed and 0 < len(documents) <= most and snapshots.generation.follow is None
+
+
+def add_one(snapshots: Snapshots, source: Source, skip_duplicates: bool) -> AddResult:
+    """What a live application mostly does. One record needs no pages, guards or second thoughts."""
+    (entry,) = source.entries(snapshots.generation.settings.unit, stop)
+    batch = Batch.of([entry._replace(id=str(entry.id))])
+    if written := small.write(snapshots.connections, snapshots.generation, batch, skip_duplicates):
+        snapshots.generation, outcome = written[:2]
+    else:
+        outcome = snapshots.connections.aside(_write_alone, snapshots, batch, skip_duplicates)
+    return AddResult(outcome.added, len(outcome.updated), outcome.unchanged, 0, 0, [*outcome.duplicates.values()])
+
+
+def _write_alone(snapshots: Snapshots, batch: Batch, skip_duplicates: bool) -> Outcome:
+    batch.sketch(snapshots.generation.settings)
+    with snapshots.connections.session() as session, merging.locked(session, snapshots.name) as lock:
+        writing.refuse_if_followed(lock.generation)
+        writing.refuse_other_kind(lock.generation, snapshots.generation)
+        return writing.write(lock, Changes.find(session, lock.generation, batch), LoadCache(), skip_duplicates)
 
 
 def add(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> AddResult:

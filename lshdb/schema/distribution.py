@@ -1,6 +1,6 @@
 """Spreading the tables over a Citus cluster."""
 
-from lshdb.postgres import waiting
+from lshdb.postgres import topologies, waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 
@@ -16,7 +16,11 @@ def distribute(session: Session, shards: int | None) -> None:
                 session.script(SQL.in_sequence)
                 session.script(SQL.lock)
             session.run(SQL.begin, shards=shards)
-            session.script(SQL.reapply)
+            session.script(reapplying_script())
 
     if not session.topology.is_distributed("lshdb.sketches"):
         waiting.in_brief_tries(attempt, "lshdb's tables")
+
+
+def reapplying_script() -> str:
+    return SQL.reapply.format(is_committing=topologies.SQL.is_committing % {"table": "'lshdb.generations'"})

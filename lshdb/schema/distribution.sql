@@ -15,6 +15,7 @@ SELECT create_distributed_table('lshdb.sketches', 'id', colocate_with => 'none',
 DO $reapply$
 DECLARE
     placement record;
+    planned regprocedure;
 BEGIN
     IF to_regclass('pg_dist_partition') IS NULL THEN
         RETURN;
@@ -39,15 +40,36 @@ BEGIN
         PERFORM truncate_local_data_after_distributing_table(placement.relation);
     END LOOP;
     -- Citus chooses shards from the values of the parameters, so it cannot use a generic plan.
-    ALTER FUNCTION lshdb.matches RESET plan_cache_mode;
-    ALTER FUNCTION lshdb.look_up RESET plan_cache_mode;
-    ALTER FUNCTION lshdb.sketch_of RESET plan_cache_mode;
+    FOR planned IN
+        SELECT oid FROM pg_proc WHERE pronamespace = 'lshdb'::regnamespace AND 'plan_cache_mode=force_generic_plan' = ANY (proconfig)
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s RESET plan_cache_mode', planned);
+    END LOOP;
+    -- Not those that write, or take a row of a table that the workers lack.
     PERFORM create_distributed_function(oid::regprocedure) FROM pg_proc
-    WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype AND NOT prosecdef
+    WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype AND provolatile <> 'v'
+        AND prorettype <> 'lshdb.components'::regtype
         AND oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype = 'e');
     -- Citus keeps this function from ordinary roles, and every writer needs it.
     CREATE OR REPLACE FUNCTION lshdb.recover() RETURNS integer
     LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     AS $$ SELECT recover_prepared_transactions() WHERE has_table_privilege(session_user, 'lshdb.generations', 'UPDATE') $$;
     COMMENT ON FUNCTION lshdb.recover IS 'Internal: finishes commits that a stopped worker left half done.';
+    -- Workers end their row locks one after another, so a waiting writer could see half of a commit. Small writes
+    -- therefore take turns, as batches do.
+    CREATE OR REPLACE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
+    LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+    BEGIN
+        IF current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text THEN
+            UPDATE lshdb.generations g SET tick = g.tick WHERE g.id = generation;
+            WHILE EXISTS ({is_committing}) LOOP
+            END LOOP;
+            BEGIN
+                PERFORM lshdb.recover();
+                RAISE SQLSTATE 'LS003';  -- to give its lock up, which every writer needs
+            EXCEPTION WHEN SQLSTATE 'LS003' THEN
+            END;
+        END IF;
+        RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
+    END $$;
 END $reapply$;

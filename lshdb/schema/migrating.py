@@ -74,7 +74,7 @@ def finishing_script() -> str:
     from lshdb.schema import distribution, grants
 
     steps = [distribution.SQL.in_sequence, (DEFINITION / "intarray.sql").read_text("utf-8").rstrip(";\n")]
-    return "".join(f"{step};\n\n" for step in [*steps, grants.reapplying_script(), distribution.SQL.reapply])
+    return "".join(f"{step};\n\n" for step in [*steps, grants.reapplying_script(), distribution.reapplying_script()])
 
 
 def _refuse_newer(revision: str | None) -> None:

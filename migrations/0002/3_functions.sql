@@ -730,68 +730,62 @@ END $$;
 COMMENT ON FUNCTION lshdb.lock_collection IS
     'Internal: locks the live generation of a name, or a given one, against all other writers.';
 
-CREATE FUNCTION lshdb.before_sharing(generation integer) RETURNS void
+CREATE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
-DECLARE
-    pause bigint;
 BEGIN
     -- One that has written may hold the lock already, and its pause would only hold the batch up.
-    IF current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text THEN
-        pause := pg_sequence_last_value('lshdb.pause');
-        WHILE pause & 32767 = generation & 32767 AND (pause >> 15) - lshdb.milliseconds() BETWEEN 1 AND 100 LOOP
-            PERFORM pg_sleep(0.005);
-        END LOOP;
-        pause := set_config('lshdb.sharing', generation::text, true);
-    END IF;
+    WHILE (pg_sequence_last_value('lshdb.pause') >> 15) - lshdb.milliseconds() BETWEEN 1 AND 100
+        AND pg_sequence_last_value('lshdb.pause') & 32767 = generation & 32767
+        AND current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text
+    LOOP
+        PERFORM pg_sleep(0.005);
+    END LOOP;
+    RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
 END $$;
 COMMENT ON FUNCTION lshdb.before_sharing IS 'Internal: lets a waiting batch go first. On Citus it is replaced.';
 
-CREATE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.generations
+CREATE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.share
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    shared lshdb.generations;
-    tick bigint;
+    shared lshdb.share;
+    has_given_way boolean := lshdb.before_sharing(generation);  -- an assignment is quicker than PERFORM
 BEGIN
-    PERFORM lshdb.before_sharing(generation);
-    SELECT g.* INTO shared FROM lshdb.generations g
-    WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
-        AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))
-    FOR SHARE OF g;
-    tick := nextval('lshdb.ticks');
-    IF tick <= shared.tick THEN
+    SELECT id, threshold, bands, rows, successor, packed_serial, loose, tick, nextval('lshdb.ticks') - tick - 1, next_serial, next_ordinal
+    INTO shared FROM (
+        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.packed_serial, g.loose, g.tick, g.next_serial, g.next_ordinal
+        FROM lshdb.generations g
+        WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
+            AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))
+        FOR SHARE OF g
+    ) AS locked;
+    IF shared.ticks_since < 0 THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the sequence lshdb.ticks has been set back',
             HINT = 'Copy the sequences of the lshdb schema along with its tables, or run lshdb vacuum.';
     END IF;
-    shared.next_serial := shared.next_serial + tick - shared.tick - 1;
-    shared.next_ordinal := shared.next_ordinal + tick - shared.tick - 1;
     RETURN shared;
 END $$;
 COMMENT ON FUNCTION lshdb.share_collection IS
-    'Internal: a generation''s row, with this write''s own ids. NULLs if it is not live at this revision, or follows a table.';
+    'Internal: locks a generation against batches. NULLs if it is not live at this revision, or follows a table.';
 
-CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], posted bigint[] DEFAULT '{}', sketch bigint DEFAULT NULL)
-RETURNS bigint[]
+CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL) RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
-    own xid := pg_current_xact_id()::xid;
     stored bigint[];
 BEGIN
     WITH locked AS (
         INSERT INTO lshdb.loose_postings AS l (key, place, sketch)
-        SELECT DISTINCT ON (1) lshdb.loose_key(generation, 0, hash), generation::bigint << 40,
-               CASE WHEN place <= cardinality(posted) THEN lock_hashes.sketch END
-        FROM unnest(posted || hashes) WITH ORDINALITY AS wanted (hash, place) ORDER BY 1, 3
-        -- Each further version of a row in one transaction would slow the next look at it.
-        ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch) WHERE l.xmin <> own
+        SELECT DISTINCT lshdb.loose_key(generation, 0, unnest(hashes)), generation::bigint << 40, lock_hashes.sketch ORDER BY 1
+        ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
+        WHERE l.xmin <> pg_current_xact_id()::xid
         RETURNING key, sketch
     )
     SELECT coalesce(array_agg(key), '{}') INTO stored FROM locked WHERE sketch = lock_hashes.sketch;
     RETURN stored;
 END $$;
 COMMENT ON FUNCTION lshdb.lock_hashes IS
-    'Internal: locks hashes, in order. Returns the keys of the posted ones whose lock now holds the sketch.';
+    'Internal: locks hashes, in order. A lock''s row may hold a posting too: it returns the keys of those that now hold the sketch.';
 
 CREATE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -809,20 +803,20 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each key.';
 
-CREATE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 32768;
+CREATE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
 COMMENT ON FUNCTION lshdb.most_loose IS 'Internal: from this many rows on, a small write asks for the loose postings to be packed.';
 
-CREATE FUNCTION lshdb.tally(shared lshdb.generations, documents integer, sketches integer, loose integer, removed integer)
+CREATE FUNCTION lshdb.tally(shared lshdb.share, documents integer, sketches integer, loose integer, removed integer)
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
-    own bigint := currval('lshdb.ticks');
-    is_due boolean := false;
+    is_due boolean;
 BEGIN
-    INSERT INTO lshdb.tallies VALUES (own, tally.documents, tally.sketches, tally.loose, tally.removed, shared.tick, shared.id);
+    INSERT INTO lshdb.tallies
+    VALUES (shared.tick + shared.ticks_since + 1, tally.documents, tally.sketches, tally.loose, tally.removed, shared.tick, shared.id);
     -- Now and then they are added up, since no batch may ever come to do it. An older snapshot could fail on them.
-    IF own % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
+    IF (shared.tick + shared.ticks_since) % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
         WITH taken AS (
             DELETE FROM lshdb.tallies WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM lshdb.tallies WHERE generation = shared.id AND tick > 0 FOR UPDATE SKIP LOCKED
@@ -853,7 +847,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.spend IS 'Internal: gives up after the number of comparisons in lshdb.effort, if that is set.';
 
 CREATE FUNCTION lshdb.link_to(
-    shared lshdb.generations, own lshdb.sketches, candidates bigint[], INOUT others bigint[], INOUT keys bigint[]
+    shared lshdb.share, own lshdb.sketches, candidates bigint[], INOUT others bigint[], INOUT keys bigint[]
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     step integer := 1;
@@ -891,16 +885,16 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.sketches_in IS 'Internal: the sketches of some buckets, within a range of ids.';
 
-CREATE FUNCTION lshdb.windows(shared lshdb.generations) RETURNS TABLE (first bigint, last bigint)
+CREATE FUNCTION lshdb.windows(shared lshdb.share) RETURNS TABLE (first bigint, last bigint)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     origin bigint := shared.id::bigint << 40;
 BEGIN
     last := origin - 1;
-    WHILE last < origin + shared.next_serial LOOP
+    WHILE last < origin + shared.next_serial + shared.ticks_since LOOP
         first := last + 1;
         last := first + greatest(lshdb.crowd_size(), 15 * (first - origin));
-        last := CASE WHEN last < origin + shared.next_serial THEN last ELSE origin + (1::bigint << 40) - 1 END;
+        last := CASE WHEN last < origin + shared.next_serial + shared.ticks_since THEN last ELSE origin + (1::bigint << 40) - 1 END;
         RETURN NEXT;
     END LOOP;
 END $$;
@@ -921,7 +915,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.unsettled IS 'Internal: the crowds among some buckets that have no delegate in these clusters.';
 
 CREATE FUNCTION lshdb.link_through_crowds(
-    shared lshdb.generations, own lshdb.sketches, hashes bigint[], INOUT others bigint[], INOUT keys bigint[], OUT compared bigint
+    shared lshdb.share, own lshdb.sketches, hashes bigint[], INOUT others bigint[], INOUT keys bigint[], OUT compared bigint
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     crowded bigint[];
@@ -1012,7 +1006,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.leave_crowds IS 'Internal: these sketches have left these buckets.';
 
-CREATE FUNCTION lshdb.bridge(shared lshdb.generations, ends bigint[]) RETURNS boolean
+CREATE FUNCTION lshdb.bridge(shared lshdb.share, ends bigint[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     reached bigint[] := ends[:1];
@@ -1038,7 +1032,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.bridge IS 'Internal: links the neighbours of a removed sketch to each other. True if that joins them all.';
 
-CREATE FUNCTION lshdb.relink(shared lshdb.generations, loose bigint[]) RETURNS void
+CREATE FUNCTION lshdb.relink(shared lshdb.share, loose bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     own lshdb.sketches;
@@ -1109,7 +1103,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.drop_sketches IS
     'Internal: deletes those that no document uses, with their postings. Returns them sorted, and how many were in runs.';
 
-CREATE FUNCTION lshdb.hashes_of(shared lshdb.generations, sketch bigint) RETURNS bigint[]
+CREATE FUNCTION lshdb.hashes_of(shared lshdb.share, sketch bigint) RETURNS bigint[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     stored lshdb.sketches;
@@ -1123,7 +1117,7 @@ CREATE FUNCTION lshdb.id_hash(id text) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN hashtextextended(id COLLATE "C", 0);
 COMMENT ON FUNCTION lshdb.id_hash IS 'Internal: the hash by which an id is locked.';
 
-CREATE FUNCTION lshdb.lock_document(shared lshdb.generations, id text) RETURNS lshdb.records
+CREATE FUNCTION lshdb.lock_document(shared lshdb.share, id text) RETURNS lshdb.records
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stored lshdb.records;
@@ -1139,7 +1133,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
-    shared lshdb.generations := lshdb.share_collection(generation, revision);
+    shared lshdb.share := lshdb.share_collection(generation, revision);
     sketch bigint;
 BEGIN
     IF shared.id IS NOT NULL THEN
@@ -1160,7 +1154,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.tell_rebuild IS 'Internal: if a collection is being rebuilt, these documents must be copied again.';
 
-CREATE FUNCTION lshdb.delete_document(shared lshdb.generations, old lshdb.records) RETURNS boolean
+CREATE FUNCTION lshdb.delete_document(shared lshdb.share, old lshdb.records) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     key bigint := old.sketch;
@@ -1189,10 +1183,10 @@ END $$;
 COMMENT ON FUNCTION lshdb.delete_document IS 'Internal: for a document whose id and bands are locked. True if packing is due.';
 
 CREATE FUNCTION lshdb.original_of(
-    shared lshdb.generations, new lshdb.records, own lshdb.sketches, candidates bigint[], OUT id text, OUT similarity double precision
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[],
+    OUT id text, OUT similarity double precision, OUT candidate bigint
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
-    candidate bigint;
     done integer := 0;
     trying bigint[];
 BEGIN
@@ -1214,6 +1208,31 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest other document of the first of some sorted sketches that matches.';
 
+CREATE FUNCTION lshdb.original_in_crowds(
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], OUT id text, OUT similarity double precision
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    first bigint := shared.id::bigint << 40;
+    last bigint := first + (1::bigint << 40) - 1;
+    most bigint := lshdb.crowd_size();
+    sample bigint[];
+    original record;
+BEGIN
+    -- A sample usually holds a match, and then only older sketches are left to look at.
+    LOOP
+        sample := ARRAY(SELECT sketch FROM lshdb.look_up(shared.id, 0, hashes, first, last, most));
+        original := lshdb.original_of(shared, new, own, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1));
+        IF original.id IS NOT NULL THEN
+            id := original.id;
+            similarity := original.similarity;
+            last := original.candidate - 1;
+        END IF;
+        EXIT WHEN cardinality(sample) < most;
+        most := most * CASE WHEN original.id IS NULL THEN 16 ELSE 2 END;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.original_in_crowds IS 'Internal: original_of, for the members of buckets that may be too large to read.';
+
 CREATE FUNCTION lshdb.is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN old.digest = new.digest OR (
@@ -1229,16 +1248,15 @@ CREATE FUNCTION lshdb.write(
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    shared lshdb.generations := lshdb.share_collection(new.generation, revision);
+    shared lshdb.share := lshdb.share_collection(new.generation, revision);
     origin bigint := new.generation::bigint << 40;
-    bands bigint[] := hashes[:shared.bands];
     old lshdb.records;
     posted bigint[];
+    loose bigint[] := '{}';  -- the keys of its hashes
     nearby bigint[];
     is_busy boolean;  -- whether its buckets hold enough sketches that one may be a crowd
     others bigint[] := '{}';
     keys bigint[] := '{}';
-    part record;
 BEGIN
     IF shared.id IS NULL THEN
         RETURN;
@@ -1249,11 +1267,31 @@ BEGIN
         needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
         RETURN;
     END IF;
-    own.id := origin + shared.next_serial;
-    posted := lshdb.lock_hashes(shared.id, lshdb.hashes_of(shared, old.sketch), hashes, own.id);
-    SELECT array_agg(sketch), count(*) >= lshdb.crowd_size() / 2 INTO nearby, is_busy
-    FROM lshdb.look_up(shared.id, 0, hashes, origin, origin + (1::bigint << 40) - 1, lshdb.crowd_size() + cardinality(hashes))
-    WHERE sketch <> own.id;
+    own.id := origin + shared.next_serial + shared.ticks_since;
+    IF old.id IS NULL THEN
+        posted := lshdb.lock_hashes(shared.id, hashes, own.id);
+    ELSE
+        posted := lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch));
+    END IF;
+    FOR place IN 1 .. cardinality(hashes) LOOP
+        loose[place] := lshdb.loose_key(shared.id, 0, hashes[place]);
+    END LOOP;
+    -- lshdb.look_up, less what this does not need: a removed sketch matches nothing.
+    nearby := ARRAY(
+        SELECT l.sketch FROM lshdb.loose_postings l
+        WHERE l.key = ANY (loose) AND l.sketch <> own.id AND l.sketch >> 40 = shared.id
+        UNION ALL
+        SELECT unnest(lshdb.entries_between(p.entries, q.origin, q.origin + q.span)) - q.origin + q.base
+        FROM (
+            SELECT r.base, r.span, (r.id << 28) | (r.key >> r.shift) AS slot, r.key << r.width AS origin FROM (
+                SELECT r.id, r.base, r.span, r.shift, r.width, unnest(loose[:shared.bands]) & 281474976710655 AS key
+                FROM lshdb.runs r WHERE r.generation = shared.id AND r.kind = 0 AND r.state = 'live'
+            ) AS r OFFSET 0
+        ) AS q JOIN lshdb.postings p ON p.slot = q.slot
+        LIMIT lshdb.crowd_size()
+    );
+    is_busy := cardinality(nearby) >= lshdb.crowd_size() / 2;
+    nearby := nullif(nearby, '{}');
     new.sketch := CASE WHEN hashes = '{}' THEN origin ELSE own.id END;
 
     -- Is the set stored already, and is the document a duplicate?
@@ -1265,13 +1303,9 @@ BEGIN
             AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints;
         IF skip_duplicates AND new.sketch IS DISTINCT FROM old.sketch THEN
             IF is_busy THEN
-                FOR part IN SELECT * FROM lshdb.windows(shared) LOOP
-                    SELECT * INTO duplicate_of, similarity
-                    FROM lshdb.original_of(shared, new, own, lshdb.sketches_in(shared.id, bands, part.first, part.last));
-                    EXIT WHEN duplicate_of IS NOT NULL;
-                END LOOP;
+                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_in_crowds(shared, new, own, hashes[:shared.bands]) AS o;
             ELSE
-                SELECT * INTO duplicate_of, similarity FROM lshdb.original_of(shared, new, own, nearby);
+                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_of(shared, new, own, nearby) AS o;
             END IF;
         END IF;
         IF posted <> '{}' AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
@@ -1285,7 +1319,7 @@ BEGIN
     END IF;
 
     status := CASE WHEN old.id IS NULL THEN 'added' ELSE 'updated' END;
-    new.ordinal := coalesce(old.ordinal, shared.next_ordinal);
+    new.ordinal := coalesce(old.ordinal, shared.next_ordinal + shared.ticks_since);
     new.added_at := coalesce(old.added_at, now());
     new.updated_at := now();
     IF shared.successor IS NOT NULL THEN
@@ -1305,18 +1339,18 @@ BEGIN
     -- Link it, and store it.
     IF new.sketch = own.id THEN
         IF is_busy AND NOT skip_duplicates THEN
-            SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, bands, others, keys) AS l;
+            SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, hashes[:shared.bands], others, keys) AS l;
         ELSIF nearby IS NOT NULL AND NOT skip_duplicates THEN
             SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
         END IF;
         IF is_busy THEN
-            PERFORM lshdb.enter_crowds(shared.id, own.id, bands, keys);
+            PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
         IF cardinality(posted) < cardinality(hashes) OR own.fingerprints <> '{}' THEN
             INSERT INTO lshdb.loose_postings (key, place, sketch)
             SELECT DISTINCT key, own.id, own.id FROM (
-                SELECT lshdb.loose_key(shared.id, 0, unnest(hashes)) UNION ALL SELECT lshdb.loose_key(shared.id, 1, unnest(own.fingerprints))
+                SELECT unnest(loose) UNION ALL SELECT lshdb.loose_key(shared.id, 1, unnest(own.fingerprints))
             ) AS wanted (key)
             WHERE key <> ALL (posted);
         END IF;
@@ -1344,7 +1378,7 @@ CREATE FUNCTION lshdb.erase(
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    shared lshdb.generations := lshdb.share_collection(generation, revision);
+    shared lshdb.share := lshdb.share_collection(generation, revision);
     old lshdb.records;
 BEGIN
     IF shared.id IS NULL THEN

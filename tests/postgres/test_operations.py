@@ -80,6 +80,10 @@ def test_through_pgbouncer_in_transaction_mode(empty_url):
         texts.add(TEXTS, batch_size=9)
         texts.remove("d0")
         texts.rebuild(threshold=0.7)
+        assert db.sql("SELECT status FROM lshdb.add('texts', 'sql', 'some words')").rows == [("added",)]
+        with ThreadPoolExecutor(4) as pool:
+            gated = pool.map(lambda key: texts.add({key: oracle.sentence("racer")}, skip_duplicates=True), range(8))
+            assert sum(result.added for result in gated) == 1
         with ThreadPoolExecutor(4) as pool:
             assert list(pool.map(texts.search, TEXTS.values())) == direct["texts"].search_many(TEXTS.values())
         assert oracle.state(texts) == oracle.state(direct["texts"])

@@ -21,7 +21,7 @@ from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
 WORTH_A_RUN = 4096  # postings in one write
-MOST_LOOSE = 1 << 15  # as in lshdb.most_loose
+MOST_LOOSE = 1 << 15
 _LOOSE_AT_A_TIME = 1 << 19
 _HASHES_AT_A_TIME = 1 << 17
 

@@ -20,10 +20,11 @@ from lshdb.index.write.batches import Batch
 from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.writing import Outcome
+from lshdb.jobs.pipeline import small
 from lshdb.jobs.pipeline.guards import Guard
 from lshdb.jobs.pipeline.held import HeldChanges
 from lshdb.jobs.pipeline.intake import Intake, Progress
-from lshdb.jobs.pipeline.upkeep import Upkeep, pack_later
+from lshdb.jobs.pipeline.upkeep import Upkeep
 from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.connecting.lent import run_at_once
 
@@ -137,8 +138,8 @@ class Load:
 
     def _start(self, batch: Batch, records: int, may_hold: bool, head_start: float = 0) -> None:
         head_start += self._settle()
-        small = len(batch) < _WORTH_A_THREAD and self.intake.in_callers_thread
-        submit: Submit = run_at_once if small else self._submit
+        is_brief = len(batch) < _WORTH_A_THREAD and self.intake.in_callers_thread
+        submit: Submit = run_at_once if is_brief else self._submit
         self._broken = True
         self._pending = submit(self._attempt, batch, may_hold), records
         self._broken = False
@@ -151,14 +152,11 @@ class Load:
 
     def _attempt(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         """One transaction, which may run in the background: write the batch, or return its changes to be held."""
-        if self._is_small(batch):
-            with self.connections.session() as session:
-                written = singly.write(session, self.generation, batch, self.skip_duplicates)
-            if written:
-                self.generation = written.generation
-                if written.needs_packing:
-                    pack_later(self.connections, self.generation)
-                return written.outcome
+        if self._is_small(batch) and (
+            written := small.write(self.connections, self.generation, batch, self.skip_duplicates)
+        ):
+            self.generation = written.generation
+            return written.outcome
         return self.connections.aside(self._attempt_alone, batch, may_hold)
 
     def _attempt_alone(self, batch: Batch, may_hold: bool) -> Outcome | Changes:

@@ -17,7 +17,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.spend IS 'Internal: gives up after the number of comparisons in lshdb.effort, if that is set.';
 
 CREATE FUNCTION lshdb.link_to(
-    shared lshdb.generations, own lshdb.sketches, candidates bigint[], INOUT others bigint[], INOUT keys bigint[]
+    shared lshdb.share, own lshdb.sketches, candidates bigint[], INOUT others bigint[], INOUT keys bigint[]
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     step integer := 1;
@@ -55,16 +55,16 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.sketches_in IS 'Internal: the sketches of some buckets, within a range of ids.';
 
-CREATE FUNCTION lshdb.windows(shared lshdb.generations) RETURNS TABLE (first bigint, last bigint)
+CREATE FUNCTION lshdb.windows(shared lshdb.share) RETURNS TABLE (first bigint, last bigint)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     origin bigint := shared.id::bigint << 40;
 BEGIN
     last := origin - 1;
-    WHILE last < origin + shared.next_serial LOOP
+    WHILE last < origin + shared.next_serial + shared.ticks_since LOOP
         first := last + 1;
         last := first + greatest(lshdb.crowd_size(), 15 * (first - origin));
-        last := CASE WHEN last < origin + shared.next_serial THEN last ELSE origin + (1::bigint << 40) - 1 END;
+        last := CASE WHEN last < origin + shared.next_serial + shared.ticks_since THEN last ELSE origin + (1::bigint << 40) - 1 END;
         RETURN NEXT;
     END LOOP;
 END $$;
@@ -85,7 +85,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.unsettled IS 'Internal: the crowds among some buckets that have no delegate in these clusters.';
 
 CREATE FUNCTION lshdb.link_through_crowds(
-    shared lshdb.generations, own lshdb.sketches, hashes bigint[], INOUT others bigint[], INOUT keys bigint[], OUT compared bigint
+    shared lshdb.share, own lshdb.sketches, hashes bigint[], INOUT others bigint[], INOUT keys bigint[], OUT compared bigint
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     crowded bigint[];
@@ -176,7 +176,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.leave_crowds IS 'Internal: these sketches have left these buckets.';
 
-CREATE FUNCTION lshdb.bridge(shared lshdb.generations, ends bigint[]) RETURNS boolean
+CREATE FUNCTION lshdb.bridge(shared lshdb.share, ends bigint[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     reached bigint[] := ends[:1];
@@ -202,7 +202,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.bridge IS 'Internal: links the neighbours of a removed sketch to each other. True if that joins them all.';
 
-CREATE FUNCTION lshdb.relink(shared lshdb.generations, loose bigint[]) RETURNS void
+CREATE FUNCTION lshdb.relink(shared lshdb.share, loose bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     own lshdb.sketches;

@@ -84,71 +84,66 @@ END $$;
 COMMENT ON FUNCTION lshdb.lock_collection IS
     'Internal: locks the live generation of a name, or a given one, against all other writers.';
 
-CREATE FUNCTION lshdb.before_sharing(generation integer) RETURNS void
+CREATE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
-DECLARE
-    pause bigint;
 BEGIN
     -- One that has written may hold the lock already, and its pause would only hold the batch up.
-    IF current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text THEN
-        pause := pg_sequence_last_value('lshdb.pause');
-        WHILE pause & 32767 = generation & 32767 AND (pause >> 15) - lshdb.milliseconds() BETWEEN 1 AND 100 LOOP
-            PERFORM pg_sleep(0.005);
-        END LOOP;
-        pause := set_config('lshdb.sharing', generation::text, true);
-    END IF;
+    WHILE (pg_sequence_last_value('lshdb.pause') >> 15) - lshdb.milliseconds() BETWEEN 1 AND 100
+        AND pg_sequence_last_value('lshdb.pause') & 32767 = generation & 32767
+        AND current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text
+    LOOP
+        PERFORM pg_sleep(0.005);
+    END LOOP;
+    RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
 END $$;
 COMMENT ON FUNCTION lshdb.before_sharing IS 'Internal: lets a waiting batch go first. On Citus it is replaced.';
 
 -- A small write's ids are the generation's next ones plus the ticks since its counters were settled. So they need no
 -- row that all writers would update.
-CREATE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.generations
+CREATE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.share
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    shared lshdb.generations;
-    tick bigint;
+    shared lshdb.share;
+    has_given_way boolean := lshdb.before_sharing(generation);  -- an assignment is quicker than PERFORM
 BEGIN
-    PERFORM lshdb.before_sharing(generation);
-    SELECT g.* INTO shared FROM lshdb.generations g
-    WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
-        AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))
-    FOR SHARE OF g;
-    tick := nextval('lshdb.ticks');
-    IF tick <= shared.tick THEN
+    SELECT id, threshold, bands, rows, successor, packed_serial, loose, tick, nextval('lshdb.ticks') - tick - 1, next_serial, next_ordinal
+    INTO shared FROM (
+        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.packed_serial, g.loose, g.tick, g.next_serial, g.next_ordinal
+        FROM lshdb.generations g
+        WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
+            AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))
+        FOR SHARE OF g
+    ) AS locked;
+    IF shared.ticks_since < 0 THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the sequence lshdb.ticks has been set back',
             HINT = 'Copy the sequences of the lshdb schema along with its tables, or run lshdb vacuum.';
     END IF;
-    shared.next_serial := shared.next_serial + tick - shared.tick - 1;
-    shared.next_ordinal := shared.next_ordinal + tick - shared.tick - 1;
     RETURN shared;
 END $$;
 COMMENT ON FUNCTION lshdb.share_collection IS
-    'Internal: a generation''s row, with this write''s own ids. NULLs if it is not live at this revision, or follows a table.';
+    'Internal: locks a generation against batches. NULLs if it is not live at this revision, or follows a table.';
 
--- The lock on a hash is its first row among the loose postings, so taking it can store a posting at no extra cost.
-CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], posted bigint[] DEFAULT '{}', sketch bigint DEFAULT NULL)
-RETURNS bigint[]
+-- The lock on a hash is its first row among the loose postings. Each further version of a row in one transaction
+-- would slow the next look at it, so one that is held already is left alone.
+CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL) RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
-    own xid := pg_current_xact_id()::xid;
     stored bigint[];
 BEGIN
     WITH locked AS (
         INSERT INTO lshdb.loose_postings AS l (key, place, sketch)
-        SELECT DISTINCT ON (1) lshdb.loose_key(generation, 0, hash), generation::bigint << 40,
-               CASE WHEN place <= cardinality(posted) THEN lock_hashes.sketch END
-        FROM unnest(posted || hashes) WITH ORDINALITY AS wanted (hash, place) ORDER BY 1, 3
-        -- Each further version of a row in one transaction would slow the next look at it.
-        ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch) WHERE l.xmin <> own
+        SELECT DISTINCT lshdb.loose_key(generation, 0, unnest(hashes)), generation::bigint << 40, lock_hashes.sketch ORDER BY 1
+        ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
+        WHERE l.xmin <> pg_current_xact_id()::xid
         RETURNING key, sketch
     )
     SELECT coalesce(array_agg(key), '{}') INTO stored FROM locked WHERE sketch = lock_hashes.sketch;
     RETURN stored;
 END $$;
 COMMENT ON FUNCTION lshdb.lock_hashes IS
-    'Internal: locks hashes, in order. Returns the keys of the posted ones whose lock now holds the sketch.';
+    'Internal: locks hashes, in order. A lock''s row may hold a posting too: it returns the keys of those that now hold the sketch.';
 
 CREATE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -166,20 +161,20 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each key.';
 
-CREATE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 32768;
+CREATE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
 COMMENT ON FUNCTION lshdb.most_loose IS 'Internal: from this many rows on, a small write asks for the loose postings to be packed.';
 
-CREATE FUNCTION lshdb.tally(shared lshdb.generations, documents integer, sketches integer, loose integer, removed integer)
+CREATE FUNCTION lshdb.tally(shared lshdb.share, documents integer, sketches integer, loose integer, removed integer)
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
-    own bigint := currval('lshdb.ticks');
-    is_due boolean := false;
+    is_due boolean;
 BEGIN
-    INSERT INTO lshdb.tallies VALUES (own, tally.documents, tally.sketches, tally.loose, tally.removed, shared.tick, shared.id);
+    INSERT INTO lshdb.tallies
+    VALUES (shared.tick + shared.ticks_since + 1, tally.documents, tally.sketches, tally.loose, tally.removed, shared.tick, shared.id);
     -- Now and then they are added up, since no batch may ever come to do it. An older snapshot could fail on them.
-    IF own % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
+    IF (shared.tick + shared.ticks_since) % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
         WITH taken AS (
             DELETE FROM lshdb.tallies WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM lshdb.tallies WHERE generation = shared.id AND tick > 0 FOR UPDATE SKIP LOCKED

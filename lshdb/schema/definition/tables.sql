@@ -155,6 +155,12 @@ CREATE TABLE lshdb.tallies (
 CREATE INDEX tallies_tick ON lshdb.tallies (generation, tick);
 COMMENT ON TABLE lshdb.tallies IS 'Internal: what small writes have added to the counters of their generation.';
 
+CREATE TYPE lshdb.share AS (
+    id integer, threshold double precision, bands integer, rows integer, successor integer, packed_serial bigint,
+    loose bigint, tick bigint, ticks_since bigint, next_serial bigint, next_ordinal bigint
+);
+COMMENT ON TYPE lshdb.share IS 'Internal: what a small write knows of its generation.';
+
 CREATE TABLE lshdb.removed (sketch bigint PRIMARY KEY);
 
 CREATE TABLE lshdb.crowds (

@@ -45,7 +45,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.drop_sketches IS
     'Internal: deletes those that no document uses, with their postings. Returns them sorted, and how many were in runs.';
 
-CREATE FUNCTION lshdb.hashes_of(shared lshdb.generations, sketch bigint) RETURNS bigint[]
+CREATE FUNCTION lshdb.hashes_of(shared lshdb.share, sketch bigint) RETURNS bigint[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     stored lshdb.sketches;
@@ -59,7 +59,7 @@ CREATE FUNCTION lshdb.id_hash(id text) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN hashtextextended(id COLLATE "C", 0);
 COMMENT ON FUNCTION lshdb.id_hash IS 'Internal: the hash by which an id is locked.';
 
-CREATE FUNCTION lshdb.lock_document(shared lshdb.generations, id text) RETURNS lshdb.records
+CREATE FUNCTION lshdb.lock_document(shared lshdb.share, id text) RETURNS lshdb.records
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stored lshdb.records;
@@ -75,7 +75,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
-    shared lshdb.generations := lshdb.share_collection(generation, revision);
+    shared lshdb.share := lshdb.share_collection(generation, revision);
     sketch bigint;
 BEGIN
     IF shared.id IS NOT NULL THEN
@@ -96,7 +96,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.tell_rebuild IS 'Internal: if a collection is being rebuilt, these documents must be copied again.';
 
-CREATE FUNCTION lshdb.delete_document(shared lshdb.generations, old lshdb.records) RETURNS boolean
+CREATE FUNCTION lshdb.delete_document(shared lshdb.share, old lshdb.records) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     key bigint := old.sketch;
@@ -125,10 +125,10 @@ END $$;
 COMMENT ON FUNCTION lshdb.delete_document IS 'Internal: for a document whose id and bands are locked. True if packing is due.';
 
 CREATE FUNCTION lshdb.original_of(
-    shared lshdb.generations, new lshdb.records, own lshdb.sketches, candidates bigint[], OUT id text, OUT similarity double precision
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[],
+    OUT id text, OUT similarity double precision, OUT candidate bigint
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
-    candidate bigint;
     done integer := 0;
     trying bigint[];
 BEGIN
@@ -150,6 +150,31 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest other document of the first of some sorted sketches that matches.';
 
+CREATE FUNCTION lshdb.original_in_crowds(
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], OUT id text, OUT similarity double precision
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    first bigint := shared.id::bigint << 40;
+    last bigint := first + (1::bigint << 40) - 1;
+    most bigint := lshdb.crowd_size();
+    sample bigint[];
+    original record;
+BEGIN
+    -- A sample usually holds a match, and then only older sketches are left to look at.
+    LOOP
+        sample := ARRAY(SELECT sketch FROM lshdb.look_up(shared.id, 0, hashes, first, last, most));
+        original := lshdb.original_of(shared, new, own, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1));
+        IF original.id IS NOT NULL THEN
+            id := original.id;
+            similarity := original.similarity;
+            last := original.candidate - 1;
+        END IF;
+        EXIT WHEN cardinality(sample) < most;
+        most := most * CASE WHEN original.id IS NULL THEN 16 ELSE 2 END;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.original_in_crowds IS 'Internal: original_of, for the members of buckets that may be too large to read.';
+
 CREATE FUNCTION lshdb.is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN old.digest = new.digest OR (
@@ -167,16 +192,15 @@ CREATE FUNCTION lshdb.write(
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    shared lshdb.generations := lshdb.share_collection(new.generation, revision);
+    shared lshdb.share := lshdb.share_collection(new.generation, revision);
     origin bigint := new.generation::bigint << 40;
-    bands bigint[] := hashes[:shared.bands];
     old lshdb.records;
     posted bigint[];
+    loose bigint[] := '{}';  -- the keys of its hashes
     nearby bigint[];
     is_busy boolean;  -- whether its buckets hold enough sketches that one may be a crowd
     others bigint[] := '{}';
     keys bigint[] := '{}';
-    part record;
 BEGIN
     IF shared.id IS NULL THEN
         RETURN;
@@ -187,11 +211,31 @@ BEGIN
         needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
         RETURN;
     END IF;
-    own.id := origin + shared.next_serial;
-    posted := lshdb.lock_hashes(shared.id, lshdb.hashes_of(shared, old.sketch), hashes, own.id);
-    SELECT array_agg(sketch), count(*) >= lshdb.crowd_size() / 2 INTO nearby, is_busy
-    FROM lshdb.look_up(shared.id, 0, hashes, origin, origin + (1::bigint << 40) - 1, lshdb.crowd_size() + cardinality(hashes))
-    WHERE sketch <> own.id;
+    own.id := origin + shared.next_serial + shared.ticks_since;
+    IF old.id IS NULL THEN
+        posted := lshdb.lock_hashes(shared.id, hashes, own.id);
+    ELSE
+        posted := lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch));
+    END IF;
+    FOR place IN 1 .. cardinality(hashes) LOOP
+        loose[place] := lshdb.loose_key(shared.id, 0, hashes[place]);
+    END LOOP;
+    -- lshdb.look_up, less what this does not need: a removed sketch matches nothing.
+    nearby := ARRAY(
+        SELECT l.sketch FROM lshdb.loose_postings l
+        WHERE l.key = ANY (loose) AND l.sketch <> own.id AND l.sketch >> 40 = shared.id
+        UNION ALL
+        SELECT unnest(lshdb.entries_between(p.entries, q.origin, q.origin + q.span)) - q.origin + q.base
+        FROM (
+            SELECT r.base, r.span, (r.id << 28) | (r.key >> r.shift) AS slot, r.key << r.width AS origin FROM (
+                SELECT r.id, r.base, r.span, r.shift, r.width, unnest(loose[:shared.bands]) & 281474976710655 AS key
+                FROM lshdb.runs r WHERE r.generation = shared.id AND r.kind = 0 AND r.state = 'live'
+            ) AS r OFFSET 0
+        ) AS q JOIN lshdb.postings p ON p.slot = q.slot
+        LIMIT lshdb.crowd_size()
+    );
+    is_busy := cardinality(nearby) >= lshdb.crowd_size() / 2;
+    nearby := nullif(nearby, '{}');
     new.sketch := CASE WHEN hashes = '{}' THEN origin ELSE own.id END;
 
     -- Is the set stored already, and is the document a duplicate?
@@ -203,13 +247,9 @@ BEGIN
             AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints;
         IF skip_duplicates AND new.sketch IS DISTINCT FROM old.sketch THEN
             IF is_busy THEN
-                FOR part IN SELECT * FROM lshdb.windows(shared) LOOP
-                    SELECT * INTO duplicate_of, similarity
-                    FROM lshdb.original_of(shared, new, own, lshdb.sketches_in(shared.id, bands, part.first, part.last));
-                    EXIT WHEN duplicate_of IS NOT NULL;
-                END LOOP;
+                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_in_crowds(shared, new, own, hashes[:shared.bands]) AS o;
             ELSE
-                SELECT * INTO duplicate_of, similarity FROM lshdb.original_of(shared, new, own, nearby);
+                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_of(shared, new, own, nearby) AS o;
             END IF;
         END IF;
         IF posted <> '{}' AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
@@ -223,7 +263,7 @@ BEGIN
     END IF;
 
     status := CASE WHEN old.id IS NULL THEN 'added' ELSE 'updated' END;
-    new.ordinal := coalesce(old.ordinal, shared.next_ordinal);
+    new.ordinal := coalesce(old.ordinal, shared.next_ordinal + shared.ticks_since);
     new.added_at := coalesce(old.added_at, now());
     new.updated_at := now();
     IF shared.successor IS NOT NULL THEN
@@ -243,18 +283,18 @@ BEGIN
     -- Link it, and store it.
     IF new.sketch = own.id THEN
         IF is_busy AND NOT skip_duplicates THEN
-            SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, bands, others, keys) AS l;
+            SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, hashes[:shared.bands], others, keys) AS l;
         ELSIF nearby IS NOT NULL AND NOT skip_duplicates THEN
             SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
         END IF;
         IF is_busy THEN
-            PERFORM lshdb.enter_crowds(shared.id, own.id, bands, keys);
+            PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
         IF cardinality(posted) < cardinality(hashes) OR own.fingerprints <> '{}' THEN
             INSERT INTO lshdb.loose_postings (key, place, sketch)
             SELECT DISTINCT key, own.id, own.id FROM (
-                SELECT lshdb.loose_key(shared.id, 0, unnest(hashes)) UNION ALL SELECT lshdb.loose_key(shared.id, 1, unnest(own.fingerprints))
+                SELECT unnest(loose) UNION ALL SELECT lshdb.loose_key(shared.id, 1, unnest(own.fingerprints))
             ) AS wanted (key)
             WHERE key <> ALL (posted);
         END IF;
@@ -282,7 +322,7 @@ CREATE FUNCTION lshdb.erase(
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    shared lshdb.generations := lshdb.share_collection(generation, revision);
+    shared lshdb.share := lshdb.share_collection(generation, revision);
     old lshdb.records;
 BEGIN
     IF shared.id IS NULL THEN
