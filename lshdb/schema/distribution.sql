@@ -56,7 +56,7 @@ BEGIN
     AS $$ SELECT recover_prepared_transactions() WHERE has_table_privilege(session_user, 'lshdb.generations', 'UPDATE') $$;
     COMMENT ON FUNCTION lshdb.recover IS 'Internal: finishes commits that a stopped worker left half done.';
     -- Workers end their row locks one after another, so a waiting writer could see half of a commit. Small writes
-    -- therefore take turns, as batches do.
+    -- therefore take turns, as batches do, and need no other lock.
     CREATE OR REPLACE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
     BEGIN
@@ -72,4 +72,6 @@ BEGIN
         END IF;
         RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
     END $$;
+    CREATE OR REPLACE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL)
+    RETURNS bigint[] LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN RETURN ARRAY[]::bigint[]; END $$;
 END $reapply$;

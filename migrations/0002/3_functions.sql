@@ -241,26 +241,22 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((generation & 32767)::bigint << 48) | lshdb.key_of(hash)) # (-kind)::bigint;
 COMMENT ON FUNCTION lshdb.loose_key IS 'Internal: where a hash lies among the loose postings. A fingerprint''s key is inverted.';
 
-CREATE FUNCTION lshdb.sketch_hashes(sketch lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], rows_per_band integer, generation integer)
+RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    IF cardinality(sketch.shingles) = 0 THEN
+    IF cardinality(shingles) = 0 THEN
         RETURN '{}';
     END IF;
-    RETURN lshdb.band_hashes(sketch.signature, rows_per_band, generation)
-        || (((generation & 32767)::bigint << 48) | lshdb.set_hash(sketch.shingles));
+    RETURN lshdb.band_hashes(signature, rows_per_band, generation)
+        || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles));
 END $$;
 COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 
-CREATE FUNCTION lshdb.loose_keys(sketch lshdb.sketches, rows_per_band integer) RETURNS bigint[]
+CREATE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], fingerprints bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-DECLARE
-    generation integer := sketch.id >> 40;
 BEGIN
-    RETURN ARRAY(
-        SELECT lshdb.loose_key(generation, 0, hash) FROM unnest(lshdb.sketch_hashes(sketch, rows_per_band, generation)) AS hash
-        UNION ALL SELECT lshdb.loose_key(generation, 1, hash) FROM unnest(sketch.fingerprints) AS hash
-    );
+    RETURN ARRAY(SELECT lshdb.loose_key(generation, 0, unnest(hashes)) UNION SELECT lshdb.loose_key(generation, 1, unnest(fingerprints)));
 END $$;
 COMMENT ON FUNCTION lshdb.loose_keys IS 'Internal: the keys of all of a sketch''s postings.';
 
@@ -1082,7 +1078,10 @@ BEGIN
     END IF;
     IF packed < cardinality(gone) THEN
         SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
-            SELECT s.id, unnest(lshdb.loose_keys(s, rows_per_band)) AS key FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
+            SELECT s.id, unnest(lshdb.loose_keys(
+                generation, lshdb.sketch_hashes(s.signature, s.shingles, rows_per_band, generation), s.fingerprints
+            )) AS key
+            FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
         ) AS k;
         -- A lock's row stays, as a witness for older snapshots.
         UPDATE lshdb.loose_postings l SET sketch = NULL FROM unnest(loose.keys, loose.sketches) AS g (key, sketch)
@@ -1109,7 +1108,7 @@ DECLARE
     stored lshdb.sketches;
 BEGIN
     SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
-    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored, shared.rows, shared.id) END;
+    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, shared.rows, shared.id) END;
 END $$;
 COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
 
@@ -1349,9 +1348,7 @@ BEGIN
         INSERT INTO lshdb.sketches VALUES (own.*);
         IF cardinality(posted) < cardinality(hashes) OR own.fingerprints <> '{}' THEN
             INSERT INTO lshdb.loose_postings (key, place, sketch)
-            SELECT DISTINCT key, own.id, own.id FROM (
-                SELECT unnest(loose) UNION ALL SELECT lshdb.loose_key(shared.id, 1, unnest(own.fingerprints))
-            ) AS wanted (key)
+            SELECT key, own.id, own.id FROM unnest(lshdb.loose_keys(shared.id, hashes, own.fingerprints)) AS key
             WHERE key <> ALL (posted);
         END IF;
         keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
@@ -1467,7 +1464,8 @@ BEGIN
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id), skip_duplicates IS TRUE
+        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, generation.rows_per_band, generation.id),
+        skip_duplicates IS TRUE
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb.write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';

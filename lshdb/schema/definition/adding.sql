@@ -71,7 +71,8 @@ BEGIN
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id), skip_duplicates IS TRUE
+        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, generation.rows_per_band, generation.id),
+        skip_duplicates IS TRUE
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb.write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';

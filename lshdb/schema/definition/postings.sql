@@ -10,26 +10,22 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((generation & 32767)::bigint << 48) | lshdb.key_of(hash)) # (-kind)::bigint;
 COMMENT ON FUNCTION lshdb.loose_key IS 'Internal: where a hash lies among the loose postings. A fingerprint''s key is inverted.';
 
-CREATE FUNCTION lshdb.sketch_hashes(sketch lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], rows_per_band integer, generation integer)
+RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    IF cardinality(sketch.shingles) = 0 THEN
+    IF cardinality(shingles) = 0 THEN
         RETURN '{}';
     END IF;
-    RETURN lshdb.band_hashes(sketch.signature, rows_per_band, generation)
-        || (((generation & 32767)::bigint << 48) | lshdb.set_hash(sketch.shingles));
+    RETURN lshdb.band_hashes(signature, rows_per_band, generation)
+        || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles));
 END $$;
 COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 
-CREATE FUNCTION lshdb.loose_keys(sketch lshdb.sketches, rows_per_band integer) RETURNS bigint[]
+CREATE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], fingerprints bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-DECLARE
-    generation integer := sketch.id >> 40;
 BEGIN
-    RETURN ARRAY(
-        SELECT lshdb.loose_key(generation, 0, hash) FROM unnest(lshdb.sketch_hashes(sketch, rows_per_band, generation)) AS hash
-        UNION ALL SELECT lshdb.loose_key(generation, 1, hash) FROM unnest(sketch.fingerprints) AS hash
-    );
+    RETURN ARRAY(SELECT lshdb.loose_key(generation, 0, unnest(hashes)) UNION SELECT lshdb.loose_key(generation, 1, unnest(fingerprints)));
 END $$;
 COMMENT ON FUNCTION lshdb.loose_keys IS 'Internal: the keys of all of a sketch''s postings.';
 

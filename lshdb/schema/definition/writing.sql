@@ -24,7 +24,10 @@ BEGIN
     END IF;
     IF packed < cardinality(gone) THEN
         SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
-            SELECT s.id, unnest(lshdb.loose_keys(s, rows_per_band)) AS key FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
+            SELECT s.id, unnest(lshdb.loose_keys(
+                generation, lshdb.sketch_hashes(s.signature, s.shingles, rows_per_band, generation), s.fingerprints
+            )) AS key
+            FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
         ) AS k;
         -- A lock's row stays, as a witness for older snapshots.
         UPDATE lshdb.loose_postings l SET sketch = NULL FROM unnest(loose.keys, loose.sketches) AS g (key, sketch)
@@ -51,7 +54,7 @@ DECLARE
     stored lshdb.sketches;
 BEGIN
     SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
-    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored, shared.rows, shared.id) END;
+    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, shared.rows, shared.id) END;
 END $$;
 COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
 
@@ -293,9 +296,7 @@ BEGIN
         INSERT INTO lshdb.sketches VALUES (own.*);
         IF cardinality(posted) < cardinality(hashes) OR own.fingerprints <> '{}' THEN
             INSERT INTO lshdb.loose_postings (key, place, sketch)
-            SELECT DISTINCT key, own.id, own.id FROM (
-                SELECT unnest(loose) UNION ALL SELECT lshdb.loose_key(shared.id, 1, unnest(own.fingerprints))
-            ) AS wanted (key)
+            SELECT key, own.id, own.id FROM unnest(lshdb.loose_keys(shared.id, hashes, own.fingerprints)) AS key
             WHERE key <> ALL (posted);
         END IF;
         keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
