@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
 from lshdb import limits
 from lshdb.comparing import compare_sets
 from lshdb.errors import LshdbError, UsageError
-from lshdb.index import generations, reading
+from lshdb.index import generations, reading, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.search import matches
 from lshdb.index.search.matches import Search
@@ -23,8 +24,9 @@ from lshdb.jobs.pipeline.intake import Intake, Progress, as_source
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
+from lshdb.records import filters
 from lshdb.records.entries import as_id
-from lshdb.records.filters import conditions_for
+from lshdb.records.filters import Where
 from lshdb.results import (
     AddResult,
     Comparison,
@@ -48,7 +50,6 @@ from lshdb.sources.fields import Reject
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
-Where: TypeAlias = Mapping[str, Any] | None
 File: TypeAlias = str | os.PathLike[str]
 
 
@@ -85,6 +86,7 @@ class Collection:
         documents: Any,
         *,
         skip_duplicates: bool = False,
+        where: Where = None,
         kept: File | None = None,
         ids: str | None = None,
         skip_bad: bool | Reject = False,
@@ -96,20 +98,22 @@ class Collection:
         ``documents`` is an iterable of ``(id, text)``, ``(id, text, metadata)`` or dictionaries; a pandas,
         Polars or Arrow table; or a source from ``lshdb.read``. ``skip_bad`` may be a function, which is
         given each rejected record's error.
+        With ``skip_duplicates``, ``where`` says which documents count as originals.
         """
         from lshdb.jobs import adding
 
-        if kept is not None and not skip_duplicates:
-            raise UsageError(f"{option('kept')} goes with {option('skip_duplicates', True)}.")
-        source, last_seen = as_source(documents, ids), self._snapshots.generation.settings
-        is_plain = kept is None and batch_size is None and not (skip_bad or progress or last_seen.unit == "code")
-        if is_plain and adding.are_few(self._snapshots, documents, 1):
-            return adding.add_one(self._snapshots, source, skip_duplicates)
-        settings = last_seen if adding.are_few(self._snapshots, documents) else self.settings
-        intake = Intake(source, settings, skip_bad, batch_size)
-        if skip_duplicates:
-            return adding.add_skipping_duplicates(self._snapshots, intake, kept, progress)
-        return adding.add(self._snapshots, intake, progress)
+        conditions = filters.parse(where)
+        if (kept is not None or conditions) and not skip_duplicates:
+            raise UsageError(
+                f"{option('where' if conditions else 'kept')} goes with {option('skip_duplicates', True)}."
+            )
+        originals = (conditions or filters.EVERY_DOCUMENT) if skip_duplicates else None
+        source = as_source(documents, ids)
+        is_plain = (kept, batch_size, progress) == (None, None, None) and not skip_bad
+        if is_plain and adding.are_few(self._snapshots, documents):
+            return adding.add_few(self._snapshots, source, len(documents), originals)
+        intake = Intake(source, self._snapshots.live(conditions).settings, skip_bad, batch_size)
+        return adding.add(self._snapshots, intake, originals, kept, progress)
 
     def sync(
         self,
@@ -128,15 +132,21 @@ class Collection:
         intake = Intake(as_source(documents, ids), self.settings, skip_bad, batch_size)
         return syncing.sync(self._snapshots, intake, dry_run, force, progress)
 
+    def update(self, id: Any, metadata: Mapping[str, Any]) -> bool:
+        """Merge values into a document's metadata, and return whether that changed it. None removes a key."""
+        from lshdb.jobs import updating
+
+        return updating.update(self._snapshots, as_id(id), metadata)
+
     def remove(self, ids: Any = None, *, where: Where = None) -> int:
         """Remove by id or by metadata, and return how many documents there were."""
         from lshdb.jobs import removing
 
-        if (ids is None) == (not where):
+        if (ids is None) == ((conditions := filters.parse(where)) is None):
             raise UsageError("Give either ids or a filter on metadata. To remove everything, drop the collection.")
-        if ids is not None:
-            return removing.remove_ids(self._snapshots, _ids(ids))
-        return removing.remove_where(self._snapshots, conditions_for(where))
+        if conditions:
+            return removing.remove_where(self._snapshots, conditions)
+        return removing.remove_ids(self._snapshots, _ids(ids))
 
     def follow(
         self,
@@ -145,6 +155,7 @@ class Collection:
         id_field: str = "id",
         text_field: str | Sequence[str] = "text",
         metadata_fields: Sequence[str] = (),
+        where: Where = None,
         store_text: bool = False,
         resync: bool = False,
         once: bool = False,
@@ -154,6 +165,7 @@ class Collection:
         """Keep in step with a table of the same database until ``stop`` is set, or with ``once`` until caught up.
 
         Without ``table`` it goes on with the one followed before. The text is not copied unless ``store_text``.
+        ``where`` is on the table's columns.
         """
         from lshdb.jobs import following
 
@@ -161,7 +173,15 @@ class Collection:
             self._connections.require_own("follow without once=True")
         texts = [text_field] if isinstance(text_field, str) else list(text_field)
         following.prepare(
-            self._connections, self.name, table, id_field, texts, list(metadata_fields), store_text, resync
+            self._connections,
+            self.name,
+            table,
+            id_field,
+            texts,
+            list(metadata_fields),
+            filters.parse(where),
+            store_text,
+            resync,
         )
         return following.Follower(self._connections, self.name, once, stop or threading.Event(), on_change).run()
 
@@ -193,21 +213,20 @@ class Collection:
 
     def count(self, *, where: Where = None) -> int:
         """How many documents pass the filter."""
+        conditions = filters.parse(where)
         with self._snapshots.take() as (session, generation):
-            return (
-                sum(map(len, reading.all_ids(session, generation, conditions_for(where))))
-                if where
-                else generation.documents
-            )
+            selecting.check(session, [generation], conditions)
+            return reading.count_passing(session, generation, conditions) if conditions else generation.documents
 
     def documents(self, *, where: Where = None) -> Iterator[Document]:
         """Every document, oldest first."""
+        conditions = filters.parse(where)
 
         def produce(session: Session, generation: Generation) -> Iterator[Document]:
-            for records in reading.all_records(session, generation, conditions_for(where)):
+            for records in reading.all_records(session, generation, conditions):
                 yield from (record.document(generation.settings) for record in records)
 
-        return self._snapshots.stream(produce)
+        return self._snapshots.stream(produce, conditions)
 
     __iter__ = documents
 
@@ -223,12 +242,13 @@ class Collection:
         """Fixed-length features, oldest document first. Position j is the same hash function in every collection."""
         if num_perm is not None:
             check_count(option("num_perm"), num_perm, 1, limits.NUM_PERM)
+        conditions = filters.parse(where)
 
         def produce(session: Session, generation: Generation) -> Iterator[Signature]:
             length = num_perm or generation.settings.banding.num_perm
-            yield from reading.all_signatures(session, generation, length, conditions_for(where))
+            yield from reading.all_signatures(session, generation, length, conditions)
 
-        return self._snapshots.stream(produce)
+        return self._snapshots.stream(produce, conditions)
 
     # Searching
 
@@ -303,7 +323,13 @@ class Collection:
         return compare_sets(sets, generation.settings.banding.num_perm)
 
     def passages(
-        self, text: str | None = None, *, id: Any = None, min_containment: float = 0, template: Any = None
+        self,
+        text: str | None = None,
+        *,
+        id: Any = None,
+        min_containment: float = 0,
+        template: Any = None,
+        where: Where = None,
     ) -> list[Passage]:
         """Every run of words that a text, or a stored document, shares with another; best source first.
 
@@ -311,8 +337,10 @@ class Collection:
         """
         if (text is None) == (id is None):
             raise UsageError("Give either a text or the id of a stored document.")
-        query = self[id][:2] if text is None else ("text", searching.as_query(text, self.settings)[0])
-        checked = self._passages([query], min_containment, template, skip_own_id=text is None, skip_bad=False)
+        query = tuple(self[id]) if text is None else ("text", searching.as_query(text, settings := self.settings)[0])
+        if text is not None:
+            filters.scope_for(filters.parse(where), settings.scope)
+        checked = self._passages([query], min_containment, template, where, skip_own_id=text is None, skip_bad=False)
         return [passage for _, _, found in checked for passage in found]
 
     def passages_from(
@@ -321,6 +349,7 @@ class Collection:
         *,
         min_containment: float = 0,
         template: Any = None,
+        where: Where = None,
         skip_own_id: bool = False,
         skip_bad: bool | Reject = False,
     ) -> Iterator[QueryPassage]:
@@ -328,7 +357,7 @@ class Collection:
 
         A file is not compared with its own stored version. With ``skip_own_id``, no record is.
         """
-        checked = self._passages(queries, min_containment, template, skip_own_id, skip_bad)
+        checked = self._passages(queries, min_containment, template, where, skip_own_id, skip_bad)
         return (QueryPassage(label, *passage) for label, _, passages in checked for passage in passages)
 
     def passages_report(
@@ -338,6 +367,7 @@ class Collection:
         *,
         min_containment: float = 0,
         template: Any = None,
+        where: Where = None,
         skip_own_id: bool = False,
         skip_bad: bool | Reject = False,
     ) -> None:
@@ -350,16 +380,22 @@ class Collection:
 
         source = as_source(queries)
         check_output(file, source.files())
-        checked = self._passages(source, min_containment, template, skip_own_id, skip_bad)
+        checked = self._passages(source, min_containment, template, where, skip_own_id, skip_bad)
         write_evidence(file, f"Passages found in {self.name}", checked, texts)
 
     def _passages(
-        self, queries: Any, min_containment: float, template: Any, skip_own_id: bool, skip_bad: bool | Reject
+        self,
+        queries: Any,
+        min_containment: float,
+        template: Any,
+        where: Where,
+        skip_own_id: bool,
+        skip_bad: bool | Reject,
     ) -> Iterator[tuple[str, str, list[Passage]]]:
         from lshdb.index.search.passages import Request
         from lshdb.jobs.checking_passages import check_each
 
-        request = Request(min_containment, read_templates(template, self.settings.unit) or [])
+        request = Request(min_containment, read_templates(template, self.settings.unit) or [], filters.parse(where))
         return check_each(self._snapshots, as_source(queries), request, skip_own_id, skip_bad)
 
     # Pairs and clusters
@@ -380,36 +416,45 @@ class Collection:
             raise UsageError("Both collections must come from one database object.")
         other = against.name if isinstance(against, Collection) else against
         checked = None if threshold is None else check_threshold(threshold)
-        request = all_pairs.Request(checked, other, conditions_for(where), exact, candidates)
+        request = all_pairs.Request(checked, other, filters.parse(where), exact, candidates)
         return self._snapshots.stream(lambda session, generation: all_pairs.pairs(session, generation, request))
 
-    def clusters(self) -> Iterator[Member]:
-        """The members of every cluster of two or more: the largest cluster first, and its oldest member first."""
-        from lshdb.index.clusters import membership
+    def clusters(self, *, where: Where = None) -> Iterator[Member]:
+        """The members of every cluster of two or more: the largest cluster first, and its oldest member first.
 
+        With ``where``, they are those of a collection that held only the documents that pass.
+        """
+        from lshdb.index.clusters import membership, subsets
+
+        if conditions := filters.parse(where):
+            return self._snapshots.stream(partial(subsets.members, conditions=conditions), conditions)
         return self._snapshots.stream(membership.members)
 
     def dedup(
         self,
         *,
-        keep: Literal["oldest", "newest", "longest"] = "oldest",
+        keep: str = "oldest",
+        where: Where = None,
         delete: bool = False,
         before_commit: Callable[[Sequence[Duplicate]], None] | None = None,
     ) -> Iterator[Duplicate]:
         """The documents that match a kept one. With ``delete`` they are gone, in one transaction, on return.
 
+        ``keep`` is oldest, newest, longest, min:KEY or max:KEY. ``where`` leaves all other documents out of it.
         ``before_commit`` is given the list first, to put it somewhere safe. If it raises, nothing is deleted.
         """
         from lshdb.index import deduplicating
 
-        if keep not in deduplicating.KEEP_RULES:
-            raise UsageError(f'Keep the oldest, newest or longest, not "{keep}".')
+        rule, conditions = deduplicating.checked_rule(keep), filters.parse(where)
+
+        def produce(session: Session, generation: Generation) -> Iterator[Duplicate]:
+            deduplicating.check(session, generation, rule, conditions)
+            return chain.from_iterable(deduplicating.duplicates(session, generation, rule, conditions))
+
         if not delete:
-            return self._snapshots.stream(
-                lambda session, generation: chain.from_iterable(deduplicating.duplicates(session, generation, keep))
-            )
+            return self._snapshots.stream(produce)
         with self._connections.session() as session:
-            return iter(deduplicating.delete(session, self.name, keep, before_commit))
+            return iter(deduplicating.delete(session, self.name, rule, conditions, before_commit))
 
     # Administration
 

@@ -57,7 +57,7 @@ def _prepared(a: Any, b: Any, options: ComparingOptions) -> tuple[Settings, list
 
 
 def compare_sets(sets: Sets, num_perm: int) -> Comparison:
-    similarity = float(jaccard(sets, np.array([0]), np.array([1]))[0])
+    similarity = float(jaccard(sets.within(None), np.array([0]), np.array([1]))[0])
     size_a, size_b = sets.shingles.sizes.tolist()
     shared = round(similarity * (size_a + size_b) / (1 + similarity))
     estimated = float(estimate(*signatures(sets.shingles, num_perm)))

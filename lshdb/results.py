@@ -147,6 +147,7 @@ class Stats(NamedTuple):
     templates: int
     language: str | None
     word_rules: int
+    scope: Sequence[str]
 
 
 class Survey(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict, cast
@@ -38,6 +39,7 @@ class Options(TypedDict, total=False):
     template: Any
     language: str | None
     word_rules: int | None
+    scope: str | Iterable[str] | None
 
 
 class Settings(NamedTuple):
@@ -54,6 +56,7 @@ class Settings(NamedTuple):
     template: tuple[str, ...] = ()  # the texts
     language: str | None = None  # of source code; None goes by each file's extension
     word_rules: int = LATEST  # their version
+    scope: tuple[str, ...] = ()  # the keys of the metadata on which two documents must agree
 
     @property
     def passages(self) -> bool:
@@ -136,6 +139,7 @@ def resolve(options: Options, base: Settings | None = None) -> Settings:
     bands, rows = _banding(given, threshold, inherited)
     store_text = bool(merged.get("store_text", True))
     settings = Settings(threshold, unit, size, bands, rows, min_words, store_text, *_comparing(unit, given, base))
+    settings = settings._replace(scope=merged.get("scope", ()))
     if settings.passages and not (settings.holds_text and settings.store_text):
         raise UsageError("Passages are verified in the stored text: they need a unit of text, with the text stored.")
     return settings
@@ -207,6 +211,14 @@ def _given(options: Options) -> dict[str, Any]:
         given["ignore"] = tuple(sorted({given["ignore"]} if isinstance(given["ignore"], str) else {*given["ignore"]}))
         if unknown := set(given["ignore"]) - set(IGNORABLE):
             raise UsageError(f'"{min(unknown)}" cannot be ignored. Choose from {", ".join(IGNORABLE)}.')
+    if "scope" in given:
+        keys = [given["scope"]] if isinstance(given["scope"], str) else list(given["scope"])
+        if not all(
+            isinstance(key, str) and key.isprintable() and re.fullmatch(r"[^@=<>\s]([^=<>]*[^!=<>\s])?", key)
+            for key in keys
+        ):
+            raise UsageError(f'{option("scope")} takes keys of the metadata, such as "tenant", not {given["scope"]!r}.')
+        given["scope"] = tuple(sorted(set(keys)))
     if "template" in given:
         given["template"] = tuple(sorted({str(text) for text in given["template"] if text.strip()}))
         if sum(map(len, given["template"])) > limits.TEMPLATE_CHARACTERS:

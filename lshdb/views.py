@@ -35,6 +35,7 @@ collections = _view(
     template=ARRAY(Text),
     language=Text,
     word_rules=Integer,
+    scope=ARRAY(Text),
 )
 documents = _view(
     "documents",

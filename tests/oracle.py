@@ -35,7 +35,7 @@ def findable_pairs(item_sets, settings):
         contents = list(as_texts(item_sets).values())
         item_sets = {key: word_shingles(text, settings.shingle_size) for key, text in as_texts(item_sets).items()}
     sets = shingle(contents, settings.unit, settings.shingle_size)
-    bands = dict(zip(item_sets, map(set, settings.banding.hash_sets(sets.shingles).tolist()), strict=True))
+    bands = dict(zip(item_sets, map(set, settings.banding.hash_sets(sets).tolist()), strict=True))
     return {(a, b): score for (a, b), score in true_pairs(item_sets, settings.threshold).items() if bands[a] & bands[b]}
 
 

@@ -19,10 +19,10 @@ LEVELS = {
         "index sources output", "schema", "postgres records", "settings", "sketch formats spool",
         "errors results limits spelling", "passwords",
     ],
-    "lshdb.jobs": ["syncing", "adding removing searching checking_passages following tuning", "pipeline"],
+    "lshdb.jobs": ["syncing", "adding removing updating searching checking_passages following tuning", "pipeline"],
     "lshdb.index": [
         "admin", "follow deduplicating", "write", "clusters search", "crowds set_cache snapshots",
-        "postings", "reading", "generations",
+        "postings", "reading", "selecting", "generations",
     ],
 }  # fmt: skip
 # The command line calls the public names. Beside them it knows only their vocabulary, and how to print.

@@ -16,7 +16,7 @@ from lshdb.database import Database
 from lshdb.errors import UsageError
 from lshdb.index.generations import Generation
 from lshdb.index.write.singly import MOST_DOCUMENTS
-from lshdb.jobs import adding, removing  # noqa: F401  # here, or their first use would hold the loop
+from lshdb.jobs import adding, removing, updating  # noqa: F401  # or their first use would hold the loop
 from lshdb.results import Document
 from lshdb.settings import Settings
 from lshdb.sketch.shingles import shingle_one
@@ -105,6 +105,7 @@ class Collection:
 
     add = _awaited(Blocking.add, _are_few)
     sync = _awaited(Blocking.sync)
+    update = _awaited(Blocking.update, _is_short)
     remove = _awaited(Blocking.remove, _are_few)
     follow = _awaited(Blocking.follow)
     unfollow = _awaited(Blocking.unfollow)

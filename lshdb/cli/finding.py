@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -86,32 +86,29 @@ def pairs(collection: str, output: Output, **how: Any) -> None:
 
 @command()
 @click.argument("collection")
+@where_option
 @output_options
-def clusters(collection: str, output: Output) -> None:
+def clusters(collection: str, where: tuple[str, ...], output: Output) -> None:
     """List the clusters of two or more, largest first."""
-    output.rows(Member._fields, stored(collection).clusters())
+    output.rows(Member._fields, stored(collection).clusters(where=where))
 
 
 @command()
 @click.argument("collection")
 @click.option(
-    "--keep",
-    type=click.Choice(["oldest", "newest", "longest"], case_sensitive=False),
-    default="oldest",
-    show_default=True,
+    "--keep", metavar="RULE", default="oldest", show_default=True, help="oldest, newest, longest, min:KEY or max:KEY."
 )
+@where_option
 @click.option("--delete", is_flag=True, help="Remove them.")
 @yes_option
 @output_options
-def dedup(
-    collection: str, keep: Literal["oldest", "newest", "longest"], delete: bool, yes: bool, output: Output
-) -> None:
+def dedup(collection: str, delete: bool, yes: bool, output: Output, **how: Any) -> None:
     """List the documents that duplicate a kept one."""
     target = stored(collection)
     if delete and not yes:
-        confirm(f'Remove {sum(1 for _ in target.dedup(keep=keep)):,} duplicates from "{collection}"?', yes)
+        confirm(f'Remove {sum(1 for _ in target.dedup(**how)):,} duplicates from "{collection}"?', yes)
     if not delete:
-        output.rows(Duplicate._fields, target.dedup(keep=keep))
+        output.rows(Duplicate._fields, target.dedup(**how))
         return
 
     def write_list(duplicates: Sequence[Duplicate]) -> None:
@@ -121,7 +118,7 @@ def dedup(
             reason = "its reader has gone" if isinstance(error, ClosedPipe) else str(error).rstrip(".")
             raise LshdbError(f"Nothing was removed, because the list could not be written: {reason}.") from error
 
-    target.dedup(keep=keep, delete=True, before_commit=write_list)
+    target.dedup(delete=True, before_commit=write_list, **how)
     say(f"The duplicates were removed; {len(target):,} documents remain.")
 
 

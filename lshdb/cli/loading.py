@@ -6,7 +6,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -56,6 +57,7 @@ def create(collection: str, settings: dict[str, Any]) -> None:
 @click.argument("collection")
 @click.argument("sources", nargs=-1, type=INPUT)
 @click.option("--skip-duplicates", is_flag=True, help="Add only what matches nothing kept, and list the rest.")
+@where_option
 @click.option("--kept", type=OUTPUT, metavar="FILE", help="With --skip-duplicates: write the surviving records.")
 @_source_db
 @_query
@@ -66,6 +68,7 @@ def add(
     collection: str,
     sources: tuple[str, ...],
     skip_duplicates: bool,
+    where: tuple[str, ...],
     kept: str | None,
     source_db: str | None,
     query: str | None,
@@ -82,7 +85,7 @@ def add(
     source = reading.source(sources, source_db, query)
     with _destination(collection, reading, settings) as target, progress("Adding") as advance:
         result = target.add(
-            source, skip_duplicates=skip_duplicates, kept=kept, skip_bad=reading.skip_bad, progress=advance
+            source, skip_duplicates=skip_duplicates, where=where, kept=kept, skip_bad=reading.skip_bad, progress=advance
         )
     _mention_repeats(result, reading)
     if skip_duplicates:
@@ -144,6 +147,7 @@ def sync(
     help="Repeat to join several.",
 )
 @click.option("--metadata-field", metavar="COLUMN", multiple=True, help="Copy this column too; repeatable.")
+@where_option
 @click.option("--once", is_flag=True, help="Catch up and exit.")
 @click.option("--resync", is_flag=True, help="Read the whole table again.")
 @settings_options
@@ -154,6 +158,7 @@ def follow(
     id_field: str,
     text_field: tuple[str, ...],
     metadata_field: tuple[str, ...],
+    where: tuple[str, ...],
     once: bool,
     resync: bool,
     settings: dict[str, Any],
@@ -175,6 +180,7 @@ def follow(
             id_field=id_field,
             text_field=text_field,
             metadata_fields=metadata_field,
+            where=where,
             store_text=store_text,
             resync=resync,
             once=once,
@@ -209,6 +215,31 @@ def get(collection: str, ids: tuple[str, ...], output: Output) -> None:
 
 @command()
 @click.argument("collection")
+@click.argument("id")
+@click.option(
+    "--set", "changes", metavar="KEY=VALUE", multiple=True, required=True, help="KEY may be dotted; repeatable."
+)
+@output_options
+def update(collection: str, id: str, changes: tuple[str, ...], output: Output) -> None:
+    """Change a document's metadata, and leave its text as it is.
+
+    A value is stored as text, as a CSV's is. An empty one removes the key.
+    """
+    metadata: dict[str, Any] = {}
+    for change in changes:
+        key, equals, value = change.partition("=")
+        *parents, name = key.strip().split(".")
+        inner = reduce(
+            lambda outer, step: isinstance(outer, dict) and outer.setdefault(step, {}), parents, cast(Any, metadata)
+        )
+        if not (equals and name and isinstance(inner, dict)):
+            raise click.BadParameter(f"write it as KEY=VALUE, not {change!r}.", param_hint="--set")
+        inner[name] = value or None
+    output.rows(["updated"], [[int(stored(collection).update(id, metadata))]])
+
+
+@command()
+@click.argument("collection")
 @click.argument("ids", nargs=-1)
 @where_option
 @click.option(
@@ -220,7 +251,7 @@ def get(collection: str, ids: tuple[str, ...], output: Output) -> None:
 def remove(
     collection: str,
     ids: tuple[str, ...],
-    where: dict[str, str],
+    where: tuple[str, ...],
     listing: str | None,
     encoding: str | None,
     yes: bool,
@@ -244,7 +275,7 @@ def remove(
 @click.argument("collection")
 @where_option
 @output_options
-def export(collection: str, where: dict[str, str], output: Output) -> None:
+def export(collection: str, where: tuple[str, ...], output: Output) -> None:
     """Write out every document, oldest first.
 
     If the text is stored, it loads back with nothing lost.
@@ -288,4 +319,4 @@ def _quoted(key: str) -> str:
     return f'"{key}"'
 
 
-COMMANDS = [create, add, sync, follow, unfollow, get, remove, export]
+COMMANDS = [create, add, sync, follow, unfollow, get, update, remove, export]

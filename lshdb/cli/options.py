@@ -148,11 +148,22 @@ _COMPARING = {
 comparing_options = _group("comparing", dict, **_COMPARING)
 template_option = _COMPARING["template"]
 
+
+def _settings(scope: tuple[str, ...], no_scope: bool, **others: Any) -> dict[str, Any]:
+    if scope and no_scope:
+        raise click.UsageError("Give --scope or --no-scope, not both.")
+    return others | {"scope": scope if scope or no_scope else None}
+
+
 settings_options = _group(
     "settings",
-    dict,
+    _settings,
     threshold=click.option("--threshold", type=SIMILARITY, help="The lowest similarity to find.  [default: 0.8]"),
     **_COMPARING,
+    scope=click.option(
+        "--scope", metavar="KEY", multiple=True, help="Match only documents whose metadata agrees on this; repeatable."
+    ),
+    no_scope=click.option("--no-scope", is_flag=True, help="Let all documents match each other."),
     bands=click.option("--bands", type=int, help="With --rows, in place of those chosen from the threshold."),
     rows=click.option("--rows", type=int, help="Signature values in a band."),
     passages=click.option(
@@ -232,23 +243,11 @@ reading_options = _group(
 )
 
 
-def _conditions(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    conditions: dict[str, str] = {}
-    for condition in given:
-        key, equals, value = condition.partition("=")
-        if not (key and equals):
-            raise click.BadParameter(f"write it as KEY=VALUE, not {condition!r}.")
-        if conditions.setdefault(key, value) != value:
-            raise click.BadParameter(f"all conditions must hold, and {key!r} cannot have two values.")
-    return conditions
-
-
 where_option = click.option(
     "--where",
-    metavar="KEY=VALUE",
+    metavar="CONDITION",
     multiple=True,
-    callback=_conditions,
-    help="Only documents with this metadata; repeatable.",
+    help="Only documents that pass, as in source=wire, 'year>=2020', 'lang in en,de', '@added>now-30d'; repeatable.",
 )
 
 

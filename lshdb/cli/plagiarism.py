@@ -21,6 +21,7 @@ from lshdb.cli.options import (
     reading_options,
     stored,
     template_option,
+    where_option,
 )
 from lshdb.cli.printing import Output, closing_pipe, say
 from lshdb.formats import OUTPUT_FORMATS, split_extension
@@ -42,6 +43,7 @@ from lshdb.results import Passage, QueryPassage
     help="Only sources with this share of the text's words.",
 )
 @template_option
+@where_option
 @reading_options
 @output_options
 def passages(
@@ -52,6 +54,7 @@ def passages(
     sources: tuple[str, ...],
     min_containment: float,
     template: Any,
+    where: tuple[str, ...],
     reading: Reading,
     output: Output,
 ) -> None:
@@ -69,7 +72,7 @@ def passages(
     else:
         queries = [target[key]] if key is not None else [("The text", text)]
     how: dict[str, Any] = {"min_containment": min_containment, "template": template, "skip_bad": reading.skip_bad}
-    how["skip_own_id"] = key is not None or path not in (None, "-")
+    how["where"], how["skip_own_id"] = where, key is not None or path not in (None, "-")
     if output.page:
         target.passages_report(queries, output.page, **how)
         say(f"Wrote {output.page}.")

@@ -58,6 +58,7 @@ def _described(found: Stats) -> list[tuple[str, str]]:
         *([("language", found.language or "by each file's extension")] if found.unit == "code" else []),
         *([("word rules", f"version {found.word_rules}")] if found.unit in ("word", "char") else []),
         *([("ignored", ", ".join(ignored))] if ignored else []),
+        *([("scope", ", ".join(found.scope))] if found.scope else []),
         ("threshold", str(found.threshold)),
         ("bands", f"{found.bands} of {found.rows} rows: {found.recall:.2%} recall at the threshold"),
         ("passages", f"{found.min_words} words or more" if found.min_words else "not indexed"),

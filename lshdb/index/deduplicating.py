@@ -1,36 +1,62 @@
 """The stored duplicates, cluster by cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from lshdb.index import reading
+from lshdb.errors import UsageError
+from lshdb.index import reading, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
+from lshdb.records.filters import TIME_KEYS, Filter
+from lshdb.records.values import storable
 from lshdb.results import Duplicate
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
 from lshdb.sketch.joins.graph import Graph
 from lshdb.spool import Spool
 
-KEEP_RULES = ("oldest", "newest", "longest")
+_ORDERS = ("min", "max")
 
 
-def duplicates(session: Session, generation: Generation, keep: str) -> Iterator[list[Duplicate]]:
+def checked_rule(keep: Any) -> tuple[str, str]:
+    """The rule, and the key if it has one."""
+    rule, _, key = keep.partition(":") if isinstance(keep, str) else ("", "", "")
+    if rule.lower() not in (_ORDERS if key.strip() else ("oldest", "newest", "longest")):
+        raise UsageError(f"Keep the oldest, newest, longest, min:KEY or max:KEY, not {keep!r}.")
+    return rule.lower(), storable(key.strip())
+
+
+def check(session: Session, generation: Generation, keep: tuple[str, str], conditions: Filter | None) -> None:
+    selecting.check(session, [generation], conditions)
+    if keep[1] not in ("", *TIME_KEYS) and generation.documents:
+        selecting.check_key(session, [generation], keep[1])
+
+
+def duplicates(
+    session: Session, generation: Generation, keep: tuple[str, str], conditions: Filter | None
+) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
-    settings = generation.settings
+    settings, (rule, key) = generation.settings, keep
     for sketches, clusters in reading.cluster_groups(session, generation):
-        owners = reading.owners(session, sketches)
+        owners = reading.owners(session, sketches, conditions)
         ordinals, node = owners.ordinals.values, owners.ordinals.owners()
-        preference = {"oldest": (ordinals,), "newest": (-ordinals,), "longest": (ordinals, -owners.sizes)}[keep]
-        ranking = np.lexsort(preference)
+        if not len(ordinals):
+            continue
+        if key:
+            ranks = selecting.ranks(session, sketches, key, descending=rule == "max")
+            merit = np.array([ranks.get(ordinal, len(ranks)) for ordinal in ordinals.tolist()])
+        else:
+            merit = {"oldest": ordinals, "newest": -ordinals, "longest": -owners.sizes}[rule]
+        ranking = np.lexsort((ordinals, merit))
         # A sketch stands in line where its most preferred document does.
         leaders = ranking[np.sort(np.unique(node[ranking], return_index=True)[1])]
         order = node[leaders]
         sets = reading.sets(session, sketches[order])
-        buckets = Buckets.of_bands(settings.banding.hash_sets(sets.shingles), apart=clusters[order])
+        buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=clusters[order])
         original, similarity = first_kept_match(Graph(sets, settings.threshold, settings.banding), buckets)
         kept = original == KEPT
         keeper, score = np.empty(len(sketches), np.int64), np.empty(len(sketches))
@@ -44,13 +70,18 @@ def duplicates(session: Session, generation: Generation, keep: str) -> Iterator[
 
 
 def delete(
-    session: Session, name: str, keep: str, before_commit: Callable[[Sequence[Duplicate]], None] | None
+    session: Session,
+    name: str,
+    keep: tuple[str, str],
+    conditions: Filter | None,
+    before_commit: Callable[[Sequence[Duplicate]], None] | None,
 ) -> Spool[Duplicate]:
     """Under the lock, so that no document goes for a keeper that someone has just changed."""
     deleted = Spool[Duplicate]()
     with merging.locked(session, name) as lock:
         writing.refuse_if_followed(lock.generation)
-        for found in duplicates(session, lock.generation, keep):
+        check(session, lock.generation, keep, conditions)
+        for found in duplicates(session, lock.generation, keep, conditions):
             # All at once: removed in parts, a cluster would be split and relinked again and again.
             writing.remove(lock, [duplicate.id for duplicate in found])
             deleted.extend(found)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lshdb.errors import BadRecordError, NotFoundError
+from lshdb.index import selecting
 from lshdb.index.generations import Generation
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code, as_content
 from lshdb.records.entries import Entry
+from lshdb.records.filters import Filter
 from lshdb.results import Document, Signature
 from lshdb.settings import Settings
 from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, slices
@@ -26,6 +29,7 @@ from lshdb.sketch.sketches import digests as digests_of
 SQL = Statements(__file__)
 PAGE_BYTES = 8 << 20
 _SETS_AT_A_TIME = 4096
+_IDS_AT_ONCE = 100_000
 _LONG_SET_BYTES = 16 << 20  # a longer one is fetched in slices
 _decode = json.JSONDecoder().raw_decode
 
@@ -110,26 +114,26 @@ def no_document(name: str, key: str) -> NotFoundError:
 
 
 def listing(
-    session: Session, generation: Generation, conditions: str | None = None, extra_bytes: int = 0, weight: int = 1
+    session: Session, generation: Generation, conditions: Filter | None = None, extra_bytes: int = 0, weight: int = 1
 ) -> Iterator[list[tuple[Any, ...]]]:
     """Pages of (id, sketch, weight), oldest first, each light enough to fetch whole."""
     weight = max(weight, generation.settings.bytes_per_unit)
-    for page in bulk.pages(
-        session, SQL.listing.format(weight=SQL.weight), 10_000, conditions=conditions, weight=weight, **generation.span
-    ):
+    passes, parameters = selecting.clause(conditions)
+    statement = SQL.listing.format(weight=SQL.weight, passes=passes)
+    for page in bulk.pages(session, statement, 10_000, weight=weight, **generation.span, **parameters):
         for part in slices([row[2] + extra_bytes for row in page], PAGE_BYTES):
             yield page[part]
 
 
 def all_records(
-    session: Session, generation: Generation, conditions: str | None = None, weight: int = 1
+    session: Session, generation: Generation, conditions: Filter | None = None, weight: int = 1
 ) -> Iterator[list[Record]]:
     for page in listing(session, generation, conditions, weight=weight):
         yield records(session, generation, [row[0] for row in page])
 
 
 def all_signatures(
-    session: Session, generation: Generation, length: int, conditions: str | None
+    session: Session, generation: Generation, length: int, conditions: Filter | None
 ) -> Iterator[Signature]:
     for page in listing(session, generation, conditions, extra_bytes=4 * length):
         shingles = sets(session, np.array([row[1] for row in page])).shingles
@@ -138,10 +142,24 @@ def all_signatures(
                 yield Signature(row[0], signature.tolist())
 
 
-def all_ids(session: Session, generation: Generation, conditions: str | None = None) -> Iterator[list[str]]:
+def all_ids(session: Session, generation: Generation, conditions: Filter | None = None) -> Iterator[list[str]]:
     """In no particular order."""
-    for page in bulk.pages(session, SQL.ids, conditions=conditions, **generation.span):
+    passes, parameters = selecting.clause(conditions)
+    statement, parameters = SQL.ids.format(passes=passes), parameters | generation.span
+    if conditions:  # only without a cursor can several processes share the scan
+        with session.transactions.scanning():
+            ids = session.column(f"{statement} LIMIT {_IDS_AT_ONCE}", **parameters)
+        if len(ids) < _IDS_AT_ONCE:
+            yield ids
+            return
+    for page in bulk.pages(session, statement, **parameters):
         yield [row[0] for row in page]
+
+
+def count_passing(session: Session, generation: Generation, conditions: Filter) -> int:
+    passes, parameters = selecting.clause(conditions)
+    with session.transactions.scanning():
+        return int(session.value(SQL.count.format(passes=passes), **parameters, **generation.span))
 
 
 def sets(session: Session, sketches: Array) -> Sets:
@@ -151,16 +169,17 @@ def sets(session: Session, sketches: Array) -> Sets:
             [sets(session, sketches[at : at + _SETS_AT_A_TIME]) for at in range(0, len(sketches), _SETS_AT_A_TIME)]
         )
     found = {row[0]: row for row in session.rows(SQL.sets, ids=distinct(sketches), most=_LONG_SET_BYTES)}
-    if any(row[1] is None for row in found.values()):
-        return Sets.stack([_one_set(session, sketch, found.get(sketch)) for sketch in sketches.tolist()])
-    absent = (0, b"", b"")
+    absent = (0, b"", b"", None)
     rows = [found.get(sketch, absent) for sketch in sketches.tolist()]
-    return Sets(wire.read_arrays([row[1] for row in rows]), wire.read_arrays([row[2] for row in rows]))
+    scopes = np.array([row[3] or 0 for row in rows], np.int64) if any(map(itemgetter(3), rows)) else None
+    if any(row[1] is None for row in found.values()):
+        return Sets.stack([_one_set(session, sketch, found.get(sketch)) for sketch in sketches.tolist()]).within(scopes)
+    return Sets(wire.read_arrays([row[1] for row in rows]), wire.read_arrays([row[2] for row in rows]), scopes)
 
 
 def _one_set(session: Session, sketch: int, row: tuple[Any, ...] | None) -> Sets:
     if row is None or row[1] is not None:
-        return Sets(*(wire.read_arrays([row[at] if row else b""]) for at in (1, 2)))
+        return Sets(wire.read_arrays([row[1] if row else b""]), wire.read_arrays([row[2] if row else b""]))
     shingles, step = Growing(np.int32), _LONG_SET_BYTES // 4
     for start in count(1, step):
         piece = wire.read_arrays([session.value(SQL.slice, id=sketch, start=start, end=start + step - 1) or b""]).values
@@ -191,7 +210,7 @@ def all_sets(
             yield ids[part], sets(session, ids[part])
 
 
-def owners(session: Session, sketches: Array, conditions: str | None = None) -> Owners:
+def owners(session: Session, sketches: Array, conditions: Filter | None = None) -> Owners:
     ordered = distinct(sketches)
     rows = session.rows(SQL.owners, ids=ordered, conditions=conditions)
     sketch, ordinals, sizes = (np.array([row[at] for row in rows], np.int64) for at in range(3))

@@ -12,16 +12,13 @@ greatest(size::bigint * %(weight)s, octet_length(text))
 SELECT id, sketch, {weight} FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;
 
 -- name: listing
-SELECT id, sketch, {weight} FROM lshdb.records
-WHERE sketch BETWEEN %(first)s AND %(last)s AND lshdb.meets(metadata, %(conditions)s::jsonb) IS NOT FALSE
-ORDER BY ordinal;
+SELECT id, sketch, {weight} FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s AND {passes} ORDER BY ordinal;
 
 -- name: ids
-SELECT id FROM lshdb.records
-WHERE sketch BETWEEN %(first)s AND %(last)s AND lshdb.meets(metadata, %(conditions)s::jsonb) IS NOT FALSE;
+SELECT id FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s AND {passes};
 
 -- name: sets
-SELECT id, CASE WHEN pg_column_size(shingles) <= %(most)s THEN array_send(shingles) END, array_send(confirm)
+SELECT id, CASE WHEN pg_column_size(shingles) <= %(most)s THEN array_send(shingles) END, array_send(confirm), scope
 FROM lshdb.sketches WHERE id = ANY (%(ids)s);
 
 -- name: slice
@@ -32,7 +29,7 @@ SELECT id, pg_column_size(shingles) FROM lshdb.sketches WHERE id BETWEEN %(first
 
 -- name: owners
 SELECT sketch, ordinal, size, id FROM lshdb.records
-WHERE sketch = ANY (%(ids)s) AND lshdb.meets(metadata, %(conditions)s::jsonb) IS NOT FALSE;
+WHERE sketch = ANY (%(ids)s) AND lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb) IS NOT FALSE;
 
 -- name: members
 SELECT m.sketch, m.cluster, pg_column_size(s.shingles)
@@ -48,3 +45,6 @@ SELECT id, uuid_send(digest) FROM lshdb.sketches WHERE id = ANY (%(ids)s);
 
 -- name: fingerprints
 SELECT id, array_send(fingerprints) FROM lshdb.sketches WHERE id = ANY (%(ids)s);
+
+-- name: count
+SELECT count(*) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s AND {passes};

@@ -6,11 +6,12 @@ from itertools import islice
 from typing import TypeVar, TypeVarTuple
 
 from lshdb.errors import LshdbError
-from lshdb.index import generations
+from lshdb.index import generations, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.postings.filtering import StoredHashes
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
+from lshdb.records.filters import Filter
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -24,9 +25,11 @@ class Snapshots:
         self.connections, self.generation, self.name = connections, generation, generation.name
         self.spare_filters: list[StoredHashes] = []  # kept from one load to the next
 
-    def live(self) -> Generation:
+    def live(self, conditions: Filter | None = None) -> Generation:
+        """It checks a filter on the way."""
         with self.connections.session() as session:
             self.generation = generations.live(session, self.name)
+            selecting.check(session, [self.generation], conditions)
         return self.generation
 
     def attempt(self, read: Callable[[Session, Generation, *Ts], T | None], *arguments: *Ts) -> T:
@@ -43,9 +46,12 @@ class Snapshots:
             yield session, generation
             _confirm(session, generation)
 
-    def stream(self, produce: Callable[[Session, Generation], Iterator[T]]) -> Iterator[T]:
+    def stream(
+        self, produce: Callable[[Session, Generation], Iterator[T]], conditions: Filter | None = None
+    ) -> Iterator[T]:
         """Rows from one snapshot, taken at the first row. A request that cannot be met fails at once."""
         with self.take() as (session, generation):
+            selecting.check(session, [generation], conditions)
             produce(session, generation)
 
         def rows() -> Iterator[T]:

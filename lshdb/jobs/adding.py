@@ -6,6 +6,7 @@ import os
 from contextlib import ExitStack
 from typing import Any
 
+from lshdb.errors import BadRecordError
 from lshdb.index.postings import merging
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import singly, writing
@@ -22,39 +23,59 @@ from lshdb.results import AddResult
 from lshdb.sources.base import Source, stop
 
 
-def are_few(snapshots: Snapshots, documents: Any, most: int = singly.MOST_DOCUMENTS) -> bool:
-    """A few documents go by the settings last seen. Their write finds out if a rebuild has changed those."""
+def are_few(snapshots: Snapshots, documents: Any) -> bool:
     is_listed = isinstance(documents, list | tuple | dict)
-    return is_listed and 0 < len(documents) <= most and snapshots.generation.follow is None
+    return is_listed and 0 < len(documents) <= singly.MOST_DOCUMENTS and snapshots.generation.follow is None
 
 
-def add_one(snapshots: Snapshots, source: Source, skip_duplicates: bool) -> AddResult:
+def add_few(snapshots: Snapshots, source: Source, count: int, originals: str | None) -> AddResult:
+    """They go by the settings last seen, which spares a round trip. The write finds out if those have changed."""
+    settings = snapshots.generation.settings
+    try:
+        if count == 1 and settings.unit != "code":
+            return _add_one(snapshots, source, originals)
+        return add(snapshots, Intake(source, settings), originals)
+    except BadRecordError:
+        snapshots.live()  # the settings may be why, and the next call should not fail for them too
+        raise
+
+
+def _add_one(snapshots: Snapshots, source: Source, originals: str | None) -> AddResult:
     """What a live application mostly does. One record needs no pages, guards or second thoughts."""
     (entry,) = source.entries(snapshots.generation.settings.unit, stop)
     batch = Batch.of([entry._replace(id=str(entry.id))])
-    if written := small.write(snapshots.connections, snapshots.generation, batch, skip_duplicates):
+    if written := small.write(snapshots.connections, snapshots.generation, batch, originals):
         snapshots.generation, outcome = written[:2]
     else:
-        outcome = snapshots.connections.aside(_write_alone, snapshots, batch, skip_duplicates)
+        outcome = snapshots.connections.aside(_write_alone, snapshots, batch, originals)
     return AddResult(outcome.added, len(outcome.updated), outcome.unchanged, 0, 0, [*outcome.duplicates.values()])
 
 
-def _write_alone(snapshots: Snapshots, batch: Batch, skip_duplicates: bool) -> Outcome:
+def _write_alone(snapshots: Snapshots, batch: Batch, originals: str | None) -> Outcome:
     batch.sketch(snapshots.generation.settings)
     with snapshots.connections.session() as session, merging.locked(session, snapshots.name) as lock:
         writing.refuse_if_followed(lock.generation)
         writing.refuse_other_kind(lock.generation, snapshots.generation)
-        return writing.write(lock, Changes.find(session, lock.generation, batch), LoadCache(), skip_duplicates)
+        return writing.write(lock, Changes.find(session, lock.generation, batch), LoadCache(), originals)
 
 
-def add(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> AddResult:
+def add(
+    snapshots: Snapshots,
+    intake: Intake,
+    originals: str | None,
+    kept: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> AddResult:
+    """With ``originals``, a filter, it skips the duplicates of the documents that pass."""
+    if originals:
+        return _add_skipping_duplicates(snapshots, intake, originals, kept, progress)
     load = prepare_load(snapshots, intake, progress)
     load.run()
     return _result(snapshots, load)
 
 
-def add_skipping_duplicates(
-    snapshots: Snapshots, intake: Intake, kept: str | os.PathLike[str] | None, progress: Progress | None
+def _add_skipping_duplicates(
+    snapshots: Snapshots, intake: Intake, originals: str, kept: str | os.PathLike[str] | None, progress: Progress | None
 ) -> AddResult:
     load, verdicts = (
         prepare_load(snapshots, intake, progress),
@@ -67,7 +88,7 @@ def add_skipping_duplicates(
 
             check_output(kept, intake.source.files())
             stack.enter_context(kept_file(kept, verdicts.survivors, intake.source.arrow_schema))
-        load.skip_duplicates, load.on_commit = True, verdicts.note
+        load.originals, load.on_commit = originals, verdicts.note
         load.run()
         load.on_commit = verdicts.revise
         for retries in verdicts.retries(snapshots.generation.settings.unit):

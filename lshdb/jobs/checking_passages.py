@@ -9,6 +9,8 @@ from lshdb.index.search.passages import Request
 from lshdb.index.snapshots import Snapshots
 from lshdb.jobs.pipeline.intake import Intake
 from lshdb.records.entries import Entry
+from lshdb.records.filters import given_scope
+from lshdb.records.scopes import scope_of
 from lshdb.results import Passage
 from lshdb.sketch.text.offsets import words_of
 from lshdb.sources.base import Source
@@ -19,14 +21,25 @@ def check_each(
     snapshots: Snapshots, queries: Source, request: Request, skip_own_id: bool, skip_bad: bool | Reject
 ) -> Iterator[tuple[str, str, list[Passage]]]:
     """Each record's name, text and passages."""
-    request.check(snapshots.live())
+    request.check(snapshots.live(request.conditions))
+    settings = snapshots.generation.settings
 
     def check(page: list[Entry]) -> Iterator[tuple[str, str, list[Passage]]]:
-        texts = [(entry.content, entry.id if skip_own_id or entry.names_its_file else None) for entry in page]
         with snapshots.take() as (session, generation):
+            keys = generation.settings.scope
+            given = given_scope(request.conditions, keys)
+            texts = [
+                (
+                    entry.content,
+                    entry.id if skip_own_id or entry.names_its_file else None,
+                    scope_of(entry.metadata, keys, given) if keys else None,
+                )
+                for entry in page
+            ]
             for entry, found in zip(page, passages.find(session, generation, texts, request), strict=True):
                 if not found and not len(words_of([entry.content], generation.settings.rules).tokens.values):
                     logging.getLogger("lshdb").warning('"%s" was not checked: it has no word.', entry.label)
                 yield entry.label, str(entry.content), found
 
-    return chain.from_iterable(map(check, Intake(queries, snapshots.generation.settings, skip_bad).pages()))
+    pages = Intake(queries, settings, skip_bad).pages(given_scope(request.conditions, settings.scope))
+    return chain.from_iterable(map(check, pages))

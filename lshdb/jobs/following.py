@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ from lshdb.index.follow.tables import Follow
 from lshdb.index.write.cache import LoadCache
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
+from lshdb.records.filters import TIME_KEYS, Filter
 from lshdb.results import SyncResult
 from lshdb.spelling import option
 
@@ -38,6 +39,7 @@ def prepare(
     id_field: str,
     text_fields: list[str],
     metadata_fields: list[str],
+    conditions: Filter | None,
     store_text: bool,
     resync: bool,
 ) -> None:
@@ -50,8 +52,14 @@ def prepare(
             raise UsageError(
                 f"A table's rows do not tell their language. Make the collection with {option('language')}."
             )
+        if conditions and table is None:
+            raise UsageError(f"A followed table keeps its filter. To change it, give {option('table')} too.")
         if table is not None:
             table, fields = tables.resolve(session, table, [id_field, *text_fields, *metadata_fields])
+            split = 1 + len(text_fields)
+            scoped = _columns_for(session, table, generation.settings.scope)
+            fields += [name for name in dict.fromkeys(scoped) if name not in fields[split:]]
+            wanted = Follow(0, table, fields[0], fields[1:split], fields[split:], *_filter(session, table, conditions))
             if store_text != generation.settings.store_text and (store_text or generation.follow is None):
                 if generation.documents or generation.settings.passages:
                     advice = (
@@ -63,10 +71,28 @@ def prepare(
                         f'The collection "{name}" {"does not store" if store_text else "stores"} text. {advice}.'
                     )
                 triggers.set_store_text(session, name, store_text)
-            split = 1 + len(text_fields)
-            triggers.attach(session, name, Follow(0, table, fields[0], fields[1:split], fields[split:]))
+            triggers.attach(session, name, wanted)
         if resync and (follow := generations.live(session, name).follow):
             queue.request_resync(session, follow)
+
+
+def _columns_for(session: Session, table: str, keys: Iterable[str]) -> list[str]:
+    """A dotted key may lead into a column of JSON."""
+    names = {name.lower() for name in tables.columns(session, table)}
+    return tables.resolve(session, table, [key if key.lower() in names else key.partition(".")[0] for key in keys])[1]
+
+
+def _filter(session: Session, table: str, given: Filter | None) -> tuple[str | None, list[str]]:
+    """With each key as the table spells it, and the columns that it reads."""
+    conditions = given.conditions if given else ()
+    if any(condition.is_relative or condition.key in TIME_KEYS for condition in conditions):
+        raise UsageError(
+            f"A row is judged when it changes, so {option('where')} cannot go by now, @added or @updated here. "
+            "Give a date, or have a job mark the old rows."
+        )
+    columns = _columns_for(session, table, [condition.key for condition in conditions])
+    spelled = Filter.of(c._replace(key=name + c.key[len(name) :]) for c, name in zip(conditions, columns, strict=True))
+    return spelled and str(spelled), list(dict.fromkeys(columns))
 
 
 @dataclass

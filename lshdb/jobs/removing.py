@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from lshdb.index import generations, reading
+from lshdb.index import generations, reading, selecting
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import singly, writing
 from lshdb.jobs.pipeline.upkeep import pack_later
+from lshdb.records.filters import Filter
 
 
 def remove_ids(snapshots: Snapshots, ids: Iterator[str]) -> int:
@@ -20,8 +21,9 @@ def remove_ids(snapshots: Snapshots, ids: Iterator[str]) -> int:
         return snapshots.connections.aside(writing.remove_in_batches, session, snapshots.name, chain(first, ids))
 
 
-def remove_where(snapshots: Snapshots, conditions: str | None) -> int:
+def remove_where(snapshots: Snapshots, conditions: Filter) -> int:
     with snapshots.connections.session() as session, generations.locked(session, snapshots.name) as lock:
         writing.refuse_if_followed(lock.generation)
+        selecting.check(session, [lock.generation], conditions)
         pages = reading.all_ids(session, lock.generation, conditions)
         return writing.remove_in_batches(session, snapshots.name, chain.from_iterable(pages))

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from lshdb.errors import UsageError
+from lshdb.index import generations
 from lshdb.index.generations import Generation
 from lshdb.index.search import matches
 from lshdb.index.search.matches import Search
@@ -12,6 +15,9 @@ from lshdb.index.write.batches import in_batches
 from lshdb.jobs.pipeline.intake import Intake
 from lshdb.postgres.session import Session
 from lshdb.records.contents import as_code, as_content
+from lshdb.records.entries import Entry
+from lshdb.records.filters import given_scope, scope_for
+from lshdb.records.scopes import scope_of
 from lshdb.results import Match, QueryMatch
 from lshdb.settings import Settings
 from lshdb.sketch.shingles import LONG, Content, shingle_one
@@ -36,7 +42,7 @@ def search(snapshots: Snapshots, query: Any, how: Search) -> list[Match]:
 
 
 def search_many(snapshots: Snapshots, queries: Iterable[Any], how: Search) -> list[list[Match]]:
-    settings, answers = snapshots.live().settings, []
+    settings, answers = snapshots.live(how.conditions).settings, []
     checked = (as_query(query, settings) for query in queries)
     with snapshots.connections.background() as submit:
         for page in in_batches(checked, lambda query: len(query[1]), settings.unit):
@@ -51,21 +57,37 @@ def search_many(snapshots: Snapshots, queries: Iterable[Any], how: Search) -> li
 
 
 def search_from(snapshots: Snapshots, queries: Source, how: Search, skip_bad: bool | Reject) -> Iterator[QueryMatch]:
+    settings = snapshots.live(how.conditions).settings
     return (
         QueryMatch(entry.label, *match)
-        for page in Intake(queries, snapshots.live().settings, skip_bad).pages()
-        for entry, matches in zip(page, _search_page(snapshots, [entry.content for entry in page], how), strict=True)
+        for page in Intake(queries, settings, skip_bad).pages(given_scope(how.conditions, settings.scope))
+        for entry, matches in zip(page, _search_page(snapshots, [e.content for e in page], how, page), strict=True)
         for match in matches
     )
 
 
 def _search_one(session: Session, generation: Generation, query: Any, how: Search) -> list[Match] | None:
-    settings = generation.settings
+    settings, scope = generation.settings, None
+    if settings.scope:
+        try:
+            scope, how = scope_for(how.conditions, settings.scope), how.beyond_scope(settings.scope)
+        except UsageError:
+            if generations.live(session, generation.name).id != generation.id:  # a rebuild may have dropped the scope
+                return None
+            raise
     shingles, confirm = shingle_one(as_query(query, settings)[0], settings.unit, settings.shingle_size, settings.rules)
-    return matches.one(session, generation, shingles, confirm, how)
+    return matches.one(session, generation, shingles, confirm, scope, how)
 
 
-def _search_page(snapshots: Snapshots, queries: list[Content], how: Search) -> list[list[Match]]:
+def _search_page(
+    snapshots: Snapshots, queries: list[Content], how: Search, entries: list[Entry] | None = None
+) -> list[list[Match]]:
+    """With ``entries``, each query's own metadata may name its scope."""
     with snapshots.take() as (session, generation):
-        sets = generation.settings.shingle(queries)
-        return matches.many(session, generation, sets, how)
+        sets, keys = generation.settings.shingle(queries), generation.settings.scope
+        if keys and entries:
+            given = given_scope(how.conditions, keys)
+            sets.scopes = np.array([scope_of(entry.metadata, keys, given) for entry in entries], np.int64)
+        elif keys:
+            sets.scopes = np.full(len(sets), scope_for(how.conditions, keys))
+        return matches.many(session, generation, sets, how.beyond_scope(keys))

@@ -44,7 +44,7 @@ def tune(
     if known is not None:
         sketches = np.concatenate([sketches, np.setdiff1d(known, [*sketches, generation.blank])])
     sets = reading.sets(session, sketches)
-    sample = Sample(sets.shingles, min(options), max(option.banding.num_perm for option in options.values()))
+    sample = Sample(sets, min(options), max(option.banding.num_perm for option in options.values()))
     copies = None if known is None else reading.owners(session, sketches).ordinals.sizes
     trials = []
     for _, option in sorted(options.items()):

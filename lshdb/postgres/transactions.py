@@ -78,7 +78,7 @@ class Transactions:
 
     def scanning(self) -> AbstractContextManager[None]:
         """Inside ``reading`` or ``writing``: let the planner choose freely, for statements on whole tables."""
-        return self.settings(dict.fromkeys(_NO_SCANS, "on"))
+        return self.settings(dict.fromkeys(_NO_SCANS, "on") | {"max_parallel_workers_per_gather": "2"})
 
     @contextmanager
     def settings(self, values: Mapping[str, str]) -> Iterator[None]:

@@ -45,6 +45,9 @@ BEGIN
     LOOP
         EXECUTE format('ALTER FUNCTION %s RESET plan_cache_mode', planned);
     END LOOP;
+    -- As in topologies.py: without it, the writers of different collections would wait for each other.
+    ALTER FUNCTION lshdb.write SET citus.all_modifications_commutative = on;
+    ALTER FUNCTION lshdb.erase SET citus.all_modifications_commutative = on;
     -- Not those that write, or take a row of a table that the workers lack.
     PERFORM create_distributed_function(oid::regprocedure) FROM pg_proc
     WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype AND provolatile <> 'v'

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import powers
-from lshdb.sketch.arrays.ragged import Array, Ragged
+from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.minhash import signatures
+from lshdb.sketch.shingles import Sets
 
 # The promise is 0.99. Aiming higher keeps it on a real corpus too, whose pairs are few or come in families
 # that the bands hit or miss together.
@@ -46,8 +47,16 @@ class Banding(NamedTuple):
         sums &= _HASH_MASK
         return sums
 
-    def hash_sets(self, shingles: Ragged) -> Array:
-        return self.hash_signatures(signatures(shingles, self.num_perm))
+    def hash_sets(self, sets: Sets) -> Array:
+        return in_scopes(self.hash_signatures(signatures(sets.shingles, self.num_perm)), sets.scopes)
+
+
+def in_scopes(hashes: Array, scopes: Array | None) -> Array:
+    """Hashes as each row's scope has them, so that no two scopes share a bucket."""
+    if scopes is None:
+        return hashes
+    moved: Array = (hashes.T ^ (scopes & _HASH_MASK)).T
+    return moved
 
 
 @cache

@@ -27,20 +27,32 @@ _SHINGLE, _CONFIRM = slice(1, None, 2), slice(0, None, 2)
 
 @dataclass(slots=True)
 class Sets:
-    """Shingle sets as sorted ``int32`` rows. ``confirm`` rows are empty for all but small sets."""
+    """Shingle sets as sorted ``int32`` rows. ``confirm`` rows are empty for all but small sets.
+
+    ``scopes`` has a hash for each row, in a collection with a scope. Sets of different scopes never match.
+    """
 
     shingles: Ragged
     confirm: Ragged
+    scopes: Array | None = None
 
     @classmethod
     def stack(cls, parts: Sequence[Sets]) -> Sets:
-        return cls(Ragged.stack([p.shingles for p in parts]), Ragged.stack([p.confirm for p in parts]))
+        scopes = None
+        if any(part.scopes is not None for part in parts):
+            scopes = np.concatenate([np.zeros(len(p), np.int64) if p.scopes is None else p.scopes for p in parts])
+        return cls(Ragged.stack([p.shingles for p in parts]), Ragged.stack([p.confirm for p in parts]), scopes)
 
     def __len__(self) -> int:
         return len(self.shingles)
 
     def take(self, rows: Array) -> Sets:
-        return Sets(self.shingles.take(rows), self.confirm.take(rows))
+        return Sets(
+            self.shingles.take(rows), self.confirm.take(rows), None if self.scopes is None else self.scopes[rows]
+        )
+
+    def within(self, scopes: Array | None) -> Sets:
+        return Sets(self.shingles, self.confirm, scopes)
 
 
 def shingle(contents: Sequence[Any], unit: Unit, size: int, rules: Rules | None = None) -> Sets:
@@ -107,7 +119,8 @@ def overlapping(pieces: Iterable[Array], size: int) -> Iterator[Array]:
 
 def _shingle(contents: Sequence[Any], unit: Unit, size: int, rules: Rules) -> Sets:
     if len(contents) == 1:
-        return Sets(*map(Ragged.single, shingle_one(contents[0], unit, size, rules)))
+        one, confirm = shingle_one(contents[0], unit, size, rules)
+        return Sets(Ragged.single(one), Ragged.single(confirm))
     hashes = windows(_tokens(contents, unit, rules), size)
     halves = hashes.values.view(np.int32)
     shingles = Ragged(halves[_SHINGLE], hashes.offsets).as_sets()

@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from lshdb.sketch.arrays.ragged import Array, Ragged
-from lshdb.sketch.banding import HASH_BITS, Banding
+from lshdb.sketch.banding import HASH_BITS, Banding, in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Graph
@@ -43,13 +43,13 @@ class Sketches:
             sets = sets.take(firsts[found != BLANK])
             fingerprints = None if fingerprints is None else fingerprints.take(firsts[found != BLANK])
         signature = signatures(sets.shingles, banding.num_perm)
-        hashes = banding.hash_signatures(signature)
+        hashes = in_scopes(banding.hash_signatures(signature), sets.scopes)
         return cls(
             of_document,
             sets,
             fingerprints,
             list(rows),
-            set_hashes(sets.shingles),
+            set_hashes(sets),
             signature,
             hashes,
             threshold,
@@ -71,7 +71,8 @@ class Sketches:
 
 def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
     """A 128-bit name for each sketch. Word order changes fingerprints, so they are part of it."""
-    parts = [rows for rows in (sets.confirm, fingerprints) if rows is not None and len(rows.values)]
+    scopes = None if sets.scopes is None else Ragged(sets.scopes, np.arange(len(sets) + 1))
+    parts = [rows for rows in (sets.confirm, fingerprints, scopes) if rows is not None and len(rows.values)]
     if not parts:
         return list(map(xxh3_128_digest, sets.shingles.as_views()))
     return list(
@@ -80,7 +81,7 @@ def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
 
 
 def digest_of(*rows: Array) -> bytes:
-    """One of ``digests``, from its shingles, confirming hashes and any fingerprints."""
+    """One of ``digests``, from its shingles, confirming hashes, and any fingerprints and scope."""
     return xxh3_128_digest(b"".join(row.tobytes() for row in rows))
 
 
@@ -89,15 +90,15 @@ def set_hash(shingles: Array) -> int:
     return int(_terms(shingles).sum()) & _HASH_MASK
 
 
-def set_hashes(shingles: Ragged) -> Array:
-    """``set_hash`` of each row."""
+def set_hashes(sets: Sets) -> Array:
+    """``set_hash`` of each row, in its scope."""
+    shingles = sets.shingles
     sums, carried = np.zeros(len(shingles.offsets), np.int64), np.zeros(1, np.int64)  # up to each offset
     for start in range(0, len(shingles.values), _SHINGLES_AT_A_TIME):
         running = _terms(shingles.values[start : start + _SHINGLES_AT_A_TIME]).cumsum() + carried
         first, end = shingles.offsets.searchsorted([start, start + len(running)], "right")
         sums[first:end], carried = running[shingles.offsets[first:end] - start - 1], running[-1:]
-    hashes: Array = np.diff(sums) & _HASH_MASK
-    return hashes
+    return in_scopes(np.diff(sums) & _HASH_MASK, sets.scopes)
 
 
 def _terms(shingles: Array) -> Array:

@@ -80,3 +80,9 @@ COMMENT ON TABLE lshdb.runs IS 'Internal: the sorted runs of postings, each for 
 COMMENT ON TABLE lshdb.postings IS 'Internal: the hashes and sketches of one slot of a run. Use the view bands.';
 COMMENT ON TABLE lshdb.loose_postings IS 'Internal: the postings that are in no run yet, and small writes'' locks.';
 COMMENT ON TABLE lshdb.removed IS 'Internal: sketches that are gone, and still in a run.';
+
+-- Scopes, and filters on a followed table.
+ALTER TABLE lshdb.generations ADD scope text[] NOT NULL DEFAULT '{}';
+ALTER TABLE lshdb.sketches ADD scope bigint;
+CREATE INDEX sketches_scope ON lshdb.sketches (scope, id) WHERE scope IS NOT NULL;
+ALTER TABLE lshdb.follows ADD conditions text, ADD filter_fields text[] NOT NULL DEFAULT '{}';

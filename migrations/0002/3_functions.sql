@@ -2,6 +2,8 @@
 
 DROP FUNCTION lshdb.normalise(text);
 DROP FUNCTION lshdb.text_tokens(text, text);
+DROP FUNCTION lshdb.meets, lshdb.scan, lshdb.matches, lshdb.search_tokens, lshdb.pairs;
+DROP FUNCTION lshdb.search(text, text, double precision), lshdb.search(text, text[], double precision);
 
 CREATE FUNCTION lshdb.default_rules() RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -231,6 +233,152 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.fingerprints IS 'Internal: the hashes by which passages are found.';
 
+CREATE FUNCTION lshdb.field(metadata jsonb, key text, lower_key text) RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce(
+    metadata -> key, metadata -> lower_key, metadata #> string_to_array(key, '.'), metadata #> string_to_array(lower_key, '.')
+);
+COMMENT ON FUNCTION lshdb.field IS 'Internal: the value of a key, which may be dotted, or stored in lower case.';
+
+CREATE FUNCTION lshdb.instant(moment timestamptz) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    RETURN jsonb_build_object('microseconds', (extract(epoch FROM moment) * 1000000)::bigint);
+END $$;
+COMMENT ON FUNCTION lshdb.instant IS 'Internal: a time, as lshdb.typed gives it.';
+
+CREATE FUNCTION lshdb.typed(value text, is_for_order boolean) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    IF value COLLATE "C" ~ '^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])' THEN
+        IF value COLLATE "C" > '0001' AND octet_length(value) < 40
+            AND substr(value, 11) COLLATE "C"
+                ~ '^(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?(?: ?(?:Z|UTC|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?))?)?$'
+        THEN
+            IF substr(value, 9, 2)::integer > 28 THEN
+                IF date_part('day', (left(value, 8) || '01')::date + substr(value, 9, 2)::integer - 1) < 28 THEN
+                    RETURN to_jsonb(value);
+                END IF;
+            END IF;
+            RETURN jsonb_build_object('microseconds', trunc(1000000 * extract(epoch FROM (
+                value || CASE WHEN substr(value, 11) ~ '[-+ZU]' THEN '' ELSE ' +00' END
+            )::timestamptz)));
+        END IF;
+    ELSIF octet_length(value) <= 500 AND value COLLATE "C" ~ '^ *[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})? *$' THEN
+        -- "007" is a code, which differs from 7, and yet comes before 10.
+        IF is_for_order OR value COLLATE "C" !~ '^ *[-+]?0[0-9]' THEN
+            RETURN to_jsonb(value::numeric);
+        END IF;
+    ELSIF lower(btrim(value) COLLATE "C") IN ('true', 'false') AND NOT is_for_order THEN
+        RETURN lower(value COLLATE "C")::jsonb;
+    END IF;
+    RETURN to_jsonb(value);
+END $$;
+COMMENT ON FUNCTION lshdb.typed IS 'Internal: a value as the number, instant or truth value that it reads as, or else as text.';
+
+CREATE FUNCTION lshdb.meets(metadata jsonb, added_at timestamptz, updated_at timestamptz, conditions jsonb) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    condition jsonb;
+    stored jsonb;
+    value jsonb;
+    holds boolean;
+BEGIN
+    FOR place IN 0 .. jsonb_array_length(conditions) - 1 LOOP
+        condition := conditions -> place;
+        stored := metadata -> (condition ->> 'key');
+        IF stored IS NULL THEN
+            IF condition ? 'time' THEN
+                stored := lshdb.instant(CASE WHEN condition ->> 'time' = '@added' THEN added_at ELSE updated_at END);
+            ELSE
+                stored := lshdb.field(metadata, condition ->> 'key', condition ->> 'lower');
+            END IF;
+        END IF;
+        IF condition ? 'is_text' THEN
+            value := to_jsonb(stored #>> '{}');
+        ELSIF jsonb_typeof(stored) = 'number' OR condition ? 'time' THEN
+            value := stored;
+        ELSE
+            value := lshdb.typed(stored #>> '{}', condition ? 'bound');
+        END IF;
+        IF condition ? 'values' THEN
+            holds := (condition -> 'values' @> jsonb_build_array(value) OR condition -> 'values' ? (stored #>> '{}') IS TRUE)
+                <> condition ? 'is_negated';
+        ELSIF condition ? 'json' THEN
+            holds := stored = condition -> 'json';
+        ELSIF condition ? 'is_text' THEN
+            holds := condition -> 'signs' @> to_jsonb(sign(bttextcmp((stored #>> '{}') COLLATE "C", condition ->> 'bound')));
+        ELSE
+            holds := jsonb_typeof(value) = jsonb_typeof(condition -> 'bound')
+                AND condition -> 'signs' @> to_jsonb(sign(jsonb_cmp(value, condition -> 'bound')));
+        END IF;
+        IF holds IS NOT TRUE THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION lshdb.meets IS 'Internal: whether a document passes a filter.';
+
+CREATE FUNCTION lshdb.scope_of(generation integer, metadata jsonb, hint text) RETURNS bigint
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    keys text[] := (SELECT g.scope FROM lshdb.generations g WHERE g.id = generation);
+    key text;
+    value jsonb;
+    plain text;
+    joined text := '';
+BEGIN
+    IF keys = '{}' THEN
+        RETURN NULL;
+    END IF;
+    FOREACH key IN ARRAY keys LOOP
+        value := lshdb.field(metadata, key, lower(key COLLATE "C"));
+        plain := CASE jsonb_typeof(value)
+            WHEN 'string' THEN nullif(value #>> '{}', '')
+            WHEN 'boolean' THEN value::text
+            WHEN 'number' THEN substring(trim_scale(value::numeric)::text FROM '^-?[0-9]+$')
+        END;
+        IF plain IS NULL THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('the collection has the scope %L, for which there is no text or whole number', key),
+                HINT = format(hint, jsonb_build_object(key, 'value'));
+        END IF;
+        joined := joined || length(plain) || ':' || plain;
+    END LOOP;
+    RETURN ('x' || encode(substr(sha256(convert_to(joined, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint;
+END $$;
+COMMENT ON FUNCTION lshdb.scope_of IS 'Internal: the hash of the scope that some metadata names; NULL if the collection has none.';
+
+CREATE FUNCTION lshdb.in_scope(hashes bigint[], scope bigint) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    IF scope IS NOT NULL THEN
+        FOR place IN 1 .. coalesce(cardinality(hashes), 0) LOOP
+            hashes[place] := hashes[place] # (scope & 281474976710655);
+        END LOOP;
+    END IF;
+    RETURN hashes;
+END $$;
+COMMENT ON FUNCTION lshdb.in_scope IS 'Internal: hashes as a scope has them; and the reverse.';
+
+CREATE FUNCTION lshdb.merged(metadata jsonb, changes jsonb) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    change record;
+BEGIN
+    IF jsonb_typeof(changes) <> 'object' THEN
+        RETURN changes;
+    END IF;
+    metadata := CASE WHEN jsonb_typeof(metadata) = 'object' THEN metadata ELSE '{}' END;
+    FOR change IN SELECT * FROM jsonb_each(changes) LOOP
+        metadata := CASE WHEN change.value = 'null' THEN metadata - change.key
+                         ELSE jsonb_set(metadata, ARRAY[change.key], lshdb.merged(metadata -> change.key, change.value)) END;
+    END LOOP;
+    RETURN metadata;
+END $$;
+COMMENT ON FUNCTION lshdb.merged IS 'Internal: metadata after a JSON merge patch, as RFC 7396 defines it.';
+
 CREATE FUNCTION lshdb.key_of(hash bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ((hash & 16777215) << 24) | ((hash >> 24) & 16777215);
@@ -241,15 +389,22 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((generation & 32767)::bigint << 48) | lshdb.key_of(hash)) # (-kind)::bigint;
 COMMENT ON FUNCTION lshdb.loose_key IS 'Internal: where a hash lies among the loose postings. A fingerprint''s key is inverted.';
 
-CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], rows_per_band integer, generation integer)
+CREATE FUNCTION lshdb.bands_of(signature integer[], scope bigint, rows_per_band integer, generation integer) RETURNS bigint[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN lshdb.in_scope(lshdb.band_hashes(signature, rows_per_band, generation), scope);
+COMMENT ON FUNCTION lshdb.bands_of IS 'Internal: the hashes of a sketch''s bands.';
+
+CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], scope bigint, rows_per_band integer, generation integer)
 RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    IF cardinality(shingles) = 0 THEN
+    IF coalesce(cardinality(shingles), 0) = 0 THEN
         RETURN '{}';
     END IF;
-    RETURN lshdb.band_hashes(signature, rows_per_band, generation)
-        || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles));
+    RETURN lshdb.in_scope(
+        lshdb.band_hashes(signature, rows_per_band, generation) || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles)),
+        scope
+    );
 END $$;
 COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 
@@ -322,8 +477,31 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.bucket IS 'The sketches that have a band hash, found through the index.';
 
-CREATE OR REPLACE FUNCTION lshdb.matches(
-    generation integer, hashes bigint[], shingles integer[], confirm integer[], threshold double precision,
+CREATE FUNCTION lshdb.scan(
+    generation integer, shingles integer[], confirm integer[], scope bigint, threshold double precision, most bigint
+) RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    origin bigint := generation::bigint << 40;
+    beyond bigint := (generation + 1)::bigint << 40;
+BEGIN
+    RETURN ARRAY(
+        SELECT ranked.id FROM (
+            WITH scored AS MATERIALIZED (
+                SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
+                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond AND (scope IS NULL OR s.scope = scope)
+            )
+            SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
+            FROM scored s WHERE s.score >= threshold
+        ) AS ranked
+        WHERE most IS NULL OR ranked.place <= most
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.scan IS 'Internal: the sketches most similar to a set, with any that tie, found without bands.';
+
+CREATE FUNCTION lshdb.matches(
+    generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
@@ -357,7 +535,7 @@ BEGIN
         RETURN NEXT;
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
         -- Each sketch has a document, so without a filter the best few are enough.
-        candidates := lshdb.scan(generation, shingles, confirm, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
+        candidates := lshdb.scan(generation, shingles, confirm, scope, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
     END IF;
     IF candidates <> '{}' THEN
         RETURN QUERY
@@ -366,17 +544,63 @@ BEGIN
         FROM lshdb.sketches s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
-                AND lshdb.meets(r.metadata, conditions) IS NOT FALSE
+                AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
                 -- Always true, but Citus needs it to leave the other shards alone.
                 AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
             ORDER BY r.ordinal LIMIT most
         ) AS d
-        WHERE s.id = ANY (candidates) AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
+        WHERE s.id = ANY (candidates) AND s.scope IS NOT DISTINCT FROM scope
+            AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
         ORDER BY 2 DESC, d.ordinal LIMIT most;
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb.matches IS
     'Internal: look-up and verification. NULL hashes scan. One row of NULLs says the generation is not live.';
+
+CREATE OR REPLACE FUNCTION lshdb.matches_of(
+    generation integer, document text, rows_per_band integer, threshold double precision,
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL
+) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    sketch lshdb.sketches := lshdb.sketch_of(generation, document);
+    hashes bigint[] := lshdb.bands_of(sketch.signature, sketch.scope, rows_per_band, generation);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM lshdb.matches(
+        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document
+    );
+    -- Not an error, which would abort the transaction of a Python caller.
+    IF sketch.id IS NULL AND NOT FOUND THEN
+        id := document;
+        RETURN NEXT;
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.matches_of IS
+    'Internal: matches for a stored document. NULL rows_per_band scans. A NULL similarity says the id is unknown.';
+
+CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
+RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+DECLARE
+    sets record := lshdb.shingle(coalesce(tokens, '{}'), generation.shingle_size);
+    scope bigint := lshdb.scope_of(generation.id, named, 'Name it, as in scope => %L.');
+    hashes bigint[];
+BEGIN
+    IF scope IS NULL AND named IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'the collection has no scope',
+            HINT = 'Filter the rows by their metadata, or give it a scope with lshdb rebuild --scope.';
+    END IF;
+    threshold := coalesce(threshold, generation.threshold);
+    IF threshold >= generation.threshold THEN
+        hashes := lshdb.bands_of(
+            lshdb.minhash(sets.shingles, generation.bands * generation.rows_per_band), scope, generation.rows_per_band, generation.id
+        );
+    END IF;
+    RETURN QUERY SELECT * FROM lshdb.matches(generation.id, hashes, sets.shingles, sets.confirm, scope, threshold);
+END $$;
+COMMENT ON FUNCTION lshdb.search_tokens IS 'Internal: sketches tokens and searches for them.';
 
 CREATE FUNCTION lshdb.rules_of(generation record, collection text) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -416,27 +640,27 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.words(text, text) IS 'The words of a text that count in a collection.';
 
-CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL)
+CREATE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
     tokens bigint[] := lshdb.text_tokens(query, generation.unit, lshdb.rules_of(generation, collection));
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold);
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold, scope);
 END $$;
-COMMENT ON FUNCTION lshdb.search(text, text, double precision) IS
+COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb) IS
     'The documents similar to a text, best first. Below the collection''s threshold it scans.';
 
-CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL)
+CREATE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold);
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold, scope);
 END $$;
-COMMENT ON FUNCTION lshdb.search(text, text[], double precision) IS
+COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb) IS
     'The documents similar to a set of items, best first. Below the collection''s threshold it scans.';
 
 CREATE OR REPLACE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)
@@ -457,6 +681,109 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.similar_to IS 'The other documents similar to a stored one, best first.';
+
+CREATE FUNCTION lshdb.compare(a text, b text) RETURNS double precision
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    first record := lshdb.shingle(lshdb.text_tokens(a, 'word'), 3);
+    second record := lshdb.shingle(lshdb.text_tokens(b, 'word'), 3);
+BEGIN
+    RETURN lshdb.jaccard(first.shingles, first.confirm, second.shingles, second.confirm);
+END $$;
+COMMENT ON FUNCTION lshdb.compare IS 'The Jaccard similarity of two texts, under the default settings.';
+
+CREATE FUNCTION lshdb.pairs_between(our_id integer, their_id integer, threshold double precision)
+RETURNS TABLE (id_a text, id_b text, similarity double precision)
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    ours lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = our_id);
+    theirs lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = their_id);
+    -- As in Python: the smaller is read, and looked up in the other's bands if they serve.
+    swap boolean := threshold < theirs.threshold OR threshold >= ours.threshold AND (
+        SELECT (array_agg(name ORDER BY documents, name <> ours.collection))[1] = theirs.collection
+        FROM lshdb.collections WHERE name IN (ours.collection, theirs.collection)
+    );
+    origin bigint := (CASE WHEN swap THEN their_id ELSE our_id END)::bigint << 40;
+    probed integer := CASE WHEN swap THEN our_id ELSE their_id END;
+    width integer := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
+    length integer := width * CASE WHEN swap THEN ours.bands ELSE theirs.bands END;
+    own record;
+BEGIN
+    IF our_id = their_id THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'against names the collection itself', HINT = 'Leave it out.';
+    ELSIF (ours.unit, ours.shingle_size, ours.rules, ours.template, ours.language, ours.scope)
+        IS DISTINCT FROM (theirs.unit, theirs.shingle_size, theirs.rules, theirs.template, theirs.language, theirs.scope)
+    THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%L and %L differ in unit, shingle size, word rules or scope', ours.collection, theirs.collection),
+            HINT = 'Align them with lshdb rebuild.';
+    END IF;
+    FOR own IN
+        SELECT s.signature, s.shingles, s.confirm, s.scope, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
+        FROM lshdb.sketches s WHERE s.id >= origin AND s.id < origin + (1::bigint << 40)
+    LOOP
+        RETURN QUERY
+        SELECT CASE WHEN swap THEN m.id ELSE key END, CASE WHEN swap THEN key ELSE m.id END, m.similarity
+        FROM lshdb.matches(probed, lshdb.bands_of(
+            CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb.minhash(own.shingles, length) END,
+            own.scope, width, probed
+        ), own.shingles, own.confirm, own.scope, threshold) AS m, unnest(own.ids) AS key;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
+
+CREATE FUNCTION lshdb.pairs(collection text, threshold double precision DEFAULT NULL, against text DEFAULT NULL)
+RETURNS TABLE (id_a text, id_b text, similarity double precision)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    generation record := lshdb.live(collection, threshold);
+    other record := lshdb.live(coalesce(against, collection), NULL);
+    origin bigint := generation.id::bigint << 40;
+    beyond bigint := (generation.id + 1)::bigint << 40;
+    width integer := generation.rows_per_band;
+    bands integer := generation.bands;
+BEGIN
+    threshold := coalesce(threshold, generation.threshold);
+    IF threshold < least(generation.threshold, other.threshold) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the bands of %L find only pairs from %s up', collection, generation.threshold),
+            HINT = 'Use lshdb pairs --exact, or lower the threshold with lshdb rebuild.';
+    ELSIF against IS NOT NULL THEN
+        RETURN QUERY SELECT * FROM lshdb.pairs_between(generation.id, other.id, threshold);
+        RETURN;
+    END IF;
+    -- Every pair lies inside a cluster, so nothing else is read.
+    RETURN QUERY
+    WITH clustered AS MATERIALIZED (
+        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm
+        FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
+        WHERE m.sketch >= origin AND m.sketch < beyond
+    ), owners AS MATERIALIZED (
+        SELECT r.sketch, r.ordinal, r.id
+        FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
+        WHERE m.sketch >= origin AND m.sketch < beyond
+    ), buckets AS (
+        SELECT array_agg(c.sketch) AS sketches
+        FROM clustered c, generate_series(0, bands - 1) AS band
+        GROUP BY c.cluster, band, array_send(c.signature[band * width + 1 : (band + 1) * width])
+        HAVING count(*) > 1
+    ), candidates AS (
+        SELECT DISTINCT a, b FROM (SELECT DISTINCT sketches FROM buckets) AS d, unnest(sketches) AS a, unnest(sketches) AS b
+        WHERE a < b
+    ), scored AS MATERIALIZED (
+        SELECT a, b, lshdb.jaccard(x.shingles, x.confirm, y.shingles, y.confirm) AS score
+        FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
+    )
+    SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,
+           CASE WHEN x.ordinal < y.ordinal THEN y.id ELSE x.id END, score
+    FROM scored JOIN owners x ON x.sketch = a JOIN owners y ON y.sketch = b
+    WHERE score >= threshold
+    UNION ALL
+    SELECT x.id, y.id, 1 FROM owners x JOIN owners y ON y.sketch = x.sketch AND y.ordinal > x.ordinal;
+END $$;
+COMMENT ON FUNCTION lshdb.pairs IS 'Each pair at or above the threshold once, the older document first; or with against, this collection''s.';
 
 CREATE FUNCTION lshdb.cluster_keys(sketches bigint[]) RETURNS TABLE (sketch bigint, key bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -861,7 +1188,8 @@ BEGIN
         EXIT WHEN trying IS NULL;
         trying := ARRAY(
             SELECT s.id FROM lshdb.sketches s
-            WHERE s.id = ANY (trying) AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
+            WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope
+                AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
         );
         IF trying <> '{}' THEN
             joined := lshdb.lock_clusters(shared.id, trying);
@@ -1014,11 +1342,11 @@ BEGIN
     WHILE ends <> '{}' AND reached <> '{}' LOOP
         PERFORM lshdb.spend(cardinality(ends));
         SELECT * INTO own FROM lshdb.sketches s WHERE s.id = reached[1];
-        hashes := lshdb.band_hashes(own.signature, shared.rows, shared.id);
+        hashes := lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id);
         matched := ARRAY(
             SELECT s.id FROM lshdb.sketches s
             WHERE s.id = ANY (ends) AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
-                AND lshdb.band_hashes(s.signature, shared.rows, shared.id) && hashes
+                AND lshdb.bands_of(s.signature, s.scope, shared.rows, shared.id) && hashes
         );
         INSERT INTO lshdb.links SELECT unnest(matched), own.id;
         reached := reached[2:] || matched;
@@ -1036,11 +1364,11 @@ DECLARE
 BEGIN
     PERFORM lshdb.spend(100 * cardinality(loose));
     FOR own IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (loose) LOOP
-        PERFORM lshdb.add_outsider(shared.id, lshdb.band_hashes(own.signature, shared.rows, shared.id), own.id);
+        PERFORM lshdb.add_outsider(shared.id, lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id), own.id);
     END LOOP;
     FOR own IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (loose) LOOP
         joined := lshdb.link_through_crowds(
-            shared, own, lshdb.band_hashes(own.signature, shared.rows, shared.id), '{}',
+            shared, own, lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id), '{}',
             ARRAY(SELECT key FROM lshdb.cluster_keys(ARRAY[own.id]))
         );
         PERFORM lshdb.spend(joined.compared);
@@ -1079,7 +1407,7 @@ BEGIN
     IF packed < cardinality(gone) THEN
         SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
             SELECT s.id, unnest(lshdb.loose_keys(
-                generation, lshdb.sketch_hashes(s.signature, s.shingles, rows_per_band, generation), s.fingerprints
+                generation, lshdb.sketch_hashes(s.signature, s.shingles, s.scope, rows_per_band, generation), s.fingerprints
             )) AS key
             FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
         ) AS k;
@@ -1091,7 +1419,7 @@ BEGIN
     END IF;
     IF has_crowds AND gone <> '{}' THEN
         hashes := ARRAY(
-            SELECT DISTINCT unnest(lshdb.band_hashes(s.signature, rows_per_band, generation)) FROM lshdb.sketches s WHERE s.id = ANY (gone)
+            SELECT DISTINCT unnest(lshdb.bands_of(s.signature, s.scope, rows_per_band, generation)) FROM lshdb.sketches s WHERE s.id = ANY (gone)
         );
         PERFORM lshdb.leave_crowds(generation, hashes, gone);
     END IF;
@@ -1108,7 +1436,7 @@ DECLARE
     stored lshdb.sketches;
 BEGIN
     SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
-    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, shared.rows, shared.id) END;
+    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, stored.scope, shared.rows, shared.id) END;
 END $$;
 COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
 
@@ -1182,7 +1510,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.delete_document IS 'Internal: for a document whose id and bands are locked. True if packing is due.';
 
 CREATE FUNCTION lshdb.original_of(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[],
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[], conditions jsonb,
     OUT id text, OUT similarity double precision, OUT candidate bigint
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -1194,10 +1522,12 @@ BEGIN
         done := 8 * done + 4;
         FOR candidate, similarity IN
             SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) FROM lshdb.sketches s
-            WHERE s.id = ANY (trying) ORDER BY s.id
+            WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope ORDER BY s.id
         LOOP
             CONTINUE WHEN similarity < shared.threshold;
-            SELECT r.id INTO id FROM lshdb.records r WHERE r.sketch = candidate AND r.id <> new.id ORDER BY r.ordinal LIMIT 1;
+            SELECT r.id INTO id FROM lshdb.records r
+            WHERE r.sketch = candidate AND r.id <> new.id AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
+            ORDER BY r.ordinal LIMIT 1;
             IF FOUND THEN
                 RETURN;
             END IF;
@@ -1208,7 +1538,8 @@ END $$;
 COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest other document of the first of some sorted sketches that matches.';
 
 CREATE FUNCTION lshdb.original_in_crowds(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], OUT id text, OUT similarity double precision
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], conditions jsonb,
+    OUT id text, OUT similarity double precision
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     first bigint := shared.id::bigint << 40;
@@ -1220,7 +1551,9 @@ BEGIN
     -- A sample usually holds a match, and then only older sketches are left to look at.
     LOOP
         sample := ARRAY(SELECT sketch FROM lshdb.look_up(shared.id, 0, hashes, first, last, most));
-        original := lshdb.original_of(shared, new, own, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1));
+        original := lshdb.original_of(
+            shared, new, own, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1), conditions
+        );
         IF original.id IS NOT NULL THEN
             id := original.id;
             similarity := original.similarity;
@@ -1234,14 +1567,14 @@ COMMENT ON FUNCTION lshdb.original_in_crowds IS 'Internal: original_of, for the 
 
 CREATE FUNCTION lshdb.is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN old.digest = new.digest OR (
-    old.digest <> '00000000-0000-0000-0000-000000000000' AND old.metadata::text = new.metadata::text
+RETURN old.digest <> '00000000-0000-0000-0000-000000000000' AND (
+    old.digest = new.digest OR old.metadata::text = new.metadata::text
     AND (substr(uuid_send(old.digest), 1, 8) IN (substr(uuid_send(new.digest), 1, 8), content_digest) OR old.text = new.text)
 );
 COMMENT ON FUNCTION lshdb.is_unchanged IS 'Internal: SQL and Python make different digests, so it is not enough to compare those.';
 
 CREATE FUNCTION lshdb.write(
-    revision text, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], skip_duplicates boolean,
+    revision text, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], originals jsonb,
     effort text DEFAULT '', OUT status text, OUT duplicate_of text, OUT similarity double precision, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
@@ -1299,12 +1632,14 @@ BEGIN
                        ELSE ARRAY(SELECT DISTINCT unnest(nearby) ORDER BY 1) END;
         SELECT coalesce(min(s.id), own.id) INTO new.sketch FROM lshdb.sketches s
         WHERE s.id = ANY (nearby) AND s.signature = own.signature AND s.shingles = own.shingles
-            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints;
-        IF skip_duplicates AND new.sketch IS DISTINCT FROM old.sketch THEN
+            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints AND s.scope IS NOT DISTINCT FROM own.scope;
+        IF originals IS NOT NULL AND new.sketch IS DISTINCT FROM old.sketch THEN
             IF is_busy THEN
-                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_in_crowds(shared, new, own, hashes[:shared.bands]) AS o;
+                SELECT o.id, o.similarity INTO duplicate_of, similarity
+                FROM lshdb.original_in_crowds(shared, new, own, hashes[:shared.bands], originals) AS o;
             ELSE
-                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_of(shared, new, own, nearby) AS o;
+                SELECT o.id, o.similarity INTO duplicate_of, similarity
+                FROM lshdb.original_of(shared, new, own, nearby, originals) AS o;
             END IF;
         END IF;
         IF posted <> '{}' AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
@@ -1337,9 +1672,9 @@ BEGIN
 
     -- Link it, and store it.
     IF new.sketch = own.id THEN
-        IF is_busy AND NOT skip_duplicates THEN
+        IF is_busy AND originals IS DISTINCT FROM '[]' THEN
             SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, hashes[:shared.bands], others, keys) AS l;
-        ELSIF nearby IS NOT NULL AND NOT skip_duplicates THEN
+        ELSIF nearby IS NOT NULL AND originals IS DISTINCT FROM '[]' THEN
             SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
         END IF;
         IF is_busy THEN
@@ -1457,15 +1792,18 @@ DECLARE
 BEGIN
     SELECT g.min_words, g.store_text INTO settings FROM lshdb.generations g WHERE g.id = generation.id;
     SELECT * INTO own.shingles, own.confirm FROM lshdb.shingle(tokens, generation.shingle_size);
+    own.scope := lshdb.scope_of(generation.id, new.metadata, 'Give it in the metadata, as in %L.');
     own.signature := lshdb.minhash(own.shingles, generation.bands * generation.rows_per_band);
     IF settings.min_words IS NOT NULL THEN
-        own.fingerprints := lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words);
+        own.fingerprints := lshdb.in_scope(
+            lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words), own.scope
+        );
     END IF;
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, generation.rows_per_band, generation.id),
-        skip_duplicates IS TRUE
+        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, generation.rows_per_band, generation.id),
+        CASE WHEN skip_duplicates THEN '[]'::jsonb END
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb.write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
@@ -1507,6 +1845,43 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean) IS
     'Adds or replaces a set of items, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
+
+CREATE FUNCTION lshdb.amend(
+    revision text, generation integer, id text, changes jsonb, OUT status text, OUT needs_packing boolean
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    shared lshdb.share := lshdb.share_collection(generation, revision);
+    new lshdb.records;
+    checked lshdb.records;
+    own lshdb.sketches;
+    scope bigint;
+BEGIN
+    IF shared.id IS NULL THEN
+        RETURN;
+    END IF;
+    new := lshdb.lock_document(shared, id);
+    IF new.id IS NULL THEN
+        status := 'unknown';
+        needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
+        RETURN;
+    END IF;
+    checked := lshdb.checked_record(id, '', 0, lshdb.merged(new.metadata, changes));
+    new.metadata := checked.metadata;
+    IF new.digest <> '00000000-0000-0000-0000-000000000000' THEN
+        new.digest := encode(substr(uuid_send(new.digest), 1, 8) || substr(uuid_send(checked.digest), 9), 'hex');
+    END IF;
+    SELECT * INTO own FROM lshdb.sketches s WHERE s.id = new.sketch;
+    scope := lshdb.scope_of(generation, new.metadata, 'Leave it as it is, or give another, as in %L.');
+    IF scope <> own.scope THEN
+        own.fingerprints := lshdb.in_scope(own.fingerprints, scope # own.scope);
+        own.scope := scope;
+        own.digest := NULL;
+    END IF;
+    SELECT w.status, w.needs_packing INTO status, needs_packing FROM lshdb.write(
+        revision, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, shared.rows, generation), NULL
+    ) AS w;
+END $$;
+COMMENT ON FUNCTION lshdb.amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';
 
 CREATE FUNCTION lshdb.remove(collection text, id anycompatible) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$

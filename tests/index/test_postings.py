@@ -181,7 +181,10 @@ def test_vacuum_and_drop_leave_no_hash_of_a_removed_text(db, sql, packed):
     texts.remove("secret")
     assert texts.search(oracle.sentence("secret", 90)) == texts.passages(oracle.sentence("secret", 90)) == []
     db.vacuum()
-    assert (sql(stored), sql("SELECT FROM lshdb.removed UNION SELECT FROM lshdb.loose_postings")) == (before, [])
+    assert (sql(stored), sql("SELECT sketch FROM lshdb.removed UNION SELECT key FROM lshdb.loose_postings")) == (
+        before,
+        [],
+    )
     db.drop("texts")
     assert sql(stored) == [(0,)]
 
@@ -242,7 +245,7 @@ def test_a_write_sees_its_own_first_loose_rows_and_removals(db, packed):
     db.create("texts").add({number: oracle.sentence(number) for number in range(10)})
     with db._connections.session() as session, generations.locked(session, "texts") as lock:
         settings, blank = lock.generation.settings, lock.generation.blank
-        hashes = settings.banding.hash_sets(settings.shingle([oracle.sentence(0)]).shingles)[0]
+        hashes = settings.banding.hash_sets(settings.shingle([oracle.sentence(0)]))[0]
         writing.remove(lock, ["0"])
         assert store.find(session, lock.generation, hashes).nodes.tolist() == []
         store.add(lock, {BANDS: Buckets(hashes[:1], lock.new_ids(1))})

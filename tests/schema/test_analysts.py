@@ -32,7 +32,7 @@ SKETCH = """SELECT shingles, confirm, signature, lshdb.band_hashes(signature, 3,
 def assert_same_sketch(row, sets):
     assert row[:2] == (sets.shingles[0].tolist(), sets.confirm[0].tolist())
     if row[0]:
-        assert row[2:] == (signatures(sets.shingles, 6)[0].tolist(), Banding(2, 3).hash_sets(sets.shingles)[0].tolist())
+        assert row[2:] == (signatures(sets.shingles, 6)[0].tolist(), Banding(2, 3).hash_sets(sets)[0].tolist())
 
 
 @settings(max_examples=600)

@@ -36,7 +36,7 @@ def case(request, monkeypatch):
     sets = shingle([list(map(str, values)) for values in items.values()], "item", 1)
     graph, buckets = (
         Graph(sets, threshold, settings.banding),
-        Buckets.of_bands(settings.banding.hash_sets(sets.shingles)),
+        Buckets.of_bands(settings.banding.hash_sets(sets)),
     )
     return items, graph, buckets, oracle.findable_pairs(items, settings)
 

@@ -21,6 +21,7 @@ from lshdb.postgres.statements import Statements
 from lshdb.results import AWAITING_SOURCE, Problem
 from lshdb.schema import indexes
 from lshdb.sketch.arrays.ragged import among, distinct
+from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest
 from lshdb.sketch.joins.graph import Graph
@@ -154,6 +155,7 @@ class _Inspection:
                     self._note("wrong sizes", record.id)
             if settings.store_text:
                 batch = Batch(entries, [])
+                batch.allow_lost_scopes(settings)
                 sets = batch.sets(settings)
                 names = digests(sets, batch.fingerprints(settings))
                 for record, name, size, lost in zip(records, names, sets.shingles.sizes, missing, strict=True):
@@ -177,8 +179,8 @@ class _Inspection:
                 row[1] not in (name, None) for row, name in zip(rows, digests(sets, prints), strict=True)
             )
             self._sketches_seen += len(ids)
-            hashes = banding.hash_signatures(signature)
-            for kind, wanted in store.of_sketches(ids, hashes, set_hashes(sets.shingles), prints).items():
+            hashes = in_scopes(banding.hash_signatures(signature), sets.scopes)
+            for kind, wanted in store.of_sketches(ids, hashes, set_hashes(sets), prints).items():
                 found = self._count_present(kind, wanted, int(ids[0]), int(ids[-1]))
                 self.damage[f"missing {_KIND_NAMES[kind]}"] += len(wanted.keys) - found
                 present[kind] += found

@@ -106,7 +106,7 @@ def _checked(old: Generation, settings: Settings) -> Settings:
             f'"{old.name}" holds {old.settings.kind}, which cannot become {settings.kind}. Make a new collection.'
         )
     if not old.settings.store_text and (settings.store_text or settings.shingling != old.settings.shingling):
-        raise UsageError(f'"{old.name}" does not store its text, so only its threshold and bands can change.')
+        raise UsageError(f'"{old.name}" does not store its text, so only its threshold, bands and scope can change.')
     return settings
 
 
@@ -128,6 +128,8 @@ class _Copier:
         )
         history = History(ordinals, *times, None if settings.store_text else sizes.astype(np.int32))
         batch = Batch(entries, [record.digest for record in records], history)
+        if self._new.settings.scope == settings.scope:
+            batch.allow_lost_scopes(settings)
         if self._from_text:
             batch.digests = [
                 integrity.LOST if integrity.alteration(record, entry, settings) else record.digest
@@ -143,7 +145,8 @@ class _Copier:
                 sound = np.array(
                     [sketch == self._old.blank or stored.get(sketch) == name for sketch, name in named], bool
                 )
-                sets = Sets(*(rows.keep(sound.repeat(rows.sizes)) for rows in (sets.shingles, sets.confirm)))
+                shingles, confirm = (rows.keep(sound.repeat(rows.sizes)) for rows in (sets.shingles, sets.confirm))
+                sets = Sets(shingles, confirm)
                 batch.digests = [
                     digest if fine else integrity.LOST for digest, fine in zip(batch.digests, sound, strict=True)
                 ]

@@ -51,7 +51,7 @@ def _similarities(
         nodes = (generator.random(len(sketches)) < chance).nonzero()[0]
         sampled |= len(nodes) < len(sketches)
         sets, weights = reading.sets(session, sketches[nodes]), (copies / chance)[nodes]
-        buckets = Buckets.of_bands(settings.banding.hash_sets(sets.shingles), apart=clusters[nodes])
+        buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=clusters[nodes])
         for edges in banded_edges(Graph(sets, settings.threshold, settings.banding), buckets):
             pairs, same = weights[edges.first] * weights[edges.second], edges.similarity == 1
             identical += round(pairs[same].sum())

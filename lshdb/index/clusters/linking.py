@@ -46,7 +46,7 @@ class Linker:
 
     @classmethod
     def of_stored(cls, session: Session, generation: Generation, ids: Array, sets: Sets) -> Linker:
-        buckets = Buckets.of_bands(generation.settings.banding.hash_sets(sets.shingles) | generation.tag).by_key()
+        buckets = Buckets.of_bands(generation.settings.banding.hash_sets(sets) | generation.tag).by_key()
         return cls(session, generation, Linkable(ids, membership.keys(session, ids), sets, buckets))
 
     def link(self, hashes: Array, last: int) -> dict[int, Crowd]:

@@ -55,7 +55,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     if not 0 < len(ends) <= 2 * crowds.SKETCHES_AT_A_TIME:
         return ends  # type: ignore[no-any-return]
     sets, forest = reading.sets(session, ends), Forest(np.arange(len(ends)))
-    buckets = Buckets.of_bands(settings.banding.hash_sets(sets.shingles), apart=gap)
+    buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=gap)
     connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
     bulk.copy(session, "links", sketch=ends[forest.links[:, 0]], other=ends[forest.links[:, 1]])
     disconnected: Array = ends[changes(forest.labels) & ~changes(gap)]

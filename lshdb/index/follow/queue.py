@@ -83,7 +83,7 @@ def drifted(session: Session, generation: Generation) -> list[str]:
                 keys.extend([row[0] for row in page])
         for some_keys in keys.pages():
             bad: list[BadRecordError] = []
-            for batch in rows.read(session, follow, some_keys, generation.settings.unit, bad.append):
+            for batch in rows.read(session, follow, some_keys, generation.settings, bad.append):
                 changes = Changes.find(session, generation, batch)
                 found += [batch.entries[row].id for row in changes.rows]
             found += [row[0] for row in reading.weights(session, generation, [str(error.id) for error in bad])]
@@ -121,7 +121,7 @@ def _apply_some(session: Session, name: str, cache: LoadCache, start_over: bool)
 def _apply(lock: Lock, follow: Follow, keys: list[str], cache: LoadCache) -> SyncResult:
     """A bad row is named and has no document, as in a fresh follow. It must not hold up the queue."""
     gone, bad, added, updated, unchanged = set(keys), list[BadRecordError](), 0, 0, 0
-    for batch in rows.read(lock.session, follow, keys, lock.generation.settings.unit, bad.append):
+    for batch in rows.read(lock.session, follow, keys, lock.generation.settings, bad.append):
         outcome = writing.write(lock, Changes.find(lock.session, lock.generation, batch), cache)
         gone.difference_update(batch.column("id"))
         added, updated, unchanged = added + outcome.added, updated + len(outcome.updated), unchanged + outcome.unchanged

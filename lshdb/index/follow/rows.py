@@ -19,6 +19,8 @@ from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_content, joined, too_large
 from lshdb.records.entries import Entry, Origin, as_id
 from lshdb.records.metadata import as_metadata
+from lshdb.records.scopes import scope_of
+from lshdb.settings import Settings
 from lshdb.sketch.shingles import Unit
 
 SQL = Statements(__file__)
@@ -29,10 +31,10 @@ _PLAIN_TYPES = ("text", "character varying", "bytea")
 
 
 def read(
-    session: Session, follow: Follow, keys: list[str], unit: Unit, reject: Callable[[BadRecordError], None]
+    session: Session, follow: Follow, keys: list[str], settings: Settings, reject: Callable[[BadRecordError], None]
 ) -> Iterator[Batch]:
     """The rows of these keys, in the keys' order in the table. Run it under ``tables.READING_SETTINGS``."""
-    statement = _statement(session, follow)
+    statement, unit = _statement(session, follow), settings.unit
 
     def fetch(wanted: list[str], most: int) -> dict[str, list[tuple[Any, ...]]]:
         rows = session.rows(statement, keys=wanted, most=most)
@@ -47,7 +49,10 @@ def read(
         for key in page:
             try:
                 if rows := again.pop(key, None) if key in long else found[key]:
-                    entries.append(_entry(follow, key, {row[2] for row in rows}, unit))
+                    entry = _entry(follow, key, {row[2] for row in rows}, unit)
+                    if settings.scope:
+                        scope_of(entry.metadata, settings.scope)
+                    entries.append(entry)
             except BadRecordError as error:
                 reject(Origin(f'{follow.table}, key "{key[:80]}"', "").error(None, error, key))
         yield Batch.of(entries)

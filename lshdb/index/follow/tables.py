@@ -33,14 +33,29 @@ class Follow(NamedTuple):
     id_field: str
     text_fields: list[str]
     metadata_fields: list[str]
+    conditions: str | None
+    filter_fields: list[str]
 
     @property
     def fields(self) -> list[str]:
         return [self.id_field, *self.text_fields, *self.metadata_fields]
 
+    @property
+    def columns(self) -> list[str]:
+        """All that are read."""
+        return list(dict.fromkeys([*self.fields, *self.filter_fields]))
+
     def statement(self, session: Session, template: str, **parts: sql.Composable) -> str:
-        """Fill in ``{table}`` and ``{key}``, for a statement with parameters."""
-        parts |= {"table": sql.SQL(self.table.replace("%", "%%")), "key": column(self.id_field)}
+        """Fill in ``{table}``, with the rows that pass, and ``{key}``, for a statement with parameters."""
+        table: sql.Composable = sql.SQL(self.table.replace("%", "%%"))
+        if self.conditions:
+            table = sql.SQL(SQL.passing).format(
+                table=table,
+                columns=sql.SQL(", ").join(map(column, dict.fromkeys(self.fields))),
+                filtered=sql.SQL(", ").join(map(column, self.filter_fields)),
+                conditions=sql.Literal(self.conditions.replace("%", "%%")),
+            )
+        parts |= {"table": table, "key": column(self.id_field)}
         return sql.SQL(template).format(**parts).as_string(session.connection)
 
 
@@ -75,13 +90,18 @@ def resolve(session: Session, table: str, fields: Sequence[str]) -> tuple[str, l
         raise UsageError(f"{name} is not a table, so it cannot have a trigger. Use {instead} instead.")
     if session.topology.is_distributed(name):
         raise UsageError(f"Citus allows no trigger on the distributed table {name}. Use {instead} instead.")
-    columns, spelled = dict(session.rows(SQL.columns, table=name)), []
+    names, spelled = columns(session, name), []
     for field in fields:
-        matches = [field] if field in columns else [column for column in columns if column.lower() == field.lower()]
+        matches = [field] if field in names else [column for column in names if column.lower() == field.lower()]
         if len(matches) != 1:
-            raise UsageError(f'{name} has no column "{field}" (found: {", ".join(columns)}).')
+            raise UsageError(f'{name} has no column "{field}" (found: {", ".join(names)}).')
         spelled += matches
     return name, spelled
+
+
+def columns(session: Session, table: str) -> dict[str, str]:
+    """Each one's type."""
+    return dict(session.rows(SQL.columns, table=table))
 
 
 def find(session: Session, number: int | None) -> Follow | None:
@@ -98,8 +118,8 @@ def column_types(session: Session, follow: Follow) -> dict[str, str]:
             f"Row-level security may hide rows of {follow.table} from this role, and their documents would be "
             "removed. Follow it as a role that it does not apply to: the table's owner, or one with BYPASSRLS."
         )
-    types = dict(session.rows(SQL.columns, table=follow.table))
-    for field in follow.fields:
+    types = columns(session, follow.table)
+    for field in follow.columns:
         if field not in types:
             raise LshdbError(
                 f'{follow.table} no longer has a column "{field}". Follow it again, with {option("table")} '
@@ -110,10 +130,10 @@ def column_types(session: Session, follow: Follow) -> dict[str, str]:
 
 def is_readable(session: Session, follow: Follow) -> bool:
     """Whether this role sees all of the table and of its queue."""
-    return bool(session.value(SQL.is_readable, follow=follow.id, table=follow.table, fields=follow.fields))
+    return bool(session.value(SQL.is_readable, follow=follow.id, table=follow.table, fields=follow.columns))
 
 
 def family(session: Session, follow: Follow) -> list[Member]:
     """The table first."""
     parameters: dict[str, Any] = {"table": follow.table, "trigger": f"lshdb_follow_{follow.id}"}
-    return list(map(Member._make, session.rows(SQL.family, fields=follow.fields, **parameters)))
+    return list(map(Member._make, session.rows(SQL.family, fields=follow.columns, **parameters)))

@@ -12,7 +12,7 @@ SELECT f.id, (
         SELECT named.oid FROM pg_class named JOIN pg_namespace s ON s.oid = named.relnamespace
         WHERE s.nspname = f.source_schema::name AND named.relname = f.source_name::name AND named.relkind IN ('r', 'p')
     ), f.source)
-), f.id_field, f.text_fields, f.metadata_fields
+), f.id_field, f.text_fields, f.metadata_fields, f.conditions, f.filter_fields
 FROM lshdb.follows f WHERE f.id = %(follow)s;
 
 -- name: hides_rows
@@ -46,3 +46,9 @@ SELECT format('%%s.%%I', c.relnamespace::regnamespace, c.relname), c.relispartit
        ))
 FROM family JOIN pg_class c ON c.oid = member LEFT JOIN pg_trigger t ON t.tgrelid = c.oid AND t.tgname = %(trigger)s
 ORDER BY depth, c.oid;
+
+-- name: passing
+(
+    SELECT {columns} FROM {table}
+    WHERE lshdb.meets((SELECT to_jsonb(lshdb_row.*) FROM (SELECT {filtered}) AS lshdb_row), 'epoch', 'epoch', {conditions}::jsonb)
+)

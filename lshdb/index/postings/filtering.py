@@ -16,7 +16,7 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.hashing import MULTIPLIER, mix
 from lshdb.sketch.arrays.ragged import Array
-from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.banding import HASH_BITS, in_scopes
 
 SQL = Statements(__file__)
 FEWEST_DOCUMENTS = 256  # in a batch
@@ -64,8 +64,9 @@ class StoredHashes:
             return
         for page in bulk.pages(lock.session, SQL.newer, first=self._next_sketch, last=generation.span["last"]):
             signatures = wire.read_arrays([row[0] for row in page]).values
-            self.add(generation.settings.banding.hash_signatures(signatures).ravel())
-            self.add(np.array([row[1] for row in page], np.int64))
+            set_hashes, scopes = np.array([row[1:] for row in page], np.int64).T
+            self.add(in_scopes(generation.settings.banding.hash_signatures(signatures), scopes).ravel())
+            self.add(in_scopes(set_hashes, scopes))
         self.end(lock)
 
     def end(self, lock: Lock) -> None:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.errors import UsageError
-from lshdb.index import generations, reading
+from lshdb.index import generations, reading, selecting
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import store
 from lshdb.index.reading import Owners
 from lshdb.index.search import candidates
 from lshdb.postgres.session import Session
+from lshdb.records.filters import Filter
 from lshdb.results import Pair
 from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges, slices
 from lshdb.sketch.joins.buckets import Buckets, Join
@@ -28,7 +29,7 @@ _as_pair = partial(tuple.__new__, Pair)  # skips a call in Python, which is a qu
 class Request(NamedTuple):
     threshold: float | None
     against: str | None
-    conditions: str | None
+    conditions: Filter | None
     exact: bool
     candidates: bool
 
@@ -37,6 +38,7 @@ def pairs(session: Session, generation: Generation, request: Request) -> Iterato
     """Refuses at once what it cannot answer completely."""
     threshold = request.threshold or generation.settings.threshold
     other = None if request.against is None else generations.live(session, request.against)
+    selecting.check(session, [generation, *([other] if other else [])], request.conditions)
     if request.candidates:
         if request.exact or other or request.threshold:
             raise UsageError(
@@ -54,29 +56,29 @@ def pairs(session: Session, generation: Generation, request: Request) -> Iterato
         return (_exactly if request.exact else _within_clusters)(session, generation, threshold, request.conditions)
     if other.id == generation.id:
         raise UsageError(f"{option('against')} names the collection itself. Leave it out.")
-    if other.settings.shingling != generation.settings.shingling:
+    if (other.settings.shingling, other.settings.scope) != (generation.settings.shingling, generation.settings.scope):
         raise UsageError(
-            f'"{generation.name}" and "{other.name}" differ in unit, shingle size or word rules. '
+            f'"{generation.name}" and "{other.name}" differ in unit, shingle size, word rules or scope. '
             f"Align them with {command('rebuild')}."
         )
     return _against(session, generation, other, threshold, request.conditions, request.exact)
 
 
 def _within_clusters(
-    session: Session, generation: Generation, threshold: float, conditions: str | None
+    session: Session, generation: Generation, threshold: float, conditions: Filter | None
 ) -> Iterator[Pair]:
     banding = generation.settings.banding
     for sketches, clusters in reading.cluster_groups(session, generation):
         sets, owners = reading.sets(session, sketches), reading.owners(session, sketches, conditions)
         yield from _identical(owners)
-        buckets = Buckets.of_bands(banding.hash_sets(sets.shingles), apart=clusters)
+        buckets = Buckets.of_bands(banding.hash_sets(sets), apart=clusters)
         for edges in banded_edges(
             Graph(sets, threshold, banding), buckets.keep(owners.ordinals.sizes[buckets.nodes] > 0)
         ):
             yield from _spell_out(edges, owners, owners)
 
 
-def _exactly(session: Session, generation: Generation, threshold: float, conditions: str | None) -> Iterator[Pair]:
+def _exactly(session: Session, generation: Generation, threshold: float, conditions: Filter | None) -> Iterator[Pair]:
     for ids, sets in reading.all_sets(session, generation, candidates.EXACT_BLOCK_BYTES):
         owners = reading.owners(session, ids, conditions)
         yield from _identical(owners)
@@ -91,7 +93,7 @@ def _against(
     ours: Generation,
     theirs: Generation,
     threshold: float,
-    conditions: str | None,
+    conditions: Filter | None,
     exact: bool,
 ) -> Iterator[Pair]:
     """``id_a`` is ours. The smaller collection is read and looked up in the other's bands, if they serve."""
@@ -107,7 +109,7 @@ def _against(
             yield from (Pair(b, a, similarity) for a, b, similarity in pairs) if swap else pairs
 
 
-def _candidates(session: Session, generation: Generation, conditions: str | None) -> Iterator[Pair]:
+def _candidates(session: Session, generation: Generation, conditions: Filter | None) -> Iterator[Pair]:
     """Every pair that shares a band, verified or not."""
     for sketches, _ in reading.cluster_groups(session, generation):
         yield from _identical(reading.owners(session, sketches, conditions))
@@ -122,7 +124,7 @@ def _candidates(session: Session, generation: Generation, conditions: str | None
 def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]:
     """Shape (2, pairs): sketch ids, the lower first."""
     for ids, sets in reading.all_sets(session, generation):
-        hashes = generation.settings.banding.hash_sets(sets.shingles) | generation.tag
+        hashes = generation.settings.banding.hash_sets(sets) | generation.tag
         later = store.find(session, generation, distinct(hashes), first=int(ids[0])).by_key()
         starts, counts = (column.reshape(hashes.shape) for column in equal_ranges(later.keys, hashes.ravel()))
         for part in slices(counts.sum(axis=1), _ROWS_AT_A_TIME):
@@ -134,7 +136,7 @@ def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]
 
 
 def _with_stored(
-    session: Session, edges: Edges, owners: Owners, conditions: str | None, oldest_first: bool = True
+    session: Session, edges: Edges, owners: Owners, conditions: Filter | None, oldest_first: bool = True
 ) -> Iterator[Pair]:
     """For edges whose second ends are sketch ids."""
     if len(sketches := distinct(edges.second)):

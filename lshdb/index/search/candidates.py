@@ -33,7 +33,7 @@ def by_bands(
     sketches then come a few at a time, so that a crowd of near-copies is not compared with every row.
     """
     banding = generation.settings.banding
-    ours = Buckets.of_bands(banding.hash_sets(sets.shingles) | generation.tag)
+    ours = Buckets.of_bands(banding.hash_sets(sets) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
     hashes = distinct(ours.keys)
     last, cache = generation.span["last"], cache or SetCache()

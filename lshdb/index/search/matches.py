@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 from operator import itemgetter
@@ -17,18 +17,19 @@ from lshdb.postgres.libpq import Prepared
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import integer_array
-from lshdb.records.filters import conditions_for
+from lshdb.records import filters
+from lshdb.records.filters import Filter, Where
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
 from lshdb.sketch.arrays.ragged import NOTHING, Array, changes, distinct, equal_ranges, ranges, runs_of
-from lshdb.sketch.banding import Banding
+from lshdb.sketch.banding import HASH_BITS, Banding
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.minhash import signature
 from lshdb.sketch.shingles import Sets
 from lshdb.spelling import option
 
 SQL = Statements(__file__)
-_MATCHES = Prepared(b"lshdb_matches", SQL.matches.encode(), [0, 1, 1, 1, 0, 0, 0])
+_MATCHES = Prepared(b"lshdb_matches", SQL.matches.encode(), [0, 1, 1, 1, 0, 0, 0, 0])
 _MATCHES_OF = Prepared(b"lshdb_matches_of", SQL.matches_of.encode(), [0] * 6)
 _NO_CONFIRM = integer_array(np.empty(0, np.int32))
 
@@ -38,7 +39,7 @@ class Search(NamedTuple):
 
     threshold: float | None
     limit: int | None
-    conditions: str | None
+    conditions: Filter | None
     exact: bool
 
     @classmethod
@@ -46,7 +47,7 @@ class Search(NamedTuple):
         cls,
         threshold: float | None,
         limit: int | None,
-        where: Mapping[str, Any] | None,
+        where: Where,
         exact: bool,
         top: int | None,
     ) -> Search:
@@ -57,7 +58,11 @@ class Search(NamedTuple):
         if top is not None:
             top = check_count(option("top"), top, 1)
             threshold, limit, exact = 0.0, top if limit is None else min(top, limit), True
-        return cls(threshold, limit, conditions_for(where), bool(exact))
+        return cls(threshold, limit, filters.parse(where), bool(exact))
+
+    def beyond_scope(self, keys: tuple[str, ...]) -> Search:
+        """Without the conditions that the scope settles."""
+        return self._replace(conditions=self.conditions.beyond_scope(keys)) if keys and self.conditions else self
 
     def plan(self, generation: Generation) -> tuple[float, bool]:
         """The threshold, and whether to scan: the bands promise nothing below their own."""
@@ -73,7 +78,6 @@ class _Request(NamedTuple):
     """What stays the same from one query to the next, ready to send."""
 
     banding: Banding | None  # None scans
-    tag: Array
     generation: bytes
     options: tuple[bytes | None, ...]
 
@@ -84,23 +88,25 @@ def _request(generation: Generation, search: Search) -> _Request:
     options = (threshold, search.limit, search.conditions)
     return _Request(
         None if scan else generation.settings.banding,
-        np.array(generation.tag),
         b"%d" % generation.id,
         tuple(None if value is None else str(value).encode() for value in options),
     )
 
 
 def one(
-    session: Session, generation: Generation, shingles: Array, confirm: Array, search: Search
+    session: Session, generation: Generation, shingles: Array, confirm: Array, scope: int | None, search: Search
 ) -> list[Match] | None:
     """None if the generation is no longer live."""
-    banding, tag, number, options = _request(generation, search)
-    hashes = integer_array(banding.hash_signatures(signature(shingles, banding.num_perm)) | tag) if banding else None
+    (banding, number, options), hashes = _request(generation, search), None
+    if banding:
+        top = generation.tag if scope is None else generation.tag | scope & (1 << HASH_BITS) - 1
+        hashes = integer_array(banding.hash_signatures(signature(shingles, banding.num_perm)) ^ top)
     values = [
         number,
         hashes,
         integer_array(shingles),
         integer_array(confirm) if len(confirm) else _NO_CONFIRM,
+        None if scope is None else b"%d" % scope,
         *options,
     ]
     return _matches(session.call(_MATCHES, values))
@@ -108,7 +114,7 @@ def one(
 
 def by_id(session: Session, generation: Generation, key: str, search: Search) -> list[Match] | None:
     """None if the generation is no longer live."""
-    banding, _, number, options = _request(generation, search)
+    banding, number, options = _request(generation, search)
     values = [number, key.encode(), b"%d" % banding.rows if banding else None, *options]
     rows = session.call(_MATCHES_OF, values)
     if rows and rows[0][1] is None and rows[0][0] == key:
@@ -125,8 +131,10 @@ def _matches(rows: list[tuple[Any, ...]]) -> list[Match] | None:
 def many(session: Session, generation: Generation, sets: Sets, search: Search) -> list[list[Match]]:
     threshold, scan = search.plan(generation)
     if not threshold:
+        scopes = [None] * len(sets) if sets.scopes is None else sets.scopes.tolist()
         return [
-            one(session, generation, sets.shingles[row], sets.confirm[row], search) or [] for row in range(len(sets))
+            one(session, generation, sets.shingles[row], sets.confirm[row], scope, search) or []
+            for row, scope in enumerate(scopes)
         ]
     found = (candidates.exactly if scan else candidates.by_bands)(session, generation, sets, threshold)
     # Without a filter every sketch yields a document, so the best few sketches of each query are enough.

@@ -13,9 +13,11 @@ from lshdb.index.postings.packing import FINGERPRINTS
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code
+from lshdb.records.filters import Filter
 from lshdb.results import Passage
 from lshdb.settings import Settings, resolve
-from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, slices
+from lshdb.sketch.arrays.ragged import Ragged, distinct, slices
+from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.passages.runs import Evidence, Query, occurrences
 from lshdb.sketch.passages.winnowing import fingerprints, word_unit
 from lshdb.sketch.shingles import tokens_of
@@ -28,6 +30,7 @@ SQL = Statements(__file__)
 class Request(NamedTuple):
     min_containment: float
     template: list[str]  # for this call, beside the collection's own
+    conditions: Filter | None
 
     def check(self, generation: Generation) -> None:
         if not generation.settings.passages:
@@ -45,29 +48,31 @@ class Request(NamedTuple):
 
 
 def find(
-    session: Session, generation: Generation, queries: list[tuple[Any, str | None]], request: Request
+    session: Session, generation: Generation, queries: list[tuple[Any, str | None, int | None]], request: Request
 ) -> Iterator[list[Passage]]:
-    """For each text, and the id to leave out: its passages, best source first.
+    """For each text, with the id to leave out and its scope: its passages, best source first.
 
     No fingerprint is ever dropped for being common, so boilerplate costs time, not recall. A text of under
     ``min_words`` words has no fingerprint. It is looked for whole, in one pass over the stored texts for all such.
     """
     request.check(generation)
-    settings, texts = generation.settings, [text for text, _ in queries]
+    settings, texts = generation.settings, [query[0] for query in queries]
     min_words, template = settings.min_words or 0, request.template_rules(settings)
     words = tokens_of(texts, word_unit(texts), settings.rules)
     holders = _holders(session, generation, words.keep((words.sizes < min_words).repeat(words.sizes)))
-    for row, (text, except_id) in enumerate(queries):
+    for row, (text, except_id, scope) in enumerate(queries):
         if words.sizes[row] < min_words:
             sketches = distinct(np.array(holders.get(row, []), np.int64))
         else:
-            hashes = fingerprints([text], min_words, settings.rules).values
+            hashes = in_scopes(
+                fingerprints([text], min_words, settings.rules).values, None if scope is None else np.array(scope)
+            )
             sketches = distinct(store.find(session, generation, hashes, FINGERPRINTS).nodes)
         found = _verify(
             session,
             generation,
             Query(text, min_words, settings.rules, or_whole=True, template=template),
-            sketches,
+            session.rows(SQL.documents, ids=sketches, scope=scope, conditions=request.conditions),
             except_id,
         )
         found.sort(key=lambda source: (-source[2].containment, source[0]))
@@ -91,13 +96,13 @@ def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[
 
 
 def _verify(
-    session: Session, generation: Generation, query: Query, sketches: Array, except_id: str | None
+    session: Session, generation: Generation, query: Query, candidates: list[tuple[Any, ...]], except_id: str | None
 ) -> list[tuple[int, str, Evidence]]:
-    """The ordinal, id and evidence of each document of these sketches that shares a run with the query."""
+    """The ordinal, id and evidence of each of the candidates that shares a run with the query."""
     # Copies of one text are read and compared once.
     copies: dict[bytes, list[tuple[int, str]]] = {}
     sizes = {}
-    for digest, size, ordinal, key in session.rows(SQL.documents, ids=sketches):
+    for digest, size, ordinal, key in candidates:
         if key != except_id:
             copies.setdefault(digest, []).append((ordinal, key))
             sizes[copies[digest][0][1]] = size

@@ -1,5 +1,7 @@
 -- name: documents
-SELECT substr(uuid_send(digest), 1, 8), size, ordinal, id FROM lshdb.records WHERE sketch = ANY (%(ids)s);
+SELECT substr(uuid_send(r.digest), 1, 8), r.size, r.ordinal, r.id FROM lshdb.records r LEFT JOIN lshdb.sketches s ON s.id = r.sketch
+WHERE r.sketch = ANY (%(ids)s) AND s.scope IS NOT DISTINCT FROM %(scope)s::bigint
+    AND lshdb.meets(r.metadata, r.added_at, r.updated_at, %(conditions)s::jsonb) IS NOT FALSE;
 
 -- name: texts
 SELECT id, text FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;

@@ -15,8 +15,10 @@ from lshdb.postgres.wire import Column, Rows
 from lshdb.records.contents import as_code
 from lshdb.records.entries import Entry
 from lshdb.records.metadata import NO_METADATA
+from lshdb.records.scopes import scopes_of
 from lshdb.settings import Settings
 from lshdb.sketch.arrays.ragged import Array, Ragged
+from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sketch.sketches import Sketches
 
@@ -81,6 +83,7 @@ class Batch:
     history: History | None = None
     fraction_read: float | None = None  # of its source, once it had been read
     _sets: dict[tuple[Any, ...], Sets] = field(default_factory=dict)
+    _scopes: dict[tuple[str, ...], Array | None] = field(default_factory=dict)
     _prepared: dict[Settings, Prepared] = field(default_factory=dict)
 
     @classmethod
@@ -106,10 +109,22 @@ class Batch:
     def sets(self, settings: Settings) -> Sets:
         if settings.shingling not in self._sets:
             self.use_sets(settings, settings.shingle(self.contents(settings)))
-        return self._sets[settings.shingling]
+        return self._sets[settings.shingling].within(self.scopes(settings))
+
+    def allow_lost_scopes(self, settings: Settings) -> None:
+        """For stored documents. One whose metadata has been damaged gets a scope of its own."""
+        self._scopes[settings.scope] = scopes_of(self.entries, settings.scope, or_own=True)
+
+    def scopes(self, settings: Settings) -> Array | None:
+        if settings.scope not in self._scopes:
+            self._scopes[settings.scope] = scopes_of(self.entries, settings.scope)
+        return self._scopes[settings.scope]
 
     def fingerprints(self, settings: Settings) -> Ragged | None:
-        return settings.fingerprints(self.contents(settings)) if settings.passages else None
+        prints = settings.fingerprints(self.contents(settings)) if settings.passages else None
+        if prints is None or (scopes := self.scopes(settings)) is None:
+            return prints
+        return Ragged(in_scopes(prints.values, scopes.repeat(prints.sizes)), prints.offsets)
 
     def sketch(self, settings: Settings) -> None:
         """Do now, outside the lock, the work that a write would otherwise do under it."""
@@ -154,4 +169,5 @@ def _sketch_rows(sketches: Sketches) -> Rows:
         confirm=sketches.sets.confirm,
         shingles=sketches.sets.shingles,
         **({} if sketches.fingerprints is None else {"fingerprints": sketches.fingerprints}),
+        **({} if sketches.sets.scopes is None else {"scope": sketches.sets.scopes}),
     )

@@ -18,7 +18,7 @@ from lshdb.results import Duplicate
 from lshdb.sketch.arrays.ragged import Array, changes, distinct
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest
-from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
+from lshdb.sketch.joins.duplicates import first_kept_match
 from lshdb.sketch.joins.edges import banded_edges
 from lshdb.sketch.joins.graph import Graph
 from lshdb.sketch.shingles import Sets
@@ -27,8 +27,8 @@ from lshdb.sketch.sketches import BLANK
 SQL = Statements(__file__)
 
 
-def find_duplicates(lock: Lock, to_write: Changes, cache: LoadCache) -> dict[int, Duplicate]:
-    """By row of the changed records."""
+def find_duplicates(lock: Lock, to_write: Changes, cache: LoadCache, conditions: str | None) -> dict[int, Duplicate]:
+    """By row of the changed records. Only a document that passes the conditions counts as an original."""
     batch, replaced = to_write.changed, to_write.replaced
     if not len(batch):
         return {}
@@ -44,7 +44,11 @@ def find_duplicates(lock: Lock, to_write: Changes, cache: LoadCache) -> dict[int
     leaving = {
         key: stored[key] for key in replaced if judged[row_of[key]] or sketches.of_document[row_of[key]] == BLANK
     }
-    duplicates = _of_stored(lock, batch, judged, list(leaving), cache)
+    duplicates = _of_stored(lock, batch, judged, list(leaving), cache, conditions)
+    counts = np.ones(len(batch), bool)
+    if conditions:
+        counts[:], still_count = _passing(lock, batch, list(leaving), conditions)
+        leaving = {key: sketch for key, sketch in leaving.items() if key in still_count}
     rows = judged.nonzero()[0]
     sets, hashes = batch.sets(settings).take(rows), sketches.hashes[sketches.of_document[rows]]
     forest = Forest(np.arange(len(sketches.sets)))
@@ -57,22 +61,34 @@ def find_duplicates(lock: Lock, to_write: Changes, cache: LoadCache) -> dict[int
         for key, similarity in old_matches.get(node, ()):
             own = node_of.get(key)
             if own != node and (
-                row_of[key] > rows[node] or row_of[key] in duplicates or (own is not None and decisions[own] != KEPT)
+                row_of[key] > rows[node] or row_of[key] in duplicates or (own is not None and decisions[own] >= 0)
             ):
                 duplicates[int(rows[node])] = Duplicate(ids[rows[node]], key, similarity)
                 return True
-        return False
+        return not counts[rows[node]]
 
     buckets = Buckets.of_bands(hashes, apart=forest.labels[sketches.of_document[rows]])
     original, similarity = first_kept_match(
-        Graph(sets, settings.threshold, settings.banding), buckets, refuse if old_matches else None
+        Graph(sets, settings.threshold, settings.banding), buckets, refuse if old_matches or conditions else None
     )
     for node in (original >= 0).nonzero()[0].tolist():
         duplicates[int(rows[node])] = Duplicate(ids[rows[node]], ids[rows[original[node]]], float(similarity[node]))
     return duplicates
 
 
-def _of_stored(lock: Lock, batch: Batch, wanted: Array, replaced: list[str], cache: LoadCache) -> dict[int, Duplicate]:
+def _passing(lock: Lock, batch: Batch, replaced: list[str], conditions: str) -> tuple[list[bool], set[str]]:
+    """Whether each record will pass once it is stored, and the ids among ``replaced`` whose stored version does."""
+    ids, metadata = batch.column("id"), [entry.metadata.decode() for entry in batch.entries]
+    shared = {"generation": lock.generation.id, "conditions": conditions}
+    return (
+        lock.session.column(SQL.will_pass, ids=ids, metadata=metadata, **shared),
+        set(lock.session.column(SQL.passing, ids=replaced, **shared)),
+    )
+
+
+def _of_stored(
+    lock: Lock, batch: Batch, wanted: Array, replaced: list[str], cache: LoadCache, conditions: str | None
+) -> dict[int, Duplicate]:
     """The duplicates of stored documents that this batch leaves alone. Their rows are cleared in ``wanted``."""
     session, generation = lock.session, lock.generation
     ids, duplicates = batch.column("id"), {}
@@ -81,7 +97,7 @@ def _of_stored(lock: Lock, batch: Batch, wanted: Array, replaced: list[str], cac
         edges = edges.keep(np.lexsort((edges.second, edges.first)))
         if not len(edges.first):
             continue
-        oldest = dict(session.rows(SQL.oldest, ids=distinct(edges.second), replaced=replaced))
+        oldest = dict(session.rows(SQL.oldest, ids=distinct(edges.second), replaced=replaced, conditions=conditions))
         edges = edges.keep(np.isin(edges.second, list(oldest)) & wanted[edges.first])
         for row, sketch, similarity in zip(
             *(column.tolist() for column in edges.keep(changes(edges.first))), strict=True
@@ -104,7 +120,7 @@ def _stored_versions(
         block, keys, size = keys[:size], keys[size:], size * 4
         old = reading.sets(lock.session, np.array([leaving[key] for key in block], np.int64))
         graph = Graph(Sets.stack([sets.take(nodes), old]), settings.threshold, settings.banding, len(nodes))
-        buckets = Buckets.of_bands(np.vstack([hashes[nodes], settings.banding.hash_sets(old.shingles)]))
+        buckets = Buckets.of_bands(np.vstack([hashes[nodes], settings.banding.hash_sets(old)]))
         for edges in banded_edges(graph, buckets):
             for node, version, similarity in zip(
                 nodes[edges.first].tolist(), edges.second.tolist(), edges.similarity.tolist(), strict=True

@@ -9,10 +9,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from psycopg import DatabaseError
+from psycopg import DatabaseError, errors
 
+from lshdb.errors import UsageError
 from lshdb.index import generations
 from lshdb.index.generations import Generation
+from lshdb.index.reading import no_document
 from lshdb.index.write import writing
 from lshdb.index.write.batches import Batch, entry_size, sql_digest
 from lshdb.index.write.writing import Outcome
@@ -21,8 +23,10 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import integer_array
 from lshdb.records.entries import Entry
+from lshdb.records.scopes import scopes_of
 from lshdb.results import Duplicate
 from lshdb.schema import migrating
+from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.minhash import signature
 from lshdb.sketch.shingles import shingle_one
 from lshdb.sketch.sketches import digest_of, set_hash
@@ -33,7 +37,7 @@ _MOST_BYTES = 1 << 20
 _EFFORT = b"5000"  # comparisons in SQL, beyond which NumPy makes up for the wait for the whole collection
 _TOO_MUCH_EFFORT = "LS002"
 # A document's values begin with its id and its hashes. 1 stands for one in binary.
-_OWN_VALUES = {"write": [1, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0], "erase": [1]}
+_OWN_VALUES = {"write": [1, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0], "erase": [1], "amend": [1, 0]}
 
 
 class Written(NamedTuple):
@@ -42,7 +46,7 @@ class Written(NamedTuple):
     needs_packing: bool
 
 
-class Erased(NamedTuple):
+class Changed(NamedTuple):
     generation: Generation
     documents: int
     needs_packing: bool
@@ -52,10 +56,10 @@ def suits(entries: Sequence[Entry]) -> bool:
     return 0 < len(entries) <= MOST_DOCUMENTS and sum(map(entry_size, entries)) <= _MOST_BYTES
 
 
-def write(session: Session, generation: Generation, batch: Batch, skip_duplicates: bool) -> Written | None:
+def write(session: Session, generation: Generation, batch: Batch, originals: str | None) -> Written | None:
     def values(live: Generation) -> list[list[bytes | None]]:
         writing.refuse_other_kind(live, generation)
-        contents, gate = batch.contents(live.settings), b"t" if skip_duplicates else b"f"
+        contents, gate = batch.contents(live.settings), None if originals is None else originals.encode()
         return [[*_document(live, *row), gate] for row in zip(batch.entries, batch.digests, contents, strict=True)]
 
     live, rows = _call(session, generation, "write", values)
@@ -72,9 +76,20 @@ def write(session: Session, generation: Generation, batch: Batch, skip_duplicate
     return Written(live, outcome, any(row[-1] for row in rows))
 
 
-def erase(session: Session, generation: Generation, ids: list[str]) -> Erased | None:
+def erase(session: Session, generation: Generation, ids: list[str]) -> Changed | None:
     live, rows = _call(session, generation, "erase", lambda _: [[key.encode()] for key in ids])
-    return Erased(live, sum(row[0] for row in rows), any(row[-1] for row in rows)) if rows else None
+    return Changed(live, sum(row[0] for row in rows), any(row[-1] for row in rows)) if rows else None
+
+
+def amend(session: Session, generation: Generation, key: str, changes: bytes) -> Changed:
+    """Merge changes into a document's metadata."""
+    try:
+        live, ((status, needs_packing),) = _call(session, generation, "amend", lambda _: [[key.encode(), changes]])
+    except errors.InvalidParameterValue as error:
+        raise UsageError(f'The document "{key}": {error.diag.message_primary}. {error.diag.message_hint}') from None
+    if status == "unknown":
+        raise no_document(live.name, key)
+    return Changed(live, status == "updated", needs_packing)
 
 
 def _call(
@@ -113,10 +128,13 @@ def _statement(name: str, documents: int) -> Prepared:
 def _document(generation: Generation, entry: Entry, digest: bytes, content: Any) -> list[bytes | None]:
     settings = generation.settings
     shingles, confirm = shingle_one(content, settings.unit, settings.shingle_size, settings.rules)
-    prints = settings.fingerprints([content])
+    scope, prints = scopes_of([entry], settings.scope), settings.fingerprints([content])
+    fingerprints = None if prints is None else in_scopes(prints.values, scope)
     minima, hashes = signature(shingles, settings.banding.num_perm), np.empty(0, np.int64)
     if len(shingles):
-        hashes = np.append(settings.banding.hash_signatures(minima), set_hash(shingles)) | generation.tag
+        hashes = (
+            in_scopes(np.append(settings.banding.hash_signatures(minima), set_hash(shingles)), scope) | generation.tag
+        )
     body = entry.body if settings.store_text else None
     return [
         entry.id.encode(),
@@ -126,7 +144,8 @@ def _document(generation: Generation, entry: Entry, digest: bytes, content: Any)
         entry.metadata,
         *((None, body) if settings.unit == "byte" else (body, None)),
         sql_digest(entry.body),
-        digest_of(shingles, confirm, *([prints.values] if prints else [])),
+        digest_of(shingles, confirm, *(part for part in (fingerprints, scope) if part is not None)),
         *map(integer_array, (minima, confirm, shingles)),
-        integer_array(prints.values) if prints else None,
+        None if fingerprints is None else integer_array(fingerprints),
+        None if scope is None else b"%d" % scope[0],
     ]

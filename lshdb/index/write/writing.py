@@ -21,6 +21,7 @@ from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.record_rows import Deleted, NewRecords
 from lshdb.postgres.session import Session
+from lshdb.records.filters import EVERY_DOCUMENT
 from lshdb.results import Duplicate
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, distinct
 from lshdb.sketch.sketches import BLANK
@@ -37,17 +38,18 @@ class Outcome(NamedTuple):
     duplicates: dict[int, Duplicate]  # by row
 
 
-def write(lock: Lock, changes: Changes, cache: LoadCache, skip_duplicates: bool = False) -> Outcome:
+def write(lock: Lock, changes: Changes, cache: LoadCache, originals: str | None = None) -> Outcome:
+    """With ``originals``, a filter or ``EVERY_DOCUMENT``, a record that matches one which passes is refused."""
     batch, replaced, duplicates = changes.changed, changes.replaced, {}
     cache.stored.begin(lock, len(batch))
-    if skip_duplicates:
-        found = screening.find_duplicates(lock, changes, cache)
+    if originals:
+        found = screening.find_duplicates(lock, changes, cache, None if originals == EVERY_DOCUMENT else originals)
         duplicates = {changes.rows[row]: found[row] for row in sorted(found)}
         refused = {duplicate.id for duplicate in found.values()}
         batch = batch.take([row for row in range(len(batch)) if row not in found])
         replaced = [key for key in replaced if key not in refused]
     if len(batch):
-        _store_and_link(lock, batch, replaced, cache, match_nothing=skip_duplicates)
+        _store_and_link(lock, batch, replaced, cache, match_nothing=originals == EVERY_DOCUMENT)
     cache.stored.end(lock)
     return Outcome(changes.batch, len(batch) - len(replaced), replaced, changes.unchanged, duplicates)
 

@@ -14,6 +14,7 @@ from lshdb.index.write.batches import LARGEST_BATCH, Batch, byte_budget
 from lshdb.jobs.pipeline.ids import Ids
 from lshdb.records.contents import as_code
 from lshdb.records.entries import Entry
+from lshdb.records.scopes import scope_of
 from lshdb.settings import Settings, check_count
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
@@ -58,20 +59,23 @@ class Intake:
         self._entries = source.entries(settings.unit, self._reject)
         if settings.unit == "code":
             self._entries = self._as_code(self._entries, settings.language)
+        if settings.scope:
+            self._entries = self._with_scope(self._entries, settings.scope)
         # While the caller's thread waits for the source, a watcher takes the page from it. They take turns.
         self._page: list[Entry] = []
         self._turns, self._pages_cut, self._interrupt = threading.Lock(), 0, False
         self._conflicts: deque[BadRecordError] = deque()
         self._failure: BaseException | None = None
+        self._given_scope: dict[str, str] | None = None
         self._caller, self._for_queries = threading.get_ident(), False
 
     @property
     def in_callers_thread(self) -> bool:
         return threading.get_ident() == self._caller
 
-    def pages(self) -> Iterator[list[Entry]]:
+    def pages(self, given_scope: dict[str, str] | None = None) -> Iterator[list[Entry]]:
         """The entries as they are, for queries. Those before a bad record come out before its error does."""
-        self._for_queries = True
+        self._for_queries, self._given_scope = True, given_scope or {}
         try:
             for _ in self._fill():
                 yield self._take_page()
@@ -112,6 +116,16 @@ class Intake:
                 )
             except BadRecordError as error:
                 self._reject(entry.origin.error(entry.number, error, entry.id))
+
+    def _with_scope(self, entries: Iterator[Entry], keys: tuple[str, ...]) -> Iterator[Entry]:
+        """A query may leave its scope to the search's filter."""
+        for entry in entries:
+            try:
+                scope_of(entry.metadata, keys, self._given_scope)
+            except BadRecordError as error:
+                self._reject(entry.origin.error(entry.number, error, entry.id))
+            else:
+                yield entry
 
     def _fill(self) -> Iterator[bool]:
         """Read into ``_page``, and stop whenever it is full, the watcher has been at work, or the source has ended."""

@@ -51,7 +51,7 @@ class Load:
     progress: Progress | None = None
     guards: list[Guard] = field(default_factory=list)
     spare_filters: list[StoredHashes] = field(default_factory=list)  # a load takes one, and leaves it if it succeeds
-    skip_duplicates: bool = False
+    originals: str | None = None  # to skip duplicates: the filter that an original must pass
     on_commit: Callable[[Outcome], None] | None = None
 
     def __post_init__(self) -> None:
@@ -152,9 +152,7 @@ class Load:
 
     def _attempt(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         """One transaction, which may run in the background: write the batch, or return its changes to be held."""
-        if self._is_small(batch) and (
-            written := small.write(self.connections, self.generation, batch, self.skip_duplicates)
-        ):
+        if self._is_small(batch) and (written := small.write(self.connections, self.generation, batch, self.originals)):
             self.generation = written.generation
             return written.outcome
         return self.connections.aside(self._attempt_alone, batch, may_hold)
@@ -176,13 +174,13 @@ class Load:
                 guard.observe(lock.session, lock.generation, changes)
             if self._held or self._in_doubt or self._are_few(changes):
                 return changes
-        return writing.write(lock, changes, self._cache, self.skip_duplicates)
+        return writing.write(lock, changes, self._cache, self.originals)
 
     def _is_small(self, batch: Batch) -> bool:
         return not (self.guards or self._held) and singly.suits(batch.entries)
 
     def _are_few(self, changes: Changes) -> bool:
-        gathers = self.intake.batch_size is None and not self.skip_duplicates and len(changes.batch) >= _WORTH_A_THREAD
+        gathers = self.intake.batch_size is None and not self.originals and len(changes.batch) >= _WORTH_A_THREAD
         return gathers and 0 < len(changes.rows) < changes.unchanged
 
     def _settle(self) -> float:
@@ -207,7 +205,7 @@ class Load:
 
     def _hold(self, changes: Changes) -> None:
         entries, overridden = changes.batch.entries, self.intake.ids.overridden
-        if not self.skip_duplicates:  # which has a verdict to give on every record
+        if not self.originals:  # which has a verdict to give on every record
             # A record that equals the stored version must still override an earlier one that is waiting.
             repeats = [row for row, entry in enumerate(entries) if entry.id in overridden] if overridden else []
             entries = [entries[row]._replace(record=None) for row in sorted({*changes.rows, *repeats})]

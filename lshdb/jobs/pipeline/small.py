@@ -8,12 +8,12 @@ from lshdb.jobs.pipeline.upkeep import pack_later
 from lshdb.postgres.connecting.connections import Connections
 
 
-def write(connections: Connections, generation: Generation, batch: Batch, skip_duplicates: bool) -> Written | None:
+def write(connections: Connections, generation: Generation, batch: Batch, originals: str | None) -> Written | None:
     """None if they must be written as a batch after all."""
     if not singly.suits(batch.entries):
         return None
     with connections.session() as session:
-        written = singly.write(session, generation, batch, skip_duplicates)
+        written = singly.write(session, generation, batch, originals)
     if written and written.needs_packing:
         pack_later(connections, written.generation)
     return written

@@ -64,15 +64,18 @@ DECLARE
 BEGIN
     SELECT g.min_words, g.store_text INTO settings FROM lshdb.generations g WHERE g.id = generation.id;
     SELECT * INTO own.shingles, own.confirm FROM lshdb.shingle(tokens, generation.shingle_size);
+    own.scope := lshdb.scope_of(generation.id, new.metadata, 'Give it in the metadata, as in %L.');
     own.signature := lshdb.minhash(own.shingles, generation.bands * generation.rows_per_band);
     IF settings.min_words IS NOT NULL THEN
-        own.fingerprints := lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words);
+        own.fingerprints := lshdb.in_scope(
+            lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words), own.scope
+        );
     END IF;
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, generation.rows_per_band, generation.id),
-        skip_duplicates IS TRUE
+        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, generation.rows_per_band, generation.id),
+        CASE WHEN skip_duplicates THEN '[]'::jsonb END
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb.write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
@@ -114,6 +117,43 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean) IS
     'Adds or replaces a set of items, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
+
+CREATE FUNCTION lshdb.amend(
+    revision text, generation integer, id text, changes jsonb, OUT status text, OUT needs_packing boolean
+) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    shared lshdb.share := lshdb.share_collection(generation, revision);
+    new lshdb.records;
+    checked lshdb.records;
+    own lshdb.sketches;
+    scope bigint;
+BEGIN
+    IF shared.id IS NULL THEN
+        RETURN;
+    END IF;
+    new := lshdb.lock_document(shared, id);
+    IF new.id IS NULL THEN
+        status := 'unknown';
+        needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
+        RETURN;
+    END IF;
+    checked := lshdb.checked_record(id, '', 0, lshdb.merged(new.metadata, changes));
+    new.metadata := checked.metadata;
+    IF new.digest <> '00000000-0000-0000-0000-000000000000' THEN
+        new.digest := encode(substr(uuid_send(new.digest), 1, 8) || substr(uuid_send(checked.digest), 9), 'hex');
+    END IF;
+    SELECT * INTO own FROM lshdb.sketches s WHERE s.id = new.sketch;
+    scope := lshdb.scope_of(generation, new.metadata, 'Leave it as it is, or give another, as in %L.');
+    IF scope <> own.scope THEN
+        own.fingerprints := lshdb.in_scope(own.fingerprints, scope # own.scope);
+        own.scope := scope;
+        own.digest := NULL;
+    END IF;
+    SELECT w.status, w.needs_packing INTO status, needs_packing FROM lshdb.write(
+        revision, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, shared.rows, generation), NULL
+    ) AS w;
+END $$;
+COMMENT ON FUNCTION lshdb.amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';
 
 CREATE FUNCTION lshdb.remove(collection text, id anycompatible) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$

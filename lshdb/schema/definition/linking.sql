@@ -35,7 +35,8 @@ BEGIN
         EXIT WHEN trying IS NULL;
         trying := ARRAY(
             SELECT s.id FROM lshdb.sketches s
-            WHERE s.id = ANY (trying) AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
+            WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope
+                AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
         );
         IF trying <> '{}' THEN
             joined := lshdb.lock_clusters(shared.id, trying);
@@ -188,11 +189,11 @@ BEGIN
     WHILE ends <> '{}' AND reached <> '{}' LOOP
         PERFORM lshdb.spend(cardinality(ends));
         SELECT * INTO own FROM lshdb.sketches s WHERE s.id = reached[1];
-        hashes := lshdb.band_hashes(own.signature, shared.rows, shared.id);
+        hashes := lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id);
         matched := ARRAY(
             SELECT s.id FROM lshdb.sketches s
             WHERE s.id = ANY (ends) AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
-                AND lshdb.band_hashes(s.signature, shared.rows, shared.id) && hashes
+                AND lshdb.bands_of(s.signature, s.scope, shared.rows, shared.id) && hashes
         );
         INSERT INTO lshdb.links SELECT unnest(matched), own.id;
         reached := reached[2:] || matched;
@@ -210,11 +211,11 @@ DECLARE
 BEGIN
     PERFORM lshdb.spend(100 * cardinality(loose));
     FOR own IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (loose) LOOP
-        PERFORM lshdb.add_outsider(shared.id, lshdb.band_hashes(own.signature, shared.rows, shared.id), own.id);
+        PERFORM lshdb.add_outsider(shared.id, lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id), own.id);
     END LOOP;
     FOR own IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (loose) LOOP
         joined := lshdb.link_through_crowds(
-            shared, own, lshdb.band_hashes(own.signature, shared.rows, shared.id), '{}',
+            shared, own, lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id), '{}',
             ARRAY(SELECT key FROM lshdb.cluster_keys(ARRAY[own.id]))
         );
         PERFORM lshdb.spend(joined.compared);

@@ -10,15 +10,22 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((generation & 32767)::bigint << 48) | lshdb.key_of(hash)) # (-kind)::bigint;
 COMMENT ON FUNCTION lshdb.loose_key IS 'Internal: where a hash lies among the loose postings. A fingerprint''s key is inverted.';
 
-CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], rows_per_band integer, generation integer)
+CREATE FUNCTION lshdb.bands_of(signature integer[], scope bigint, rows_per_band integer, generation integer) RETURNS bigint[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN lshdb.in_scope(lshdb.band_hashes(signature, rows_per_band, generation), scope);
+COMMENT ON FUNCTION lshdb.bands_of IS 'Internal: the hashes of a sketch''s bands.';
+
+CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], scope bigint, rows_per_band integer, generation integer)
 RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    IF cardinality(shingles) = 0 THEN
+    IF coalesce(cardinality(shingles), 0) = 0 THEN
         RETURN '{}';
     END IF;
-    RETURN lshdb.band_hashes(signature, rows_per_band, generation)
-        || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles));
+    RETURN lshdb.in_scope(
+        lshdb.band_hashes(signature, rows_per_band, generation) || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles)),
+        scope
+    );
 END $$;
 COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 

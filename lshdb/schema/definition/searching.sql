@@ -21,21 +21,6 @@ END $$;
 COMMENT ON FUNCTION lshdb.estimate IS
     'The MinHash estimate of the similarity: the share of the positions both signatures have that agree.';
 
-CREATE FUNCTION lshdb.meets(metadata jsonb, conditions jsonb) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    condition jsonb;
-BEGIN
-    FOR place IN 0 .. jsonb_array_length(conditions) - 1 LOOP
-        condition := conditions -> place;
-        IF coalesce(metadata ->> (condition ->> 0), metadata ->> (condition ->> 1)) IS DISTINCT FROM condition ->> 2 THEN
-            RETURN false;
-        END IF;
-    END LOOP;
-    RETURN true;
-END $$;
-COMMENT ON FUNCTION lshdb.meets IS 'Internal: whether metadata meets each [key, lower-case key, value].';
-
 CREATE FUNCTION lshdb.live(
     collection text, wanted double precision,
     OUT id integer, OUT threshold double precision, OUT unit text, OUT shingle_size integer,
@@ -89,9 +74,10 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.raise_unknown IS 'Internal: the error for an unknown id.';
 
-CREATE FUNCTION lshdb.scan(generation integer, shingles integer[], confirm integer[], threshold double precision, most bigint)
-RETURNS bigint[]
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+CREATE FUNCTION lshdb.scan(
+    generation integer, shingles integer[], confirm integer[], scope bigint, threshold double precision, most bigint
+) RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
     origin bigint := generation::bigint << 40;
@@ -101,7 +87,7 @@ BEGIN
         SELECT ranked.id FROM (
             WITH scored AS MATERIALIZED (
                 SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
-                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond
+                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond AND (scope IS NULL OR s.scope = scope)
             )
             SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
             FROM scored s WHERE s.score >= threshold
@@ -115,7 +101,7 @@ COMMENT ON FUNCTION lshdb.scan IS 'Internal: the sketches most similar to a set,
 -- them up again in every transaction. The candidates pass as an array, so that Citus asks only the shards
 -- that hold them; the settings keep the plans right before any ANALYZE.
 CREATE FUNCTION lshdb.matches(
-    generation integer, hashes bigint[], shingles integer[], confirm integer[], threshold double precision,
+    generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
@@ -149,7 +135,7 @@ BEGIN
         RETURN NEXT;
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
         -- Each sketch has a document, so without a filter the best few are enough.
-        candidates := lshdb.scan(generation, shingles, confirm, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
+        candidates := lshdb.scan(generation, shingles, confirm, scope, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
     END IF;
     IF candidates <> '{}' THEN
         RETURN QUERY
@@ -158,12 +144,13 @@ BEGIN
         FROM lshdb.sketches s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
-                AND lshdb.meets(r.metadata, conditions) IS NOT FALSE
+                AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
                 -- Always true, but Citus needs it to leave the other shards alone.
                 AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
             ORDER BY r.ordinal LIMIT most
         ) AS d
-        WHERE s.id = ANY (candidates) AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
+        WHERE s.id = ANY (candidates) AND s.scope IS NOT DISTINCT FROM scope
+            AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
         ORDER BY 2 DESC, d.ordinal LIMIT most;
     END IF;
 END $$;
@@ -177,10 +164,12 @@ CREATE FUNCTION lshdb.matches_of(
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     sketch lshdb.sketches := lshdb.sketch_of(generation, document);
-    hashes bigint[] := lshdb.band_hashes(sketch.signature, rows_per_band, generation);
+    hashes bigint[] := lshdb.bands_of(sketch.signature, sketch.scope, rows_per_band, generation);
 BEGIN
     RETURN QUERY
-    SELECT * FROM lshdb.matches(generation, hashes, sketch.shingles, sketch.confirm, threshold, most, conditions, document);
+    SELECT * FROM lshdb.matches(
+        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document
+    );
     -- Not an error, which would abort the transaction of a Python caller.
     IF sketch.id IS NULL AND NOT FOUND THEN
         id := document;
@@ -190,20 +179,26 @@ END $$;
 COMMENT ON FUNCTION lshdb.matches_of IS
     'Internal: matches for a stored document. NULL rows_per_band scans. A NULL similarity says the id is unknown.';
 
-CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision)
+CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     sets record := lshdb.shingle(coalesce(tokens, '{}'), generation.shingle_size);
+    scope bigint := lshdb.scope_of(generation.id, named, 'Name it, as in scope => %L.');
     hashes bigint[];
 BEGIN
+    IF scope IS NULL AND named IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'the collection has no scope',
+            HINT = 'Filter the rows by their metadata, or give it a scope with lshdb rebuild --scope.';
+    END IF;
     threshold := coalesce(threshold, generation.threshold);
     IF threshold >= generation.threshold THEN
-        hashes := lshdb.band_hashes(
-            lshdb.minhash(sets.shingles, generation.bands * generation.rows_per_band), generation.rows_per_band, generation.id
+        hashes := lshdb.bands_of(
+            lshdb.minhash(sets.shingles, generation.bands * generation.rows_per_band), scope, generation.rows_per_band, generation.id
         );
     END IF;
-    RETURN QUERY SELECT * FROM lshdb.matches(generation.id, hashes, sets.shingles, sets.confirm, threshold);
+    RETURN QUERY SELECT * FROM lshdb.matches(generation.id, hashes, sets.shingles, sets.confirm, scope, threshold);
 END $$;
 COMMENT ON FUNCTION lshdb.search_tokens IS 'Internal: sketches tokens and searches for them.';
 
@@ -245,27 +240,27 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.words(text, text) IS 'The words of a text that count in a collection.';
 
-CREATE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL)
+CREATE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
     tokens bigint[] := lshdb.text_tokens(query, generation.unit, lshdb.rules_of(generation, collection));
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold);
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold, scope);
 END $$;
-COMMENT ON FUNCTION lshdb.search(text, text, double precision) IS
+COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb) IS
     'The documents similar to a text, best first. Below the collection''s threshold it scans.';
 
-CREATE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL)
+CREATE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold);
+    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold, scope);
 END $$;
-COMMENT ON FUNCTION lshdb.search(text, text[], double precision) IS
+COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb) IS
     'The documents similar to a set of items, best first. Below the collection''s threshold it scans.';
 
 CREATE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)
@@ -286,65 +281,3 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.similar_to IS 'The other documents similar to a stored one, best first.';
-
-CREATE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    generation record := lshdb.live(collection, NULL);
-    a lshdb.sketches := lshdb.sketch_of(generation.id, id_a);
-    b lshdb.sketches := lshdb.sketch_of(generation.id, id_b);
-BEGIN
-    IF a.id IS NULL OR b.id IS NULL THEN
-        PERFORM lshdb.raise_unknown(collection, CASE WHEN a.id IS NULL THEN id_a ELSE id_b END);
-    END IF;
-    RETURN coalesce(lshdb.jaccard(a.shingles, a.confirm, b.shingles, b.confirm), 0);
-END $$;
-COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
-
-CREATE FUNCTION lshdb.pairs(collection text, threshold double precision DEFAULT NULL)
-RETURNS TABLE (id_a text, id_b text, similarity double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_custom_plan AS $$
-DECLARE
-    generation record := lshdb.live(collection, threshold);
-    origin bigint := generation.id::bigint << 40;
-    beyond bigint := (generation.id + 1)::bigint << 40;
-    width integer := generation.rows_per_band;
-    bands integer := generation.bands;
-BEGIN
-    threshold := coalesce(threshold, generation.threshold);
-    IF threshold < generation.threshold THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('the bands of %L find only pairs from %s up', collection, generation.threshold),
-            HINT = 'Use lshdb pairs --exact, or lower the threshold with lshdb rebuild.';
-    END IF;
-    -- Every pair lies inside a cluster, so nothing else is read.
-    RETURN QUERY
-    WITH clustered AS MATERIALIZED (
-        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm
-        FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
-        WHERE m.sketch >= origin AND m.sketch < beyond
-    ), owners AS MATERIALIZED (
-        SELECT r.sketch, r.ordinal, r.id
-        FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
-        WHERE m.sketch >= origin AND m.sketch < beyond
-    ), buckets AS (
-        SELECT array_agg(c.sketch) AS sketches
-        FROM clustered c, generate_series(0, bands - 1) AS band
-        GROUP BY c.cluster, band, array_send(c.signature[band * width + 1 : (band + 1) * width])
-        HAVING count(*) > 1
-    ), candidates AS (
-        SELECT DISTINCT a, b FROM (SELECT DISTINCT sketches FROM buckets) AS d, unnest(sketches) AS a, unnest(sketches) AS b
-        WHERE a < b
-    ), scored AS MATERIALIZED (
-        SELECT a, b, lshdb.jaccard(x.shingles, x.confirm, y.shingles, y.confirm) AS score
-        FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
-    )
-    SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,
-           CASE WHEN x.ordinal < y.ordinal THEN y.id ELSE x.id END, score
-    FROM scored JOIN owners x ON x.sketch = a JOIN owners y ON y.sketch = b
-    WHERE score >= threshold
-    UNION ALL
-    SELECT x.id, y.id, 1 FROM owners x JOIN owners y ON y.sketch = x.sketch AND y.ordinal > x.ordinal;
-END $$;
-COMMENT ON FUNCTION lshdb.pairs IS 'Each pair at or above the threshold once, the older document first.';

@@ -8,7 +8,10 @@ CREATE TABLE lshdb.follows (
     source_schema text,
     source_name text,
     -- A digest of the table's entries in the catalogs, when every row was last asked for.
-    layout text
+    layout text,
+    -- The filter on its rows, for lshdb.meets, and the columns that this reads.
+    conditions text,
+    filter_fields text[] NOT NULL DEFAULT '{}'
 );
 
 CREATE TABLE lshdb.follow_queue (
@@ -49,7 +52,8 @@ CREATE TABLE lshdb.generations (
     loose bigint NOT NULL DEFAULT 0,
     removed bigint NOT NULL DEFAULT 0,
     -- The last value of lshdb.ticks that the counters allow for.
-    tick bigint NOT NULL DEFAULT 0
+    tick bigint NOT NULL DEFAULT 0,
+    scope text[] NOT NULL DEFAULT '{}'
 ) WITH (fillfactor = 20);
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
@@ -103,8 +107,11 @@ CREATE TABLE lshdb.sketches (
     signature integer[] NOT NULL,
     confirm integer[] NOT NULL,
     shingles integer[] NOT NULL,
-    fingerprints bigint[]
+    fingerprints bigint[],
+    -- A hash of its documents' values for the collection's scope.
+    scope bigint
 ) WITH (toast_tuple_target = 8160);
+CREATE INDEX sketches_scope ON lshdb.sketches (scope, id) WHERE scope IS NOT NULL;
 
 CREATE SEQUENCE lshdb.run_ids MAXVALUE 34359738367;
 

@@ -2,7 +2,7 @@ CREATE VIEW lshdb.collections AS
 SELECT collection AS name,
        documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.tallies t WHERE t.generation = g.id) AS documents,
        threshold, unit, shingle_size, bands, rows,
-       min_words IS NOT NULL AS passages, min_words, store_text, created_at, ignore, template, language, word_rules
+       min_words IS NOT NULL AS passages, min_words, store_text, created_at, ignore, template, language, word_rules, scope
 FROM lshdb.generations g
 WHERE state = 'live';
 COMMENT ON VIEW lshdb.collections IS 'Each collection, with its settings and its document count.';
@@ -31,7 +31,7 @@ COMMENT ON VIEW lshdb.clusters IS 'One row for each document in a cluster of two
 COMMENT ON COLUMN lshdb.clusters.cluster IS 'The id of the cluster''s oldest document.';
 
 CREATE VIEW lshdb.bands AS
-SELECT unnest(lshdb.band_hashes(s.signature, g.rows, g.id)) AS hash, s.id AS sketch
+SELECT unnest(lshdb.band_hashes(s.signature, g.rows, g.id)) # coalesce(s.scope & 281474976710655, 0) AS hash, s.id AS sketch
 FROM lshdb.generations g
 JOIN lshdb.sketches s ON s.id >= g.id::bigint << 40 AND s.id < (g.id + 1)::bigint << 40
 WHERE g.state = 'live';

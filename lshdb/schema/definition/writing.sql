@@ -25,7 +25,7 @@ BEGIN
     IF packed < cardinality(gone) THEN
         SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
             SELECT s.id, unnest(lshdb.loose_keys(
-                generation, lshdb.sketch_hashes(s.signature, s.shingles, rows_per_band, generation), s.fingerprints
+                generation, lshdb.sketch_hashes(s.signature, s.shingles, s.scope, rows_per_band, generation), s.fingerprints
             )) AS key
             FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
         ) AS k;
@@ -37,7 +37,7 @@ BEGIN
     END IF;
     IF has_crowds AND gone <> '{}' THEN
         hashes := ARRAY(
-            SELECT DISTINCT unnest(lshdb.band_hashes(s.signature, rows_per_band, generation)) FROM lshdb.sketches s WHERE s.id = ANY (gone)
+            SELECT DISTINCT unnest(lshdb.bands_of(s.signature, s.scope, rows_per_band, generation)) FROM lshdb.sketches s WHERE s.id = ANY (gone)
         );
         PERFORM lshdb.leave_crowds(generation, hashes, gone);
     END IF;
@@ -54,7 +54,7 @@ DECLARE
     stored lshdb.sketches;
 BEGIN
     SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
-    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, shared.rows, shared.id) END;
+    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, stored.scope, shared.rows, shared.id) END;
 END $$;
 COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
 
@@ -128,7 +128,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.delete_document IS 'Internal: for a document whose id and bands are locked. True if packing is due.';
 
 CREATE FUNCTION lshdb.original_of(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[],
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[], conditions jsonb,
     OUT id text, OUT similarity double precision, OUT candidate bigint
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -140,10 +140,12 @@ BEGIN
         done := 8 * done + 4;
         FOR candidate, similarity IN
             SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) FROM lshdb.sketches s
-            WHERE s.id = ANY (trying) ORDER BY s.id
+            WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope ORDER BY s.id
         LOOP
             CONTINUE WHEN similarity < shared.threshold;
-            SELECT r.id INTO id FROM lshdb.records r WHERE r.sketch = candidate AND r.id <> new.id ORDER BY r.ordinal LIMIT 1;
+            SELECT r.id INTO id FROM lshdb.records r
+            WHERE r.sketch = candidate AND r.id <> new.id AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
+            ORDER BY r.ordinal LIMIT 1;
             IF FOUND THEN
                 RETURN;
             END IF;
@@ -154,7 +156,8 @@ END $$;
 COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest other document of the first of some sorted sketches that matches.';
 
 CREATE FUNCTION lshdb.original_in_crowds(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], OUT id text, OUT similarity double precision
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], conditions jsonb,
+    OUT id text, OUT similarity double precision
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     first bigint := shared.id::bigint << 40;
@@ -166,7 +169,9 @@ BEGIN
     -- A sample usually holds a match, and then only older sketches are left to look at.
     LOOP
         sample := ARRAY(SELECT sketch FROM lshdb.look_up(shared.id, 0, hashes, first, last, most));
-        original := lshdb.original_of(shared, new, own, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1));
+        original := lshdb.original_of(
+            shared, new, own, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1), conditions
+        );
         IF original.id IS NOT NULL THEN
             id := original.id;
             similarity := original.similarity;
@@ -180,16 +185,18 @@ COMMENT ON FUNCTION lshdb.original_in_crowds IS 'Internal: original_of, for the 
 
 CREATE FUNCTION lshdb.is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN old.digest = new.digest OR (
-    old.digest <> '00000000-0000-0000-0000-000000000000' AND old.metadata::text = new.metadata::text
+RETURN old.digest <> '00000000-0000-0000-0000-000000000000' AND (
+    old.digest = new.digest OR old.metadata::text = new.metadata::text
     AND (substr(uuid_send(old.digest), 1, 8) IN (substr(uuid_send(new.digest), 1, 8), content_digest) OR old.text = new.text)
 );
 COMMENT ON FUNCTION lshdb.is_unchanged IS 'Internal: SQL and Python make different digests, so it is not enough to compare those.';
 
+-- With originals, the conditions of a filter, a document that matches a stored one which passes them is refused.
+--
 -- The settings keep the plans right before any ANALYZE. The usual write, of a new document that is like no other,
 -- runs few statements: each costs more than the work that it does.
 CREATE FUNCTION lshdb.write(
-    revision text, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], skip_duplicates boolean,
+    revision text, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], originals jsonb,
     effort text DEFAULT '', OUT status text, OUT duplicate_of text, OUT similarity double precision, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
@@ -247,12 +254,14 @@ BEGIN
                        ELSE ARRAY(SELECT DISTINCT unnest(nearby) ORDER BY 1) END;
         SELECT coalesce(min(s.id), own.id) INTO new.sketch FROM lshdb.sketches s
         WHERE s.id = ANY (nearby) AND s.signature = own.signature AND s.shingles = own.shingles
-            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints;
-        IF skip_duplicates AND new.sketch IS DISTINCT FROM old.sketch THEN
+            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints AND s.scope IS NOT DISTINCT FROM own.scope;
+        IF originals IS NOT NULL AND new.sketch IS DISTINCT FROM old.sketch THEN
             IF is_busy THEN
-                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_in_crowds(shared, new, own, hashes[:shared.bands]) AS o;
+                SELECT o.id, o.similarity INTO duplicate_of, similarity
+                FROM lshdb.original_in_crowds(shared, new, own, hashes[:shared.bands], originals) AS o;
             ELSE
-                SELECT o.id, o.similarity INTO duplicate_of, similarity FROM lshdb.original_of(shared, new, own, nearby) AS o;
+                SELECT o.id, o.similarity INTO duplicate_of, similarity
+                FROM lshdb.original_of(shared, new, own, nearby, originals) AS o;
             END IF;
         END IF;
         IF posted <> '{}' AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
@@ -285,9 +294,9 @@ BEGIN
 
     -- Link it, and store it.
     IF new.sketch = own.id THEN
-        IF is_busy AND NOT skip_duplicates THEN
+        IF is_busy AND originals IS DISTINCT FROM '[]' THEN
             SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, hashes[:shared.bands], others, keys) AS l;
-        ELSIF nearby IS NOT NULL AND NOT skip_duplicates THEN
+        ELSIF nearby IS NOT NULL AND originals IS DISTINCT FROM '[]' THEN
             SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
         END IF;
         IF is_busy THEN

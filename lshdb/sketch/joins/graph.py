@@ -60,6 +60,6 @@ class Graph:
     def sharing_a_band(self, edges: Edges) -> Edges:
         """For pairs that the bands did not propose: without this test, results would depend on the route."""
         nodes = distinct(np.concatenate([edges.first, edges.second]))
-        hashes = self.banding.hash_sets(self.sets.shingles.take(nodes))
+        hashes = self.banding.hash_sets(self.sets.take(nodes))
         agree = hashes[nodes.searchsorted(edges.first)] == hashes[nodes.searchsorted(edges.second)]
         return edges.keep(agree.any(axis=1))

@@ -30,12 +30,14 @@ def overlap(rows: Ragged, first: Array, second: Array) -> Array:
 
 
 def jaccard(sets: Sets, first: Array, second: Array) -> Array:
-    """The similarity of sets ``first[i]`` and ``second[i]``; 0 if either is empty."""
+    """The similarity of sets ``first[i]`` and ``second[i]``; 0 if either is empty, or their scopes differ."""
     similarity = _ratio(sets.shingles, first, second)
     confirmable = sets.confirm.sizes > 0
     small = (confirmable[first] & confirmable[second]).nonzero()[0]
     if len(small):
         similarity[small] = np.minimum(similarity[small], _ratio(sets.confirm, first[small], second[small]))
+    if sets.scopes is not None:
+        similarity[sets.scopes[first] != sets.scopes[second]] = 0
     return similarity
 
 

@@ -6,7 +6,7 @@ Xiao, Wang, Lin and Yu, "Efficient similarity joins for near duplicate detection
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, ranges
+from lshdb.sketch.arrays.ragged import Array, Ragged, ranges
 from lshdb.sketch.joins.buckets import Buckets, Join
 from lshdb.sketch.joins.graph import Graph
 
@@ -34,7 +34,7 @@ def sifted(graph: Graph, nodes: Array) -> Join:
     rare, place, _ = _rarest(graph, ours)
     sieve = np.zeros(1 << min(24, len(rare.keys).bit_length() + 6), bool)
     sieve[rare.keys & (len(sieve) - 1)] = True
-    rows = graph.sets.shingles.take(theirs)
+    rows = _scoped_shingles(graph, theirs)
     hits = rows.keep(sieve.take(rows.values & (len(sieve) - 1)))
     owners = theirs.repeat(hits.sizes)
     keys = hits.values.view(np.uint32).astype(np.int64) << _SIZE_BITS | graph.sizes[owners]
@@ -48,9 +48,19 @@ def sifted(graph: Graph, nodes: Array) -> Join:
     return Join(rare.nodes[by_key], starts, ends - starts, owners[order])
 
 
+def _scoped_shingles(graph: Graph, nodes: Array) -> Ragged:
+    """Changed so that scopes have none in common, and no longer in order."""
+    rows, scopes = graph.sets.shingles.take(nodes), graph.sets.scopes
+    return (
+        rows
+        if scopes is None
+        else Ragged(rows.values ^ scopes[nodes].astype(np.int32).repeat(rows.sizes), rows.offsets)
+    )
+
+
 def _rarest(graph: Graph, nodes: Array) -> tuple[Buckets, Array, Array]:
     """Enough of each set's rarest shingles that any match has one; their places; and whether others have them."""
-    rows = graph.sets.shingles.take(nodes)
+    rows = _scoped_shingles(graph, nodes)
     sizes = rows.sizes
     # Any order that all sets share is correct, so approximate counts do.
     slots = 1 << min(22, len(rows.values).bit_length() + 1)

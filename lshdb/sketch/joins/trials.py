@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct, equal_ranges, ranges
-from lshdb.sketch.banding import Banding
+from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct, equal_ranges, ranges
+from lshdb.sketch.banding import Banding, in_scopes
 from lshdb.sketch.joins.buckets import Buckets, Join
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.minhash import estimate, signatures
+from lshdb.sketch.shingles import Sets
 
 _MOST_QUERIES = 4000
 _MOST_WORK = 10**8
@@ -25,7 +26,8 @@ class Score(NamedTuple):
 class Sample:
     """The first sets, as many as a fixed amount of work allows, are each compared with every later one."""
 
-    def __init__(self, shingles: Ragged, lowest: float, num_perm: int) -> None:
+    def __init__(self, sets: Sets, lowest: float, num_perm: int) -> None:
+        shingles, self._scopes = sets.shingles, sets.scopes
         self._signatures = signatures(shingles, num_perm)
         order, sizes = shingles.values.argsort(), shingles.sizes
         values, owners = shingles.values[order], shingles.owners()[order]
@@ -35,6 +37,8 @@ class Sample:
             hits = owners[ranges(*equal_ranges(values, shingles[query]))]
             shared = np.bincount(hits, minlength=len(shingles))
             others = query + 1 + (shared[query + 1 :] >= lowest * sizes[query] - 1e-9).nonzero()[0]
+            if sets.scopes is not None:
+                others = others[sets.scopes[others] == sets.scopes[query]]
             found.append(
                 Edges(
                     np.full(len(others), query),
@@ -46,7 +50,7 @@ class Sample:
         self._truth = Edges(*map(np.concatenate, zip(*found, strict=True)))
 
     def hashes(self, banding: Banding) -> Array:
-        return banding.hash_signatures(self._signatures[:, : banding.num_perm])
+        return in_scopes(banding.hash_signatures(self._signatures[:, : banding.num_perm]), self._scopes)
 
     def score(self, threshold: float, banding: Banding) -> Score:
         truth, hashes = self._truth.keep(self._truth.similarity >= threshold), self.hashes(banding)

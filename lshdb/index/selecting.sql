@@ -1,0 +1,37 @@
+-- name: example
+SELECT left(value::text, 60) FROM (
+    SELECT lshdb.field(metadata, %(key)s, %(lower)s) AS value FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s
+) AS fields
+WHERE value IS NOT NULL AND {test} LIMIT 1;
+
+-- name: is_filled
+value #>> '{}' <> ''
+
+-- name: is_typed
+jsonb_typeof(lshdb.typed(nullif(value #>> '{}', ''), true)) = %(kind)s
+
+-- name: is_json
+jsonb_typeof(value) = %(kind)s
+
+-- name: keys
+-- Those of some of the oldest and the newest documents, and one level inside them.
+SELECT DISTINCT concat_ws('.', top.key, inner_key) FROM (
+    (SELECT metadata FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s ORDER BY sketch LIMIT 5000)
+    UNION ALL (SELECT metadata FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s ORDER BY sketch DESC LIMIT 5000)
+) AS sample, jsonb_each(metadata) AS top
+LEFT JOIN jsonb_object_keys(CASE WHEN jsonb_typeof(top.value) = 'object' THEN top.value END) AS inner_key ON true;
+
+-- name: meets
+lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb)
+
+-- name: text_bound
+(metadata ->> {key}) COLLATE "C" {operator} {bound}::text
+
+-- name: number_bound
+(metadata -> {key} {operator} {bound}::jsonb OR jsonb_typeof(metadata -> {key}) = 'string')
+
+-- name: typed_value
+lshdb.typed(lshdb.field(metadata, %(key)s, %(lower)s) #>> '{}', true)
+
+-- name: values
+SELECT ordinal, {value}::text FROM lshdb.records WHERE sketch = ANY (%(ids)s);

@@ -1,0 +1,150 @@
+-- Reading metadata: for filters, whose conditions records/filters.py makes, and for scopes.
+
+CREATE FUNCTION lshdb.field(metadata jsonb, key text, lower_key text) RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce(
+    metadata -> key, metadata -> lower_key, metadata #> string_to_array(key, '.'), metadata #> string_to_array(lower_key, '.')
+);
+COMMENT ON FUNCTION lshdb.field IS 'Internal: the value of a key, which may be dotted, or stored in lower case.';
+
+CREATE FUNCTION lshdb.instant(moment timestamptz) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    RETURN jsonb_build_object('microseconds', (extract(epoch FROM moment) * 1000000)::bigint);
+END $$;
+COMMENT ON FUNCTION lshdb.instant IS 'Internal: a time, as lshdb.typed gives it.';
+
+-- The patterns admit only what the casts accept: a parallel scan cannot catch an error.
+CREATE FUNCTION lshdb.typed(value text, is_for_order boolean) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    IF value COLLATE "C" ~ '^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])' THEN
+        IF value COLLATE "C" > '0001' AND octet_length(value) < 40
+            AND substr(value, 11) COLLATE "C"
+                ~ '^(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?(?: ?(?:Z|UTC|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?))?)?$'
+        THEN
+            IF substr(value, 9, 2)::integer > 28 THEN
+                IF date_part('day', (left(value, 8) || '01')::date + substr(value, 9, 2)::integer - 1) < 28 THEN
+                    RETURN to_jsonb(value);
+                END IF;
+            END IF;
+            RETURN jsonb_build_object('microseconds', trunc(1000000 * extract(epoch FROM (
+                value || CASE WHEN substr(value, 11) ~ '[-+ZU]' THEN '' ELSE ' +00' END
+            )::timestamptz)));
+        END IF;
+    ELSIF octet_length(value) <= 500 AND value COLLATE "C" ~ '^ *[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})? *$' THEN
+        -- "007" is a code, which differs from 7, and yet comes before 10.
+        IF is_for_order OR value COLLATE "C" !~ '^ *[-+]?0[0-9]' THEN
+            RETURN to_jsonb(value::numeric);
+        END IF;
+    ELSIF lower(btrim(value) COLLATE "C") IN ('true', 'false') AND NOT is_for_order THEN
+        RETURN lower(value COLLATE "C")::jsonb;
+    END IF;
+    RETURN to_jsonb(value);
+END $$;
+COMMENT ON FUNCTION lshdb.typed IS 'Internal: a value as the number, instant or truth value that it reads as, or else as text.';
+
+-- A filtered search sets up each expression that it comes to, so the usual ways through are short.
+CREATE FUNCTION lshdb.meets(metadata jsonb, added_at timestamptz, updated_at timestamptz, conditions jsonb) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    condition jsonb;
+    stored jsonb;
+    value jsonb;
+    holds boolean;
+BEGIN
+    FOR place IN 0 .. jsonb_array_length(conditions) - 1 LOOP
+        condition := conditions -> place;
+        stored := metadata -> (condition ->> 'key');
+        IF stored IS NULL THEN
+            IF condition ? 'time' THEN
+                stored := lshdb.instant(CASE WHEN condition ->> 'time' = '@added' THEN added_at ELSE updated_at END);
+            ELSE
+                stored := lshdb.field(metadata, condition ->> 'key', condition ->> 'lower');
+            END IF;
+        END IF;
+        IF condition ? 'is_text' THEN
+            value := to_jsonb(stored #>> '{}');
+        ELSIF jsonb_typeof(stored) = 'number' OR condition ? 'time' THEN
+            value := stored;
+        ELSE
+            value := lshdb.typed(stored #>> '{}', condition ? 'bound');
+        END IF;
+        IF condition ? 'values' THEN
+            holds := (condition -> 'values' @> jsonb_build_array(value) OR condition -> 'values' ? (stored #>> '{}') IS TRUE)
+                <> condition ? 'is_negated';
+        ELSIF condition ? 'json' THEN
+            holds := stored = condition -> 'json';
+        ELSIF condition ? 'is_text' THEN
+            holds := condition -> 'signs' @> to_jsonb(sign(bttextcmp((stored #>> '{}') COLLATE "C", condition ->> 'bound')));
+        ELSE
+            holds := jsonb_typeof(value) = jsonb_typeof(condition -> 'bound')
+                AND condition -> 'signs' @> to_jsonb(sign(jsonb_cmp(value, condition -> 'bound')));
+        END IF;
+        IF holds IS NOT TRUE THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION lshdb.meets IS 'Internal: whether a document passes a filter.';
+
+-- records/scopes.py does the same for Python's writes and searches.
+CREATE FUNCTION lshdb.scope_of(generation integer, metadata jsonb, hint text) RETURNS bigint
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    keys text[] := (SELECT g.scope FROM lshdb.generations g WHERE g.id = generation);
+    key text;
+    value jsonb;
+    plain text;
+    joined text := '';
+BEGIN
+    IF keys = '{}' THEN
+        RETURN NULL;
+    END IF;
+    FOREACH key IN ARRAY keys LOOP
+        value := lshdb.field(metadata, key, lower(key COLLATE "C"));
+        plain := CASE jsonb_typeof(value)
+            WHEN 'string' THEN nullif(value #>> '{}', '')
+            WHEN 'boolean' THEN value::text
+            WHEN 'number' THEN substring(trim_scale(value::numeric)::text FROM '^-?[0-9]+$')
+        END;
+        IF plain IS NULL THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('the collection has the scope %L, for which there is no text or whole number', key),
+                HINT = format(hint, jsonb_build_object(key, 'value'));
+        END IF;
+        joined := joined || length(plain) || ':' || plain;
+    END LOOP;
+    RETURN ('x' || encode(substr(sha256(convert_to(joined, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint;
+END $$;
+COMMENT ON FUNCTION lshdb.scope_of IS 'Internal: the hash of the scope that some metadata names; NULL if the collection has none.';
+
+CREATE FUNCTION lshdb.in_scope(hashes bigint[], scope bigint) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    IF scope IS NOT NULL THEN
+        FOR place IN 1 .. coalesce(cardinality(hashes), 0) LOOP
+            hashes[place] := hashes[place] # (scope & 281474976710655);
+        END LOOP;
+    END IF;
+    RETURN hashes;
+END $$;
+COMMENT ON FUNCTION lshdb.in_scope IS 'Internal: hashes as a scope has them; and the reverse.';
+
+CREATE FUNCTION lshdb.merged(metadata jsonb, changes jsonb) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    change record;
+BEGIN
+    IF jsonb_typeof(changes) <> 'object' THEN
+        RETURN changes;
+    END IF;
+    metadata := CASE WHEN jsonb_typeof(metadata) = 'object' THEN metadata ELSE '{}' END;
+    FOR change IN SELECT * FROM jsonb_each(changes) LOOP
+        metadata := CASE WHEN change.value = 'null' THEN metadata - change.key
+                         ELSE jsonb_set(metadata, ARRAY[change.key], lshdb.merged(metadata -> change.key, change.value)) END;
+    END LOOP;
+    RETURN metadata;
+END $$;
+COMMENT ON FUNCTION lshdb.merged IS 'Internal: metadata after a JSON merge patch, as RFC 7396 defines it.';

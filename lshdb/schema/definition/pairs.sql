@@ -1,0 +1,118 @@
+-- Comparing two documents, and listing pairs.
+
+CREATE FUNCTION lshdb.compare(a text, b text) RETURNS double precision
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    first record := lshdb.shingle(lshdb.text_tokens(a, 'word'), 3);
+    second record := lshdb.shingle(lshdb.text_tokens(b, 'word'), 3);
+BEGIN
+    RETURN lshdb.jaccard(first.shingles, first.confirm, second.shingles, second.confirm);
+END $$;
+COMMENT ON FUNCTION lshdb.compare IS 'The Jaccard similarity of two texts, under the default settings.';
+
+CREATE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    generation record := lshdb.live(collection, NULL);
+    a lshdb.sketches := lshdb.sketch_of(generation.id, id_a);
+    b lshdb.sketches := lshdb.sketch_of(generation.id, id_b);
+BEGIN
+    IF a.id IS NULL OR b.id IS NULL THEN
+        PERFORM lshdb.raise_unknown(collection, CASE WHEN a.id IS NULL THEN id_a ELSE id_b END);
+    END IF;
+    RETURN coalesce(lshdb.jaccard(a.shingles, a.confirm, b.shingles, b.confirm), 0);
+END $$;
+COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
+
+CREATE FUNCTION lshdb.pairs_between(our_id integer, their_id integer, threshold double precision)
+RETURNS TABLE (id_a text, id_b text, similarity double precision)
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    ours lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = our_id);
+    theirs lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = their_id);
+    -- As in Python: the smaller is read, and looked up in the other's bands if they serve.
+    swap boolean := threshold < theirs.threshold OR threshold >= ours.threshold AND (
+        SELECT (array_agg(name ORDER BY documents, name <> ours.collection))[1] = theirs.collection
+        FROM lshdb.collections WHERE name IN (ours.collection, theirs.collection)
+    );
+    origin bigint := (CASE WHEN swap THEN their_id ELSE our_id END)::bigint << 40;
+    probed integer := CASE WHEN swap THEN our_id ELSE their_id END;
+    width integer := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
+    length integer := width * CASE WHEN swap THEN ours.bands ELSE theirs.bands END;
+    own record;
+BEGIN
+    IF our_id = their_id THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'against names the collection itself', HINT = 'Leave it out.';
+    ELSIF (ours.unit, ours.shingle_size, ours.rules, ours.template, ours.language, ours.scope)
+        IS DISTINCT FROM (theirs.unit, theirs.shingle_size, theirs.rules, theirs.template, theirs.language, theirs.scope)
+    THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%L and %L differ in unit, shingle size, word rules or scope', ours.collection, theirs.collection),
+            HINT = 'Align them with lshdb rebuild.';
+    END IF;
+    FOR own IN
+        SELECT s.signature, s.shingles, s.confirm, s.scope, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
+        FROM lshdb.sketches s WHERE s.id >= origin AND s.id < origin + (1::bigint << 40)
+    LOOP
+        RETURN QUERY
+        SELECT CASE WHEN swap THEN m.id ELSE key END, CASE WHEN swap THEN key ELSE m.id END, m.similarity
+        FROM lshdb.matches(probed, lshdb.bands_of(
+            CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb.minhash(own.shingles, length) END,
+            own.scope, width, probed
+        ), own.shingles, own.confirm, own.scope, threshold) AS m, unnest(own.ids) AS key;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
+
+CREATE FUNCTION lshdb.pairs(collection text, threshold double precision DEFAULT NULL, against text DEFAULT NULL)
+RETURNS TABLE (id_a text, id_b text, similarity double precision)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    generation record := lshdb.live(collection, threshold);
+    other record := lshdb.live(coalesce(against, collection), NULL);
+    origin bigint := generation.id::bigint << 40;
+    beyond bigint := (generation.id + 1)::bigint << 40;
+    width integer := generation.rows_per_band;
+    bands integer := generation.bands;
+BEGIN
+    threshold := coalesce(threshold, generation.threshold);
+    IF threshold < least(generation.threshold, other.threshold) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the bands of %L find only pairs from %s up', collection, generation.threshold),
+            HINT = 'Use lshdb pairs --exact, or lower the threshold with lshdb rebuild.';
+    ELSIF against IS NOT NULL THEN
+        RETURN QUERY SELECT * FROM lshdb.pairs_between(generation.id, other.id, threshold);
+        RETURN;
+    END IF;
+    -- Every pair lies inside a cluster, so nothing else is read.
+    RETURN QUERY
+    WITH clustered AS MATERIALIZED (
+        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm
+        FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
+        WHERE m.sketch >= origin AND m.sketch < beyond
+    ), owners AS MATERIALIZED (
+        SELECT r.sketch, r.ordinal, r.id
+        FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
+        WHERE m.sketch >= origin AND m.sketch < beyond
+    ), buckets AS (
+        SELECT array_agg(c.sketch) AS sketches
+        FROM clustered c, generate_series(0, bands - 1) AS band
+        GROUP BY c.cluster, band, array_send(c.signature[band * width + 1 : (band + 1) * width])
+        HAVING count(*) > 1
+    ), candidates AS (
+        SELECT DISTINCT a, b FROM (SELECT DISTINCT sketches FROM buckets) AS d, unnest(sketches) AS a, unnest(sketches) AS b
+        WHERE a < b
+    ), scored AS MATERIALIZED (
+        SELECT a, b, lshdb.jaccard(x.shingles, x.confirm, y.shingles, y.confirm) AS score
+        FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
+    )
+    SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,
+           CASE WHEN x.ordinal < y.ordinal THEN y.id ELSE x.id END, score
+    FROM scored JOIN owners x ON x.sketch = a JOIN owners y ON y.sketch = b
+    WHERE score >= threshold
+    UNION ALL
+    SELECT x.id, y.id, 1 FROM owners x JOIN owners y ON y.sketch = x.sketch AND y.ordinal > x.ordinal;
+END $$;
+COMMENT ON FUNCTION lshdb.pairs IS 'Each pair at or above the threshold once, the older document first; or with against, this collection''s.';
