@@ -27,6 +27,7 @@ from lshdb.postgres.session import Session
 from lshdb.records import filters
 from lshdb.records.entries import as_id
 from lshdb.records.filters import Where
+from lshdb.records.keeping import Keep
 from lshdb.results import (
     AddResult,
     Comparison,
@@ -445,7 +446,7 @@ class Collection:
         """
         from lshdb.index import deduplicating
 
-        rule, conditions = deduplicating.checked_rule(keep), filters.parse(where)
+        rule, conditions = Keep.checked(keep), filters.parse(where)
 
         def produce(session: Session, generation: Generation) -> Iterator[Duplicate]:
             deduplicating.check(session, generation, rule, conditions)

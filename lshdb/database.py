@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import TracebackType
 from typing import Any, Self, Unpack
 
@@ -17,9 +17,11 @@ from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.connecting.targets import connections_to
 from lshdb.postgres.session import Session
-from lshdb.results import CollectionInfo, Problem, QueryResult, SchemaStatus
+from lshdb.records.keeping import Keep
+from lshdb.results import CleanResult, CollectionInfo, Problem, QueryResult, SchemaStatus
 from lshdb.schema import migrating
 from lshdb.settings import Options, check_agreement, check_count, check_name, resolve
+from lshdb.sources.fields import Reject
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
@@ -104,6 +106,44 @@ class Database:
             CollectionInfo(g.name, g.documents, *(getattr(g.settings, name) for name in CollectionInfo._fields[2:]))
             for g in found
         ]
+
+    def clean(
+        self,
+        sources: Any,
+        output_dir: str | os.PathLike[str] | None = None,
+        *,
+        keep: str = "oldest",
+        against: Any = None,
+        collection: str | None = None,
+        text_field: str | Sequence[str] | None = None,
+        against_field: str | Sequence[str] | None = None,
+        skip_bad: bool | Reject = False,
+        progress: Progress | None = None,
+        **options: Unpack[Options],
+    ) -> CleanResult:
+        """Find a data set's duplicates, and the rows that contain a record of ``against``; and write the rest.
+
+        ``sources`` is a path, a list of them, a source from ``lshdb.read``, or a table in memory. Each file is
+        written again under ``output_dir``. A ``collection`` remembers what was kept, for the next batch.
+        """
+        from lshdb.jobs.cleaning import arguments, cleaning, memory, shards
+        from lshdb.jobs.cleaning.against import Against
+
+        rule, source = Keep.checked(keep), arguments.as_rows(sources, text_field)
+        options["template"] = read_templates(options.get("template"), options.get("unit"))
+        settings = self[collection].settings if collection is not None and collection in self else resolve(options)
+        if collection is not None and settings.unit == "code" and not settings.language:
+            raise UsageError(f"A remembered row does not tell its language. Give {option('language')}.")
+        rows = shards.Shards(source, settings.unit, text_alone=not (rule.key or settings.scope or collection))
+        rows.check_readable()
+        benchmarks = arguments.as_benchmarks(against, against_field, source)
+        folder = None if output_dir is None else os.fspath(output_dir)
+        if folder is not None:
+            rows.check_output(folder, [file for benchmark in benchmarks for file in benchmark.files()])
+        records = Against(benchmarks, settings) if benchmarks else None
+        stored = None if collection is None else self.create(collection, exist_ok=True, **options)
+        earlier = None if stored is None else memory.Memory(stored._snapshots, rows)
+        return cleaning.Cleaning(rows, settings, rule, records, earlier, skip_bad, progress).run(folder)
 
     def drop(self, name: str, *, if_unused: bool = False) -> None:
         """Delete a collection and everything in it; with ``if_unused``, only if it is empty and follows nothing."""

@@ -1,6 +1,7 @@
 """What the public methods return: named tuples, so ``pandas.DataFrame(rows)`` works."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 
@@ -57,6 +58,47 @@ class AddResult(NamedTuple):
     rejected: int
     repeated: int = 0
     duplicates: Sequence[Duplicate] = ()
+
+
+class Dropped(NamedTuple):
+    """``row`` counts a file's records from 0. The other is the row that stays, or the benchmark's record."""
+
+    file: str | None
+    row: int
+    reason: str
+    other_file: str | None
+    other_row: int | None
+    similarity: float
+
+
+@dataclass(frozen=True)
+class CleanResult(Sequence[Dropped]):
+    """The dropped rows, in order, and the counts. ``too_short`` has each unchecked record's file, row and text."""
+
+    read: int
+    duplicates: int
+    contaminated: int
+    rejected: int
+    too_short: list[tuple[str | None, int, str]]
+    dropped: Sequence[Dropped]
+
+    @property
+    def kept(self) -> int:
+        return self.read - len(self)
+
+    @property
+    def positions(self) -> list[int]:
+        """For one table: the rows to drop."""
+        return [dropped.row for dropped in self]
+
+    def __len__(self) -> int:
+        return len(self.dropped)
+
+    def __iter__(self) -> Iterator[Dropped]:
+        return iter(self.dropped)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.dropped[index]
 
 
 class SyncResult(NamedTuple):

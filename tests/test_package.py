@@ -19,7 +19,8 @@ LEVELS = {
         "index sources output", "schema", "postgres records", "settings", "sketch formats spool",
         "errors results limits spelling", "passwords",
     ],
-    "lshdb.jobs": ["syncing", "adding removing updating searching checking_passages following tuning", "pipeline"],
+    "lshdb.jobs": ["syncing cleaning", "adding removing updating searching checking_passages following tuning",
+                   "pipeline"],
     "lshdb.index": [
         "admin", "follow deduplicating", "write", "clusters search", "crowds set_cache snapshots",
         "postings", "reading", "selecting", "generations",

@@ -10,7 +10,7 @@ from contextlib import suppress
 import click
 
 from lshdb import spelling
-from lshdb.cli import admin, finding, loading, plagiarism, upkeep
+from lshdb.cli import admin, cleaning, finding, loading, plagiarism, upkeep
 from lshdb.cli.options import database_option
 from lshdb.cli.printing import say
 from lshdb.errors import LshdbError, UsageError
@@ -31,7 +31,7 @@ def commands() -> None:
     """
 
 
-for _module in (loading, finding, plagiarism, upkeep, admin):
+for _module in (loading, cleaning, finding, plagiarism, upkeep, admin):
     for _command in _module.COMMANDS:
         commands.add_command(_command)
 

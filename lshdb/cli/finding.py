@@ -14,6 +14,7 @@ from lshdb.cli.options import (
     command,
     confirm,
     exactly_one,
+    keep_option,
     mention_if_file,
     output_options,
     reading_options,
@@ -95,9 +96,7 @@ def clusters(collection: str, where: tuple[str, ...], output: Output) -> None:
 
 @command()
 @click.argument("collection")
-@click.option(
-    "--keep", metavar="RULE", default="oldest", show_default=True, help="oldest, newest, longest, min:KEY or max:KEY."
-)
+@keep_option
 @where_option
 @click.option("--delete", is_flag=True, help="Remove them.")
 @yes_option

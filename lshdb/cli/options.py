@@ -35,6 +35,9 @@ database_option = click.option(
     help="A PostgreSQL URL, or a folder for a private server.  [default: $LSHDB_DB, else a folder of your own]",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+keep_option = click.option(
+    "--keep", metavar="RULE", default="oldest", show_default=True, help="oldest, newest, longest, min:KEY or max:KEY."
+)
 
 
 def target() -> str | None:

@@ -1,57 +1,41 @@
 """The stored duplicates, cluster by cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from lshdb.errors import UsageError
 from lshdb.index import reading, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
 from lshdb.records.filters import TIME_KEYS, Filter
-from lshdb.records.values import storable
+from lshdb.records.keeping import Keep
 from lshdb.results import Duplicate
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
 from lshdb.sketch.joins.graph import Graph
 from lshdb.spool import Spool
 
-_ORDERS = ("min", "max")
 
-
-def checked_rule(keep: Any) -> tuple[str, str]:
-    """The rule, and the key if it has one."""
-    rule, _, key = keep.partition(":") if isinstance(keep, str) else ("", "", "")
-    if rule.lower() not in (_ORDERS if key.strip() else ("oldest", "newest", "longest")):
-        raise UsageError(f"Keep the oldest, newest, longest, min:KEY or max:KEY, not {keep!r}.")
-    return rule.lower(), storable(key.strip())
-
-
-def check(session: Session, generation: Generation, keep: tuple[str, str], conditions: Filter | None) -> None:
+def check(session: Session, generation: Generation, keep: Keep, conditions: Filter | None) -> None:
     selecting.check(session, [generation], conditions)
-    if keep[1] not in ("", *TIME_KEYS) and generation.documents:
-        selecting.check_key(session, [generation], keep[1])
+    if keep.key not in ("", *TIME_KEYS) and generation.documents:
+        selecting.check_key(session, [generation], keep.key)
 
 
 def duplicates(
-    session: Session, generation: Generation, keep: tuple[str, str], conditions: Filter | None
+    session: Session, generation: Generation, keep: Keep, conditions: Filter | None
 ) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
-    settings, (rule, key) = generation.settings, keep
+    settings = generation.settings
     for sketches, clusters in reading.cluster_groups(session, generation):
         owners = reading.owners(session, sketches, conditions)
         ordinals, node = owners.ordinals.values, owners.ordinals.owners()
         if not len(ordinals):
             continue
-        if key:
-            ranks = selecting.ranks(session, sketches, key, descending=rule == "max")
-            merit = np.array([ranks.get(ordinal, len(ranks)) for ordinal in ordinals.tolist()])
-        else:
-            merit = {"oldest": ordinals, "newest": -ordinals, "longest": -owners.sizes}[rule]
-        ranking = np.lexsort((ordinals, merit))
+        values = selecting.values(session, sketches, keep.key) if keep.key else {}
+        ranking = keep.ranking(ordinals, owners.sizes, list(map(values.get, ordinals.tolist())) if keep.key else ())
         # A sketch stands in line where its most preferred document does.
         leaders = ranking[np.sort(np.unique(node[ranking], return_index=True)[1])]
         order = node[leaders]
@@ -72,7 +56,7 @@ def duplicates(
 def delete(
     session: Session,
     name: str,
-    keep: tuple[str, str],
+    keep: Keep,
     conditions: Filter | None,
     before_commit: Callable[[Sequence[Duplicate]], None] | None,
 ) -> Spool[Duplicate]:

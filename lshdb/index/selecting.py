@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,6 +13,7 @@ from lshdb.index.generations import Generation
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.filters import TIME_KEYS, Condition, Filter
+from lshdb.sketch.arrays.ragged import Array
 
 SQL = Statements(__file__)
 _KINDS = {Decimal: ("number", "a number"), datetime: ("object", "an ISO date or time"), str: ("string", "plain text")}
@@ -102,20 +102,7 @@ def _implied(condition: Condition) -> list[tuple[str, str, Any]]:
     return []
 
 
-def ranks(session: Session, sketches: Any, key: str, descending: bool) -> dict[int, int]:
-    """By ordinal, where each document of these sketches stands by its value. Numbers and times go before text."""
-    value = f"lshdb.instant({key[1:]}_at)" if key in TIME_KEYS else SQL.typed_value
-    rows = session.rows(SQL.values.format(value=value), ids=sketches, key=key, lower=key.lower())
-    by_kind: dict[type, dict[int, Any]] = {Decimal: {}, int: {}, str: {}}
-    for ordinal, text in rows:
-        typed = json.loads(text or '""', parse_float=Decimal, parse_int=Decimal)
-        typed = int(typed["microseconds"]) if isinstance(typed, dict) else typed
-        if typed != "":
-            by_kind[type(typed)][ordinal] = typed
-    found = dict.fromkeys((row[0] for row in rows), len(rows))
-    start = 0
-    for values in by_kind.values():
-        place = {typed: at for at, typed in enumerate(sorted(set(values.values()), reverse=descending), start)}
-        found |= {ordinal: place[typed] for ordinal, typed in values.items()}
-        start += len(place)
-    return found
+def values(session: Session, sketches: Array, key: str) -> dict[int, str | None]:
+    """By ordinal, the key's value for each document of these sketches, as text."""
+    value = f"extract(epoch FROM {key[1:]}_at)::text" if key in TIME_KEYS else SQL.value
+    return dict(session.rows(SQL.values.format(value=value), ids=sketches, key=key, lower=key.lower()))

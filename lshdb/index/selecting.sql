@@ -30,8 +30,8 @@ lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb)
 -- name: number_bound
 (metadata -> {key} {operator} {bound}::jsonb OR jsonb_typeof(metadata -> {key}) = 'string')
 
--- name: typed_value
-lshdb.typed(lshdb.field(metadata, %(key)s, %(lower)s) #>> '{}', true)
-
 -- name: values
-SELECT ordinal, {value}::text FROM lshdb.records WHERE sketch = ANY (%(ids)s);
+SELECT ordinal, {value} FROM lshdb.records WHERE sketch = ANY (%(ids)s);
+
+-- name: value
+lshdb.field(metadata, %(key)s, %(lower)s) #>> '{}'

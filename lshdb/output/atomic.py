@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from xxhash import xxh3_64_hexdigest
+
 from lshdb.errors import LshdbError, UsageError
 from lshdb.formats import split_extension
 
@@ -19,11 +21,11 @@ def check_output(file: str | os.PathLike[str], inputs: Iterable[str] = ()) -> No
     special, folder = os.path.exists(name) and not os.path.isfile(name), os.path.dirname(os.path.realpath(name))
     if not (os.access(name, os.W_OK) if special else os.path.isdir(folder) and os.access(folder, os.W_OK)):
         raise LshdbError(f"Cannot write {name}: its folder is missing or read-only. Choose another place for it.")
-    if not special and _identity(name) in map(_identity, inputs):
+    if not special and identity(name) in map(identity, inputs):
         raise UsageError(f"Writing {name} would overwrite a file that this command also uses. Choose another file.")
 
 
-def _identity(path: str) -> object:
+def identity(path: str) -> object:
     """The same for every name of one file: links, and other letter case where the file system ignores it."""
     try:
         found = os.stat(0 if path == "-" else path)
@@ -33,20 +35,28 @@ def _identity(path: str) -> object:
 
 
 @contextmanager
-def atomic_file(file: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Compressed if its name says so. A device or a pipe is written directly."""
+def atomic_file(file: str | os.PathLike[str], as_it_is: bool = False, sole_writer: bool = False) -> Iterator[BinaryIO]:
+    """Compressed if its name says so, unless ``as_it_is``. A device or a pipe is written directly.
+
+    The draft of a ``sole_writer`` always has the same name, so the next run takes away what a killed one left.
+    """
     check_output(file)
     direct = os.path.exists(file) and not os.path.isfile(file)
     target = Path(file if direct else os.path.realpath(file))
-    draft = target if direct else target.with_name(f".lshdb-{os.urandom(6).hex()}.tmp")
+    mark = xxh3_64_hexdigest(os.fsencode(target.name)) if sole_writer else os.urandom(6).hex()
+    draft = target if direct else target.with_name(f".lshdb-{mark}.tmp")
     try:
+        if not direct:
+            draft.unlink(missing_ok=True)
         with open(draft, "wb" if direct else "xb") as stream:
             if not direct and target.exists():
                 shutil.copymode(target, draft)
-            if compression := split_extension(file)[1]:
+            if not as_it_is and (compression := split_extension(file)[1]):
                 from xopen import xopen
 
                 with xopen(stream, "wb", format=compression, threads=0) as compressed:
+                    # Past any buffer: Zstandard would otherwise end an empty file without a frame, which is invalid.
+                    getattr(compressed, "raw", compressed).write(b"")
                     yield compressed
             else:
                 yield stream

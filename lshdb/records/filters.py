@@ -140,7 +140,7 @@ def _condition(text: str) -> Condition:
         elif (relative := _FROM_NOW.fullmatch(value.lower())) and is_order:
             return Condition(key, operator, (_from_now(text, *relative.groups()),), is_relative=True)
         else:
-            values.append(_typed(value, is_order))
+            values.append(typed(value, is_order))
             if is_order and isinstance(values[0], str) and (not value or _MEANT_AS_A_TIME.match(value)):
                 raise _unreadable(text)
     written = _unquoted(texts[0]) if operator == "=" and len(texts) == 1 else None
@@ -157,8 +157,8 @@ def _equality(key: Any, given: Any) -> Condition:
         raise _unreadable({key: given}) from None
     if not isinstance(key, str) or key[:1] == "$" or (isinstance(value, dict) and any(k[:1] == "$" for k in value)):
         raise _unreadable({key: given})
-    typed = _typed(value, False) if isinstance(value, str) else Decimal(value) if type(value) is int else value
-    return _checked(Condition(storable(key), "=", (typed,), scopes.as_scope_value(value)), {key: given})
+    meaning = typed(value, False) if isinstance(value, str) else Decimal(value) if type(value) is int else value
+    return _checked(Condition(storable(key), "=", (meaning,), scopes.as_scope_value(value)), {key: given})
 
 
 def _checked(condition: Condition, given: Any) -> Condition:
@@ -167,7 +167,7 @@ def _checked(condition: Condition, given: Any) -> Condition:
     return condition
 
 
-def _typed(text: str, is_order: bool) -> Any:
+def typed(text: str, is_order: bool) -> Any:
     plain = text.strip(" ")
     if len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(plain):
         return Decimal(plain) if is_order or not re.match(r"[-+]?0\d", plain) else text

@@ -14,8 +14,7 @@ from lshdb.records.entries import Entry
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.spelling import option
 
-_decode = json.JSONDecoder(parse_float=Decimal).decode
-_ABSENT = object()
+decode = json.JSONDecoder(parse_float=Decimal).decode
 
 
 def hash_values(values: Iterable[str]) -> int:
@@ -26,7 +25,7 @@ def hash_values(values: Iterable[str]) -> int:
 
 def scope_of(metadata: bytes, keys: Sequence[str], given: dict[str, str] | None = None) -> int:
     """``given`` is for a query, and overrides its metadata."""
-    fields = _decode(metadata.decode())
+    fields = decode(metadata.decode())
     advice = "Give every document one" if given is None else f"Give the query one, or name it with {option('where')}"
     return hash_values(given[key] if given and key in given else _value(fields, key, advice) for key in keys)
 
@@ -60,9 +59,7 @@ def as_scope_value(value: Any) -> str | None:
 
 
 def _value(fields: Any, key: str, advice: str) -> str:
-    found = fields.get(key, _ABSENT) if isinstance(fields, dict) else _ABSENT
-    if found is _ABSENT:
-        found = _find(fields, key)
+    found = find(fields, key)
     if (value := as_scope_value(found)) is None:
         problem = "has no value" if found in (None, "") else "must be a text or a whole number"
         listed = ", ".join(list(fields)[:20] if isinstance(fields, dict) else []) or "none"
@@ -70,7 +67,10 @@ def _value(fields: Any, key: str, advice: str) -> str:
     return value
 
 
-def _find(fields: Any, key: str) -> Any:
+def find(fields: Any, key: str) -> Any:
+    """As ``lshdb.field`` does. None if it is absent."""
+    if isinstance(fields, dict) and key in fields:
+        return fields[key]
     for path in [[spellings(key)[1]], *(name.split(".") for name in spellings(key))]:
         with suppress(LookupError, TypeError, ValueError):
             value = fields

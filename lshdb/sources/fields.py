@@ -61,6 +61,7 @@ class Fields:
     texts: tuple[str, ...] = ("text",)
     item: str | None = None
     ids: str | None = None  # one of ID_RULES
+    text_alone: bool = False  # for a reader that needs neither ids nor metadata
 
     def __post_init__(self) -> None:
         if self.ids not in (None, *ID_RULES):
@@ -109,7 +110,9 @@ class Fields:
         else:
             texts = tuple(find(name, "item_field" if self.item else "text_field") for name in self.texts)
         key = None if self.ids == "ignore" else key
-        others = () if self.item else tuple(name for name in names if name != key and name not in texts)
+        others = (
+            () if self.item or self.text_alone else tuple(name for name in names if name != key and name not in texts)
+        )
         plain = len(texts) == 1 and EVERY_FIELD not in self.texts and _Path not in (type(key), type(texts[0]))
         return _Keys(key, texts, others, plain)
 
@@ -148,7 +151,7 @@ class Fields:
             except BadRecordError as error:
                 reject(origin.error(number, error, key))
             else:
-                key = key or _made_up_id(origin, metadata, body)
+                key = key or ("" if self.text_alone else _made_up_id(origin, metadata, body))
                 yield Entry(key, content, body, metadata, record, origin, number)
 
     def _content(self, record: Mapping[Any, Any], texts: tuple[Any, ...], unit: Unit) -> Any:

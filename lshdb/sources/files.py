@@ -33,6 +33,7 @@ from lshdb.sources.text import Input
 from lshdb.spelling import option
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
+Watch: TypeAlias = Callable[[Iterator[Placed]], Iterator[Placed]]
 
 _TABLES: dict[str, tuple[Callable[[Input], Iterator[Placed]], str]] = {
     "jsonl": (json_files.read_json_lines, "line"),
@@ -82,6 +83,15 @@ class Files(Source):
     from_files = True
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
+        files = self.listed(unit)
+        entries = partial(self._read_all, files, unit)
+        if not self.fields.item:
+            return entries(reject)
+        from lshdb.sources import baskets
+
+        return baskets.group(entries, unit, reject)
+
+    def listed(self, unit: Unit) -> list[tuple[File, str]]:
         """Every file is found, and its format settled, before the first is read."""
         files, left_out = self._choose(unit)
         if left_out:
@@ -92,12 +102,11 @@ class Files(Source):
         self._listed, sizes = files, [file.size for file, _ in files]
         self.is_piped = None in sizes
         self._bytes, self._bytes_done = 0 if self.is_piped else sum(filter(None, sizes)), 0
-        entries = partial(self._read_all, files, unit)
-        if not self.fields.item:
-            return entries(reject)
-        from lshdb.sources import baskets
+        return files
 
-        return baskets.group(entries, unit, reject)
+    def read_whole(self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch) -> Iterator[Entry]:
+        """One listed file, whose records pass through ``watch``. A table that breaks off is never skipped."""
+        return self._read(file._replace(folder=None), kind, unit, reject, watch)
 
     def files(self) -> list[str]:
         return [file.path for path in self.paths for file in expand(path, self.glob)]
@@ -174,12 +183,13 @@ class Files(Source):
     def _read_all(self, files: list[tuple[File, str]], unit: Unit, reject: Reject) -> Iterator[Entry]:
         return chain.from_iterable(self._read(file, kind, unit, reject) for file, kind in files)
 
-    def _read(self, file: File, kind: str, unit: Unit, reject: Reject) -> Generator[Entry]:
+    def _read(self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch = iter) -> Generator[Entry]:
         piped = file.path == STANDARD_INPUT
         identity = "" if piped else os.path.realpath(file.path)
         origin = Origin("standard input" if piped else file.path, _TABLES[kind][1] if kind in _TABLES else "", identity)
-        fields = Fields() if kind in _DOCUMENTS else Fields(ids=self.fields.ids) if "lines" in kind else self.fields
-        records = self._records(file, kind, origin, unit)
+        of_lines = Fields(ids=self.fields.ids, text_alone=self.fields.text_alone)
+        fields = Fields() if kind in _DOCUMENTS else of_lines if "lines" in kind else self.fields
+        records = watch(self._records(file, kind, origin, unit))
         try:
             yield from fields.entries(origin, records, unit, reject)
         except _Unreadable as failure:
@@ -192,7 +202,7 @@ class Files(Source):
     def _records(self, file: File, kind: str, origin: Origin, unit: Unit) -> Iterator[Placed]:
         with ExitStack() as stack:
             try:
-                stream = self._open(file, kind, stack)
+                stream = self.open(file, kind, stack)
                 piped = file.size is None
                 source = Input(stream, origin, self.encoding, self.fields, unit, self.sheet, piped, self._open_ends)
                 if kind in _TABLES:
@@ -218,7 +228,8 @@ class Files(Source):
                     origin.error(None, f"cannot be read to its end ({reason}). Check that the file is whole")
                 ) from error
 
-    def _open(self, file: File, kind: str, stack: ExitStack) -> BinaryIO:
+    def open(self, file: File, kind: str, stack: ExitStack) -> BinaryIO:
+        """Decompressed."""
         stream = sys.stdin.buffer if file.path == STANDARD_INPUT else stack.enter_context(file.open())
         self._reading = stream
         if kind in ("parquet", "arrow", "xlsx"):
@@ -259,6 +270,10 @@ def read(
         raise UsageError(f'There is no input format "{input_format}". Choose from {", ".join(INPUT_FORMATS)}.')
     fields = Fields.named(id_field, text_field, item_field, ids)
     return Files(names, fields, input_format, _codec(encoding), [glob] if isinstance(glob, str) else glob, sheet)
+
+
+def is_table(kind: str) -> bool:
+    return kind in _TABLES
 
 
 def read_document(path: str | os.PathLike[str], *, unit: Unit = "word", encoding: str | None = None) -> Content:

@@ -17,19 +17,19 @@ from lshdb.spelling import option
 
 class Table(Source):
     def __init__(self, table: Any, fields: Fields, origin: Origin = Origin("", "record")) -> None:  # noqa: B008
-        self._table, self.fields, self._origin = table, fields, origin
+        self._table, self.fields, self.origin = table, fields, origin
         self.may_stall = not isinstance(table, Sized)
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
         if self.fields.ids == "by-file":
             raise UsageError(f"{option('ids', 'by-file')} is for files, and these records come from none.")
-        entries = partial(self.fields.entries, self._origin, self._records(), unit)
+        entries = partial(self.fields.entries, self.origin, self.records(), unit)
         return baskets.group(entries, unit, reject) if self.fields.item else entries(reject)
 
     def arrow_schema(self) -> Any:
         return self._table.schema.remove_metadata() if _is_arrow(self._table) and not self.fields.item else None
 
-    def _records(self) -> Iterator[Placed]:
+    def records(self) -> Iterator[Placed]:
         key, text = self.fields.id or "id", self.fields.texts[0]
         for number, row in enumerate(_rows(self._table), 1):
             if isinstance(row, dict | Mapping):

@@ -5,14 +5,17 @@ that is stored and that the batch leaves alone; an earlier record of the batch t
 a document that the batch updates, if that update comes later or was itself refused.
 """
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 from lshdb.index import reading
-from lshdb.index.generations import Lock
+from lshdb.index.generations import Generation, Lock
 from lshdb.index.search import candidates
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
+from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import Duplicate
 from lshdb.sketch.arrays.ragged import Array, changes, distinct
@@ -90,21 +93,39 @@ def _of_stored(
     lock: Lock, batch: Batch, wanted: Array, replaced: list[str], cache: LoadCache, conditions: str | None
 ) -> dict[int, Duplicate]:
     """The duplicates of stored documents that this batch leaves alone. Their rows are cleared in ``wanted``."""
-    session, generation = lock.session, lock.generation
-    ids, duplicates = batch.column("id"), {}
-    sets, threshold = batch.sets(generation.settings), generation.settings.threshold
+    session, ids = lock.session, batch.column("id")
+
+    def oldest(sketches: Array) -> dict[int, str]:
+        return dict(session.rows(SQL.oldest, ids=sketches, replaced=replaced, conditions=conditions))
+
+    found = first_originals(session, lock.generation, batch.sets(lock.generation.settings), wanted, oldest, cache)
+    return {row: Duplicate(ids[row], key, similarity) for row, key, similarity in found}
+
+
+def first_originals(
+    session: Session,
+    generation: Generation,
+    sets: Sets,
+    wanted: Array,
+    original_of: Callable[[Array], dict[int, str]],
+    cache: LoadCache,
+) -> Iterator[tuple[int, str, float]]:
+    """The wanted rows that match a stored document, which are cleared as they come; its id; and their similarity.
+
+    ``original_of`` gives the id of the document that stands for a sketch, for those of some sketches that have one.
+    """
+    threshold = generation.settings.threshold
     for edges in candidates.by_bands(session, generation, sets, threshold, wanted, cache.sets, cache.stored.may_exist):
         edges = edges.keep(np.lexsort((edges.second, edges.first)))
         if not len(edges.first):
             continue
-        oldest = dict(session.rows(SQL.oldest, ids=distinct(edges.second), replaced=replaced, conditions=conditions))
-        edges = edges.keep(np.isin(edges.second, list(oldest)) & wanted[edges.first])
+        originals = original_of(distinct(edges.second))
+        edges = edges.keep(np.isin(edges.second, list(originals)) & wanted[edges.first])
         for row, sketch, similarity in zip(
             *(column.tolist() for column in edges.keep(changes(edges.first))), strict=True
         ):
-            duplicates[row] = Duplicate(ids[row], oldest[sketch], similarity)
             wanted[row] = False
-    return duplicates
+            yield row, originals[sketch], similarity
 
 
 def _stored_versions(

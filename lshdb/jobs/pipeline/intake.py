@@ -73,9 +73,9 @@ class Intake:
     def in_callers_thread(self) -> bool:
         return threading.get_ident() == self._caller
 
-    def pages(self, given_scope: dict[str, str] | None = None) -> Iterator[list[Entry]]:
-        """The entries as they are, for queries. Those before a bad record come out before its error does."""
-        self._for_queries, self._given_scope = True, given_scope or {}
+    def pages(self, given_scope: dict[str, str] | None = None, are_queries: bool = True) -> Iterator[list[Entry]]:
+        """The entries as they are, whatever their ids. Those before a bad record come out before its error does."""
+        self._for_queries, self._given_scope = are_queries, (given_scope or {}) if are_queries else None
         try:
             for _ in self._fill():
                 yield self._take_page()

@@ -80,3 +80,18 @@ def hash_windows(tokens: Array, size: int) -> Array:
     for step in range(1, size):
         sums[:-step] += tokens[step:] * factors[step : step + 1]
     return sums
+
+
+class Stretches:
+    """The unmixed hash of any stretch of some code points, each in constant time."""
+
+    def __init__(self, points: Array) -> None:
+        self._sums = np.zeros(len(points) + 1, np.uint64)
+        np.multiply(points, powers(MULTIPLIER, len(points) + 1)[:-1], out=self._sums[1:])
+        np.add.accumulate(self._sums, out=self._sums)
+
+    def __call__(self, starts: Array, ends: Array) -> Array:
+        """Zeros stand in past the end."""
+        hashes: Array = self._sums.take(ends, mode="clip") - self._sums.take(starts)
+        hashes *= powers(_INVERSE, len(self._sums)).take(starts)
+        return hashes.view(np.int64)

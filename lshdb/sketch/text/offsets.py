@@ -49,6 +49,13 @@ class Texts:
         unspaced = np.where(first < _FIRST_HAN_OR_KANA, _THAI_LIKE, _HAN_OR_KANA)
         return np.where(self._rules.kinds[first] == UNSPACED, unspaced, WHOLE_WORD)
 
+    def letters(self) -> Ragged:
+        """A row for each word: its code points."""
+        layout = self._layout
+        sizes = np.add.reduceat(layout.in_word, layout.starts, dtype=np.int32)
+        words = Ragged.from_sizes(layout.points[layout.in_word], sizes)
+        return words.take(self._places) if self._rules.template else words
+
     def spans(self, rows: Array, first: Array, last: Array) -> tuple[Array, Array]:
         """From word ``first`` to word ``last``, as offsets into the original texts. ``rows`` must be sorted."""
         first, last, word_starts, in_word = (

@@ -44,12 +44,20 @@ def read_json_lines(source: Input) -> Iterator[Placed]:
 
 def read_json(source: Input) -> Iterator[Placed]:
     """An array of objects, or objects one after another, decoded one at a time."""
-    held, at, number, in_array = "", 0, 1, False
+    for number, (_, written, record) in enumerate(json_values(source), 1):
+        if written:
+            yield number, record if type(record) is dict else _not_a_record(record)
+
+
+def json_values(source: Input) -> Iterator[tuple[str, str, Any]]:
+    """For each: what stands before it, the value as it is written, and decoded. Last comes what stands after them."""
+    held, at, number, in_array, before = "", 0, 1, False, ""
     decoder = codecs.getincrementaldecoder(source.encoding)("surrogateescape")
     while True:
-        at = _BETWEEN.match(held, at).end()  # type: ignore[union-attr]
+        start = _BETWEEN.match(held, at).end()  # type: ignore[union-attr]
+        before, at = before[:_PIECE] + held[at:start], start
         if held[at : at + 1] == ("]" if in_array else "["):
-            at, in_array = at + 1, not in_array
+            before, at, in_array = before + held[at], at + 1, not in_array
             continue
         try:
             record, at = _decode(held, at)
@@ -65,14 +73,15 @@ def read_json(source: Input) -> Iterator[Placed]:
                     raise source.origin.error(number, source.misencoded()) from None
                 held, at = held[at:] + more, 0
             elif at == len(held) and not in_array:
+                yield before, "", None
                 return
             else:
                 raise source.origin.error(
                     number, f"not valid JSON ({_reason(error)}). Mend the file, or give {option('input_format')}"
                 ) from None
         else:
-            yield number, record if type(record) is dict else _not_a_record(record)
-            number += 1
+            yield before, held[start:at], record
+            number, before = number + 1, ""
 
 
 def _more(source: Input, decoder: codecs.IncrementalDecoder, room: int) -> str:

@@ -35,12 +35,12 @@ def read_parquet(source: Input) -> Iterator[Placed]:
 def read_arrow(source: Input) -> Iterator[Placed]:
     """Arrow's file format, which is also Feather's; or its stream format, as Hugging Face saves a data set."""
     with damaged(source, "an Arrow file"):
-        schema, batches = _open_arrow(source.stream)
+        schema, batches = open_arrow(source.stream)
         _check_columns(source, schema)
         yield from enumerate(chain.from_iterable(map(batch_records, batches)), 1)
 
 
-def _open_arrow(stream: BinaryIO) -> tuple[Any, Iterable[Any]]:
+def open_arrow(stream: BinaryIO) -> tuple[Any, Iterable[Any]]:
     with needing_extra("parquet"):
         from pyarrow import feather, ipc
     stream.seek(0)
@@ -69,7 +69,7 @@ def shared_schema(files: list[tuple[str, str]]) -> Any:
     schemas = []
     for path, kind in files:
         with suppress(pyarrow.ArrowException, OSError), open(path, "rb") as stream:  # reading it will name the damage
-            schemas.append((read_schema(stream) if kind == "parquet" else _open_arrow(stream)[0]).remove_metadata())
+            schemas.append((read_schema(stream) if kind == "parquet" else open_arrow(stream)[0]).remove_metadata())
     try:
         shared = pyarrow.unify_schemas(schemas or [pyarrow.schema([])], promote_options="permissive")
     except pyarrow.ArrowException as error:

@@ -1,0 +1,37 @@
+"""From what a caller of ``clean`` gives to sources."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from lshdb.formats import split_extension
+from lshdb.sources.base import Source
+from lshdb.sources.files import Files, read
+from lshdb.sources.frames import read_table
+
+Names = str | Sequence[str] | None
+
+
+def as_rows(given: Any, text_field: Names) -> Source:
+    """A path, a list of them, a source or a table."""
+    if isinstance(given, Source):
+        return given
+    if _is_path(given) or (isinstance(given, list | tuple) and given and all(map(_is_path, given))):
+        return read(given, text_field=text_field)
+    return read_table(given, text_field=text_field)
+
+
+def as_benchmarks(given: Any, text_field: Names, rows: Source) -> list[Source]:
+    """They have the rows' text field, unless told otherwise. A text file that is named has a record a line."""
+    is_several = isinstance(given, list | tuple) and all(_is_path(one) or isinstance(one, Source) for one in given)
+    sources = []
+    for one in given if is_several else [] if given is None else [given]:
+        source = as_rows(one, text_field or rows.fields.texts)
+        if isinstance(source, Files) and _is_path(one) and os.path.isfile(one) and split_extension(one)[0] == "txt":
+            source.input_format = "lines"
+        sources.append(source)
+    return sources
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)

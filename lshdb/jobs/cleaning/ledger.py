@@ -1,0 +1,149 @@
+"""The shingle sets and band hashes of a data set's rows, in temporary files, and the duplicates among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lshdb.index.postings.packing import keys_of
+from lshdb.records.keeping import Keep
+from lshdb.settings import Settings
+from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, offsets_of, runs_of, slices
+from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.joins.buckets import Buckets
+from lshdb.sketch.joins.components import Forest, connect
+from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
+from lshdb.sketch.joins.graph import Edges, Graph
+from lshdb.sketch.shingles import Sets
+from lshdb.spool import Scratch
+
+_PAGE_BITS = 15  # of a node's place in its page, which lies below its key in a posting
+_PART_BITS = 10  # the top of a key
+_POSTINGS_AT_A_TIME = 1 << 20
+_SHINGLES_AT_A_TIME = 1 << 21
+_ENTRY = np.dtype(
+    [(name, "i8") for name in ("row", "start", "scope", "value_start")]
+    + [(name, "i4") for name in ("shingles", "confirm", "size", "value_size")]
+)
+
+
+class _Page(NamedTuple):
+    first_node: int
+    start: int  # of its postings, in bytes
+    parts: Array  # where each part begins among them
+
+
+class Ledger:
+    """A *node* is a row that takes part in the judging, numbered in the order of the rows."""
+
+    def __init__(self, settings: Settings, keep: Keep) -> None:
+        self._settings, self._keep = settings, keep
+        self._entries, self._sets, self._values, self._postings = Scratch(), Scratch(), Scratch(), Scratch()
+        self._pages: list[_Page] = []
+        self._nodes = self._shingles = 0
+
+    def add(self, rows: Array, sets: Sets, sizes: Array, values: list[bytes]) -> None:
+        """Rows that are not blank, rising. ``values`` are those of the key to keep by."""
+        entries = np.zeros(len(rows), _ENTRY)
+        entries["row"], entries["size"], entries["scope"] = rows, sizes, 0 if sets.scopes is None else sets.scopes
+        entries["shingles"], entries["confirm"] = sets.shingles.sizes, sets.confirm.sizes
+        entries["start"] = self._sets.size + 4 * (sets.shingles.offsets + sets.confirm.offsets)[:-1]
+        ends = sets.shingles.offsets[1:].repeat(sets.confirm.sizes)
+        self._sets.append(np.insert(sets.shingles.values, ends, sets.confirm.values).tobytes())
+        if self._keep.key:
+            entries["value_size"] = list(map(len, values))
+            entries["value_start"] = self._values.size + offsets_of(entries["value_size"].astype(np.int64))[:-1]
+            self._values.append(b"".join(values))
+        self._entries.append(entries.tobytes())
+        postings = (
+            keys_of(self._settings.banding.hash_sets(sets)) << _PAGE_BITS | np.arange(len(rows))[:, None]
+        ).ravel()
+        postings.sort()
+        parts = np.bincount(postings >> (HASH_BITS + _PAGE_BITS - _PART_BITS), minlength=1 << _PART_BITS)
+        self._pages.append(_Page(self._nodes, self._postings.size, offsets_of(parts).astype(np.int32)))
+        self._postings.append(postings.tobytes())
+        self._nodes, self._shingles = self._nodes + len(rows), self._shingles + len(sets.shingles.values)
+
+    def duplicates(self, progress: Callable[[float], None]) -> Iterator[Edges]:
+        """From each row to drop to the kept row that it matches, a few clusters at a time."""
+        labels = self._clusters(progress)
+        nodes = (labels != np.arange(len(labels), dtype=labels.dtype)).nonzero()[0]
+        nodes = distinct(np.append(nodes, labels[nodes]))
+        nodes = nodes[labels[nodes].argsort(kind="stable")]
+        for part in self._whole_groups(labels[nodes]):
+            yield self._judge(np.sort(nodes[part]), labels)
+
+    def _clusters(self, progress: Callable[[float], None]) -> Array:
+        """For each node, the lowest of its cluster."""
+        labels = np.arange(self._nodes, dtype=np.int32 if self._nodes < 2**31 else np.int64)
+        totals = sum((np.diff(page.parts) for page in self._pages), np.zeros(1 << _PART_BITS, np.int64))
+        for parts in slices(totals, _POSTINGS_AT_A_TIME) if self._nodes else ():
+            buckets = self._shared_buckets(parts)
+            starts, sizes = runs_of(buckets.keys)
+            roots = _roots(labels, buckets.nodes)
+            buckets = buckets.keep(
+                (np.minimum.reduceat(roots, starts) < np.maximum.reduceat(roots, starts)).repeat(sizes)
+            )
+            for part in self._whole_groups(buckets.keys):
+                nodes = distinct(buckets.nodes[part])
+                roots = _roots(labels, nodes)
+                forest, graph = Forest.of_groups(roots), self._graph(self._read_entries(nodes))
+                connect(graph, Buckets(buckets.keys[part], nodes.searchsorted(buckets.nodes[part])), forest)
+                lowest = roots.copy()
+                np.minimum.at(lowest, forest.labels, roots)
+                labels[roots] = labels[nodes] = lowest[forest.labels]
+            progress(parts.stop / len(totals))
+        for start in range(0, len(labels), _POSTINGS_AT_A_TIME):
+            _roots(labels, np.arange(start, min(start + _POSTINGS_AT_A_TIME, len(labels))))
+        return labels
+
+    def _shared_buckets(self, parts: slice) -> Buckets:
+        spans = [page.start + 8 * page.parts[[parts.start, parts.stop]].astype(np.int64) for page in self._pages]
+        postings = np.frombuffer(b"".join(self._postings.read(*span.tolist()) for span in spans), np.int64)
+        firsts = np.repeat([page.first_node for page in self._pages], np.diff(spans).ravel() // 8)
+        return Buckets(postings >> _PAGE_BITS, firsts + (postings & (1 << _PAGE_BITS) - 1)).shared()
+
+    def _whole_groups(self, groups: Array) -> Iterator[slice]:
+        """Slices of sorted values that cut no run, each of about as many nodes as can be held."""
+        starts, sizes = runs_of(groups)
+        for part in slices(sizes, _SHINGLES_AT_A_TIME // (self._shingles // max(self._nodes, 1) + 64) + 1):
+            yield slice(starts[part.start], starts[part.stop - 1] + sizes[part.stop - 1])
+
+    def _judge(self, nodes: Array, labels: Array) -> Edges:
+        entries = self._read_entries(nodes)
+        values = []
+        if self._keep.key:
+            spans = zip(entries["value_start"].tolist(), entries["value_size"].tolist(), strict=True)
+            values = [self._values.read(start, start + size).decode() for start, size in spans]
+        ranking = self._keep.ranking(nodes, entries["size"], values)
+        graph, rows = self._graph(entries[ranking]), entries["row"][ranking]
+        buckets = Buckets.of_bands(self._settings.banding.hash_sets(graph.sets), apart=labels[nodes[ranking]])
+        original, similarity = first_kept_match(graph, buckets)
+        return Edges(rows, rows[original], similarity).keep(original != KEPT)
+
+    def _read_entries(self, nodes: Array) -> Array:
+        return np.frombuffer(
+            self._entries.gather(nodes * _ENTRY.itemsize, np.full(len(nodes), _ENTRY.itemsize)), _ENTRY
+        )
+
+    def _graph(self, entries: Array) -> Graph:
+        sizes = np.column_stack([entries["shingles"], entries["confirm"]]).astype(np.int64)
+        values = np.frombuffer(self._sets.gather(entries["start"], 4 * sizes.sum(axis=1)), np.int32)
+        confirms = np.tile([False, True], len(entries)).repeat(sizes.ravel())
+        shingles, confirm = (
+            Ragged.from_sizes(values[~confirms], sizes[:, 0]),
+            Ragged.from_sizes(values[confirms], sizes[:, 1]),
+        )
+        sets = Sets(shingles, confirm, entries["scope"] if self._settings.scope else None)
+        return Graph(sets, self._settings.threshold, self._settings.banding)
+
+
+def _roots(labels: Array, nodes: Array) -> Array:
+    """Each label leads to a lower node of the cluster. This shortens the way for next time."""
+    roots: Array = labels[nodes]
+    while not np.array_equal(above := labels[roots], roots):
+        roots = above
+    labels[nodes] = roots
+    return roots

@@ -1,0 +1,87 @@
+"""The collection that remembers what earlier runs kept.
+
+A row's id is its shard's name, a digest of the shard, and its position. So a run knows its own rows when it is
+repeated, and does not take them for earlier copies.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from lshdb.errors import LshdbError
+from lshdb.index.snapshots import Snapshots
+from lshdb.index.write import screening, writing
+from lshdb.index.write.cache import LoadCache
+from lshdb.jobs import adding
+from lshdb.jobs.cleaning.shards import Shards, confirm_unchanged
+from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.postgres.statements import Statements
+from lshdb.records.entries import Entry
+from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.shingles import Sets, Unit
+from lshdb.sources.base import Source
+from lshdb.sources.fields import Fields, Reject
+
+SQL = Statements(__file__)
+_ID = re.compile(r"(.*)@[0-9a-f]{16}:(\d+)", re.DOTALL)
+
+
+class Memory:
+    def __init__(self, snapshots: Snapshots, shards: Shards) -> None:
+        self._snapshots, self._shards, self._cache = snapshots, shards, LoadCache()
+        self.settings = snapshots.live().settings
+        writing.refuse_if_followed(snapshots.generation)
+        self._marks = dict(zip((shard.name for shard in shards.all), shards.marks(self.settings.unit), strict=True))
+        with snapshots.take() as (session, generation):
+            marks = self._marks.values() if generation.documents else ()
+            self._repeated = [mark for mark in marks if session.value(SQL.stored, mark=mark, generation=generation.id)]
+
+    def originals(self, sets: Sets, wanted: Array) -> Iterator[tuple[int, str, float]]:
+        """For the wanted sets that match a document of another run: the row, that document and their similarity."""
+        if not self._snapshots.generation.documents:
+            return
+        with self._snapshots.take() as (session, generation):
+            if generation.settings != self.settings:
+                raise LshdbError(f'The collection "{generation.name}" was rebuilt meanwhile. Run this again.')
+
+            def oldest(sketches: Array) -> dict[int, str]:
+                return dict(session.rows(SQL.oldest, ids=sketches, own=self._repeated))
+
+            yield from screening.first_originals(session, generation, sets, wanted, oldest, self._cache)
+
+    def remember(self, dropped: Array, progress: Progress | None) -> None:
+        """``dropped`` has sorted rows. A repeat under other options may drop some that were kept before."""
+        if self._repeated:
+            with self._snapshots.connections.session() as session:
+                writing.remove_in_batches(session, self._snapshots.name, map(self.id_of, map(int, dropped)))
+        is_kept = np.ones(self._shards.rows, bool)
+        is_kept[dropped] = False
+        for shard in self._shards.all:
+            if shard.file:
+                confirm_unchanged(shard.file)
+        intake = Intake(_Kept(self, self._shards, is_kept), self.settings, skip_bad=True)
+        adding.add(self._snapshots, intake, None, progress=progress)
+
+    def id_of(self, row: int) -> str:
+        shard, position = self._shards.place(row)
+        return f"{self._marks[shard.name]}:{position}"
+
+
+class _Kept(Source):
+    """Any bad record has been named already."""
+
+    may_stall, fields = False, Fields()
+
+    def __init__(self, memory: Memory, shards: Shards, is_kept: Array) -> None:
+        self._memory, self._shards, self._is_kept = memory, shards, is_kept
+
+    def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
+        for entry in self._shards.entries(unit, reject):
+            if self._is_kept[entry.record]:
+                yield Entry(self._memory.id_of(entry.record), *entry[1:])
+
+
+def place_of(key: str) -> tuple[str, int | None]:
+    """A remembered row's file and position. A document that came another way has only its id."""
+    return (found[1], int(found[2])) if (found := _ID.fullmatch(key)) else (key, None)
