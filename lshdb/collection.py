@@ -26,7 +26,7 @@ from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.records import filters
 from lshdb.records.entries import as_id
-from lshdb.records.filters import Where
+from lshdb.records.filters import Filter, Where
 from lshdb.records.keeping import Keep
 from lshdb.results import (
     AddResult,
@@ -143,7 +143,7 @@ class Collection:
         """Remove by id or by metadata, and return how many documents there were."""
         from lshdb.jobs import removing
 
-        if (ids is None) == ((conditions := filters.parse(where)) is None):
+        if (ids is None) == ((conditions := self._filter(where)) is None):
             raise UsageError("Give either ids or a filter on metadata. To remove everything, drop the collection.")
         if conditions:
             return removing.remove_where(self._snapshots, conditions)
@@ -180,7 +180,7 @@ class Collection:
             id_field,
             texts,
             list(metadata_fields),
-            filters.parse(where),
+            self._filter(where),
             store_text,
             resync,
         )
@@ -214,14 +214,14 @@ class Collection:
 
     def count(self, *, where: Where = None) -> int:
         """How many documents pass the filter."""
-        conditions = filters.parse(where)
+        conditions = self._filter(where)
         with self._snapshots.take() as (session, generation):
             selecting.check(session, [generation], conditions)
             return reading.count_passing(session, generation, conditions) if conditions else generation.documents
 
     def documents(self, *, where: Where = None) -> Iterator[Document]:
         """Every document, oldest first."""
-        conditions = filters.parse(where)
+        conditions = self._filter(where)
 
         def produce(session: Session, generation: Generation) -> Iterator[Document]:
             for records in reading.all_records(session, generation, conditions):
@@ -243,7 +243,7 @@ class Collection:
         """Fixed-length features, oldest document first. Position j is the same hash function in every collection."""
         if num_perm is not None:
             check_count(option("num_perm"), num_perm, 1, limits.NUM_PERM)
-        conditions = filters.parse(where)
+        conditions = self._filter(where)
 
         def produce(session: Session, generation: Generation) -> Iterator[Signature]:
             length = num_perm or generation.settings.banding.num_perm
@@ -340,7 +340,7 @@ class Collection:
             raise UsageError("Give either a text or the id of a stored document.")
         query = tuple(self[id]) if text is None else ("text", searching.as_query(text, settings := self.settings)[0])
         if text is not None:
-            filters.scope_for(filters.parse(where), settings.scope)
+            filters.scope_for(self._filter(where), settings.scope)
         checked = self._passages([query], min_containment, template, where, skip_own_id=text is None, skip_bad=False)
         return [passage for _, _, found in checked for passage in found]
 
@@ -396,7 +396,7 @@ class Collection:
         from lshdb.index.search.passages import Request
         from lshdb.jobs.checking_passages import check_each
 
-        request = Request(min_containment, read_templates(template, self.settings.unit) or [], filters.parse(where))
+        request = Request(min_containment, read_templates(template, self.settings.unit) or [], self._filter(where))
         return check_each(self._snapshots, as_source(queries), request, skip_own_id, skip_bad)
 
     # Pairs and clusters
@@ -417,7 +417,7 @@ class Collection:
             raise UsageError("Both collections must come from one database object.")
         other = against.name if isinstance(against, Collection) else against
         checked = None if threshold is None else check_threshold(threshold)
-        request = all_pairs.Request(checked, other, filters.parse(where), exact, candidates)
+        request = all_pairs.Request(checked, other, self._filter(where), exact, candidates)
         return self._snapshots.stream(lambda session, generation: all_pairs.pairs(session, generation, request))
 
     def clusters(self, *, where: Where = None) -> Iterator[Member]:
@@ -427,7 +427,7 @@ class Collection:
         """
         from lshdb.index.clusters import membership, subsets
 
-        if conditions := filters.parse(where):
+        if conditions := self._filter(where):
             return self._snapshots.stream(partial(subsets.members, conditions=conditions), conditions)
         return self._snapshots.stream(membership.members)
 
@@ -446,7 +446,7 @@ class Collection:
         """
         from lshdb.index import deduplicating
 
-        rule, conditions = Keep.checked(keep), filters.parse(where)
+        rule, conditions = Keep.checked(keep), self._filter(where)
 
         def produce(session: Session, generation: Generation) -> Iterator[Duplicate]:
             deduplicating.check(session, generation, rule, conditions)
@@ -510,6 +510,11 @@ class Collection:
         from lshdb.output.pages.overview import write_overview
 
         write_overview(file, self.stats(), self.survey())
+
+    def _filter(self, where: Where) -> Filter | None:
+        """For all but the searches and the gate, which keep within a scope anyway."""
+        conditions = filters.parse(where)
+        return conditions.for_scope(self.settings.scope) if conditions else None
 
     def _counter(self, progress: Progress | None) -> Callable[[int], None]:
         total, done = len(self), 0

@@ -6,8 +6,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import reduce
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -228,13 +227,9 @@ def update(collection: str, id: str, changes: tuple[str, ...], output: Output) -
     metadata: dict[str, Any] = {}
     for change in changes:
         key, equals, value = change.partition("=")
-        *parents, name = key.strip().split(".")
-        inner = reduce(
-            lambda outer, step: isinstance(outer, dict) and outer.setdefault(step, {}), parents, cast(Any, metadata)
-        )
-        if not (equals and name and isinstance(inner, dict)):
+        if not (equals and key.strip()):
             raise click.BadParameter(f"write it as KEY=VALUE, not {change!r}.", param_hint="--set")
-        inner[name] = value or None
+        metadata[key.strip()] = value or None
     output.rows(["updated"], [[int(stored(collection).update(id, metadata))]])
 
 

@@ -9,7 +9,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
-from lshdb.records.filters import TIME_KEYS, Filter
+from lshdb.records.filters import Filter
 from lshdb.records.keeping import Keep
 from lshdb.results import Duplicate
 from lshdb.sketch.joins.buckets import Buckets
@@ -20,8 +20,8 @@ from lshdb.spool import Spool
 
 def check(session: Session, generation: Generation, keep: Keep, conditions: Filter | None) -> None:
     selecting.check(session, [generation], conditions)
-    if keep.key not in ("", *TIME_KEYS) and generation.documents:
-        selecting.check_key(session, [generation], keep.key)
+    if keep.key:
+        selecting.check_key(session, selecting.Holder.of([generation]), keep.key)
 
 
 def duplicates(

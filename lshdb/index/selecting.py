@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from lshdb.errors import UsageError
 from lshdb.index.generations import Generation
@@ -17,49 +17,62 @@ from lshdb.sketch.arrays.ragged import Array
 
 SQL = Statements(__file__)
 _KINDS = {Decimal: ("number", "a number"), datetime: ("object", "an ISO date or time"), str: ("string", "plain text")}
-_MONTH = re.compile(r"\d{4}-\d\d")  # as text, it falls among the dates where it should
 _DAYS_OF_SLACK = 2  # more than any time zone makes
-_LAST_DAY = datetime.max.toordinal()
+
+
+class Holder(NamedTuple):
+    """Where a filter's keys are looked for. Each source is a query of ``metadata``, with its parameters."""
+
+    what: str  # as in "No document of news"
+    sources: list[tuple[str, dict[str, Any]]]
+
+    @classmethod
+    def of(cls, generations: Sequence[Generation]) -> Holder:
+        sources = [(SQL.documents, generation.span) for generation in generations if generation.documents]
+        return cls(f'document of "{generations[0].name}"', sources)
 
 
 def check(session: Session, generations: Sequence[Generation], conditions: Filter | None) -> None:
-    """Refuse a key that no document has, and a bound that none of its values can be compared with."""
-    filled = [generation for generation in generations if generation.documents]
-    for condition in conditions.conditions if conditions and filled else ():
-        if condition.key not in TIME_KEYS:
-            check_key(session, filled, condition.key)
-            _check_kind(session, filled, condition)
+    if conditions:
+        check_in(session, Holder.of(generations), conditions)
 
 
-def check_key(session: Session, generations: Sequence[Generation], key: str) -> None:
-    if not _example(session, generations, key, "true"):
-        keys = sorted({name for generation in generations for name in session.column(SQL.keys, **generation.span)})
-        raise UsageError(
-            f'No document of "{generations[0].name}" has the key "{key}". '
-            f"The keys are {', '.join([*keys[:40], *TIME_KEYS])}."
-        )
+def check_in(session: Session, holder: Holder, conditions: Filter) -> None:
+    """Refuse a key that nothing has, and a bound that none of its values can be compared with."""
+    for condition in conditions.conditions:
+        check_key(session, holder, condition.key)
+        _check_kind(session, holder, condition)
 
 
-def _check_kind(session: Session, generations: Sequence[Generation], condition: Condition) -> None:
+def check_key(session: Session, holder: Holder, key: str) -> None:
+    if holder.sources and key not in TIME_KEYS and not _example(session, holder, key, "true"):
+        found = (session.column(SQL.keys.format(rows=rows), **given) for rows, given in holder.sources)
+        keys = sorted(set(chain.from_iterable(found)))
+        raise UsageError(f'No {holder.what} has the key "{key}". The keys are {", ".join([*keys[:40], *TIME_KEYS])}.')
+
+
+def _check_kind(session: Session, holder: Holder, condition: Condition) -> None:
     key, value = condition.key, condition.values[0]
     if isinstance(value, list | dict):
         test, (kind, name) = SQL.is_json, ("array", "a list") if isinstance(value, list) else ("object", "an object")
-    elif condition.is_order and not (isinstance(value, str) and _MONTH.fullmatch(value)):
+    elif condition.is_order and key not in TIME_KEYS:
         test, (kind, name) = SQL.is_typed, _KINDS[type(value)]
     else:
         return
-    if not _example(session, generations, key, test, kind) and (
-        other := _example(session, generations, key, SQL.is_filled)
-    ):
+    if not _example(session, holder, key, test, kind) and (other := _example(session, holder, key, SQL.is_filled)):
         raise UsageError(
-            f'No document\'s "{key}" is {name}, so the filter could pass none. One has {other}. '
+            f'In no {holder.what} is "{key}" {name}, so the filter could pass none. One has {other}. '
             "Write the value in that form; a date must be stored as 2026-03-04."
         )
+    if isinstance(value, str) and (one := _example(session, holder, key, SQL.is_typed, "object")):
+        raise UsageError(f'"{key}" holds dates such as {one}, and "{value}" is none. Write 2026-03-04, or now-30d.')
 
 
-def _example(session: Session, generations: Sequence[Generation], key: str, test: str, kind: str = "") -> str | None:
-    statement = SQL.example.format(test=test)
-    found = (session.value(statement, key=key, lower=key.lower(), kind=kind, **g.span) for g in generations)
+def _example(session: Session, holder: Holder, key: str, test: str, kind: str = "") -> str | None:
+    found = (
+        session.value(SQL.example.format(test=test, rows=rows), key=key, lower=key.lower(), kind=kind, **given)
+        for rows, given in holder.sources
+    )
     return next(filter(None, found), None)
 
 
@@ -91,14 +104,10 @@ def _implied(condition: Condition) -> list[tuple[str, str, Any]]:
     if isinstance(value, Decimal):
         return [(sign, SQL.number_bound, f"{value:E}") for sign in operators]
     if isinstance(value, datetime):
-        days = {
-            "<=": min(value.toordinal() + _DAYS_OF_SLACK + 1, _LAST_DAY),
-            ">=": max(value.toordinal() - _DAYS_OF_SLACK, 1),
-        }
-        return [
-            (sign, SQL.text_bound, f"{datetime.fromordinal(days[sign]).date()}{'~' * (sign == '<=')}")
-            for sign in operators
-        ]
+        latest = date.fromordinal(min(value.toordinal() + _DAYS_OF_SLACK, date.max.toordinal()))
+        earliest = date.fromordinal(max(value.toordinal() - _DAYS_OF_SLACK, 1))
+        # Any time of the latest day; and the earliest's month, since a month alone stands for its first day.
+        return [(sign, SQL.text_bound, f"{latest}~" if sign == "<=" else str(earliest)[:7]) for sign in operators]
     return []
 
 

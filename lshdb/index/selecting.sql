@@ -1,7 +1,5 @@
 -- name: example
-SELECT left(value::text, 60) FROM (
-    SELECT lshdb.field(metadata, %(key)s, %(lower)s) AS value FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s
-) AS fields
+SELECT left(value::text, 60) FROM (SELECT lshdb.field(metadata, %(key)s, %(lower)s) AS value FROM ({rows}) AS held) AS fields
 WHERE value IS NOT NULL AND {test} LIMIT 1;
 
 -- name: is_filled
@@ -14,11 +12,8 @@ jsonb_typeof(lshdb.typed(nullif(value #>> '{}', ''), true)) = %(kind)s
 jsonb_typeof(value) = %(kind)s
 
 -- name: keys
--- Those of some of the oldest and the newest documents, and one level inside them.
-SELECT DISTINCT concat_ws('.', top.key, inner_key) FROM (
-    (SELECT metadata FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s ORDER BY sketch LIMIT 5000)
-    UNION ALL (SELECT metadata FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s ORDER BY sketch DESC LIMIT 5000)
-) AS sample, jsonb_each(metadata) AS top
+-- Those of a sample, and one level inside them.
+SELECT DISTINCT concat_ws('.', top.key, inner_key) FROM ({rows} LIMIT 10000) AS sample, jsonb_each(metadata) AS top
 LEFT JOIN jsonb_object_keys(CASE WHEN jsonb_typeof(top.value) = 'object' THEN top.value END) AS inner_key ON true;
 
 -- name: meets
@@ -35,3 +30,6 @@ SELECT ordinal, {value} FROM lshdb.records WHERE sketch = ANY (%(ids)s);
 
 -- name: value
 lshdb.field(metadata, %(key)s, %(lower)s) #>> '{}'
+
+-- name: documents
+SELECT metadata FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;

@@ -10,11 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import psycopg
+from psycopg import sql
 
 from lshdb.errors import DatabaseError, LshdbError, SchemaError, UsageError
-from lshdb.index import generations
+from lshdb.index import generations, selecting
 from lshdb.index.follow import queue, rows, tables, triggers
 from lshdb.index.follow.tables import Follow
+from lshdb.index.generations import Generation
 from lshdb.index.write.cache import LoadCache
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
@@ -59,7 +61,11 @@ def prepare(
             split = 1 + len(text_fields)
             scoped = _columns_for(session, table, generation.settings.scope)
             fields += [name for name in dict.fromkeys(scoped) if name not in fields[split:]]
-            wanted = Follow(0, table, fields[0], fields[1:split], fields[split:], *_filter(session, table, conditions))
+            conditions, filtered = _filter(session, table, conditions)
+            wanted = Follow(
+                0, table, fields[0], fields[1:split], fields[split:], conditions, list(dict.fromkeys(filtered))
+            )
+            _check_filter(session, wanted, conditions, generation)
             if store_text != generation.settings.store_text and (store_text or generation.follow is None):
                 if generation.documents or generation.settings.passages:
                     advice = (
@@ -82,7 +88,7 @@ def _columns_for(session: Session, table: str, keys: Iterable[str]) -> list[str]
     return tables.resolve(session, table, [key if key.lower() in names else key.partition(".")[0] for key in keys])[1]
 
 
-def _filter(session: Session, table: str, given: Filter | None) -> tuple[str | None, list[str]]:
+def _filter(session: Session, table: str, given: Filter | None) -> tuple[Filter | None, list[str]]:
     """With each key as the table spells it, and the columns that it reads."""
     conditions = given.conditions if given else ()
     if any(condition.is_relative or condition.key in TIME_KEYS for condition in conditions):
@@ -91,8 +97,24 @@ def _filter(session: Session, table: str, given: Filter | None) -> tuple[str | N
             "Give a date, or have a job mark the old rows."
         )
     columns = _columns_for(session, table, [condition.key for condition in conditions])
-    spelled = Filter.of(c._replace(key=name + c.key[len(name) :]) for c, name in zip(conditions, columns, strict=True))
-    return spelled and str(spelled), list(dict.fromkeys(columns))
+    return Filter.of(
+        c._replace(key=name + c.key[len(name) :]) for c, name in zip(conditions, columns, strict=True)
+    ), columns
+
+
+def _check_filter(session: Session, follow: Follow, conditions: Filter | None, generation: Generation) -> None:
+    everything = follow._replace(conditions=None)
+    if not (conditions and session.value(everything.statement(session, tables.SQL.any_row))):
+        return
+    columns = sql.SQL(", ").join(map(tables.column, follow.filter_fields))
+    rows = everything.statement(session, tables.SQL.filtered, columns=columns)
+    selecting.check_in(session, selecting.Holder(f"row of {follow.table}", [(rows, {})]), conditions)
+    if not session.value(follow.statement(session, tables.SQL.any_row)):
+        problem = f"No row of {follow.table} passes {option('where')}"
+        current = tables.find(session, generation.follow)
+        if generation.documents and not (current and current.conditions == conditions):
+            raise UsageError(f'{problem}, which would empty "{generation.name}". Check how the values are written.')
+        logger.warning("%s yet.", problem)
 
 
 @dataclass

@@ -64,7 +64,7 @@ class Transactions:
         try:
             return session.call(statement, values)
         except (errors.QueryCanceled, errors.LockNotAvailable) as error:
-            if not waiting.is_servers_timeout(session, error, time.monotonic() - started):
+            if waiting.timeout_behind(session, error, time.monotonic() - started) not in self._lifted:
                 raise
         except (errors.SerializationFailure, errors.DeadlockDetected):
             pass
@@ -98,7 +98,11 @@ class Transactions:
 
     @cached_property
     def _own_settings(self) -> dict[str, str]:
-        return self._planning | waiting.lifted_timeouts(self._session.connection)
+        return self._planning | self._lifted
+
+    @property
+    def _lifted(self) -> dict[str, str]:
+        return waiting.lifted_timeouts(self._session.connection)
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

@@ -24,24 +24,25 @@ T = TypeVar("T")
 
 PATIENCE_SECONDS = 10.0
 BRIEF_TRY = {"lock_timeout": "50ms"}
+LIMITS_ON_WAITS = ("lock_timeout", "statement_timeout")
 _PAUSE_SECONDS = 0.2
 _HAS_TRANSACTION_TIMEOUT = 170000
 
 
 def lifted_timeouts(connection: psycopg.Connection[Any]) -> dict[str, str]:
     """The settings that lift the server's timeouts. A limit in the connection's own ``options`` is meant, and stays."""
-    names = [name for name in ("lock_timeout", "statement_timeout") if name not in connection.info.options]
+    names = [name for name in LIMITS_ON_WAITS if name not in connection.info.options]
     names.append("idle_in_transaction_session_timeout")
     if connection.info.server_version >= _HAS_TRANSACTION_TIMEOUT:
         names.append("transaction_timeout")
     return dict.fromkeys(names, "0")
 
 
-def is_servers_timeout(session: Session, error: psycopg.Error, seconds: float) -> bool:
-    """Whether a statement that failed after so long was ended by a limit that lshdb lifts, and not by a person."""
+def timeout_behind(session: Session, error: psycopg.Error, seconds: float) -> str | None:
+    """The setting that ended a statement after so long; None if a person did."""
     name = "lock_timeout" if isinstance(error, psycopg.errors.LockNotAvailable) else "statement_timeout"
     limit = session.value("SELECT date_part('epoch', current_setting(%(name)s)::interval)", name=name)
-    return name in lifted_timeouts(session.connection) and bool(0 < limit <= seconds)
+    return name if 0 < limit <= seconds else None
 
 
 def in_brief_tries(attempt: Callable[[], T], tables: str) -> T:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any, NamedTuple, TypeAlias
 
 import orjson
@@ -24,16 +25,22 @@ Where: TypeAlias = str | Sequence[str] | Mapping[str, Any] | None
 EVERY_DOCUMENT = "[]"  # a filter with no condition
 TIME_KEYS = ("@added", "@updated")
 _SYNTAX = (
-    "Write KEY=V, KEY!=V, KEY<V, KEY<=V, KEY>V, KEY>=V or KEY in V1,V2, one condition at a time. "
+    "Write KEY=V, KEY!=V, KEY<V, KEY<=V, KEY>V, KEY>=V, KEY in V1,V2 or KEY not in V1,V2, one condition at a time, "
+    "with V in quotes if it holds such signs. "
     "A time is written 2026-03-04, 2026-03-04T09:30Z or now-30d (s, m, h, d)."
 )
 _COMPARISON = re.compile(r"\s*([^<>=]*?)\s*(!=|<>|<=|>=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
-_MEMBERSHIP = re.compile(r"\s*(\S.*?)\s+in\s+[(\[]?(\S.*?)[)\]]?\s*", re.DOTALL | re.IGNORECASE)
+_MEMBERSHIP = re.compile(r"\s*(\S.*?)\s+(not\s+)?in\s+[(\[]?(\S.*?)[)\]]?\s*", re.DOTALL | re.IGNORECASE)
 _LISTED = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]*?)\s*,""")
-_MISTAKE = re.compile(r"""[<>=]\s*\d|\{\s*["']\$|[^"'].*\s(and|or|&&)\s+\S+\s*[!<>=]""", re.IGNORECASE)
+_QUOTED = re.compile("\"[^\"]*\"|'[^']*'")
+_MISTAKE = re.compile(r"""^[<>=]\s*\d|^\{\s*["']\$|^["']|\s(and|or|&&)\s+\S+(\s*[!<>=]|\s+(is|in)\s)""", re.IGNORECASE)
+# A "!=" that was misunderstood would pass every document, so it takes nothing doubtful without quotes.
+_DOUBTFUL = re.compile(r"[,;&|<>=]|\s(and|or)\s", re.IGNORECASE)
 # These two admit what lshdb.typed does.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?", re.ASCII)
+_MONTH = re.compile(r"\d{4}-\d\d", re.ASCII)
+_WHOLE = re.compile(r"0|-?[1-9]\d*", re.ASCII)
 _FROM_NOW = re.compile(r"now(?:\s*([-+])\s*(\d{1,9})\s*([smhd]))?", re.ASCII)
 _MEANT_AS_A_TIME = re.compile(r"now\s*[-+(]|\d{1,4}[-/.]\d\d?[-/.]\d", re.IGNORECASE)
 _LONGEST_NUMBER = 500
@@ -48,8 +55,20 @@ class Condition(NamedTuple):
     key: str
     operator: str  # "=", which takes any of several values; "!="; or an order such as "<="
     values: tuple[Any, ...]
-    written: str | None = None  # the one value of "=", as a scope would have it
+    written: tuple[str | None, ...] = ()  # the values of "=" or "!=", as a scope would have them
     is_relative: bool = False  # to the time at which it was parsed
+    is_scope: bool = False
+
+    @property
+    def names_one(self) -> str | None:
+        return self.written[0] if self.operator == "=" and len(self.written) == 1 else None
+
+    def for_a_scope(self) -> Condition:
+        """There "1.10" is not 1.1, and only a whole number or a truth value has two spellings."""
+        if not (written := tuple(filter(None, self.written))):
+            return self
+        values = tuple(Decimal(text) if _WHOLE.fullmatch(text) else text for text in written)
+        return self._replace(values=values, written=written, is_scope=True)
 
     @property
     def is_order(self) -> bool:
@@ -61,7 +80,8 @@ class Condition(NamedTuple):
             "is_text": all(isinstance(value, str | None) for value in self.values),
             "is_negated": self.operator == "!=",
         }
-        values = list(map(_as_json, self.values))
+        flags["is_scope"] = self.is_scope
+        values = list(map(_as_json, self.values)) + list(self.written) * self.is_scope
         equality = {"json": values[0]} if isinstance(self.values[0], list | dict) else {"values": values}
         return {
             **({"time": self.key} if self.key in TIME_KEYS else {"key": self.key, "lower": self.key.lower()}),
@@ -83,9 +103,13 @@ class Filter(str):
         made.conditions = conditions
         return made
 
+    def for_scope(self, keys: Sequence[str]) -> Filter | None:
+        names = {scopes.spellings(key)[1] for key in keys}
+        return Filter.of(c.for_a_scope() if scopes.spellings(c.key)[1] in names else c for c in self.conditions)
+
     def beyond_scope(self, keys: Sequence[str]) -> Filter | None:
         settled = {(scopes.spellings(key)[1], value) for key, value in given_scope(self, keys).items()}
-        return Filter.of(c for c in self.conditions if (scopes.spellings(c.key)[1], c.written) not in settled)
+        return Filter.of(c for c in self.conditions if (scopes.spellings(c.key)[1], c.names_one) not in settled)
 
 
 def parse(where: Where) -> Filter | None:
@@ -106,7 +130,7 @@ def parse(where: Where) -> Filter | None:
 def given_scope(conditions: Filter | None, keys: Sequence[str]) -> dict[str, str]:
     """The value that a filter gives to each of a scope's keys, for those that it does."""
     written = {
-        scopes.spellings(c.key)[1]: c.written for c in (conditions.conditions if conditions else ()) if c.written
+        scopes.spellings(c.key)[1]: c.names_one for c in (conditions.conditions if conditions else ()) if c.names_one
     }
     return {key: written[name] for key in keys if (name := scopes.spellings(key)[1]) in written}
 
@@ -128,9 +152,12 @@ def _condition(text: str) -> Condition:
     if found := _COMPARISON.fullmatch(text):
         key, operator, texts = found[1], {"==": "=", "<>": "!="}.get(found[2], found[2]), [found[3]]
     elif found := _MEMBERSHIP.fullmatch(text):
-        key, operator, texts = found[1], "=", _LISTED.findall(found[2].rstrip(",") + ",")
-    if not found or not key or any(map(_MISTAKE.match, texts)):
+        key, operator, texts = found[1], "!=" if found[2] else "=", _LISTED.findall(found[3].rstrip(",") + ",")
+    if not found or not key:
         raise _unreadable(text)
+    for value in filterfalse(_QUOTED.fullmatch, texts):
+        if _MISTAKE.search(value) or (operator == "!=" and _DOUBTFUL.search(value)):
+            raise _unreadable(text)
     is_order, values = operator not in ("=", "!="), list[Any]()
     for value in texts:
         if value != _unquoted(value):
@@ -143,7 +170,7 @@ def _condition(text: str) -> Condition:
             values.append(typed(value, is_order))
             if is_order and isinstance(values[0], str) and (not value or _MEANT_AS_A_TIME.match(value)):
                 raise _unreadable(text)
-    written = _unquoted(texts[0]) if operator == "=" and len(texts) == 1 else None
+    written = () if is_order else tuple(map(_unquoted, texts))
     return _checked(Condition(key, operator, tuple(values), written), text)
 
 
@@ -158,7 +185,7 @@ def _equality(key: Any, given: Any) -> Condition:
     if not isinstance(key, str) or key[:1] == "$" or (isinstance(value, dict) and any(k[:1] == "$" for k in value)):
         raise _unreadable({key: given})
     meaning = typed(value, False) if isinstance(value, str) else Decimal(value) if type(value) is int else value
-    return _checked(Condition(storable(key), "=", (meaning,), scopes.as_scope_value(value)), {key: given})
+    return _checked(Condition(storable(key), "=", (meaning,), (scopes.as_scope_value(value),)), {key: given})
 
 
 def _checked(condition: Condition, given: Any) -> Condition:
@@ -171,7 +198,9 @@ def typed(text: str, is_order: bool) -> Any:
     plain = text.strip(" ")
     if len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(plain):
         return Decimal(plain) if is_order or not re.match(r"[-+]?0\d", plain) else text
-    if _TIME.fullmatch(text):
+    if is_order and _MONTH.fullmatch(text):
+        plain += "-01"
+    if _TIME.fullmatch(text) or plain == f"{text}-01":
         with suppress(ValueError):
             moment = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", plain.replace("UTC", "Z")))
             return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -179,7 +208,7 @@ def typed(text: str, is_order: bool) -> Any:
 
 
 def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] in "'\"" else text
+    return text[1:-1] if _QUOTED.fullmatch(text) else text
 
 
 def _from_now(text: str, sign: str | None, count: str | None, unit: str | None) -> datetime:

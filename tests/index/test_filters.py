@@ -43,20 +43,19 @@ def passes(stored, sign, wanted):
     if sign not in ORDERS:
         return stored[1] in [meaning for _, meaning in wanted]
     bound = wanted[0][1]
-    if isinstance(bound, str):
-        text = stored[0] if isinstance(stored[0], str) else f"{stored[1]:f}"
-        return ORDERS[sign](text, bound)
     return type(stored[1]) is type(bound) and ORDERS[sign](stored[1], bound)
 
 
 def some_conditions(generator):
     conditions = []
     for _ in range(generator.choice([1, 1, 2])):
-        sign = generator.choice(["=", "!=", " in ", *ORDERS])
-        choices = [value for value in SPELLED if sign not in ORDERS or value[0] != "2026-02-30x"]
-        conditions.append(
-            (generator.choice(["a", "B", "c.d"]), sign, generator.sample(choices, 4 if sign == " in " else 1))
-        )
+        key, sign = generator.choice(["a", "B", "c.d"]), generator.choice(["=", "!=", " in ", *ORDERS])
+        # Among dates, an order by text is refused.
+        refused = datetime if key == "c.d" else str
+        choices = [
+            pair for pair in SPELLED if sign not in ORDERS or not (isinstance(pair[1], refused) or "02-30" in str(pair))
+        ]
+        conditions.append((key, sign, generator.sample(choices, 4 if sign == " in " else 1)))
     return conditions
 
 
@@ -65,7 +64,8 @@ def corpus(db):
     generator, texts, values = random.Random(1), oracle.texts(120, words=60), {}
     records = []
     for key, text in texts.items():
-        a, b, d = values[key] = [generator.choice([*SPELLED, None]) for _ in range(3)]
+        undated = [pair for pair in SPELLED if not isinstance(pair[1], datetime)]
+        a, b, d = values[key] = [generator.choice([*pairs, None]) for pairs in (SPELLED, SPELLED, undated)]
         metadata = {name: value[0] for name, value in {"a": a, "b": b}.items() if value}
         records.append((key, text, metadata | {"c": {"d": d and d[0]}}))
     db.create("texts").add(records)
@@ -130,7 +130,9 @@ def test_a_gate_counts_only_the_originals_that_pass(db, batch_size):
         ("gone=null", "acd"),
         ("gone=", "acd"),
         ({"gone": None}, "ad"),
-        ("gone<2026-03", "bc"),
+        ("gone<2026-03", "b"),
+        ("gone>=2026-02", "b"),
+        ("code not in 7, 007", "d"),
         ("gone<now", "b"),
         ({"gone": datetime(2026, 2, 1, tzinfo=UTC)}, "b"),
         ("made in=x=1", "d"),
@@ -165,17 +167,22 @@ def test_as_people_write_them(db, where, ids):
         ("published<now-1w", "now-30d"),
         ("published<now-999999999d", "now-30d"),
         ("@added<2020", "2026-03-04"),
+        *(
+            (f"year!={value}", "in quotes")
+            for value in ("'a' and year!='b'", "1,2", "=1", "1 or year is null", "1&a=2")
+        ),
         (7, "KEY<=V"),
         ("yaer=2020", "keys are more.inside, published, year, @added"),
-        ("published<2027", 'is a number.* "2026-02-01"'),
-        ("published<yesterday", "is plain text"),
+        ("published<2027", 'a number.* "2026-02-01"'),
+        ("published<yesterday", "holds dates"),
         ("year<2026-01-01", "ISO date"),
-        ({"year": [2020, 2021]}, "is a list"),
+        ({"year": [2020, 2021]}, "a list"),
     ],
 )
 def test_what_could_mean_nothing_is_refused(db, where, message):
     texts = db.create("texts")
     texts.add([("a", "text", {"year": 2020, "published": "2026-02-01", "more": {"inside": 1}})])
+    texts.add([("b", "text", {"published": "unknown"})])
     uses = [texts.remove, texts.count, texts.documents, texts.signatures, texts.pairs, texts.clusters, texts.dedup]
     uses += [
         lambda where: texts.dedup(where=where, delete=True),
@@ -184,7 +191,7 @@ def test_what_could_mean_nothing_is_refused(db, where, message):
     for use in uses:
         with pytest.raises(lshdb.UsageError, match=message):
             use(where=where)
-    assert len(texts) == 1
+    assert len(texts) == 2
 
 
 def test_an_index_on_a_key_serves_a_filter(db, sql):
@@ -213,6 +220,24 @@ def test_dedup_keeps_by_a_value(db, keep, kept):
     for wrong in ("min:scor", "min:", "best"):
         with pytest.raises(lshdb.UsageError, match=r"keys are|min:KEY"):
             texts.dedup(keep=wrong)
+
+
+def test_dedup_puts_years_and_months_among_dates_and_refuses_other_forms(db):
+    texts = db.create("texts")
+    texts.add((day, "text", {"day": day}) for day in ("2026-04-02", "2027", "2026-03"))
+    assert [next(texts.dedup(keep=keep)).duplicate_of for keep in ("min:day", "max:day")] == ["2026-03", "2027"]
+    for day in ("9 March 2025", "01/02/2026", "Mar 9, 2025"):
+        texts.update("2027", {"day": day})
+        with pytest.raises(lshdb.UsageError, match="no sure place"):
+            texts.dedup(keep="min:day", delete=True)
+    assert len(texts) == 3
+
+
+def test_update_takes_a_key_as_a_filter_does(db):
+    texts = db.create("texts")
+    texts.add([("a", "text", {"user.id": 5, "source": "wire"})])
+    texts.update("a", {"User.ID": 6, "Source": "blog", "new.inner": {"example.org": 1}})
+    assert texts["a"].metadata == {"user.id": 6, "source": "blog", "new": {"inner": {"example.org": 1}}}
 
 
 @pytest.mark.parametrize("store_text", [True, False])
@@ -247,7 +272,13 @@ def test_a_follower_leaves_rows_out_and_drops_those_that_stop_passing(db, sql, r
         sql("UPDATE posts SET tenant = NULL WHERE id = 5")
         assert posts.follow(once=True)[:5] == (1, 0, 0, 2, 1)
         assert (sorted(document.id for document in posts), db.check()) == (list("124"), [])
-        for where, message in [("gone=1", "no column"), ("deleted>now-1d", "judged when it changes")]:
+        for where, message in [
+            ("gone=1", "no column"),
+            ("deleted>now-1d", "judged when it changes"),
+            ("deleted>2026", "a number"),
+            ("extra.rat=1", "has the key"),
+            ("text=other", "would empty"),
+        ]:
             with pytest.raises(lshdb.UsageError, match=message):
                 posts.follow("posts", where=where, once=True)
         assert posts.follow("posts", once=True).added == 2

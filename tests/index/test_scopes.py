@@ -155,3 +155,13 @@ def test_pairs_against_another_collection_in_sql(db, sql, scope, sizes):
 def test_compare_in_sql(sql):
     for a, b in [(TEXTS[0], text) for text in TEXTS] + [("", ""), ("C++ jobs", "c++ Jobs!"), ("?!", "?!")]:
         assert sql("SELECT lshdb.compare(%s, %s)", a, b) == [(lshdb.compare(a, b).similarity,)]
+
+
+def test_a_filter_tells_scopes_apart_as_the_index_does(db):
+    texts, tenants = db.create("texts", scope="t"), ["1.1", "1.10", 1000, "1000", 1e3, "1e3", True, "true", "True"]
+    texts.add((at, "text", {"t": tenant}) for at, tenant in enumerate(tenants))
+    for tenant, ids in {"1.1": "0", "1000": "234", "1e3": "5", "true": "67", "True": "8"}.items():
+        for where in (f"t={tenant}", {"t": tenant}, f"t in {tenant},x"):
+            assert "".join(document.id for document in texts.documents(where=where)) == ids
+        assert "".join(match.id for match in texts.search("text", where=f"t={tenant}")) == ids
+    assert (texts.count(where="t!=1.1"), texts.remove(where="t=1.1")) == (8, 1)

@@ -340,3 +340,21 @@ def test_a_role_needs_only_the_right_to_write(admin_url, url, db):
             finally:
                 db.grant(role, revoke=True)
     assert [member.id for member in texts.clusters()] == ["b", "c", "d"]
+
+
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_a_lent_connection_keeps_its_timeouts_and_fails_quietly(url, db, caplog, autocommit):
+    db.create("texts")
+    with psycopg.connect(url) as rival, psycopg.connect(url, autocommit=autocommit) as connection:
+        connection.execute("SET lock_timeout = 20")
+        texts = lshdb.connect(connection)["texts"]
+        texts.add({"a": "text"})
+        for _ in range(20):
+            with pytest.raises(lshdb.UsageError):
+                texts.update("a", {".".join("k" * 70): 1})
+        connection.commit()
+        rival.execute(ADD, ["b", "other"])
+        for count in (1, 30):
+            with pytest.raises(lshdb.DatabaseError, match="lock timeout"):
+                in_time(lambda count=count: texts.add(dict.fromkeys(["b", *range(count - 1)], "other")))
+    assert caplog.records == []

@@ -52,3 +52,9 @@ ORDER BY depth, c.oid;
     SELECT {columns} FROM {table}
     WHERE lshdb.meets((SELECT to_jsonb(lshdb_row.*) FROM (SELECT {filtered}) AS lshdb_row), 'epoch', 'epoch', {conditions}::jsonb)
 )
+
+-- name: any_row
+SELECT true FROM {table} t LIMIT 1;
+
+-- name: filtered
+SELECT to_jsonb(lshdb_row.*) AS metadata FROM (SELECT {columns} FROM {table} t) AS lshdb_row;

@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import psycopg
+from psycopg.errors import PipelineAborted
 
 from lshdb.errors import UsageError
+from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections, Submit, check_server
 from lshdb.postgres.libpq import Prepared
 from lshdb.postgres.session import Session
@@ -78,11 +80,27 @@ class _CallersTransaction(Transactions):
         with session.turns:
             if self._in_autocommit:
                 return super().write_at_once(statement, values)
-            with self._undone_by(_UNDO), session.connection.pipeline():
+            with self._undone_by(_UNDO):
+                return self._in_one_trip(statement, values)
+
+    def _in_one_trip(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
+        session, failure = self._session, None
+        # An error that left the block would make psycopg log the pipeline's own as well.
+        with suppress(PipelineAborted), session.connection.pipeline():
+            try:
                 session.script("SAVEPOINT lshdb")
                 cursor = session.send(statement, values)
                 session.script("RELEASE lshdb")
-            return cursor.fetchall()
+            except psycopg.Error as error:
+                failure = error
+        if failure:
+            raise failure
+        return cursor.fetchall()
+
+    @property
+    def _lifted(self) -> dict[str, str]:
+        """The caller's limits on waiting stay."""
+        return {name: value for name, value in super()._lifted.items() if name not in waiting.LIMITS_ON_WAITS}
 
     @property
     def _in_autocommit(self) -> bool:

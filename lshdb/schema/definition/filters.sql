@@ -18,6 +18,11 @@ COMMENT ON FUNCTION lshdb.instant IS 'Internal: a time, as lshdb.typed gives it.
 CREATE FUNCTION lshdb.typed(value text, is_for_order boolean) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
+    IF length(value) = 7 AND is_for_order THEN
+        IF value COLLATE "C" ~ '^[0-9]{4}-(?:0[1-9]|1[0-2])$' THEN
+            value := value || '-01';
+        END IF;
+    END IF;
     IF value COLLATE "C" ~ '^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])' THEN
         IF value COLLATE "C" > '0001' AND octet_length(value) < 40
             AND substr(value, 11) COLLATE "C"
@@ -65,7 +70,7 @@ BEGIN
         END IF;
         IF condition ? 'is_text' THEN
             value := to_jsonb(stored #>> '{}');
-        ELSIF jsonb_typeof(stored) = 'number' OR condition ? 'time' THEN
+        ELSIF jsonb_typeof(stored) = 'number' OR condition ?| '{time,is_scope}' THEN
             value := stored;
         ELSE
             value := lshdb.typed(stored #>> '{}', condition ? 'bound');
@@ -76,7 +81,8 @@ BEGIN
         ELSIF condition ? 'json' THEN
             holds := stored = condition -> 'json';
         ELSIF condition ? 'is_text' THEN
-            holds := condition -> 'signs' @> to_jsonb(sign(bttextcmp((stored #>> '{}') COLLATE "C", condition ->> 'bound')));
+            holds := jsonb_typeof(lshdb.typed(stored #>> '{}', true)) = 'string'
+                AND condition -> 'signs' @> to_jsonb(sign(bttextcmp((stored #>> '{}') COLLATE "C", condition ->> 'bound')));
         ELSE
             holds := jsonb_typeof(value) = jsonb_typeof(condition -> 'bound')
                 AND condition -> 'signs' @> to_jsonb(sign(jsonb_cmp(value, condition -> 'bound')));
@@ -132,18 +138,31 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.in_scope IS 'Internal: hashes as a scope has them; and the reverse.';
 
-CREATE FUNCTION lshdb.merged(metadata jsonb, changes jsonb) RETURNS jsonb
+CREATE FUNCTION lshdb.merged(metadata jsonb, changes jsonb, is_top boolean DEFAULT true) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
-    change record;
+    key text;
+    value jsonb;
+    path text[];
 BEGIN
     IF jsonb_typeof(changes) <> 'object' THEN
         RETURN changes;
     END IF;
     metadata := CASE WHEN jsonb_typeof(metadata) = 'object' THEN metadata ELSE '{}' END;
-    FOR change IN SELECT * FROM jsonb_each(changes) LOOP
-        metadata := CASE WHEN change.value = 'null' THEN metadata - change.key
-                         ELSE jsonb_set(metadata, ARRAY[change.key], lshdb.merged(metadata -> change.key, change.value)) END;
+    FOR key, value IN SELECT * FROM jsonb_each(changes) LOOP
+        -- A key means what it does in a filter.
+        IF is_top AND key LIKE '%_._%' AND NOT metadata ?| ARRAY[key, lower(key)] THEN
+            path := string_to_array(key, '.');
+            FOR step IN REVERSE cardinality(path) .. 2 LOOP
+                value := jsonb_build_object(path[step], value);
+            END LOOP;
+            key := path[1];
+        END IF;
+        IF NOT metadata ? key AND metadata ? lower(key) THEN
+            key := lower(key);
+        END IF;
+        metadata := CASE WHEN value = 'null' THEN metadata - key
+                         ELSE jsonb_set(metadata, ARRAY[key], lshdb.merged(metadata -> key, value, false)) END;
     END LOOP;
     RETURN metadata;
 END $$;

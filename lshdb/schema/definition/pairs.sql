@@ -80,7 +80,7 @@ BEGIN
     threshold := coalesce(threshold, generation.threshold);
     IF threshold < least(generation.threshold, other.threshold) THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('the bands of %L find only pairs from %s up', collection, generation.threshold),
+            MESSAGE = format('the bands of %L find only pairs from %s up', collection, least(generation.threshold, other.threshold)),
             HINT = 'Use lshdb pairs --exact, or lower the threshold with lshdb rebuild.';
     ELSIF against IS NOT NULL THEN
         RETURN QUERY SELECT * FROM lshdb.pairs_between(generation.id, other.id, threshold);
