@@ -4,7 +4,6 @@ import os
 import pickle
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from tempfile import TemporaryFile
 from typing import IO, Any, TypeVar
 from weakref import finalize
@@ -43,12 +42,6 @@ class Scratch:
 
     def read(self, start: int, end: int) -> bytes:
         return os.pread(self._file.fileno(), end - start, start) if self._file else bytes(self._memory[start:end])
-
-    def gather(self, starts: Any, sizes: Any) -> bytes:
-        """Many pieces, given by two arrays, end to end."""
-        if self._file:
-            return b"".join(map(os.pread, repeat(self._file.fileno()), sizes.tolist(), starts.tolist()))
-        return b"".join(map(self._memory.__getitem__, map(slice, starts.tolist(), (starts + sizes).tolist())))
 
 
 class Spool(Sequence[T]):

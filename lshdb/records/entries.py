@@ -1,5 +1,6 @@
 """An entry is a record that has been checked, on its way into the index."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from lshdb import limits
@@ -48,6 +49,9 @@ class Entry(NamedTuple):
         """Whether no record of another file could have this id."""
         identity = self.origin.identity
         return bool(identity) and (isinstance(self.id, MadeUpId) or f"{self.id}:".startswith(f"{identity}:"))
+
+
+as_entry = partial(tuple.__new__, Entry)  # from all its fields; it skips a call in Python
 
 
 def as_id(value: Any) -> str:

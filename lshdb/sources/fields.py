@@ -15,7 +15,7 @@ from xxhash import xxh3_128
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.formats import ID_RULES
 from lshdb.records.contents import all_text, as_content, joined
-from lshdb.records.entries import Entry, MadeUpId, Origin, as_id, given_id
+from lshdb.records.entries import Entry, MadeUpId, Origin, as_entry, as_id, given_id
 from lshdb.records.metadata import NO_METADATA, as_metadata
 from lshdb.records.values import is_missing
 from lshdb.sketch.shingles import Unit
@@ -152,7 +152,7 @@ class Fields:
                 reject(origin.error(number, error, key))
             else:
                 key = key or ("" if self.text_alone else _made_up_id(origin, metadata, body))
-                yield Entry(key, content, body, metadata, record, origin, number)
+                yield as_entry((key, content, body, metadata, record, origin, number))
 
     def _content(self, record: Mapping[Any, Any], texts: tuple[Any, ...], unit: Unit) -> Any:
         values = [_value(record, name) for name in texts]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from lshdb.index.postings.packing import keys_of
 from lshdb.records.keeping import Keep
 from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, offsets_of, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, Ragged, changes, distinct, offsets_of, runs_of, slices
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
@@ -22,7 +23,8 @@ from lshdb.spool import Scratch
 _PAGE_BITS = 15  # of a node's place in its page, which lies below its key in a posting
 _PART_BITS = 10  # the top of a key
 _POSTINGS_AT_A_TIME = 1 << 20
-_SHINGLES_AT_A_TIME = 1 << 21
+_SHINGLES_AT_A_TIME = 1 << 22
+_WINDOW_BITS, _WIDEST_GAP = 20, 8192  # of one read, in bytes
 _ENTRY = np.dtype(
     [(name, "i8") for name in ("row", "start", "scope", "value_start")]
     + [(name, "i4") for name in ("shingles", "confirm", "size", "value_size")]
@@ -118,26 +120,37 @@ class Ledger:
             spans = zip(entries["value_start"].tolist(), entries["value_size"].tolist(), strict=True)
             values = [self._values.read(start, start + size).decode() for start, size in spans]
         ranking = self._keep.ranking(nodes, entries["size"], values)
-        graph, rows = self._graph(entries[ranking]), entries["row"][ranking]
+        graph, rows = self._graph(entries, ranking), entries["row"][ranking]
         buckets = Buckets.of_bands(self._settings.banding.hash_sets(graph.sets), apart=labels[nodes[ranking]])
         original, similarity = first_kept_match(graph, buckets)
         return Edges(rows, rows[original], similarity).keep(original != KEPT)
 
     def _read_entries(self, nodes: Array) -> Array:
         return np.frombuffer(
-            self._entries.gather(nodes * _ENTRY.itemsize, np.full(len(nodes), _ENTRY.itemsize)), _ENTRY
+            _gather(self._entries, nodes * _ENTRY.itemsize, np.full(len(nodes), _ENTRY.itemsize)), _ENTRY
         )
 
-    def _graph(self, entries: Array) -> Graph:
+    def _graph(self, entries: Array, order: Array | None = None) -> Graph:
         sizes = np.column_stack([entries["shingles"], entries["confirm"]]).astype(np.int64)
-        values = np.frombuffer(self._sets.gather(entries["start"], 4 * sizes.sum(axis=1)), np.int32)
+        values = np.frombuffer(_gather(self._sets, entries["start"], 4 * sizes.sum(axis=1)), np.int32)
         confirms = np.tile([False, True], len(entries)).repeat(sizes.ravel())
         shingles, confirm = (
             Ragged.from_sizes(values[~confirms], sizes[:, 0]),
             Ragged.from_sizes(values[confirms], sizes[:, 1]),
         )
         sets = Sets(shingles, confirm, entries["scope"] if self._settings.scope else None)
-        return Graph(sets, self._settings.threshold, self._settings.banding)
+        return Graph(sets if order is None else sets.take(order), self._settings.threshold, self._settings.banding)
+
+
+def _gather(scratch: Scratch, starts: Array, sizes: Array) -> bytes:
+    """Pieces in rising order, end to end. Near ones are read together."""
+    ends, pieces = starts + sizes, list[bytes]()
+    firsts = (changes(starts >> _WINDOW_BITS) | (starts - np.roll(ends, 1) > _WIDEST_GAP)).nonzero()[0].tolist()
+    begins, stops = starts.tolist(), ends.tolist()
+    for first, end in pairwise([*firsts, len(starts)]):
+        block = scratch.read(origin := begins[first], stops[end - 1])
+        pieces += [block[begins[at] - origin : stops[at] - origin] for at in range(first, end)]
+    return b"".join(pieces)
 
 
 def _roots(labels: Array, nodes: Array) -> Array:

@@ -14,7 +14,7 @@ from xxhash import xxh3_64
 
 from lshdb.errors import LshdbError, UsageError
 from lshdb.output.atomic import identity
-from lshdb.records.entries import Entry
+from lshdb.records.entries import Entry, as_entry
 from lshdb.records.values import storable
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.shingles import Unit
@@ -72,7 +72,7 @@ class Shards(Source):
                 assert isinstance(self.source, Table)
                 entries = self.fields.entries(self.source.origin, self._counted(self.source.records()), unit, reject)
             for key, content, body, metadata, _, origin, number in entries:
-                yield Entry(key, content, body, metadata, self.rows - 1, origin, number)
+                yield as_entry((key, content, body, metadata, self.rows - 1, origin, number))
             if not (is_table(shard.kind) or shard.file is None or self.rows > shard.first_row):
                 next(self._counted(iter([(1, {})])))  # a document that could not be read
             shard.rows = self.rows - shard.first_row
