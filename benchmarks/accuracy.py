@@ -35,6 +35,9 @@ def brute_force(sets, threshold):
     return pairs
 
 
+_COVER = "I declare that this answer is my own work, and that I have named every source which I have used.\n\n"
+
+
 @click.command("accuracy")
 @click.argument("files", nargs=-1, required=True)
 def main(files):
@@ -101,24 +104,25 @@ def _sql_differences(run, connection, file):
 @click.argument("file")
 def essays(file):
     """Accuracy on Clough and Stevenson's answers, as JSON Lines with id, text, category and source_id."""
-    with open(file) as lines, bench() as run:
+    with open(file) as lines:
         records = list(map(json.loads, lines))
-        answers = [record for record in records if record.get("category") in ("cut", "light", "heavy", "non")]
-        sources = run.db.create("sources", passages=True)
-        sources.add(record for record in records if record not in answers)
-        flagged = Counter(
-            answer["category"]
-            for answer in answers
-            if any(found.id == answer["source_id"] for found in sources.passages(answer["text"]))
-        )
-    totals = Counter(answer["category"] for answer in answers)
-    table(
-        "Answers that share a passage with their source",
-        ["category", "answers", "flagged"],
-        [[kind, totals[kind], flagged[kind]] for kind in totals],
-    )
-    right = flagged.total() - flagged["non"]
-    print(f"\nF1: {2 * right / (flagged.total() + totals.total() - totals['non']):.3f}")
+    answers = [record for record in records if record.get("category") in ("cut", "light", "heavy", "non")]
+    totals, rows = Counter(answer["category"] for answer in answers), []
+    with bench() as run:
+        for name, cover, template in [("as they are", "", None), ("with a cover sheet and --template", _COVER, _COVER)]:
+            sources = run.db.create(name, passages=True)
+            sources.add((record["id"], cover + record["text"]) for record in records if record not in answers)
+            flagged = Counter(
+                answer["category"]
+                for answer in answers
+                if any(
+                    found.id == answer["source_id"]
+                    for found in sources.passages(cover + answer["text"], template=template)
+                )
+            )
+            score = 2 * (flagged.total() - flagged["non"]) / (flagged.total() + totals.total() - totals["non"])
+            rows.append([name, *(f"{flagged[kind]} of {totals[kind]}" for kind in totals), f"{score:.4f}"])
+    table("Answers that share a passage with their source", ["", *totals, "F1"], rows)
 
 
 @click.command("programs")

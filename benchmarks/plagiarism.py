@@ -2,11 +2,14 @@
 
 import random
 import statistics
+from itertools import pairwise
 
 import click
 
+import lshdb
 from benchmarks import corpora
 from benchmarks.harness import bench, median_ms, table
+from lshdb.sketch.text.offsets import locate_words
 
 
 @click.command("passages")
@@ -44,7 +47,57 @@ def main(file):
             for kind, shape in kinds.items() if options else ():
                 essays = [essay(*shape) for _ in range(31)]
                 sources = statistics.median(len({passage.id for passage in stored.passages(text)}) for text in essays)
-                searching, checking = median_ms(stored.search, essays), median_ms(stored.passages, essays)
-                checks.append([kind, sources, searching, checking, checking / searching])
+                summing = median_ms(
+                    lambda text, stored=stored: list(stored.passages_from([text], summary=True)), essays
+                )
+                checks.append(
+                    [kind, sources, median_ms(stored.search, essays), median_ms(stored.passages, essays), summing]
+                )
+            if options:
+                _edited_copies(stored, corpus, generator)
     table(f"{len(corpus):,} documents", ["collection", "add, s", "bytes/document"], loads)
-    table("Essays of 1,000 words, medians", ["essay", "sources found", "search, ms", "passages, ms", "ratio"], checks)
+    table(
+        "Essays of 1,000 words, medians",
+        ["essay", "sources found", "search, ms", "passages, ms", "summary, ms"],
+        checks,
+    )
+    with bench() as run:
+        path = corpora.write(run.folder / "some.jsonl", generator.sample(corpus, 2000))
+        run.command("add", "some", path, "--passages", "--ids", "by-file")
+        seconds = [
+            run.command("passages", "some", "--from", path, "--ids", "by-file", *more).seconds
+            for more in ([], ["--summary"])
+        ]
+    table("2,000 documents against each other", ["every passage, s", "--summary, s"], [seconds])
+
+
+def _edited_copies(stored, corpus, generator):
+    """100 words with every sixth changed, among as many others."""
+    filler, shares = " ".join(f"filler{number}" for number in range(50)), []
+    for key, text in generator.sample([document for document in corpus if len(document[1].split()) > 400], 300):
+        words = locate_words(text)
+        start = generator.randrange(len(words.tokens) - 100)
+        bounds = [*words.starts[start : start + 100].tolist(), words.ends[start + 99]]
+        copy = "".join(text[a:b] if at % 6 != 5 else " other " for at, (a, b) in enumerate(pairwise(bounds)))
+        found = [passage for passage in stored.passages(f"{filler} {copy} {filler}") if passage.id == key]
+        shares.append(2 * found[0].containment if found else 0)
+    row = [
+        len(shares),
+        sum(share > 0 for share in shares),
+        sum(share >= 0.75 for share in shares),
+        statistics.median(shares),
+    ]
+    table(
+        "Passages of 100 words with every sixth changed", ["planted", "found", "0.75 or more matched", "median"], [row]
+    )
+
+
+@click.command("strangers")
+@click.argument("file")
+def strangers(file):
+    """How many random pairs of a file's lines, each an id and a text, share a passage."""
+    with open(file) as lines:
+        texts, generator = [line.partition(" ")[2] for line in lines], random.Random(0)
+    pairs = [generator.sample(texts, 2) for _ in range(30_000)]
+    flagged = [sum(bool(lshdb.shared_passages(*pair, max_gap=gap)) for pair in pairs) for gap in (0, None)]
+    table("Random pairs", ["pairs", "share a verbatim run", "share a passage"], [[len(pairs), *flagged]])

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
@@ -39,7 +39,6 @@ from lshdb.results import (
     Passage,
     Problem,
     QueryMatch,
-    QueryPassage,
     Signature,
     Stats,
     Survey,
@@ -51,7 +50,21 @@ from lshdb.sources.fields import Reject
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
+if TYPE_CHECKING:
+    from lshdb.jobs.checking_passages import Checking
+
 File: TypeAlias = str | os.PathLike[str]
+
+
+class PassageOptions(TypedDict, total=False):
+    """The keyword arguments that the methods for passages share."""
+
+    min_containment: float  # leaves out the sources that hold less of a text
+    template: Any  # text that counts for nothing in this call: a file, a text, or a list of them
+    where: Where
+    max_gap: int | None  # the most changed words that a passage bridges
+    max_sources: int | None  # leaves out text that more documents share
+    ignore_quotes: bool
 
 
 class Collection:
@@ -323,81 +336,67 @@ class Collection:
             sets = reading.sets(session, np.array([sketch_of[key] for key in ids]))
         return compare_sets(sets, generation.settings.banding.num_perm)
 
-    def passages(
-        self,
-        text: str | None = None,
-        *,
-        id: Any = None,
-        min_containment: float = 0,
-        template: Any = None,
-        where: Where = None,
-    ) -> list[Passage]:
-        """Every run of words that a text, or a stored document, shares with another; best source first.
-
-        ``template`` is text that counts for nothing in this call: a file, a text, or a list of them.
-        """
+    def passages(self, text: str | None = None, *, id: Any = None, **how: Unpack[PassageOptions]) -> list[Passage]:
+        """The passages that a text, or a stored document, shares with others; best source first."""
         if (text is None) == (id is None):
             raise UsageError("Give either a text or the id of a stored document.")
-        query = tuple(self[id]) if text is None else ("text", searching.as_query(text, settings := self.settings)[0])
-        if text is not None:
-            filters.scope_for(self._filter(where), settings.scope)
-        checked = self._passages([query], min_containment, template, where, skip_own_id=text is None, skip_bad=False)
-        return [passage for _, _, found in checked for passage in found]
+        if text is None:
+            query: tuple[Any, ...] = tuple(self[id])
+        else:
+            query = ("text", searching.as_query(text, settings := self.settings)[0])
+            filters.scope_for(filters.parse(how.get("where")), settings.scope)
+        return [Passage._make(row[1:]) for row in self._checking([query], text is None, how).rows(skip_bad=False)]
 
     def passages_from(
         self,
         queries: Any,
         *,
-        min_containment: float = 0,
-        template: Any = None,
-        where: Where = None,
+        summary: bool = False,
         skip_own_id: bool = False,
         skip_bad: bool | Reject = False,
-    ) -> Iterator[QueryPassage]:
-        """The passages of each record of anything that ``add`` takes.
+        **how: Unpack[PassageOptions],
+    ) -> Iterator[Any]:
+        """The passages of each record of anything that ``add`` takes; or with ``summary``, one row for each record.
 
         A file is not compared with its own stored version. With ``skip_own_id``, no record is.
         """
-        checked = self._passages(queries, min_containment, template, where, skip_own_id, skip_bad)
-        return (QueryPassage(label, *passage) for label, _, passages in checked for passage in passages)
+        checking = self._checking(queries, skip_own_id, how)
+        return checking.summaries(skip_bad) if summary else checking.rows(skip_bad)
 
     def passages_report(
         self,
         queries: Any,
         file: File,
         *,
-        min_containment: float = 0,
-        template: Any = None,
-        where: Where = None,
         skip_own_id: bool = False,
         skip_bad: bool | Reject = False,
+        **how: Unpack[PassageOptions],
     ) -> None:
-        """Write what ``passages_from`` finds as a page that shows each text beside its sources."""
+        """Write what ``passages_from`` finds as a page that ranks the texts, and shows each with its sources."""
         from lshdb.output.atomic import check_output
-        from lshdb.output.pages.evidence import write_evidence
-
-        def texts(ids: list[str]) -> dict[str, str]:
-            return {document.id: str(document.text) for document in self.get(ids)}
 
         source = as_source(queries)
         check_output(file, source.files())
-        checked = self._passages(source, min_containment, template, where, skip_own_id, skip_bad)
-        write_evidence(file, f"Passages found in {self.name}", checked, texts)
+        self._checking(source, skip_own_id, how).report(file, skip_bad)
 
-    def _passages(
-        self,
-        queries: Any,
-        min_containment: float,
-        template: Any,
-        where: Where,
-        skip_own_id: bool,
-        skip_bad: bool | Reject,
-    ) -> Iterator[tuple[str, str, list[Passage]]]:
+    def _checking(self, queries: Any, skip_own_id: bool, how: PassageOptions) -> Checking:
         from lshdb.index.search.passages import Request
-        from lshdb.jobs.checking_passages import check_each
+        from lshdb.jobs.checking_passages import Checking
+        from lshdb.sketch.passages.runs import USUAL_GAP
 
-        request = Request(min_containment, read_templates(template, self.settings.unit) or [], self._filter(where))
-        return check_each(self._snapshots, as_source(queries), request, skip_own_id, skip_bad)
+        if unknown := how.keys() - PassageOptions.__annotations__.keys():
+            raise UsageError(
+                f'There is no option "{min(unknown)}". Choose from {", ".join(PassageOptions.__annotations__)}.'
+            )
+        request = Request(
+            how.get("min_containment", 0),
+            read_templates(how.get("template"), self.settings.unit) or [],
+            self._filter(how.get("where")),
+            USUAL_GAP if (max_gap := how.get("max_gap")) is None else max_gap,
+            how.get("max_sources"),
+            how.get("ignore_quotes", False),
+        )
+        return Checking(self._snapshots, as_source(queries), request, skip_own_id)
 
     # Pairs and clusters
 
@@ -509,7 +508,7 @@ class Collection:
         """Write one self-contained HTML page about the collection."""
         from lshdb.output.pages.overview import write_overview
 
-        write_overview(file, self.stats(), self.survey())
+        write_overview(file, self.stats(), self.survey(), self.settings)
 
     def _filter(self, where: Where) -> Filter | None:
         """For all but the searches and the gate, which keep within a scope anyway."""

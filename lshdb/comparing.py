@@ -6,11 +6,13 @@ from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
+from lshdb import limits
 from lshdb.records.contents import as_code, as_content, split_items
 from lshdb.results import Comparison, CurvePoint, Passage
 from lshdb.settings import Options, Settings, check_count, resolve, usual_min_words
 from lshdb.sketch.joins.jaccard import jaccard
 from lshdb.sketch.minhash import estimate, signatures
+from lshdb.sketch.passages.runs import USUAL_GAP, Query
 from lshdb.sketch.shingles import Sets
 from lshdb.sketch.text.code import Code
 from lshdb.sources.templates import read_templates
@@ -65,21 +67,19 @@ def compare_sets(sets: Sets, num_perm: int) -> Comparison:
 
 
 def shared_passages(
-    a: str, b: str, *, min_words: int | None = None, **options: Unpack[ComparingOptions]
+    a: str, b: str, *, min_words: int | None = None, max_gap: int | None = None, **options: Unpack[ComparingOptions]
 ) -> list[Passage]:
-    """The maximal runs of words that ``a``, the query, shares with ``b``, the source.
+    """The passages that ``a``, the query, shares with ``b``, the source.
 
     >>> [p.text for p in shared_passages("So: to be, or not to be?", "TO BE OR NOT TO BE", min_words=4)]
     ['to be, or not to be']
     """
-    from lshdb.sketch.passages.runs import Query
-
-    settings, (a, b) = _prepared(a, b, options)
-    min_words = check_count(
-        option("min_words"), usual_min_words(settings.unit) if min_words is None else min_words, 1, 100
-    )
-    found = Query(a, min_words, settings.rules).evidence([b])
-    return [passage for _, evidence in found for passage in Passage.of("b", a, *evidence)]
+    query, source, _ = _as_query(a, b, min_words, max_gap, options)
+    return [
+        row
+        for _, found in query.evidence([source])
+        for row in Passage.of("b", query.text, found.containment, found.passages)
+    ]
 
 
 def compare_report(
@@ -89,15 +89,33 @@ def compare_report(
     *,
     names: tuple[str, str] = ("A", "B"),
     min_words: int | None = None,
+    max_gap: int | None = None,
     **options: Unpack[ComparingOptions],
 ) -> None:
-    """Write a page of two texts side by side, with their shared passages marked, under the figures of ``compare``."""
+    """Write a page of two texts side by side, with their shared passages marked, and how much of each those are."""
+    from lshdb.output.pages.essays import marked_whole
     from lshdb.output.pages.evidence import write_comparison
-    from lshdb.output.pages.marking import side_by_side
 
-    sides = side_by_side(a, b, shared_passages(a, b, min_words=min_words, **options))
-    shortest = min_words or usual_min_words(_prepared(a, b, options)[0].unit)
-    write_comparison(file, names, sides, compare(a, b, **options), shortest)
+    (first, b, shortest), (second, a, _) = (
+        _as_query(a, b, min_words, max_gap, options),
+        _as_query(b, a, min_words, max_gap, options),
+    )
+    sides = [
+        marked_whole(query, [found for _, found in query.evidence([other])])
+        for query, other in [(first, b), (second, a)]
+    ]
+    write_comparison(file, names, sides, compare(a, b, **options).similarity, shortest)
+
+
+def _as_query(
+    a: str, b: str, min_words: int | None, max_gap: int | None, options: ComparingOptions
+) -> tuple[Query, Any, int]:
+    settings, (a, b) = _prepared(a, b, options)
+    min_words = check_count(
+        option("min_words"), usual_min_words(settings.unit) if min_words is None else min_words, 1, 100
+    )
+    max_gap = check_count(option("max_gap"), USUAL_GAP if max_gap is None else max_gap, 0, limits.GAP_WORDS)
+    return Query(a, min_words, settings.rules, max_gap), b, min_words
 
 
 def s_curve(threshold: float | None = None, *, bands: int | None = None, rows: int | None = None) -> list[CurvePoint]:

@@ -13,3 +13,4 @@ RECORD_CHARACTERS = 2 * DOCUMENT_BYTES
 # A PDF or docx, whose pictures are not text; and the unpacked XML that a docx or xlsx reader must hold.
 CONTAINER_BYTES = 256 << 20
 TEMPLATE_CHARACTERS = 200_000
+GAP_WORDS = 100

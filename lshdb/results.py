@@ -138,6 +138,20 @@ class QueryPassage(NamedTuple):
     text: str
 
 
+class PassageSummary(NamedTuple):
+    """``status`` is copied, clean, same (as a stored file of its name), empty or unreadable.
+
+    ``sources`` counts those that it takes to explain the ``copied`` share of its words.
+    """
+
+    query: str
+    status: str
+    words: int | None
+    copied: float | None
+    sources: int | None
+    best_source: str | None
+
+
 class Comparison(NamedTuple):
     """``containment_a`` is the share of A's shingles that B has too."""
 
@@ -190,6 +204,23 @@ class Stats(NamedTuple):
     language: str | None
     word_rules: int
     scope: Sequence[str]
+    duplicates: int  # that dedup would drop
+    duplicates_estimated: bool
+
+
+class Relative(NamedTuple):
+    """A member of a cluster, beside one that it matches: the one that ``dedup`` would drop it for, if any."""
+
+    document: Document
+    is_kept: bool
+    match: Document
+    similarity: float
+
+
+class Family(NamedTuple):
+    size: int
+    dropped: int
+    members: list[Relative]  # the oldest
 
 
 class Survey(NamedTuple):
@@ -200,7 +231,10 @@ class Survey(NamedTuple):
     sampled: bool  # whether some counts are scaled up from a sample of a large cluster
     cluster_sizes: dict[int, int]  # how many clusters there are of each size
     closest: list[tuple[float, list[Document]]]  # pairs of different sets, each from another cluster
-    largest: list[tuple[int, list[str], list[Document]]]  # a cluster's size, its oldest ids, and two of those
+    largest: list[tuple[int, list[str], list[Document]]]  # a cluster's size, its oldest ids, and two that match
+    weakest: list[tuple[float, list[Document]]]  # the pairs nearest to the threshold, each from another cluster
+    near_misses: list[tuple[float, list[Document]]]  # some just below it
+    families: list[Family]  # the largest clusters
 
 
 class Trial(NamedTuple):

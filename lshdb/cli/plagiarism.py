@@ -25,7 +25,14 @@ from lshdb.cli.options import (
 )
 from lshdb.cli.printing import Output, closing_pipe, say
 from lshdb.formats import OUTPUT_FORMATS, split_extension
-from lshdb.results import Passage, QueryPassage
+from lshdb.results import Passage, PassageSummary, QueryPassage
+
+_max_gap = click.option(
+    "--max-gap",
+    type=int,
+    metavar="N",
+    help="The most changed words that a passage bridges; 0 for verbatim runs.  [default: 4]",
+)
 
 
 @command()
@@ -42,6 +49,10 @@ from lshdb.results import Passage, QueryPassage
     default=0,
     help="Only sources with this share of the text's words.",
 )
+@click.option("--summary", is_flag=True, help="One row for each text, with its whole copied share.")
+@_max_gap
+@click.option("--max-sources", type=int, metavar="N", help="Leave out text that over N documents share.")
+@click.option("--ignore-quotes", is_flag=True, help="Leave out text between quotation marks.")
 @template_option
 @where_option
 @reading_options
@@ -52,15 +63,14 @@ def passages(
     path: str | None,
     key: str | None,
     sources: tuple[str, ...],
-    min_containment: float,
-    template: Any,
-    where: tuple[str, ...],
+    summary: bool,
     reading: Reading,
     output: Output,
+    **how: Any,
 ) -> None:
-    """Find the runs of words that a text shares with stored documents.
+    """Find the passages that a text shares with stored documents.
 
-    -o FILE.html writes the evidence side by side.
+    -o FILE.html ranks the texts, and shows each with its sources.
     """
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--from": sources})
     target = stored(collection)
@@ -71,11 +81,12 @@ def passages(
         queries = [(path if path == "-" else os.path.realpath(path), reading.document(path, target.settings.unit))]
     else:
         queries = [target[key]] if key is not None else [("The text", text)]
-    how: dict[str, Any] = {"min_containment": min_containment, "template": template, "skip_bad": reading.skip_bad}
-    how["where"], how["skip_own_id"] = where, key is not None or path not in (None, "-")
+    how |= {"skip_bad": reading.skip_bad, "skip_own_id": key is not None or path not in (None, "-")}
     if output.page:
         target.passages_report(queries, output.page, **how)
         say(f"Wrote {output.page}.")
+    elif summary:
+        output.rows(PassageSummary._fields, target.passages_from(queries, summary=True, **how))
     else:
         found = target.passages_from(queries, **how)
         output.rows(
@@ -90,6 +101,7 @@ def passages(
 @click.option("--collection", metavar="C", help="A and B are ids in this collection.")
 @comparing_options
 @click.option("--min-words", type=int, help="The shortest passage to mark.  [default: 8]")
+@_max_gap
 @click.option("--encoding", metavar="NAME", help="Of the files.  [default: utf-8]")
 @output_options
 def compare(
@@ -99,6 +111,7 @@ def compare(
     collection: str | None,
     comparing: dict[str, Any],
     min_words: int | None,
+    max_gap: int | None,
     encoding: str | None,
     output: Output,
 ) -> None:
@@ -123,12 +136,17 @@ def compare(
             raise click.UsageError("A page shows two texts, and these documents have none stored.")
         output.record(comparison)
     elif output.page:
-        lshdb.compare_report(first, second, output.page, names=names, min_words=min_words, **comparing)
+        lshdb.compare_report(first, second, output.page, names=names, min_words=min_words, max_gap=max_gap, **comparing)
         say(f"Wrote {output.page}.")
     else:
         output.record(comparison)
         if output.for_people:
-            _draw(names, first, second, lshdb.shared_passages(first, second, min_words=min_words, **comparing))
+            _draw(
+                names,
+                first,
+                second,
+                lshdb.shared_passages(first, second, min_words=min_words, max_gap=max_gap, **comparing),
+            )
 
 
 def _draw(names: tuple[str, str], first: str, second: str, shared: list[Passage]) -> None:

@@ -50,10 +50,14 @@ def _described(found: Stats) -> list[tuple[str, str]]:
         *found.ignore,
         *["a template" if found.templates == 1 else f"{found.templates} templates"] * bool(found.templates),
     ]
+    about = "about " * found.duplicates_estimated
     rows = [(name.replace("_", " "), f"{getattr(found, name):,}") for name in Stats._fields[1:7]]
     return [
         *rows,
-        ("duplicate rate", f"{found.duplicate_rate:.1%} (documents beyond one a cluster)"),
+        (
+            "duplicate rate",
+            f"{found.duplicate_rate:.1%} (dedup would drop {about}{found.duplicates:,})",
+        ),
         ("shingles", shingles),
         *([("language", found.language or "by each file's extension")] if found.unit == "code" else []),
         *([("word rules", f"version {found.word_rules}")] if found.unit in ("word", "char") else []),

@@ -9,13 +9,19 @@ from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
 from lshdb.records.filters import Filter
 from lshdb.records.keeping import Keep
 from lshdb.results import Duplicate
+from lshdb.sketch.arrays.ragged import Array, slices
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
 from lshdb.sketch.joins.graph import Graph
 from lshdb.spool import Spool
+
+SQL = Statements(__file__)
+OLDEST = Keep("oldest", "")
+_JUDGED_FOR_A_COUNT, _JUDGED_AT_A_TIME = 40_000, 4096  # documents
 
 
 def check(session: Session, generation: Generation, keep: Keep, conditions: Filter | None) -> None:
@@ -28,29 +34,54 @@ def duplicates(
     session: Session, generation: Generation, keep: Keep, conditions: Filter | None
 ) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
-    settings = generation.settings
     for sketches, clusters in reading.cluster_groups(session, generation):
-        owners = reading.owners(session, sketches, conditions)
-        ordinals, node = owners.ordinals.values, owners.ordinals.owners()
-        if not len(ordinals):
-            continue
-        values = selecting.values(session, sketches, keep.key) if keep.key else {}
-        ranking = keep.ranking(ordinals, owners.sizes, list(map(values.get, ordinals.tolist())) if keep.key else ())
-        # A sketch stands in line where its most preferred document does.
-        leaders = ranking[np.sort(np.unique(node[ranking], return_index=True)[1])]
-        order = node[leaders]
-        sets = reading.sets(session, sketches[order])
-        buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=clusters[order])
-        original, similarity = first_kept_match(Graph(sets, settings.threshold, settings.banding), buckets)
-        kept = original == KEPT
-        keeper, score = np.empty(len(sketches), np.int64), np.empty(len(sketches))
-        keeper[order], score[order] = (
-            np.where(kept, leaders, leaders[original]),
-            np.where(kept, 1.0, similarity),
+        yield within(session, generation, sketches, clusters, keep, conditions)
+
+
+def within(
+    session: Session,
+    generation: Generation,
+    sketches: Array,
+    clusters: Array,
+    keep: Keep = OLDEST,
+    conditions: Filter | None = None,
+) -> list[Duplicate]:
+    """For the sketches of whole clusters."""
+    settings, owners = generation.settings, reading.owners(session, sketches, conditions)
+    ordinals, node = owners.ordinals.values, owners.ordinals.owners()
+    if not len(ordinals):
+        return []
+    values = selecting.values(session, sketches, keep.key) if keep.key else {}
+    ranking = keep.ranking(ordinals, owners.sizes, list(map(values.get, ordinals.tolist())) if keep.key else ())
+    # A sketch stands in line where its most preferred document does.
+    leaders = ranking[np.sort(np.unique(node[ranking], return_index=True)[1])]
+    order = node[leaders]
+    sets = reading.sets(session, sketches[order])
+    buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=clusters[order])
+    original, similarity = first_kept_match(Graph(sets, settings.threshold, settings.banding), buckets)
+    kept = original == KEPT
+    keeper, score = np.empty(len(sketches), np.int64), np.empty(len(sketches))
+    keeper[order], score[order] = (
+        np.where(kept, leaders, leaders[original]),
+        np.where(kept, 1.0, similarity),
+    )
+    dropped = ranking[keeper[node[ranking]] != ranking]
+    columns = owners.ids[dropped], owners.ids[keeper[node[dropped]]], score[node[dropped]]
+    return list(map(Duplicate, *(column.tolist() for column in columns)))
+
+
+def count(session: Session, generation: Generation) -> tuple[int, bool]:
+    """How many documents ``dedup`` would drop, and whether that is an estimate. Of a cluster of two it drops one."""
+    pairs, spare = session.rows(SQL.sizes, **generation.span)[0]
+    step, dropped, sampled = spare // _JUDGED_FOR_A_COUNT + 1, 0, 0
+    ids, sizes = session.integers(SQL.larger, step=step, **generation.span)
+    for part in slices(sizes, _JUDGED_AT_A_TIME):
+        sketches, clusters = session.integers(SQL.members, ids=ids[part])
+        dropped, sampled = (
+            dropped + len(within(session, generation, sketches, clusters)),
+            sampled + int((sizes[part] - 1).sum()),
         )
-        dropped = ranking[keeper[node[ranking]] != ranking]
-        columns = owners.ids[dropped], owners.ids[keeper[node[dropped]]], score[node[dropped]]
-        yield list(map(Duplicate, *(column.tolist() for column in columns)))
+    return pairs + round(dropped * spare / max(sampled, 1)), sampled < spare
 
 
 def delete(

@@ -1,45 +1,110 @@
 """``passages``: a source of texts, each checked against the stored ones."""
 
-import logging
-from collections.abc import Iterator
-from itertools import chain
+from __future__ import annotations
 
+import logging
+import os
+from collections.abc import Iterator
+
+from lshdb.errors import BadRecordError
+from lshdb.index import reading
 from lshdb.index.search import passages
-from lshdb.index.search.passages import Request
+from lshdb.index.search.passages import Asked, Found, Request
 from lshdb.index.snapshots import Snapshots
 from lshdb.jobs.pipeline.intake import Intake
 from lshdb.records.entries import Entry
 from lshdb.records.filters import given_scope
 from lshdb.records.scopes import scope_of
-from lshdb.results import Passage
-from lshdb.sketch.text.offsets import words_of
+from lshdb.results import Passage, PassageSummary, QueryPassage
+from lshdb.sketch.passages.credit import credit
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
 
 
-def check_each(
-    snapshots: Snapshots, queries: Source, request: Request, skip_own_id: bool, skip_bad: bool | Reject
-) -> Iterator[tuple[str, str, list[Passage]]]:
-    """Each record's name, text and passages."""
-    request.check(snapshots.live(request.conditions))
-    settings = snapshots.generation.settings
+class Checking:
+    """A request that cannot be met fails at once."""
 
-    def check(page: list[Entry]) -> Iterator[tuple[str, str, list[Passage]]]:
-        with snapshots.take() as (session, generation):
-            keys = generation.settings.scope
-            given = given_scope(request.conditions, keys)
-            texts = [
-                (
-                    entry.content,
-                    entry.id if skip_own_id or entry.names_its_file else None,
-                    scope_of(entry.metadata, keys, given) if keys else None,
-                )
-                for entry in page
-            ]
-            for entry, found in zip(page, passages.find(session, generation, texts, request), strict=True):
-                if not found and not len(words_of([entry.content], generation.settings.rules).tokens.values):
-                    logging.getLogger("lshdb").warning('"%s" was not checked: it has no word.', entry.label)
-                yield entry.label, str(entry.content), found
+    def __init__(self, snapshots: Snapshots, queries: Source, request: Request, skip_own_id: bool) -> None:
+        request.check(snapshots.live(request.conditions))
+        self._snapshots, self._queries, self._request, self._skip_own_id = snapshots, queries, request, skip_own_id
 
-    pages = Intake(queries, settings, skip_bad).pages(given_scope(request.conditions, settings.scope))
-    return chain.from_iterable(map(check, pages))
+    def rows(self, skip_bad: bool | Reject) -> Iterator[QueryPassage]:
+        for label, (query, sources) in self._each(skip_bad, every=True):
+            if not len(query.tokens):
+                logging.getLogger("lshdb").warning('"%s" was not checked: it has no word.', label)
+            for source in sources:
+                if (share := source.evidence.containment) >= self._request.min_containment:
+                    yield from (
+                        QueryPassage(label, *row)
+                        for row in Passage.of(source.id, query.text, share, source.evidence.passages)
+                    )
+
+    def summaries(self, skip_bad: bool | Reject) -> Iterator[PassageSummary]:
+        """A record that cannot be read stops nothing, and gets a row at the end."""
+        failures: list[BadRecordError] = []
+        for label, found in self._each(failures.append, every=False):
+            yield self._summary(label, found)
+        for error in failures:
+            (skip_bad if callable(skip_bad) else _mention)(error)
+            yield PassageSummary(error.id or str(error).partition(": ")[0], "unreadable", None, None, None, None)
+
+    def report(self, file: str | os.PathLike[str], skip_bad: bool | Reject) -> None:
+        from lshdb.output.pages.essays import essay
+        from lshdb.output.pages.evidence import Method, write_evidence
+
+        failures, request = list[str](), self._request
+
+        def note(error: BadRecordError) -> None:
+            failures.append(str(error))
+            if callable(skip_bad):
+                skip_bad(error)
+
+        def texts(ids: list[str]) -> dict[str, str]:
+            with self._snapshots.take() as (session, generation):
+                return {record.id: record.text or "" for record in reading.records(session, generation, ids)}
+
+        essays = []
+        for label, (query, sources) in self._each(skip_bad and note, every=True):
+            others = [(source.id, source.evidence) for source in sources if not source.is_same_file]
+            same = next((source.id for source in sources if source.is_same_file), None)
+            essays.append(essay(label, query, others, same, request.min_containment, texts))
+        generation = self._snapshots.generation
+        method = Method(
+            generation.name,
+            generation.documents,
+            generation.settings,
+            request.max_gap,
+            request.max_sources,
+            request.ignore_quotes,
+            request.min_containment,
+            bool(request.template or generation.settings.template),
+            bool(request.conditions),
+        )
+        write_evidence(file, method, essays, failures)
+
+    def _summary(self, label: str, found: Found) -> PassageSummary:
+        words = found.query.counted
+        sources = [source for source in found.sources if source.evidence.containment >= self._request.min_containment]
+        if not sources:
+            return PassageSummary(label, "clean" if words else "empty", words, 0.0, 0, None)
+        credited = [len(own) for _, own in credit(len(found.query.tokens), [source.evidence for source in sources])]
+        same = next((source for source in sources if source.is_same_file), None)
+        return PassageSummary(
+            label, "same" if same else "copied", words, sum(credited) / words, len(credited), (same or sources[0]).id
+        )
+
+    def _each(self, skip_bad: bool | Reject, every: bool) -> Iterator[tuple[str, Found]]:
+        settings, conditions = self._snapshots.generation.settings, self._request.conditions
+        for page in Intake(self._queries, settings, skip_bad).pages(given_scope(conditions, settings.scope)):
+            with self._snapshots.take() as (session, generation):
+                asked = [self._asked(entry, generation.settings.scope) for entry in page]
+                found = passages.find(session, generation, asked, self._request, every)
+                yield from zip((entry.label for entry in page), found, strict=True)
+
+    def _asked(self, entry: Entry, keys: tuple[str, ...]) -> Asked:
+        scope = scope_of(entry.metadata, keys, given_scope(self._request.conditions, keys)) if keys else None
+        return Asked(entry.content, entry.id if self._skip_own_id or entry.names_its_file else None, scope)
+
+
+def _mention(error: BadRecordError) -> None:
+    logging.getLogger("lshdb").warning("Not checked: %s", error)

@@ -216,11 +216,11 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
 
-CREATE FUNCTION lshdb.fingerprints(words text[], min_words integer) RETURNS bigint[]
+CREATE FUNCTION lshdb.fingerprints(words text[], min_words integer, rules jsonb) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     tokens bigint[] := ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
-    width integer := greatest(1, min_words * 3 / 8);
+    width integer := greatest(1, min_words * coalesce((rules -> 'window_eighths')::integer, 3) / 8);
 BEGIN
     RETURN ARRAY(
         SELECT DISTINCT least_hash FROM (
@@ -1815,7 +1815,8 @@ BEGIN
     own.signature := lshdb.minhash(own.shingles, generation.bands * generation.rows_per_band);
     IF settings.min_words IS NOT NULL THEN
         own.fingerprints := lshdb.in_scope(
-            lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words), own.scope
+            lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words, rules),
+            own.scope
         );
     END IF;
     new.generation := generation.id;

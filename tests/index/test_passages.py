@@ -86,3 +86,59 @@ def test_boilerplate_is_reported_in_full(db):
     essays, boilerplate = db.create("essays", passages=True), sentence(0, 12)
     essays.add((number, f"{sentence(number + 1, 5)} {boilerplate}") for number in range(3000))
     assert len(essays.passages(boilerplate)) == 3000
+
+
+def edited(words):
+    return " ".join(word if at % 6 != 5 else "changed" for at, word in enumerate(words))
+
+
+@pytest.fixture
+def library(db):
+    library = db.create("library", passages=True)
+    library.add({f"s{number}": f"{sentence('cover', 12)} {sentence(number, 100)}" for number in range(30)})
+    return library
+
+
+def test_an_edited_copy_is_found_through_the_index(library):
+    found = [library.passages(edited(sentence(number, 100).split())) for number in range(30)]
+    assert [[passage[:2] for passage in passages] for passages in found] == [[(f"s{n}", 0.84)] for n in range(30)]
+    assert library.passages(edited(sentence(0, 100).split()), max_gap=0) == []
+
+
+def test_a_summary_counts_every_source_and_every_text(library, run, tmp_path):
+    (folder := tmp_path / "class").mkdir()
+    (folder / "blank.txt").write_text("?")
+    (folder / "clean.txt").write_text(sentence("own"))
+    (folder / "cover.txt").write_text(f"{sentence('cover', 12)} {sentence(7, 12)} {sentence('own', 24)}")
+    (folder / "pieces.txt").write_text(" ".join(sentence(number, 20) for number in range(5)))
+    (folder / "quoted.txt").write_text(f"She's said “{sentence(1, 20)}”, and '{sentence(2, 20)}'. {sentence(3, 12)}")
+    (folder / "broken.docx").write_text("not one")
+
+    def summary(*options):
+        lines = run("passages", "library", "--from", folder, "--summary", *options).lines
+        assert lines[0] == "query,status,words,copied,sources,best_source"
+        return {line.split(",")[0].rpartition("/")[2]: line.partition(",")[2] for line in lines[1:]}
+
+    assert summary() == {
+        "blank.txt": "empty,0,0.0,0,",
+        "broken.docx": "unreadable,,,,",
+        "clean.txt": "clean,40,0.0,0,",
+        "cover.txt": "copied,48,0.5,1,s7",
+        "pieces.txt": "copied,100,1.0,5,s0",
+        "quoted.txt": f"copied,56,{52 / 56},3,s1",
+    }
+    assert summary("--ignore-quotes")["quoted.txt"] == "copied,16,0.75,1,s3"
+    assert summary("--max-sources", "29")["cover.txt"] == f"copied,36,{12 / 36},1,s7"
+    assert summary("--max-sources", "30") == summary()
+    assert [row.id for row in library.passages((folder / "cover.txt").read_text(), max_sources=29)] == ["s7"]
+
+
+def test_a_summary_equals_what_reading_every_source_gives(db):
+    generator, library = random.Random(5), db.create("library", passages=True)
+    paragraphs = [sentence(number, 25) for number in range(25)]
+    library.add({number: " ".join(generator.sample(paragraphs, 3)) for number in range(80)})
+    essays = {n: f" {sentence(-n - 1, 9)} ".join(generator.sample(paragraphs, 5)) for n in range(20)}
+    for row in library.passages_from(essays, summary=True):
+        passages = library.passages(text := essays[int(row.query)])
+        places = {at for passage in passages for at in range(passage.query_start, passage.query_end) if text[at] == "w"}
+        assert row.copied == len(places) / row.words > 0.4

@@ -1,3 +1,6 @@
+from itertools import permutations
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,18 +22,53 @@ def maximal_runs(a, b, min_words):
     return runs
 
 
+def covered(runs):
+    return {place for run in runs for place in range(run[0], run[1], 2)}
+
+
 @given(letters, letters, st.integers(2, 6))
-def test_runs_are_maximal_and_none_is_lost(a, b, min_words):
-    passages = lshdb.shared_passages(" ".join(a), " ".join(b), min_words=min_words)
-    found, expected = {passage[2:6] for passage in passages}, maximal_runs(a, b, min_words)
-    assert found <= expected
-    for run in expected - found:
-        assert any(o[0] <= run[0] and run[1] <= o[1] and o[2] <= run[2] and run[3] <= o[3] for o in found)
+def test_runs_are_maximal_and_no_word_of_one_is_lost(a, b, min_words):
+    texts, expected = (" ".join(a), " ".join(b)), maximal_runs(a, b, min_words)
+    passages = lshdb.shared_passages(*texts, min_words=min_words, max_gap=0)
+    found = [passage[2:6] for passage in passages]
+    assert set(found) <= expected
+    assert covered(found) == covered(expected)
+    assert not any(x[0] <= y[0] and y[1] <= x[1] for x, y in permutations(found, 2))
+    assert covered(expected) <= covered(passage[2:6] for passage in lshdb.shared_passages(*texts, min_words=min_words))
     if expected:
-        covered = {place for run in expected for place in range(run[0], run[1], 2)}
-        assert passages[0].containment == len(covered) / len(a)
-        prints = fingerprints([" ".join(a), " ".join(b)], min_words)
+        assert passages[0].containment == len(covered(expected)) / len(a)
+        prints = fingerprints(texts, min_words)
         assert set(prints[0]) & set(prints[1])
+
+
+@pytest.mark.parametrize(
+    ("edited", "max_gap", "matched"),
+    [
+        ("0 1 2 3 4 x 6 7 8 9 10", None, 10),
+        ("0 1 2 3 4 x 6 7 8 9", None, 0),
+        ("0 1 2 x x x x 3 4 5 10 11 12 13", None, 10),
+        ("0 1 2 x x x x x 3 4 5 6 7 8 9", None, 0),
+        ("0 1 2 x x x x x 3 4 5 6 7 8 9", 5, 10),
+        ("0 1 2 3 4 10 11 12 13 14", None, 0),
+        ("5 6 7 8 9 0 1 2 3 4", None, 0),
+        ("0 1 2 3 4 4 5 6 7 8 9", None, 11),
+        ("0 1 2 3 4 x 6 7 8 9 10", 0, 0),
+        ("0 1 2 3 4 5 6 7 x 9 10 11", None, 11),
+    ],
+)
+def test_a_passage_bridges_small_edits(edited, max_gap, matched):
+    found = lshdb.shared_passages(f"so {edited} then", " ".join(map(str, range(20))), max_gap=max_gap)
+    assert [(passage.text, round(passage.containment * (len(edited.split()) + 2))) for passage in found] == [
+        (edited, matched)
+    ] * bool(matched)
+
+
+def test_repetitive_text_gives_few_runs():
+    line = "the disk was checked and no error was found "
+    for a, b in [(line * 3400, line * 3400), (line * 3400, line * 7), (f"{line}x " * 3400, f"{line}y " * 3000)]:
+        passages = lshdb.shared_passages(a, b)
+        assert passages[0].containment >= 0.9
+        assert len(passages) <= 3400
 
 
 def test_a_repeated_word_is_one_run():

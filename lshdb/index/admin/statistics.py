@@ -1,6 +1,6 @@
 """A collection's counts and sizes."""
 
-from lshdb.index import generations
+from lshdb.index import deduplicating, generations
 from lshdb.index.admin.vacuuming import INDEX_TABLES
 from lshdb.index.follow import queue
 from lshdb.index.generations import Generation
@@ -20,6 +20,7 @@ def stats(session: Session, generation: Generation) -> Stats:
     table_bytes, node_bytes = session.topology.table_bytes(INDEX_TABLES), session.topology.node_bytes()
     everything = sum(other.documents for other in generations.find(session))
     table, backlog = queue.backlog(session, generation)
+    duplicates, is_estimate = deduplicating.count(session, generation)
     return Stats(
         name=generation.name,
         documents=generation.documents,
@@ -28,7 +29,9 @@ def stats(session: Session, generation: Generation) -> Stats:
         clusters=clusters,
         clustered=clustered,
         largest_cluster=largest,
-        duplicate_rate=(clustered - clusters) / max(generation.documents, 1),
+        duplicates=duplicates,
+        duplicates_estimated=is_estimate,
+        duplicate_rate=duplicates / max(generation.documents, 1),
         recall=settings.banding.probability(settings.threshold),
         bytes_per_document=sum(table_bytes.values()) // everything if everything else 0,
         table_bytes=table_bytes,
@@ -46,10 +49,8 @@ def cluster_sizes(session: Session, generation: Generation) -> dict[int, int]:
     return dict(session.rows(SQL.cluster_sizes, **generation.span))
 
 
-def largest_clusters(session: Session, generation: Generation, most: int, members: int) -> list[tuple[int, list[str]]]:
-    """Each one's size and oldest ids."""
-    largest = session.rows(SQL.largest_clusters, most=most, **generation.span)
-    return [(size, session.column(SQL.oldest_members, cluster=key, most=members)) for key, size in largest]
+def largest_clusters(session: Session, generation: Generation, most: int) -> list[int]:
+    return session.column(SQL.largest_clusters, most=most, **generation.span)
 
 
 def sample(session: Session, generation: Generation, most: int) -> tuple[Array, bool]:

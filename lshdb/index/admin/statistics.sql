@@ -11,10 +11,6 @@ SELECT size, count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(las
 -- name: largest_clusters
 SELECT id, size FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s ORDER BY size DESC, oldest LIMIT %(most)s;
 
--- name: oldest_members
-SELECT r.id FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
-WHERE m.cluster = %(cluster)s ORDER BY r.ordinal LIMIT %(most)s;
-
 -- name: sample
 SELECT id, pg_column_size(shingles) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s
 ORDER BY coalesce(uuid_send(digest), int8send(hash_array_extended(shingles, 0))) LIMIT %(most)s;

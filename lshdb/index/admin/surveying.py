@@ -2,18 +2,23 @@
 
 import numpy as np
 
-from lshdb.index import reading
+from lshdb.index import deduplicating, reading
 from lshdb.index.admin import statistics
+from lshdb.index.clusters import membership
 from lshdb.index.generations import Generation
+from lshdb.index.search import candidates
 from lshdb.postgres.session import Session
-from lshdb.results import Document, Pair, Survey
+from lshdb.results import Document, Family, Pair, Relative, Survey
 from lshdb.sketch.arrays.ragged import runs_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges
 from lshdb.sketch.joins.graph import Graph
+from lshdb.sketch.joins.jaccard import jaccard
 
 _BINS = 10
-_MEMBERS = 12
+_MEMBERS_NAMED, _MEMBERS_SHOWN = 12, 200
+_BYTES_OF_A_FAMILY = 2 << 20
+_SAMPLE, _BELOW = 2000, 0.9  # sketches whose near misses are looked for, down to this share of the threshold
 _SKETCHES_A_CLUSTER = 1000
 
 
@@ -21,27 +26,69 @@ def survey(session: Session, generation: Generation, examples: int) -> Survey:
     def documents(*ids: str) -> list[Document]:
         return [record.document(generation.settings) for record in reading.records(session, generation, list(ids))]
 
-    histogram, identical, sampled, closest = _similarities(session, generation, examples)
+    def shown(pairs: list[Pair]) -> list[tuple[float, list[Document]]]:
+        return [(pair.similarity, documents(pair.id_a, pair.id_b)) for pair in pairs]
+
+    histogram, identical, sampled, closest, weakest = _similarities(session, generation, examples)
+    families = [_family(session, generation, key) for key in statistics.largest_clusters(session, generation, examples)]
+    largest = [
+        (size, [member.document.id for member in members[:_MEMBERS_NAMED]], [members[0].document, members[0].match])
+        for size, _, members in families
+    ]
+    sizes, near_misses = statistics.cluster_sizes(session, generation), _near_misses(session, generation, examples)
     return Survey(
-        histogram,
-        identical,
-        sampled,
-        statistics.cluster_sizes(session, generation),
-        [(pair.similarity, documents(pair.id_a, pair.id_b)) for pair in closest],
-        [
-            (size, ids, documents(ids[0], ids[-1]))
-            for size, ids in statistics.largest_clusters(session, generation, examples, _MEMBERS)
-        ],
+        histogram, identical, sampled, sizes, shown(closest), largest, shown(weakest), shown(near_misses), families
     )
+
+
+def _family(session: Session, generation: Generation, cluster: int) -> Family:
+    sketches, clusters = session.integers(deduplicating.SQL.members, ids=np.array([cluster]))
+    dropped = {row.id: row[1:] for row in deduplicating.within(session, generation, sketches, clusters)}
+    partners = {original: (key, score) for key, (original, score) in reversed(dropped.items())} | dropped
+    owners = reading.owners(session, sketches)
+    oldest = owners.ordinals.values.argsort()[:_MEMBERS_SHOWN]
+    oldest = oldest[: max(2, int(owners.sizes[oldest].cumsum().searchsorted(_BYTES_OF_A_FAMILY)))]
+    # A kept member that nothing is dropped for still matches someone.
+    alone = [at for at in oldest.tolist() if owners.ids[at] not in partners]
+    sets, node = reading.sets(session, sketches if alone else sketches[:0]), owners.ordinals.owners()
+    for at in alone:
+        scores = jaccard(sets, np.full(len(sets), node[at]), np.arange(len(sets)))
+        scores[node[at]] = 0
+        partners[owners.ids[at]] = owners.ids[owners.ordinals.offsets[scores.argmax()]], float(scores.max())
+    ids = owners.ids[oldest].tolist()
+    records = reading.records(session, generation, list({*ids, *(partners[key][0] for key in ids)}))
+    stored = {record.id: record.document(generation.settings) for record in records}
+    members = [Relative(stored[key], key not in dropped, stored[partners[key][0]], partners[key][1]) for key in ids]
+    return Family(len(owners.ids), len(dropped), members)
+
+
+def _near_misses(session: Session, generation: Generation, most: int) -> list[Pair]:
+    """Among those that the bands propose for a sample. No document is in two."""
+    threshold, ids = generation.settings.threshold, statistics.sample(session, generation, _SAMPLE)[0]
+    ids = ids[membership.keys(session, ids) == ids]  # a large cluster's members would each be compared with all of it
+    found: list[tuple[float, int, int]] = []
+    for edges in (
+        candidates.by_bands(session, generation, reading.sets(session, ids), _BELOW * threshold) if len(ids) else ()
+    ):
+        edges = edges.keep(edges.similarity < threshold)
+        found += zip(edges.similarity.tolist(), ids[edges.first].tolist(), edges.second.tolist(), strict=True)
+        found = sorted(found, reverse=True)[: 100 * most]
+    pairs, seen = list[Pair](), set[int]()
+    for similarity, *two in found:
+        if len(pairs) < most and seen.isdisjoint(two):
+            seen.update(two)
+            owners = reading.owners(session, np.sort(two))
+            pairs.append(Pair(owners.ids[0], owners.ids[owners.ordinals.offsets[1]], similarity))
+    return pairs
 
 
 def _similarities(
     session: Session, generation: Generation, closest: int
-) -> tuple[list[tuple[float, int]], int, bool, list[Pair]]:
+) -> tuple[list[tuple[float, int]], int, bool, list[Pair], list[Pair]]:
     settings, generator = generation.settings, np.random.default_rng(0)
     edges_of_bins = np.linspace(settings.threshold, 1, _BINS + 1)
     counts, identical, sampled = np.zeros(_BINS), 0, False
-    best: dict[int, Pair] = {}
+    best: dict[int, dict[int, Pair]] = {1: {}, -1: {}}  # by cluster, the highest and the lowest
     for sketches, clusters in reading.cluster_groups(session, generation):
         owners = reading.owners(session, sketches)
         copies = owners.ordinals.sizes
@@ -57,16 +104,15 @@ def _similarities(
             identical += round(pairs[same].sum())
             edges, pairs = edges.keep(~same), pairs[~same]
             counts += np.bincount((edges_of_bins[1:] - 1e-12).searchsorted(edges.similarity), pairs, _BINS)[:_BINS]
-            edges = edges.keep(np.argsort(-edges.similarity, kind="stable"))
-            tops = edges.keep(np.sort(np.unique(clusters[nodes[edges.first]], return_index=True)[1])[:closest])
-            for first, second, similarity in zip(
-                nodes[tops.first], nodes[tops.second], tops.similarity.tolist(), strict=True
-            ):
-                cluster = int(clusters[first])
-                if cluster not in best or best[cluster].similarity < similarity:
-                    best[cluster] = Pair(
-                        *(owners.ids[owners.ordinals.offsets[node]] for node in (first, second)), similarity
-                    )  # type: ignore[call-arg]
-            best = dict(sorted(best.items(), key=lambda item: -item[1].similarity)[:closest])
+            for sign, so_far in best.items():
+                edges = edges.keep(np.argsort(-sign * edges.similarity, kind="stable"))
+                tops = edges.keep(np.sort(np.unique(clusters[nodes[edges.first]], return_index=True)[1])[:closest])
+                for first, second, similarity in zip(
+                    nodes[tops.first], nodes[tops.second], tops.similarity.tolist(), strict=True
+                ):
+                    if (key := int(clusters[first])) not in so_far or sign * so_far[key].similarity < sign * similarity:
+                        id_a, id_b = owners.ids[owners.ordinals.offsets[[first, second]]]
+                        so_far[key] = Pair(id_a, id_b, similarity)
+                best[sign] = dict(sorted(so_far.items(), key=lambda item: -sign * item[1].similarity)[:closest])
     histogram = list(zip(edges_of_bins.tolist(), map(round, counts), strict=False)) if settings.threshold < 1 else []
-    return histogram, identical, sampled, list(best.values())
+    return histogram, identical, sampled, list(best[1].values()), list(best[-1].values())

@@ -1,10 +1,14 @@
-"""The stored documents that share runs of words with a text."""
+"""The stored documents that share passages with a text."""
 
+from __future__ import annotations
+
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lshdb import limits
 from lshdb.errors import UsageError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
@@ -14,23 +18,26 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code
 from lshdb.records.filters import Filter
-from lshdb.results import Passage
-from lshdb.settings import Settings, resolve
-from lshdb.sketch.arrays.ragged import Ragged, distinct, slices
-from lshdb.sketch.banding import in_scopes
+from lshdb.settings import Settings, check_count, resolve
+from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, among, distinct, offsets_of, slices
+from lshdb.sketch.banding import HASH_BITS, in_scopes
 from lshdb.sketch.passages.runs import Evidence, Query, occurrences
-from lshdb.sketch.passages.winnowing import fingerprints, word_unit
+from lshdb.sketch.passages.winnowing import gram_hashes, gram_size, winnow, word_unit
 from lshdb.sketch.shingles import tokens_of
 from lshdb.sketch.text.rules import Rules
 from lshdb.spelling import command, option
 
 SQL = Statements(__file__)
+_FIRST_READ = 4  # candidates, when only those that may add something are read
 
 
 class Request(NamedTuple):
     min_containment: float
     template: list[str]  # for this call, beside the collection's own
     conditions: Filter | None
+    max_gap: int
+    max_sources: int | None
+    ignore_quotes: bool
 
     def check(self, generation: Generation) -> None:
         if not generation.settings.passages:
@@ -40,6 +47,9 @@ class Request(NamedTuple):
             )
         if not 0 <= self.min_containment <= 1:
             raise UsageError(f"{option('min_containment')} is a share from 0 to 1, not {self.min_containment}.")
+        check_count(option("max_gap"), self.max_gap, 0, limits.GAP_WORDS)
+        if self.max_sources is not None:
+            check_count(option("max_sources"), self.max_sources, 1)
 
     def template_rules(self, settings: Settings) -> Rules | None:
         if not self.template:
@@ -47,41 +57,138 @@ class Request(NamedTuple):
         return resolve({"template": self.template, "word_rules": settings.word_rules}, settings).rules
 
 
+class Asked(NamedTuple):
+    text: Any
+    except_id: str | None
+    scope: int | None
+
+
+class Source(NamedTuple):
+    id: str
+    ordinal: int
+    evidence: Evidence
+    is_same_file: bool  # the query's text under the query's file name, in another folder
+
+
+class Found(NamedTuple):
+    query: Query
+    sources: list[Source]  # the best first
+
+
 def find(
-    session: Session, generation: Generation, queries: list[tuple[Any, str | None, int | None]], request: Request
-) -> Iterator[list[Passage]]:
-    """For each text, with the id to leave out and its scope: its passages, best source first.
+    session: Session, generation: Generation, queries: list[Asked], request: Request, every: bool
+) -> Iterator[Found]:
+    """With ``every``, each source and where its passages lie; otherwise only the words of those that add some.
 
     No fingerprint is ever dropped for being common, so boilerplate costs time, not recall. A text of under
     ``min_words`` words has no fingerprint. It is looked for whole, in one pass over the stored texts for all such.
     """
     request.check(generation)
-    settings, texts = generation.settings, [query[0] for query in queries]
+    settings, texts = generation.settings, [query.text for query in queries]
     min_words, template = settings.min_words or 0, request.template_rules(settings)
     words = tokens_of(texts, word_unit(texts), settings.rules)
     holders = _holders(session, generation, words.keep((words.sizes < min_words).repeat(words.sizes)))
-    for row, (text, except_id, scope) in enumerate(queries):
+    for row, asked in enumerate(queries):
+        query = Query(asked.text, min_words, settings.rules, request.max_gap, or_whole=True)
+        if template:
+            query.hide_template(template)
+        if request.ignore_quotes:
+            query.hide_quotations()
+        check = _Check(session, generation, request, asked, query)
         if words.sizes[row] < min_words:
-            sketches = distinct(np.array(holders.get(row, []), np.int64))
+            sources = check.read(distinct(np.array(holders.get(row, []), np.int64)), every)
+        elif every or request.max_sources or request.min_containment:
+            sources = check.read(distinct(check.hits()[1]), every)
         else:
-            hashes = in_scopes(
-                fingerprints([text], min_words, settings.rules).values, None if scope is None else np.array(scope)
-            )
-            sketches = distinct(store.find(session, generation, hashes, FINGERPRINTS).nodes)
-        found = _verify(
-            session,
-            generation,
-            Query(text, min_words, settings.rules, or_whole=True, template=template),
-            session.rows(SQL.documents, ids=sketches, scope=scope, conditions=request.conditions),
-            except_id,
+            sources = check.read_what_adds()
+        if request.max_sources:
+            sources = check.without_common_text(sources, request.max_sources, every)
+        yield Found(query, sorted(sources, key=lambda source: (-source.evidence.containment, source.ordinal)))
+
+
+class _Check:
+    def __init__(self, session: Session, generation: Generation, request: Request, asked: Asked, query: Query) -> None:
+        self._session, self._generation, self._request = session, generation, request
+        self._asked, self._query, self._sketch_of = asked, query, dict[str, int]()
+        self._min_words, self._rules = generation.settings.min_words or 0, generation.settings.rules
+        self._size = gram_size(self._min_words, self._rules)
+
+    def hits(self) -> tuple[Array, Array]:
+        """Which of the query's distinct grams are fingerprints of which candidates.
+
+        A long run always shares one of the query's own fingerprints. Two of its other grams also make a candidate,
+        since the runs of an edited copy are too short for that.
+        """
+        words, scope = (
+            Ragged.single(self._query.tokens),
+            None if self._asked.scope is None else np.array(self._asked.scope),
         )
-        found.sort(key=lambda source: (-source[2].containment, source[0]))
-        yield [
-            passage
-            for _, key, evidence in found
-            if evidence.containment >= request.min_containment
-            for passage in Passage.of(key, text, *evidence)
+        own = np.sort(in_scopes(winnow(words, self._min_words, self._rules).values, scope))
+        self._grams, self._gram_at = np.unique(
+            in_scopes(gram_hashes(words, self._size).values, scope), return_inverse=True
+        )
+        found = store.find(self._session, self._generation, self._grams if self._request.max_gap else own, FINGERPRINTS)
+        grams = self._grams.searchsorted(found.keys & (1 << HASH_BITS) - 1)
+        sketches, candidate = np.unique(found.nodes, return_inverse=True)
+        chosen = (np.bincount(candidate, 1 + among(self._grams, own)[grams]) >= 2)[candidate]
+        return grams[chosen], sketches[candidate[chosen]]
+
+    def read_what_adds(self) -> list[Source]:
+        """The most promising first. A candidate whose every hit lies in words that are explained is not read."""
+        (grams, sketches), sources, most = self.hits(), list[Source](), _FIRST_READ
+        sketches, candidate = np.unique(sketches, return_inverse=True)
+        explained = np.zeros(len(self._query.tokens), bool)
+        while len(grams):
+            promise = np.bincount(candidate)
+            leaders = np.zeros(len(self._grams), np.int64)
+            np.maximum.at(leaders, grams, promise[candidate] << 32 | len(sketches) - candidate)
+            best = (-promise).argsort(kind="stable")[: min(most, np.count_nonzero(promise))]
+            if sources or most > _FIRST_READ:
+                best = np.append(best, len(sketches) - (leaders[leaders > 0] & 0xFFFFFFFF))
+            for source in self.read(sketches[best := distinct(best)], spans=False):
+                sources.append(source)
+                explained[source.evidence.words] = True
+            done = offsets_of(explained)
+            is_open = np.zeros(len(self._grams), bool)
+            is_open[self._gram_at[done[self._size :] - done[: -self._size] < self._size]] = True
+            left = is_open[grams] & ~among(candidate, best)
+            grams, candidate, most = grams[left], candidate[left], 4 * most
+        return sources
+
+    def without_common_text(self, sources: list[Source], most: int, spans: bool) -> list[Source]:
+        words = [source.evidence.words for source in sources]
+        is_common = np.bincount(np.concatenate([NOTHING, *words]), minlength=len(self._query.tokens)) > most
+        if not is_common.any():
+            return sources
+        self._query.hide(is_common)
+        left = [
+            self._sketch_of[source.id] for source, own in zip(sources, words, strict=True) if not is_common[own].all()
         ]
+        return self.read(distinct(np.array(left, np.int64)), spans)
+
+    def read(self, sketches: Array, spans: bool) -> list[Source]:
+        """The documents of these sketches that share a passage with the query. Copies of one text are read once."""
+        copies: dict[bytes, list[tuple[str, int]]] = {}
+        sizes, asked, is_stored = {}, self._asked, False
+        limits = {"scope": asked.scope, "conditions": self._request.conditions}
+        for digest, size, ordinal, key, sketch in self._session.rows(SQL.documents, ids=sketches, **limits):
+            is_stored |= key == asked.except_id
+            if key != asked.except_id:
+                copies.setdefault(digest, []).append((key, ordinal))
+                sizes[digest], self._sketch_of[key] = size, sketch
+        groups, found = list(copies.values()), []
+        name = None if is_stored or asked.except_id is None else os.path.basename(asked.except_id)
+        for part in slices(list(sizes.values()), reading.PAGE_BYTES):
+            ids = [group[0][0] for group in groups[part]]
+            stored = dict(self._session.rows(SQL.texts, generation=self._generation.id, ids=ids))
+            texts = [_source(self._generation, key, stored.get(key)) for key in ids]
+            for row, evidence in self._query.evidence(texts, spans):
+                is_same = texts[row] == asked.text
+                found += [
+                    Source(key, ordinal, evidence, is_same and os.path.basename(key) == name)
+                    for key, ordinal in groups[part.start + row]
+                ]
+        return found
 
 
 def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[int, list[int]]:
@@ -93,26 +200,6 @@ def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[
             for phrase, text in occurrences(phrases, tokens_of(texts, word_unit(texts), generation.settings.rules)):
                 holders.setdefault(phrase, []).append(records[text].sketch)
     return holders
-
-
-def _verify(
-    session: Session, generation: Generation, query: Query, candidates: list[tuple[Any, ...]], except_id: str | None
-) -> list[tuple[int, str, Evidence]]:
-    """The ordinal, id and evidence of each of the candidates that shares a run with the query."""
-    # Copies of one text are read and compared once.
-    copies: dict[bytes, list[tuple[int, str]]] = {}
-    sizes = {}
-    for digest, size, ordinal, key in candidates:
-        if key != except_id:
-            copies.setdefault(digest, []).append((ordinal, key))
-            sizes[copies[digest][0][1]] = size
-    groups, found = list(copies.values()), []
-    for part in slices(list(sizes.values()), reading.PAGE_BYTES):
-        ids = [group[0][1] for group in groups[part]]
-        stored = dict(session.rows(SQL.texts, generation=generation.id, ids=ids))
-        for row, evidence in query.evidence([_source(generation, key, stored.get(key)) for key in ids]):
-            found += [(ordinal, key, evidence) for ordinal, key in groups[part.start + row]]
-    return found
 
 
 def _source(generation: Generation, key: str, text: str | None) -> str:

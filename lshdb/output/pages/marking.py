@@ -1,16 +1,19 @@
 """Texts cut into marked and unmarked pieces, for a page or a terminal."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
+import numpy as np
+
 from lshdb.results import Passage
+from lshdb.sketch.arrays.hashing import hash_windows
+from lshdb.sketch.arrays.ragged import Array, among, offsets_of, ranges, runs_of
 from lshdb.sketch.text.offsets import Words, locate_words
+from lshdb.sketch.text.rules import Rules
 
 _CONTEXT = 160  # characters kept on each side of a mark in a long text
-_WORDS_COMPARED = 120
-_LEAD_IN = 25
-_LONGEST_EXCERPT = 2000
+_ITEMS_SHOWN = 120
+_ROOM = 6000  # characters for one side of a pair
 
 
 class Piece(NamedTuple):
@@ -50,36 +53,48 @@ def side_by_side(query: str, source: str, passages: list[Passage]) -> tuple[list
     )
 
 
-def differences(a: str, b: str) -> tuple[list[Piece], list[Piece]]:
-    """An excerpt of each text, from a little before they first differ, with the words of its own marked."""
-    words_a, words_b = locate_words(a), locate_words(b)
-    shorter = min(len(words_a.tokens), len(words_b.tokens))
-    unequal = (words_a.tokens[:shorter] != words_b.tokens[:shorter]).nonzero()[0]
-    first_change = int(unequal[0]) if len(unequal) else 0 if len(words_a.tokens) == len(words_b.tokens) else shorter
-    first = 0 if first_change < _WORDS_COMPARED - _LEAD_IN else first_change - _LEAD_IN
-    # Comparing further than is shown keeps the cut itself from looking like a difference.
-    tokens_a, tokens_b = (words.tokens[first : first + 4 * _WORDS_COMPARED].tolist() for words in (words_a, words_b))
-    edits = [
-        edit for edit in SequenceMatcher(None, tokens_a, tokens_b, autojunk=False).get_opcodes() if edit[0] != "equal"
-    ]
-    return _excerpt(a, words_a, first, [edit[1:3] for edit in edits]), _excerpt(
-        b, words_b, first, [edit[3:5] for edit in edits]
-    )
+def shortened(text: str) -> list[Piece]:
+    return [Piece(text)] if len(text) <= 3 * _CONTEXT else [Piece(text[:_CONTEXT]), GAP, Piece(text[-_CONTEXT:])]
+
+
+def differences(a: str, b: str, size: int, rules: Rules) -> tuple[list[Piece], list[Piece]]:
+    """Each text around its words that lie in no run of ``size`` which the other has too. Those are marked."""
+    words = locate_words(a, rules), locate_words(b, rules)
+    size = max(1, min(size, *(len(own.tokens) for own in words)))
+    runs = [hash_windows(own.tokens, size)[: len(own.tokens) - size + 1] for own in words]
+
+    def marked(text: str, own: Words, ours: Array, theirs: Array) -> list[Piece]:
+        is_own, shared = np.ones(len(own.tokens), bool), among(ours, np.sort(theirs)).nonzero()[0]
+        is_own[ranges(shared, np.full(len(shared), size))] = False
+        return _within_room(mark(text, spans_of(is_own, own.starts, own.ends), 3 * _CONTEXT))
+
+    return marked(a, words[0], *runs), marked(b, words[1], *runs[::-1])
+
+
+def spans_of(chosen: Array, starts: Array, ends: Array) -> list[tuple[int, int]]:
+    """Of each stretch of neighbouring words that are chosen."""
+    firsts, sizes = runs_of(chosen)
+    firsts, sizes = firsts[chosen[firsts]], sizes[chosen[firsts]]
+    return list(zip(starts[firsts].tolist(), ends[firsts + sizes - 1].tolist(), strict=True))
 
 
 def item_differences(a: list[str], b: list[str]) -> tuple[list[Piece], list[Piece]]:
     def listed(items: list[str], others: set[str]) -> list[Piece]:
-        shown = sorted(items, key=others.__contains__)[:_WORDS_COMPARED]
+        shown = sorted(items, key=others.__contains__)[:_ITEMS_SHOWN]
         pieces = [piece for item in shown for piece in (Piece(item[:60], item not in others), Piece(", "))][:-1]
         return [*pieces, GAP] if len(shown) < len(items) else pieces
 
     return listed(a, set(b)), listed(b, set(a))
 
 
-def _excerpt(text: str, words: Words, first: int, edits: list[tuple[int, int]]) -> list[Piece]:
-    last = first + _WORDS_COMPARED
-    start = int(words.starts[first]) if first else 0
-    end = min(int(words.ends[last - 1]) if last < len(words.ends) else len(text), start + _LONGEST_EXCERPT)
-    spans = [(int(words.starts[first + i]), int(words.ends[first + j - 1])) for i, j in edits if i < j]
-    pieces = mark(text[start:end], [(i - start, min(j, end) - start) for i, j in spans if i < end])
-    return [GAP] * (start > 0) + pieces + [GAP] * (end < len(text))
+def _within_room(pieces: list[Piece]) -> list[Piece]:
+    pieces = [
+        part if part.gap else piece._replace(text=part.text) for piece in pieces for part in shortened(piece.text)
+    ]
+    shown = int(offsets_of([len(piece.text) for piece in pieces]).searchsorted(_ROOM))
+    more = sum(piece.marked for piece in pieces[shown:])
+    return (
+        [*pieces[:shown], Piece(f" [… and {more:,} more marked]" if more else GAP.text, gap=True)]
+        if pieces[shown:]
+        else pieces
+    )

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from lshdb.output.pages.marking import Piece, differences, item_differences
 from lshdb.output.pages.rendering import write_page
 from lshdb.results import Document, Stats, Survey
+from lshdb.settings import Settings
 from lshdb.sketch.banding import Banding
 
-_CLUSTERS = 8
+_CLUSTERS, _PAIRS = 8, 5
 _SIZE_CLASSES = [
     (2, "2"),
     (3, "3"),
@@ -29,7 +30,10 @@ class Side(NamedTuple):
     pieces: list[Piece]
 
 
-def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey) -> None:
+def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey, settings: Settings) -> None:
+    def shown(pairs: list[tuple[float, list[Document]]]) -> list[tuple[float, list[Side]]]:
+        return [(similarity, _sides(two, settings)) for similarity, two in pairs[:_PAIRS]]
+
     sizes: Counter[str] = Counter()
     for size, count in survey.cluster_sizes.items():
         sizes[next(label for most, label in _SIZE_CLASSES if size <= most)] += count
@@ -42,16 +46,34 @@ def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey) -
         histogram=[*((f"{low:.3g}", count) for low, count in survey.histogram), ("same", survey.identical)],
         curve=[(step / 100, Banding(stats.bands, stats.rows).probability(step / 100)) for step in range(101)],
         sizes=[(label, sizes[label]) for _, label in _SIZE_CLASSES],
-        clusters=[(size, ids, _sides(two)) for size, ids, two in survey.largest[:_CLUSTERS]],
-        pairs=[(similarity, _sides(two)) for similarity, two in survey.closest],
+        has_text=settings.store_text and settings.unit != "byte",
+        clusters=[
+            (family, [(member, _sides([member.document, member.match], settings)) for member in family.members])
+            for family in survey.families[:_CLUSTERS]
+        ],
+        pairs=[
+            (
+                "above",
+                "Just above the threshold",
+                "The least alike of those that count as duplicates.",
+                shown(survey.weakest),
+            ),
+            (
+                "below",
+                "Just below the threshold",
+                "From a sample: alike, and yet both are kept.",
+                shown(survey.near_misses),
+            ),
+            ("closest", "Closest pairs", "Identical sets aside.", shown(survey.closest)),
+        ],
     )
 
 
-def _sides(documents: list[Document]) -> list[Side]:
+def _sides(documents: list[Document], settings: Settings) -> list[Side]:
     a, b = (document.text for document in documents)
     marked: tuple[list[Piece], list[Piece]] = [], []
     if isinstance(a, str) and isinstance(b, str):
-        marked = differences(a, b)
+        marked = differences(a, b, 1 if settings.unit == "char" else settings.shingle_size, settings.rules)
     elif isinstance(a, list) and isinstance(b, list):
         marked = item_differences(a, b)
     return [Side(document.id, _shortened(document), pieces) for document, pieces in zip(documents, marked, strict=True)]

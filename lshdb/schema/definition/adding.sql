@@ -68,7 +68,8 @@ BEGIN
     own.signature := lshdb.minhash(own.shingles, generation.bands * generation.rows_per_band);
     IF settings.min_words IS NOT NULL THEN
         own.fingerprints := lshdb.in_scope(
-            lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words), own.scope
+            lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words, rules),
+            own.scope
         );
     END IF;
     new.generation := generation.id;

@@ -280,11 +280,11 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
 
-CREATE FUNCTION lshdb.fingerprints(words text[], min_words integer) RETURNS bigint[]
+CREATE FUNCTION lshdb.fingerprints(words text[], min_words integer, rules jsonb) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     tokens bigint[] := ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
-    width integer := greatest(1, min_words * 3 / 8);
+    width integer := greatest(1, min_words * coalesce((rules -> 'window_eighths')::integer, 3) / 8);
 BEGIN
     RETURN ARRAY(
         SELECT DISTINCT least_hash FROM (

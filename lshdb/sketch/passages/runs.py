@@ -1,128 +1,153 @@
-"""The maximal runs of words that a query shares with other texts."""
+"""The passages that a query shares with other texts: long runs of words, and chains of shorter ones."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import hash_windows
-from lshdb.sketch.arrays.ragged import Array, Ragged, among, distinct, equal_ranges, offsets_of, ranges, runs_of, slices
+from lshdb.sketch.arrays.ragged import (
+    Array,
+    Ragged,
+    among,
+    changes,
+    distinct,
+    equal_ranges,
+    offsets_of,
+    ranges,
+    runs_of,
+    slices,
+)
 from lshdb.sketch.joins.buckets import Buckets
+from lshdb.sketch.passages.chains import chains
+from lshdb.sketch.passages.quotes import quoted
+from lshdb.sketch.passages.seeds import Grams, Runs
 from lshdb.sketch.text import templates
-from lshdb.sketch.text.offsets import WHOLE_WORD, locate_words, words_of
+from lshdb.sketch.text.offsets import WHOLE_WORD, Texts, words_of
 from lshdb.sketch.text.rules import Rules, default_rules
 from lshdb.sketch.text.words import PIECE
 
-_SIEVE_BITS = 18
+USUAL_GAP = 4
+_SHORTEST_SEED = 3
+_MORE_FOR_A_CHAIN = 2  # matched words beyond ``min_words``, since a chain comes about by chance more easily
 
 
 class Evidence(NamedTuple):
-    """Each run is its start and end in the query and in the source: code points, end exclusive."""
+    """What a query shares with one source."""
 
-    containment: float  # the share of the query's words that lie in the runs
-    runs: list[list[int]]
+    containment: float  # the share of the query's words that match
+    # A row for each verbatim run: its passage's number, its first word in the query and the word after its last,
+    # and with ``Query.evidence(spans=True)``, its start and end in the query and in the source, in code points.
+    runs: Array
 
+    @property
+    def words(self) -> Array:
+        """Those of the query that match."""
+        return distinct(ranges(self.runs[:, 1], self.runs[:, 2] - self.runs[:, 1]))
 
-class _Runs(NamedTuple):
-    """In words; ``source_at`` counts through all the sources."""
-
-    source: Array
-    at: Array
-    source_at: Array
-    size: Array
-
-    def keep(self, which: Array) -> "_Runs":
-        return _Runs(*(column[which] for column in self))
-
-    def reach(self) -> Array:
-        """For runs in order: the furthest end in the query so far. It rises with the source too."""
-        return np.maximum.accumulate(self.source << 32 | self.at + self.size)
+    @property
+    def passages(self) -> list[list[int]]:
+        """Each one's start and end in the query and in the source."""
+        found: dict[int, list[int]] = {}
+        for number, _, _, start, end, source_start, source_end in self.runs.tolist():
+            found.setdefault(number, [start, end, source_start, source_end])[1::2] = end, source_end
+        return list(found.values())
 
 
 class Query:
-    """A text prepared for comparison with many sources. A *gram* is ``min_words`` neighbouring words."""
+    """A text prepared for comparison with many sources. A word that is *hidden* matches nothing, and does not count."""
 
     def __init__(
-        self,
-        text: str,
-        min_words: int,
-        rules: Rules | None = None,
-        or_whole: bool = False,
-        template: Rules | None = None,
+        self, text: str, min_words: int, rules: Rules | None = None, max_gap: int = USUAL_GAP, or_whole: bool = False
     ) -> None:
-        """With ``or_whole``, a text that is shorter than ``min_words`` is looked for whole.
+        """With ``or_whole``, a text that is shorter than ``min_words`` is looked for whole."""
+        self.text, self._rules = text, rules or default_rules()
+        self._words = words_of([text], self._rules)
+        self.tokens, self._reach = self._words.tokens.values, offsets_of(self._words.lengths())
+        self.hidden, self._shortest = np.zeros(len(self.tokens), bool), min_words * WHOLE_WORD
+        if or_whole and len(self.tokens):
+            min_words, self._shortest = min(min_words, len(self.tokens)), min(self._shortest, int(self._reach[-1]))
+        self._min_words, self._max_gap, self._grams = min_words, max_gap, dict[int, Grams]()
+        self._seed = min(min_words, max(_SHORTEST_SEED, min_words * 3 // 8)) if max_gap else min_words
 
-        ``template`` holds one that the sources were not indexed without. Its words match nothing, and do not count.
-        """
-        self._rules = rules or default_rules()
-        self._words, self._shortest = locate_words(text, self._rules), min_words * WHOLE_WORD
-        tokens = self._words.tokens
-        hidden = templates.covered(Ragged.single(tokens), template.template if template else {}).nonzero()[0]
-        tokens[hidden], self._counted = ~hidden.view(np.uint64), len(tokens) - len(hidden)
-        if or_whole and len(tokens):
-            min_words, self._shortest = min(min_words, len(tokens)), min(self._shortest, int(self._words.lengths.sum()))
-        self._min_words = min_words
-        grams = hash_windows(tokens, min_words)[: max(0, len(tokens) - min_words + 1)].view(np.int64)
-        self._grams, self._vocabulary = np.sort(grams), np.sort(tokens)
-        self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
-        self._sieve[grams >> (64 - _SIEVE_BITS)] = True
-        self._lengths = offsets_of(self._words.lengths)
-        # The query's grams, sorted by gram and then by the word before; and likewise by the word after.
-        self._sides = {}
-        for step in (-1, min_words):
-            beside = np.append(self._vocabulary.searchsorted(tokens), len(tokens))[np.arange(len(grams)) + step]
-            keys = self._grams.searchsorted(grams) << 32 | beside
-            self._sides[step] = np.sort(keys), keys.argsort()
+    @property
+    def counted(self) -> int:
+        return len(self.tokens) - int(self.hidden.sum())
 
-    def evidence(self, sources: Sequence[str]) -> Iterator[tuple[int, Evidence]]:
-        """For each source that shares a run, by its place in the list."""
+    @cached_property
+    def spans(self) -> tuple[Array, Array]:
+        """Where each word starts and ends."""
+        words = np.arange(len(self.tokens))
+        return self._words.spans(np.zeros_like(words), words, words)
+
+    def hide(self, which: Array) -> None:
+        self.hidden |= which
+        self.tokens[which] = ~which.nonzero()[0].view(np.uint64)
+        self._grams.clear()
+
+    def hide_template(self, template: Rules) -> None:
+        """One that the sources were not indexed without."""
+        self.hide(templates.covered(Ragged.single(self.tokens), template.template))
+
+    def hide_quotations(self) -> None:
+        self.hide(quoted(self.text, self.spans[0]))
+
+    def evidence(self, sources: Sequence[str], spans: bool = True) -> Iterator[tuple[int, Evidence]]:
+        """For each source that shares a passage, by its place in the list."""
         for part in slices([len(source) + 1 for source in sources], 2 * PIECE):
             texts = words_of(sources[part], self._rules)
-            runs = self._runs(texts.tokens)
-            if not len(runs.at):
-                continue
-            reach, (starts, counts) = runs.reach(), runs_of(runs.source)
-            covered = np.add.reduceat(reach - np.maximum(runs.source << 32 | runs.at, np.append(0, reach[:-1])), starts)
-            in_query = self._words.starts[runs.at], self._words.ends[runs.at + runs.size - 1]
-            in_source = texts.spans(runs.source, runs.source_at, runs.source_at + runs.size - 1)
-            spans = np.column_stack([*in_query, *in_source]).tolist()
-            for source, start, count, words in np.column_stack([runs.source[starts], starts, counts, covered]).tolist():
-                yield part.start + source, Evidence(words / self._counted, spans[start : start + count])
+            runs, passage = self._passages(texts.tokens)
+            if len(passage):
+                starts, ordered = runs_of(runs.source)[0], runs.in_order()
+                matched = np.add.reduceat(_gains(ordered.source, ordered.at, ordered.at + ordered.size), starts)
+                rows = np.column_stack(
+                    [passage, runs.at, runs.at + runs.size, *(self._spans(runs, texts) if spans else ())]
+                )
+                shares, bounds = (matched / self.counted).tolist(), pairwise([*starts.tolist(), len(rows)])
+                for source, share, (start, end) in zip(runs.source[starts].tolist(), shares, bounds, strict=True):
+                    yield part.start + source, Evidence(share, rows[start:end])
 
-    def _runs(self, tokens: Ragged) -> _Runs:
-        """By source, and then in the query's order."""
-        grams = hash_windows(tokens.values, self._min_words).view(np.int64)
-        held = self._sieve.take(grams >> (64 - _SIEVE_BITS)).nonzero()[0]
-        source = tokens.offsets.searchsorted(held, "right") - 1
-        real = among(grams[held], self._grams) & (held + self._min_words <= tokens.offsets[source + 1])
-        held, source = held[real], source[real]
-        ranks = self._grams.searchsorted(grams[held])
-        (at, hit), (last, _) = (self._extremes(tokens, held, source, ranks, step) for step in self._sides)
-        runs = _Runs(source[hit], at, held[hit], last - at + self._min_words)
-        runs = runs.keep(self._lengths[at + runs.size] - self._lengths[at] >= self._shortest)
-        runs = runs.keep(np.lexsort((runs.source_at, -runs.size, runs.at, runs.source)))
-        # Repetitive text also matches itself shifted: drop a run that lies, on both sides, inside another.
-        reach = runs.reach()
-        outer, ends = reach.searchsorted(reach), runs.source_at + runs.size
-        inside = (runs.source_at >= runs.source_at[outer]) & (ends <= ends[outer])
-        return runs.keep(~inside | (outer == np.arange(len(outer))))
+    def _spans(self, runs: Runs, texts: Texts) -> tuple[Array, ...]:
+        in_source = texts.spans(runs.source, runs.source_at, runs.source_at + runs.size - 1)
+        return self.spans[0][runs.at], self.spans[1][runs.at + runs.size - 1], *in_source
 
-    def _extremes(self, tokens: Ragged, held: Array, source: Array, ranks: Array, step: int) -> tuple[Array, Array]:
-        """Equal grams whose words ``step`` away differ: the starts of runs, or their ends, by diagonal.
+    def _runs(self, sources: Ragged, size: int) -> tuple[Runs, bool]:
+        if size not in self._grams:
+            self._grams[size] = Grams(self.tokens, size)
+        return self._grams[size].runs(sources)
 
-        Listing only these keeps a text that repeats one word from costing the square of its length.
-        """
-        beside = tokens.values.take(held + step, mode="clip")
-        inside = (held + step >= tokens.offsets[source]) & (held + step < tokens.offsets[source + 1])
-        # No word of the query, nor its edge, has the rank given to an unknown word or a source's edge.
-        known = inside & among(beside, self._vocabulary)
-        wanted = ranks << 32 | np.where(known, self._vocabulary.searchsorted(beside), len(self._vocabulary) + 1)
-        keys, places = self._sides[step]
-        starts = keys.searchsorted(np.append(ranks << 32, wanted + 1))
-        counts = keys.searchsorted(np.append(wanted, (ranks + 1) << 32)) - starts
-        at, hit = places[ranges(starts, counts)], np.tile(np.arange(len(held)), 2).repeat(counts)
-        by_diagonal = np.lexsort((at, held[hit] - at))
-        return at[by_diagonal], hit[by_diagonal]
+    def _passages(self, sources: Ragged) -> tuple[Runs, Array]:
+        """The runs of each passage in turn, by source and then in the query's order; and each one's passage."""
+        (runs, are_all), reach = self._runs(sources, self._seed), self._reach
+        if not are_all and self._seed < self._min_words:
+            runs = Runs(*map(np.concatenate, zip(runs, self._runs(sources, self._min_words)[0], strict=True)))
+        shortest_seed = min(self._seed * WHOLE_WORD, self._shortest)
+        runs = runs.keep(reach[runs.at + runs.size] - reach[runs.at] >= shortest_seed).in_order()
+        chain = chains(runs, reach, self._max_gap) if self._max_gap and len(runs.at) > 1 else np.arange(len(runs.at))
+        order = chain.argsort(kind="stable")
+        runs, chain = runs.keep(order), chain[order]
+        starts, counts = runs_of(chain)
+        begins, ends = reach[runs.at], reach[runs.at + runs.size]
+        matched = np.add.reduceat(_gains(chain, begins, ends), starts)
+        is_long = np.maximum.reduceat(ends - begins, starts) >= self._shortest
+        chosen = (is_long | (matched >= self._shortest + _MORE_FOR_A_CHAIN * WHOLE_WORD)).nonzero()[0]
+        # A place in the query keeps its best alignment: a passage that lies inside another goes.
+        first, last = starts[chosen], (starts + counts - 1)[chosen]
+        source, end = runs.source[first], (runs.at + runs.size)[last]
+        order = np.lexsort((runs.source_at[first], -matched[chosen], -end, runs.at[first], source))
+        chosen = chosen[order[changes(np.maximum.accumulate((source << 32 | end)[order]))]]
+        return runs.keep(ranges(starts[chosen], counts[chosen])), np.arange(len(chosen)).repeat(counts[chosen])
+
+
+def _gains(groups: Array, starts: Array, ends: Array) -> Array:
+    """For intervals by group and then by start: how much each adds to those before it."""
+    reach = np.maximum.accumulate(groups << 32 | ends)
+    gains: Array = reach - np.maximum(groups << 32 | starts, np.append(0, reach[:-1])[: len(reach)])
+    return gains
 
 
 def occurrences(phrases: Ragged, texts: Ragged) -> Iterator[tuple[int, int]]:

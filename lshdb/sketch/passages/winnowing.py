@@ -28,18 +28,27 @@ def word_unit(texts: Sequence[Any]) -> Unit:
 
 def _of_some(texts: Sequence[str], min_words: int, rules: Rules) -> Ragged:
     if len(texts) != 1:
-        return _winnow(tokens_of(texts, word_unit(texts), rules), min_words)
+        return winnow(tokens_of(texts, word_unit(texts), rules), min_words, rules)
     found = Growing(np.int64)
     for words in overlapping(token_pieces(texts[0], word_unit(texts), rules), min_words):
-        found.extend(_winnow(Ragged.single(words), min_words).values)
+        found.extend(winnow(Ragged.single(words), min_words, rules).values)
     return Ragged.single(found.as_set())
 
 
-def _winnow(words: Ragged, min_words: int) -> Ragged:
-    # A wider window stores fewer fingerprints, but shorter ones, which more texts share by chance.
-    window = max(1, min_words * 3 // 8)
-    grams = windows(words, min_words - window + 1)
-    values = (grams.values >> np.uint64(64 - HASH_BITS)).view(np.int64)
+def gram_size(min_words: int, rules: Rules) -> int:
+    """Shorter grams take less room and survive more edits, but more texts share them by chance."""
+    return min_words + 1 - max(1, min_words * int(rules.data.get("window_eighths", 3)) // 8)
+
+
+def gram_hashes(words: Ragged, size: int) -> Ragged:
+    """All the hashes from which fingerprints are chosen."""
+    grams = windows(words, size)
+    return Ragged((grams.values >> np.uint64(64 - HASH_BITS)).view(np.int64), grams.offsets)
+
+
+def winnow(words: Ragged, min_words: int, rules: Rules) -> Ragged:
+    grams = gram_hashes(words, gram_size(min_words, rules))
+    values, window = grams.values, min_words + 1 - gram_size(min_words, rules)
     minima = values.copy()
     for step in range(1, window):
         np.minimum(minima[:-step], values[step:], out=minima[:-step])

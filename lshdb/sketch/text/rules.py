@@ -9,6 +9,7 @@
 | ``markup`` | so does each symbol that matches this one, to which the characters of a class in ``alike`` are the same |
 | ``symbols`` | the code points, as bounds of ranges, of the symbols that are each a word |
 | ``template`` | by their number of words, the hashes of the runs that are left out |
+| ``window_eighths`` | of a passage's ``min_words``, the window from which a fingerprint is chosen; 3 if absent |
 
 Version 1, that of release 0.1, has none of the keys. What a version gives is part of the stored format.
 """
@@ -62,6 +63,7 @@ def compose(version: int = LATEST, by_character: bool = False, ignore: Collectio
         "blanked": list(map(list, blanked)),
         **({"markup": markup.pattern(by_character), "alike": markup.ALIKE} if counts_symbols else {}),
         "symbols": tables["symbols"] if counts_symbols else [],
+        "window_eighths": 4,
     }
 
 
