@@ -2,14 +2,12 @@
 
 import random
 import statistics
-from itertools import pairwise
 
 import click
 
 import lshdb
 from benchmarks import corpora
 from benchmarks.harness import bench, median_ms, table
-from lshdb.sketch.text.offsets import locate_words
 
 
 @click.command("passages")
@@ -75,12 +73,12 @@ def _edited_copies(stored, corpus, generator):
     """100 words with every sixth changed, among as many others."""
     filler, shares = " ".join(f"filler{number}" for number in range(50)), []
     for key, text in generator.sample([document for document in corpus if len(document[1].split()) > 400], 300):
-        words = locate_words(text)
-        start = generator.randrange(len(words.tokens) - 100)
-        bounds = [*words.starts[start : start + 100].tolist(), words.ends[start + 99]]
-        copy = "".join(text[a:b] if at % 6 != 5 else " other " for at, (a, b) in enumerate(pairwise(bounds)))
+        words = text.split()
+        start = generator.randrange(len(words) - 100)
+        copy = " ".join(word if at % 6 != 5 else "other" for at, word in enumerate(words[start : start + 100]))
         found = [passage for passage in stored.passages(f"{filler} {copy} {filler}") if passage.id == key]
-        shares.append(2 * found[0].containment if found else 0)
+        covered = {at for passage in found for at in range(passage.query_start, passage.query_end)}
+        shares.append(len(covered) / len(copy))
     row = [
         len(shares),
         sum(share > 0 for share in shares),
@@ -88,7 +86,7 @@ def _edited_copies(stored, corpus, generator):
         statistics.median(shares),
     ]
     table(
-        "Passages of 100 words with every sixth changed", ["planted", "found", "0.75 or more matched", "median"], [row]
+        "Passages of 100 words with every sixth changed", ["planted", "found", "0.75 or more covered", "median"], [row]
     )
 
 

@@ -16,7 +16,7 @@ from lshdb.records.entries import Entry
 from lshdb.records.filters import given_scope
 from lshdb.records.scopes import scope_of
 from lshdb.results import Passage, PassageSummary, QueryPassage
-from lshdb.sketch.passages.credit import credit
+from lshdb.sketch.passages.credit import copied, credit
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
 
@@ -87,11 +87,10 @@ class Checking:
         sources = [source for source in found.sources if source.evidence.containment >= self._request.min_containment]
         if not sources:
             return PassageSummary(label, "clean" if words else "empty", words, 0.0, 0, None)
-        credited = [len(own) for _, own in credit(len(found.query.tokens), [source.evidence for source in sources])]
+        length, evidence = len(found.query.tokens), [source.evidence for source in sources]
         same = next((source for source in sources if source.is_same_file), None)
-        return PassageSummary(
-            label, "same" if same else "copied", words, sum(credited) / words, len(credited), (same or sources[0]).id
-        )
+        share, credited = copied(length, evidence) / words, sum(1 for _ in credit(length, evidence))
+        return PassageSummary(label, "same" if same else "copied", words, share, credited, (same or sources[0]).id)
 
     def _each(self, skip_bad: bool | Reject, every: bool) -> Iterator[tuple[str, Found]]:
         settings, conditions = self._snapshots.generation.settings, self._request.conditions

@@ -142,3 +142,19 @@ def test_a_summary_equals_what_reading_every_source_gives(db):
         passages = library.passages(text := essays[int(row.query)])
         places = {at for passage in passages for at in range(passage.query_start, passage.query_end) if text[at] == "w"}
         assert row.copied == len(places) / row.words > 0.4
+
+
+def test_a_run_around_a_common_phrase_is_found_and_so_is_an_edited_common_text(db):
+    library, phrase, licence = db.create("library", passages=True), sentence("phrase", 7), sentence("licence", 100)
+    library.add({n: f"{sentence(n, 9)} {phrase} x{n} {sentence(-n - 1, 9)} {licence}" for n in range(100)})
+    for number in range(20):
+        for query in (f"{phrase} x{number}", f"{sentence(number, 9).split()[-1]} {phrase}"):
+            assert [passage.id for passage in library.passages(f"so {query} then")] == [str(number)]
+    assert len(library.passages(edited(licence.split()))) == 100
+
+
+def test_whoever_made_the_same_small_change_is_no_source(db):
+    library, words = db.create("library", passages=True), sentence(1, 60).split()
+    essay = [*words[:20], "same", "small", "change", *words[23:]]
+    library.add({"source": " ".join(words), "classmate": " ".join(essay[12:32])})
+    assert next(library.passages_from({"essay": " ".join(essay)}, summary=True))[3:] == (1, 1, "source")

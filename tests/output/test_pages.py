@@ -160,7 +160,7 @@ def test_a_source_is_credited_and_the_others_show_what_they_add(run, school, vis
     names = essay.locator("section .name").all_inner_texts()
     assert [name.split()[1] for name in names] == ["source-5.txt", "mate-3.txt"]
     assert "adds 6.5% beyond the sources above; it has 25.8% in all" in names[1]
-    assert essay.locator("summary").inner_text() == "12 other documents add nothing beyond these"
+    assert essay.locator("summary").inner_text() == "12 other documents add nothing beyond these, or a word or two"
 
 
 def test_a_chosen_essay_is_printed_alone(run, school, visit):

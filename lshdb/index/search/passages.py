@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +13,15 @@ from lshdb import limits
 from lshdb.errors import UsageError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
-from lshdb.index.postings import store
-from lshdb.index.postings.packing import FINGERPRINTS
+from lshdb.index.search.hits import Hits
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code
 from lshdb.records.filters import Filter
 from lshdb.settings import Settings, check_count, resolve
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, among, distinct, offsets_of, slices
-from lshdb.sketch.banding import HASH_BITS, in_scopes
+from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct, slices
 from lshdb.sketch.passages.runs import Evidence, Query, occurrences
-from lshdb.sketch.passages.winnowing import gram_hashes, gram_size, winnow, word_unit
+from lshdb.sketch.passages.winnowing import word_unit
 from lshdb.sketch.shingles import tokens_of
 from lshdb.sketch.text.rules import Rules
 from lshdb.spelling import command, option
@@ -98,7 +97,7 @@ def find(
         if words.sizes[row] < min_words:
             sources = check.read(distinct(np.array(holders.get(row, []), np.int64)), every)
         elif every or request.max_sources or request.min_containment:
-            sources = check.read(distinct(check.hits()[1]), every)
+            sources = check.read_all(every)
         else:
             sources = check.read_what_adds()
         if request.max_sources:
@@ -110,50 +109,29 @@ class _Check:
     def __init__(self, session: Session, generation: Generation, request: Request, asked: Asked, query: Query) -> None:
         self._session, self._generation, self._request = session, generation, request
         self._asked, self._query, self._sketch_of = asked, query, dict[str, int]()
-        self._min_words, self._rules = generation.settings.min_words or 0, generation.settings.rules
-        self._size = gram_size(self._min_words, self._rules)
 
-    def hits(self) -> tuple[Array, Array]:
-        """Which of the query's distinct grams are fingerprints of which candidates.
-
-        A long run always shares one of the query's own fingerprints. Two of its other grams also make a candidate,
-        since the runs of an edited copy are too short for that.
-        """
-        words, scope = (
-            Ragged.single(self._query.tokens),
-            None if self._asked.scope is None else np.array(self._asked.scope),
-        )
-        own = np.sort(in_scopes(winnow(words, self._min_words, self._rules).values, scope))
-        self._grams, self._gram_at = np.unique(
-            in_scopes(gram_hashes(words, self._size).values, scope), return_inverse=True
-        )
-        found = store.find(self._session, self._generation, self._grams if self._request.max_gap else own, FINGERPRINTS)
-        grams = self._grams.searchsorted(found.keys & (1 << HASH_BITS) - 1)
-        sketches, candidate = np.unique(found.nodes, return_inverse=True)
-        chosen = (np.bincount(candidate, 1 + among(self._grams, own)[grams]) >= 2)[candidate]
-        return grams[chosen], sketches[candidate[chosen]]
+    def read_all(self, spans: bool) -> list[Source]:
+        hits = self._hits()
+        hits.sift()
+        return self.read(hits.sketches[distinct(hits.candidates)], spans)
 
     def read_what_adds(self) -> list[Source]:
         """The most promising first. A candidate whose every hit lies in words that are explained is not read."""
-        (grams, sketches), sources, most = self.hits(), list[Source](), _FIRST_READ
-        sketches, candidate = np.unique(sketches, return_inverse=True)
-        explained = np.zeros(len(self._query.tokens), bool)
-        while len(grams):
-            promise = np.bincount(candidate)
-            leaders = np.zeros(len(self._grams), np.int64)
-            np.maximum.at(leaders, grams, promise[candidate] << 32 | len(sketches) - candidate)
-            best = (-promise).argsort(kind="stable")[: min(most, np.count_nonzero(promise))]
-            if sources or most > _FIRST_READ:
-                best = np.append(best, len(sketches) - (leaders[leaders > 0] & 0xFFFFFFFF))
-            for source in self.read(sketches[best := distinct(best)], spans=False):
+        hits, sources, explained = self._hits(), list[Source](), np.zeros(len(self._query.tokens), bool)
+        for turn in count():
+            if turn == 2:
+                hits.sift()
+            if not len(hits.grams):
+                break
+            best = hits.best(_FIRST_READ * 4**turn, for_each_gram=turn > 0)
+            for source in self.read(hits.sketches[best], spans=False):
                 sources.append(source)
                 explained[source.evidence.words] = True
-            done = offsets_of(explained)
-            is_open = np.zeros(len(self._grams), bool)
-            is_open[self._gram_at[done[self._size :] - done[: -self._size] < self._size]] = True
-            left = is_open[grams] & ~among(candidate, best)
-            grams, candidate, most = grams[left], candidate[left], 4 * most
+            hits.forget(best, explained)
         return sources
+
+    def _hits(self) -> Hits:
+        return Hits(self._session, self._generation, self._query, self._asked.scope, self._request.max_gap > 0)
 
     def without_common_text(self, sources: list[Source], most: int, spans: bool) -> list[Source]:
         words = [source.evidence.words for source in sources]

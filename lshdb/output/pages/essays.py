@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.output.pages.marking import Piece, mark, shortened, spans_of
+from lshdb.output.pages.marking import Piece, ending, mark, opening, shortened, spans_of
 from lshdb.sketch.arrays.ragged import Array, runs_of
-from lshdb.sketch.passages.credit import credit
+from lshdb.sketch.passages.credit import copied, credit
 from lshdb.sketch.passages.runs import Evidence, Query
 
 _SOURCES_SHOWN, _PASSAGES_SHOWN, _OTHERS_LISTED = 20, 50, 100
@@ -86,7 +86,7 @@ def essay(
     return Essay(
         name,
         query.counted,
-        np.count_nonzero(owner) / max(query.counted, 1),
+        copied(len(owner), [evidence for _, evidence in sources]) / max(query.counted, 1),
         [*stretches, _plain(query.text, done, len(query.text))] if parts else [],
         credited,
         others[:_OTHERS_LISTED],
@@ -125,13 +125,9 @@ def _plain(text: str, start: int, end: int) -> Stretch:
 def _excerpt(number: int, text: str, runs: list[list[int]]) -> Excerpt:
     start, end = runs[0][0], runs[-1][1]
     gaps = [(a[1] - start, b[0] - start) for a, b in pairwise(runs) if text[a[1] : b[0]].strip()]
-    before, after = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
-    return Excerpt(
-        number,
-        "…" + (before.partition(" ")[2] or before) if start > _CONTEXT else before,
-        mark(text[start:end], [_trimmed(text[start:end], *gap) for gap in gaps]),
-        (after.rpartition(" ")[0] or after) + "…" if end + _CONTEXT < len(text) else after,
-    )
+    before, after = ending(text[:start], _CONTEXT), opening(text[end:], _CONTEXT)
+    pieces = mark(text[start:end], [_trimmed(text[start:end], *gap) for gap in gaps])
+    return Excerpt(number, "…" * (len(before) < start) + before, pieces, after + "…" * (end + len(after) < len(text)))
 
 
 def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from lshdb.sketch.text.rules import Rules
 
 _CONTEXT = 160  # characters kept on each side of a mark in a long text
 _ITEMS_SHOWN = 120
+_WHOLE_IN_A_PAIR = 1000
 _ROOM = 6000  # characters for one side of a pair
 
 
@@ -37,8 +38,8 @@ def mark(text: str, spans: Iterable[tuple[int, int]], whole_up_to: int = 6000) -
     for start, end in [*merged, [len(text), len(text)]]:
         between = text[done:start]
         if len(text) > whole_up_to and len(between) > 3 * _CONTEXT:
-            before = between[:_CONTEXT] if done or not merged else ""
-            pieces += [Piece(before), GAP, Piece(between[-_CONTEXT:] if start < end else "")]
+            before = opening(between, _CONTEXT) if done or not merged else ""
+            pieces += [Piece(before), GAP, Piece(ending(between, _CONTEXT) if start < end else "")]
         else:
             pieces.append(Piece(between))
         pieces.append(Piece(text[start:end], marked=True))
@@ -53,8 +54,21 @@ def side_by_side(query: str, source: str, passages: list[Passage]) -> tuple[list
     )
 
 
+def opening(text: str, most: int) -> str:
+    """Up to a space, if there is one."""
+    return text if len(text) <= most else text[:most].rpartition(" ")[0] or text[:most]
+
+
+def ending(text: str, most: int) -> str:
+    return opening(text[-most - 1 :][::-1], most)[::-1]
+
+
 def shortened(text: str) -> list[Piece]:
-    return [Piece(text)] if len(text) <= 3 * _CONTEXT else [Piece(text[:_CONTEXT]), GAP, Piece(text[-_CONTEXT:])]
+    return (
+        [Piece(text)]
+        if len(text) <= 3 * _CONTEXT
+        else [Piece(opening(text, _CONTEXT)), GAP, Piece(ending(text, _CONTEXT))]
+    )
 
 
 def differences(a: str, b: str, size: int, rules: Rules) -> tuple[list[Piece], list[Piece]]:
@@ -66,7 +80,7 @@ def differences(a: str, b: str, size: int, rules: Rules) -> tuple[list[Piece], l
     def marked(text: str, own: Words, ours: Array, theirs: Array) -> list[Piece]:
         is_own, shared = np.ones(len(own.tokens), bool), among(ours, np.sort(theirs)).nonzero()[0]
         is_own[ranges(shared, np.full(len(shared), size))] = False
-        return _within_room(mark(text, spans_of(is_own, own.starts, own.ends), 3 * _CONTEXT))
+        return _within_room(mark(text, spans_of(is_own, own.starts, own.ends), _WHOLE_IN_A_PAIR))
 
     return marked(a, words[0], *runs), marked(b, words[1], *runs[::-1])
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -33,10 +33,11 @@ from lshdb.sketch.text.words import PIECE
 
 USUAL_GAP = 4
 _SHORTEST_SEED = 3
-_MORE_FOR_A_CHAIN = 2  # matched words beyond ``min_words``, since a chain comes about by chance more easily
+_MORE_FOR_A_CHAIN = 3  # matched words beyond ``min_words``, since a chain comes about by chance more easily
 
 
-class Evidence(NamedTuple):
+@dataclass
+class Evidence:
     """What a query shares with one source."""
 
     containment: float  # the share of the query's words that match
@@ -44,9 +45,11 @@ class Evidence(NamedTuple):
     # and with ``Query.evidence(spans=True)``, its start and end in the query and in the source, in code points.
     runs: Array
 
-    @property
+    @cached_property
     def words(self) -> Array:
         """Those of the query that match."""
+        if len(self.runs) == 1:
+            return np.arange(self.runs[0, 1], self.runs[0, 2])
         return distinct(ranges(self.runs[:, 1], self.runs[:, 2] - self.runs[:, 1]))
 
     @property
@@ -83,6 +86,10 @@ class Query:
         """Where each word starts and ends."""
         words = np.arange(len(self.tokens))
         return self._words.spans(np.zeros_like(words), words, words)
+
+    def ends_of_long_runs(self) -> Array:
+        """For each word, the end of the shortest run from it that is a passage; past the text's end if there is none."""
+        return self._reach.searchsorted(self._reach[:-1] + self._shortest)
 
     def hide(self, which: Array) -> None:
         self.hidden |= which

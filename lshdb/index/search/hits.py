@@ -1,0 +1,106 @@
+"""The stored sketches that a query's grams point to, and which of them are worth reading.
+
+A long run always shares one of the query's own fingerprints, so such a hit makes a *candidate*. The runs of an edited
+copy are too short for that, and there it takes two hits near each other.
+"""
+
+import numpy as np
+
+from lshdb.index.generations import Generation
+from lshdb.index.postings import store
+from lshdb.index.postings.packing import FINGERPRINTS
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.sketch.arrays.ragged import Array, Ragged, among, distinct, offsets_of
+from lshdb.sketch.banding import HASH_BITS, in_scopes
+from lshdb.sketch.passages.runs import Query
+from lshdb.sketch.passages.winnowing import gram_hashes, gram_size, winnow
+from lshdb.sketch.shingles import windows
+
+SQL = Statements(__file__)
+_NEAR = 100  # words
+_COMMON = 32  # candidates, from which it pays to ask the server about a gram
+_COMMON_STRETCHES = 5
+
+
+class Hits:
+    """``grams`` and ``candidates`` have an entry for each hit. A candidate is a place in ``sketches``."""
+
+    def __init__(
+        self, session: Session, generation: Generation, query: Query, scope: int | None, bridges: bool
+    ) -> None:
+        self._session, self._settings, self._query = session, generation.settings, query
+        min_words, rules = generation.settings.min_words or 0, generation.settings.rules
+        words, scopes, self._size = (
+            Ragged.single(query.tokens),
+            None if scope is None else np.array(scope),
+            gram_size(min_words, rules),
+        )
+        own = np.sort(in_scopes(winnow(words, min_words, rules).values, scopes))
+        every = in_scopes(gram_hashes(words, self._size).values, scopes)
+        hashes, places, self._gram_at = np.unique(every, return_index=True, return_inverse=True)
+        found = store.find(session, generation, hashes if bridges else own, FINGERPRINTS)
+        grams = hashes.searchsorted(found.keys & (1 << HASH_BITS) - 1)
+        self.sketches, candidates = np.unique(found.nodes, return_inverse=True)
+        ordered = np.sort(candidates << 32 | places[grams])
+        farthest = ordered[ordered.searchsorted(ordered + _NEAR, "right") - 1]
+        self._has_two = np.zeros(len(self.sketches), bool)
+        self._has_two[ordered[farthest - ordered >= self._size] >> 32] = True
+        # Common phrases lie near each other by chance.
+        rare = np.bincount(candidates, np.bincount(grams)[grams] < _COMMON)
+        stretches = np.bincount(ordered >> 32, np.diff(ordered, prepend=-self._size) >= self._size)
+        self._has_two &= (rare > 0) | (stretches >= _COMMON_STRETCHES)
+        self._is_own = among(hashes, own)
+        counts = self._has_two[candidates] | self._is_own[grams]
+        self.grams, self.candidates = grams[counts], candidates[counts]
+
+    def best(self, most: int, for_each_gram: bool) -> Array:
+        """The candidates with the most hits."""
+        promise = np.bincount(self.candidates)
+        best = (-promise).argsort(kind="stable")[: min(most, np.count_nonzero(promise))]
+        if not for_each_gram:
+            return np.sort(best)
+        leaders = np.zeros(len(self._is_own), np.int64)
+        np.maximum.at(leaders, self.grams, promise[self.candidates] << 32 | len(promise) - self.candidates)
+        return distinct(np.append(best, len(promise) - (leaders[leaders > 0] & 0xFFFFFFFF)))
+
+    def forget(self, read: Array, explained: Array) -> None:
+        """The hits of these sorted candidates, and those that lie wholly in explained words."""
+        done, is_open = offsets_of(explained), np.zeros(len(self._is_own), bool)
+        is_open[self._gram_at[done[self._size :] - done[: -self._size] < self._size]] = True
+        self._keep(is_open[self.grams] & ~among(self.candidates, read))
+
+    def sift(self) -> None:
+        """Forget the lone hits of a common gram whose sketches lack the shingles of a long run around it."""
+        size, min_words = self._settings.shingle_size, self._settings.min_words or 0
+        if self._settings.unit not in ("word", "code") or size > min_words:
+            return
+        is_lone, stays = ~self._has_two[self.candidates], np.ones(len(self.grams), bool)
+        shingles = (
+            (windows(Ragged.single(self._query.tokens), size).values >> np.uint64(32)).astype(np.uint32).view(np.int32)
+        )
+        ends = self._query.ends_of_long_runs()
+        for gram in (np.bincount(self.grams[is_lone]) >= _COMMON).nonzero()[0].tolist():
+            if len(places := (self._gram_at == gram).nonzero()[0]) > _COMMON:
+                continue
+            starts = [
+                start for place in places.tolist() for start in range(ends.searchsorted(place + self._size), place + 1)
+            ]
+            runs = [distinct(shingles[start : ends[start] - size + 1]) for start in starts if ends[start] <= len(ends)]
+            hits = (is_lone & (self.grams == gram)).nonzero()[0]
+            stays[hits] = self._holding(self.sketches[self.candidates[hits]], runs)
+        self._keep(stays)
+
+    def _holding(self, ids: Array, runs: list[Array]) -> Array:
+        """True for each sketch that has all the shingles of one of the runs."""
+        if not runs:
+            return np.zeros(len(ids), bool)
+        statement = SQL.holding.format(tests=" OR ".join(SQL.holds.format(at) for at in range(len(runs))))
+        given = {f"run_{at}": run for at, run in enumerate(runs)}
+        found = self._session.integers(
+            statement, ids=np.sort(ids), all=distinct(np.concatenate(runs)), fewest=min(map(len, runs)), **given
+        )[0]
+        return among(ids, np.sort(found))
+
+    def _keep(self, which: Array) -> None:
+        self.grams, self.candidates = self.grams[which], self.candidates[which]
