@@ -62,7 +62,7 @@ def vacuum(session: Session, full: bool) -> None:
             waiting.in_brief_tries(partial(_rewrite, session, table), f"lshdb.{table}")
         return
     quiet = _outlast_transactions(session)
-    session.script(sql.SQL("VACUUM (ANALYZE, TRUNCATE {}) {}").format(sql.SQL(str(quiet)), _names(*tables)))
+    session.script(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE {}) {}").format(sql.SQL(str(quiet)), _names(*tables)))
     if session.topology.is_distributed("lshdb.records"):
         return
     try:
@@ -101,7 +101,8 @@ def _shrink_tables(session: Session) -> bool:
 
     def cut_off() -> bool:
         if large := [table for table, most in sizes.items() if _pages(session, table) > most]:
-            session.script(sql.SQL("VACUUM (ANALYZE) {}").format(_names(*large)))
+            # Left to itself, VACUUM skips the indexes for a few dead rows, which then keep the last pages in use.
+            session.script(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON) {}").format(_names(*large)))
         return all(_pages(session, table) <= sizes[table] for table in large)
 
     return not sizes or (_outlast_transactions(session) and waiting.until(cut_off))
