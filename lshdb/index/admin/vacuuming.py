@@ -62,7 +62,9 @@ def vacuum(session: Session, full: bool) -> None:
             waiting.in_brief_tries(partial(_rewrite, session, table), f"lshdb.{table}")
         return
     quiet = _outlast_transactions(session)
-    session.script(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE {}) {}").format(sql.SQL(str(quiet)), _names(*tables)))
+    session.script(
+        sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE {}) {}").format(sql.SQL(str(quiet)), _names(*tables))
+    )
     if session.topology.is_distributed("lshdb.records"):
         return
     try:
