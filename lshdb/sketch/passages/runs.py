@@ -88,7 +88,7 @@ class Query:
         return self._words.spans(np.zeros_like(words), words, words)
 
     def ends_of_long_runs(self) -> Array:
-        """For each word, the end of the shortest run from it that is a passage; past the text's end if there is none."""
+        """For each word, the end of the shortest run from it that is a passage; past the text if there is none."""
         return self._reach.searchsorted(self._reach[:-1] + self._shortest)
 
     def hide(self, which: Array) -> None:
