@@ -197,7 +197,8 @@ def test_what_could_mean_nothing_is_refused(db, where, message):
 def test_an_index_on_a_key_serves_a_filter(db, sql):
     texts = db.create("texts")
     texts.add((day, str(day), {"published": (NOON + day * DAY).isoformat()}) for day in range(3000))
-    sql("""CREATE INDEX by_date ON lshdb.records ((metadata ->> 'published') COLLATE "C"); ANALYZE lshdb.records""")
+    sql("""CREATE INDEX by_date ON lshdb.records ((metadata ->> 'published') COLLATE "C")""")
+    sql("ANALYZE lshdb.records")
     try:
         clause, parameters = selecting.clause(filters.parse("published<2026-03-05"))
         with db._connections.session() as session:
