@@ -3,13 +3,15 @@
 import re
 import subprocess
 from contextlib import contextmanager
-from itertools import islice
+from itertools import accumulate, islice
+from tempfile import mkdtemp
 
 import psycopg
 import redis
-from datasketch import MinHash, MinHashLSH
+from datasketch import MinHash, MinHashLSH, MinHashLSHEnsemble, WeightedMinHashGenerator
 from gaoya.minhash import MinHashStringIndex
 from rensa import RMinHash, RMinHashLSH
+from scipy.sparse import csr_matrix
 
 from tests.servers import eventually
 
@@ -32,8 +34,7 @@ def chunks(documents):
 class Datasketch:
     def __init__(self, socket, banding):
         num_perm = banding.num_perm if banding else 128
-        storage = {"type": "redis", "basename": b"n", "redis": {"unix_socket_path": socket}}
-        self._index = MinHashLSH(THRESHOLD, num_perm, params=banding, storage_config=storage)
+        self._index = MinHashLSH(THRESHOLD, num_perm, params=banding, storage_config=_storage(socket))
         self._blank, self._redis = MinHash(num_perm), redis.Redis(unix_socket_path=socket)
         self.name = f"datasketch + Redis, {self._index.b}x{self._index.r}"
 
@@ -54,17 +55,68 @@ class Datasketch:
         return self._redis.info("memory")["used_memory"]
 
 
+class Weighted:
+    """Items are numbers below ``items``."""
+
+    def __init__(self, socket, banding, items):
+        self._index = MinHashLSH(THRESHOLD, banding.num_perm, params=banding, storage_config=_storage(socket))
+        self._generator, self._items = WeightedMinHashGenerator(items, banding.num_perm), items
+        self.name = f"WeightedMinHash + Redis, {banding.bands}x{banding.rows}"
+
+    def _sketches(self, sets):
+        weights = [weight for items in sets for weight in items.values()]
+        places = [item for items in sets for item in items], [0, *accumulate(map(len, sets))]
+        return self._generator.minhash_many(csr_matrix((weights, *places), (len(sets), self._items)))
+
+    def add(self, documents):
+        with self._index.insertion_session() as session:
+            for chunk in chunks(documents):
+                for (key, _), sketch in zip(chunk, self._sketches([items for _, items in chunk]), strict=True):
+                    session.insert(key, sketch, check_duplication=False)
+
+    def search(self, items):
+        return self._index.query(self._sketches([items])[0])
+
+
+class Ensemble:
+    name = "LSH Ensemble + Redis, its defaults"
+
+    def __init__(self, socket):
+        self._index, self._blank = MinHashLSHEnsemble(THRESHOLD, storage_config=_storage(socket)), MinHash()
+
+    def _sketch(self, text):
+        sketch, distinct = self._blank.copy(), set(shingles(text))
+        sketch.update_batch([shingle.encode() for shingle in distinct])
+        return sketch, len(distinct)
+
+    def add(self, documents):
+        self._index.index([(key, *self._sketch(text)) for key, text in documents])
+
+    def search(self, text):
+        return list(self._index.query(*self._sketch(text)))
+
+
+def _storage(socket):
+    return {"type": "redis", "basename": b"n", "redis": {"unix_socket_path": socket}}
+
+
 @contextmanager
-def datasketch(folder, banding):
-    socket, data = str(folder / "redis.sock"), folder / f"redis-{banding is None}"
-    data.mkdir()
+def redis_server(folder):
+    """Its socket."""
+    socket, data = folder / "redis.sock", mkdtemp(dir=folder)
     options = ["--port", "0", "--unixsocket", socket, "--appendonly", "yes", "--save", "", "--dir", data]
     with subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL) as server:
         try:
-            eventually((folder / "redis.sock").exists)
-            yield Datasketch(socket, banding)
+            eventually(socket.exists)
+            yield str(socket)
         finally:
             server.terminate()
+
+
+@contextmanager
+def datasketch(folder, banding):
+    with redis_server(folder) as socket:
+        yield Datasketch(socket, banding)
 
 
 class Rensa:

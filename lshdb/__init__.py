@@ -13,7 +13,7 @@ from lshdb.errors import BadRecordError, DatabaseError, LshdbError, NotFoundErro
 if TYPE_CHECKING:
     from lshdb import aio as aio
     from lshdb.collection import Collection
-    from lshdb.comparing import compare, compare_report, s_curve, shared_passages
+    from lshdb.comparing import compare, compare_report, s_curve, shared_passages, signature
     from lshdb.database import Database, connect
     from lshdb.postgres.connecting.private_server import PrivateServer
     from lshdb.postgres.connecting.targets import locate, psql_command
@@ -49,6 +49,7 @@ __all__ = [
     "read_table",
     "s_curve",
     "shared_passages",
+    "signature",
 ]
 
 # Loaded on first use, so that ``lshdb --help`` waits for neither NumPy nor psycopg.
@@ -71,6 +72,7 @@ _HOMES = {
     "Source": "sources.base",
     "compare_report": "comparing",
     "shared_passages": "comparing",
+    "signature": "comparing",
 }
 
 if not TYPE_CHECKING:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -51,20 +51,9 @@ from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
 if TYPE_CHECKING:
-    from lshdb.jobs.checking_passages import Checking
+    from lshdb.jobs.checking_passages import Checking, PassageOptions
 
 File: TypeAlias = str | os.PathLike[str]
-
-
-class PassageOptions(TypedDict, total=False):
-    """The keyword arguments that the methods for passages share."""
-
-    min_containment: float  # leaves out the sources that hold less of a text
-    template: Any  # text that counts for nothing in this call: a file, a text, or a list of them
-    where: Where
-    max_gap: int | None  # the most changed words that a passage bridges
-    max_sources: int | None  # leaves out text that more documents share
-    ignore_quotes: bool
 
 
 class Collection:
@@ -275,13 +264,15 @@ class Collection:
         where: Where = None,
         exact: bool = False,
         top: int | None = None,
+        measure: str = "jaccard",
     ) -> list[Match]:
         """The documents similar to a text, byte string or set of items; best first, then oldest.
 
-        ``exact`` compares with every document, as does a threshold below the collection's. ``top`` gives that
-        many nearest documents, whatever their similarity.
+        ``exact`` does without the bands, as does a threshold below the collection's. ``top`` gives that many
+        nearest documents, whatever their similarity. With ``measure="containment"``, a document's score is the
+        share of the query that it holds.
         """
-        return searching.search(self._snapshots, query, Search.checked(threshold, limit, where, exact, top))
+        return searching.search(self._snapshots, query, Search.checked(threshold, limit, where, exact, top, measure))
 
     def similar_to(
         self,
@@ -292,9 +283,10 @@ class Collection:
         where: Where = None,
         exact: bool = False,
         top: int | None = None,
+        measure: str = "jaccard",
     ) -> list[Match]:
         """Like ``search``, for a stored document, which is left out of the answer."""
-        search = Search.checked(threshold, limit, where, exact, top)
+        search = Search.checked(threshold, limit, where, exact, top, measure)
         return self._snapshots.attempt(matches.by_id, as_id(id), search)
 
     def search_many(
@@ -306,11 +298,14 @@ class Collection:
         where: Where = None,
         exact: bool = False,
         top: int | None = None,
+        measure: str = "jaccard",
     ) -> list[list[Match]]:
         """A list of matches for each query: several times faster than as many searches."""
         if isinstance(queries, str | bytes):
             raise UsageError("search_many takes a list of queries. For one, use search.")
-        return searching.search_many(self._snapshots, queries, Search.checked(threshold, limit, where, exact, top))
+        return searching.search_many(
+            self._snapshots, queries, Search.checked(threshold, limit, where, exact, top, measure)
+        )
 
     def search_from(
         self,
@@ -321,11 +316,12 @@ class Collection:
         where: Where = None,
         exact: bool = False,
         top: int | None = None,
+        measure: str = "jaccard",
         skip_bad: bool | Reject = False,
     ) -> Iterator[QueryMatch]:
         """Search for each record of anything that ``add`` takes. A query with no id is known by its line number."""
         return searching.search_from(
-            self._snapshots, as_source(queries), Search.checked(threshold, limit, where, exact, top), skip_bad
+            self._snapshots, as_source(queries), Search.checked(threshold, limit, where, exact, top, measure), skip_bad
         )
 
     def compare(self, id_a: Any, id_b: Any) -> Comparison:
@@ -380,23 +376,9 @@ class Collection:
         self._checking(source, skip_own_id, how).report(file, skip_bad)
 
     def _checking(self, queries: Any, skip_own_id: bool, how: PassageOptions) -> Checking:
-        from lshdb.index.search.passages import Request
-        from lshdb.jobs.checking_passages import Checking
-        from lshdb.sketch.passages.runs import USUAL_GAP
+        from lshdb.jobs.checking_passages import Checking, as_request
 
-        if unknown := how.keys() - PassageOptions.__annotations__.keys():
-            raise UsageError(
-                f'There is no option "{min(unknown)}". Choose from {", ".join(PassageOptions.__annotations__)}.'
-            )
-        request = Request(
-            how.get("min_containment", 0),
-            read_templates(how.get("template"), self.settings.unit) or [],
-            self._filter(how.get("where")),
-            USUAL_GAP if (max_gap := how.get("max_gap")) is None else max_gap,
-            how.get("max_sources"),
-            how.get("ignore_quotes", False),
-        )
-        return Checking(self._snapshots, as_source(queries), request, skip_own_id)
+        return Checking(self._snapshots, as_source(queries), as_request(how, self.settings), skip_own_id)
 
     # Pairs and clusters
 
@@ -408,15 +390,19 @@ class Collection:
         where: Where = None,
         exact: bool = False,
         candidates: bool = False,
+        top: int | None = None,
+        one_to_one: bool = False,
     ) -> Iterator[Pair]:
-        """Each pair once, streamed, with the older document first; or with ``against``, this collection's first."""
+        """Each pair once, streamed, with the older document first; or with ``against``, this collection's first.
+
+        ``top`` gives each document with that many nearest others. ``one_to_one`` puts each in at most one pair.
+        """
         from lshdb.index.search import all_pairs
 
-        if isinstance(against, Collection) and against._connections is not self._connections:
-            raise UsageError("Both collections must come from one database object.")
-        other = against.name if isinstance(against, Collection) else against
-        checked = None if threshold is None else check_threshold(threshold)
-        request = all_pairs.Request(checked, other, self._filter(where), exact, candidates)
+        threshold = None if threshold is None else check_threshold(threshold)
+        top = None if top is None else check_count(option("top"), top, 1)
+        other, conditions = self._name_of(against), self._filter(where)
+        request = all_pairs.Request(threshold, other, conditions, exact, candidates, top, one_to_one)
         return self._snapshots.stream(lambda session, generation: all_pairs.pairs(session, generation, request))
 
     def clusters(self, *, where: Where = None) -> Iterator[Member]:
@@ -477,13 +463,19 @@ class Collection:
         *,
         threshold: float | None = None,
         truth: Iterable[tuple[Any, Any]] | None = None,
+        against: Collection | str | None = None,
         sample: int = 20_000,
     ) -> Tuning:
-        """Measure this and other thresholds on a sample, and against known pairs of ids if there are any."""
-        from lshdb.jobs import tuning
+        """Try other thresholds on a sample; and with known pairs of ids, other units and shingle sizes too.
 
+        With ``against`` the pairs lie between this collection and that one.
+        """
+        from lshdb.jobs.tuning import tuning
+
+        other, most = self._name_of(against), check_count(option("sample"), sample, 2)
         with self._snapshots.take() as (session, generation):
-            return tuning.tune(session, generation, threshold, truth, check_count(option("sample"), sample, 2))
+            others = [] if other is None else [generations.live(session, other)]
+            return tuning.tune(session, [generation, *others], threshold, truth, most)
 
     def rebuild(self, *, progress: Progress | None = None, **options: Unpack[Options]) -> Settings:
         """Index again with other settings, from what is stored. Searches and writes go on meanwhile.
@@ -509,6 +501,11 @@ class Collection:
         from lshdb.output.pages.overview import write_overview
 
         write_overview(file, self.stats(), self.survey(), self.settings)
+
+    def _name_of(self, other: Collection | str | None) -> str | None:
+        if isinstance(other, Collection) and other._connections is not self._connections:
+            raise UsageError("Both collections must come from one database object.")
+        return other.name if isinstance(other, Collection) else other
 
     def _filter(self, where: Where) -> Filter | None:
         """For all but the searches and the gate, which keep within a scope anyway."""

@@ -1,16 +1,17 @@
-"""What needs no database: two documents compared, and the S-curve."""
+"""What needs no database: two documents compared, a signature, and the S-curve."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
 from lshdb import limits
-from lshdb.records.contents import as_code, as_content, split_items
+from lshdb.records.contents import as_code, as_content
+from lshdb.records.items import split_items
 from lshdb.results import Comparison, CurvePoint, Passage
 from lshdb.settings import Options, Settings, check_count, resolve, usual_min_words
-from lshdb.sketch.joins.jaccard import jaccard
+from lshdb.sketch.joins.jaccard import jaccard, scores
 from lshdb.sketch.minhash import estimate, signatures
 from lshdb.sketch.passages.runs import USUAL_GAP, Query
 from lshdb.sketch.shingles import Sets
@@ -30,6 +31,7 @@ class ComparingOptions(TypedDict, total=False):
     template: Any
     language: str | None
     word_rules: int | None
+    weighted: bool | None
 
 
 def compare(a: Any, b: Any, **options: Unpack[ComparingOptions]) -> Comparison:
@@ -39,31 +41,56 @@ def compare(a: Any, b: Any, **options: Unpack[ComparingOptions]) -> Comparison:
     0.4
     >>> compare("Café Río", "cafe rio", ignore="accents").similarity
     1.0
+    >>> compare({"milk": 3, "beer": 1}, {"milk": 1, "beer": 1}).similarity
+    0.5
     """
-    settings, contents = _prepared(a, b, options)
+    settings, contents = _prepared([a, b], options)
     return compare_sets(settings.shingle(contents), _NUM_PERM)
 
 
-def _prepared(a: Any, b: Any, options: ComparingOptions) -> tuple[Settings, list[Any]]:
-    usual = (
-        "code" if isinstance(a, Code) else "word" if isinstance(a, str) else "byte" if isinstance(a, bytes) else "item"
+def signature(content: Any, *, num_perm: int | None = None, **options: Unpack[ComparingOptions]) -> list[int]:
+    """What ``Collection.signatures`` would give for a document, or for the file at a ``pathlib.Path``.
+
+    Without ``num_perm`` it is as long as in a collection with the default threshold.
+
+    >>> len(signature("some text")), signature("some text", num_perm=4) == signature("Some text!")[:4]
+    (70, True)
+    """
+    if isinstance(content, os.PathLike):
+        from lshdb.sources.files import read_document
+
+        form = resolve({"unit": options.get("unit"), "weighted": options.get("weighted")}).form
+        content = read_document(content, unit=form)
+    settings, contents = _prepared([content], options)
+    length = settings.banding.num_perm if num_perm is None else num_perm
+    sets, length = settings.shingle(contents), check_count(option("num_perm"), length, 1, limits.NUM_PERM)
+    return list(signatures(sets.shingles, length, sets.weights)[0].tolist())
+
+
+def _prepared(values: list[Any], options: ComparingOptions) -> tuple[Settings, list[Any]]:
+    first, given = values[0], cast("Options", dict(options))
+    if given.get("weighted") is None and any(isinstance(value, Mapping) for value in values):
+        given["weighted"] = given.get("unit") in (None, "item")
+    kinds = {Code: "code", str: "word", bytes: "byte"}
+    usual = next(
+        (unit for kind, unit in kinds.items() if isinstance(first, kind) and not given.get("weighted")), "item"
     )
-    unit, given = options.get("unit") or usual, cast("Options", dict(options))
-    given["unit"], given["template"] = unit, read_templates(options.get("template"), unit)
+    unit = given["unit"] = options.get("unit") or usual
+    given["template"] = read_templates(options.get("template"), unit)
     if not given.get("language") and any(Code.from_labelled(text, None) is None for text in given["template"] or ()):
-        given["language"] = getattr(a, "language", None)
+        given["language"] = getattr(first, "language", None)
     settings = resolve(given)
-    values = [split_items(value) if unit == "item" and isinstance(value, str) else value for value in (a, b)]
-    contents: list[Any] = [as_content(value, settings.unit)[0] for value in values]
+    if unit == "item":
+        values = [split_items(value, settings.weighted) if isinstance(value, str) else value for value in values]
+    contents: list[Any] = [as_content(value, settings.form)[0] for value in values]
     return settings, [as_code(content, settings.language) for content in contents] if unit == "code" else contents
 
 
 def compare_sets(sets: Sets, num_perm: int) -> Comparison:
-    similarity = float(jaccard(sets.within(None), np.array([0]), np.array([1]))[0])
-    size_a, size_b = sets.shingles.sizes.tolist()
-    shared = round(similarity * (size_a + size_b) / (1 + similarity))
-    estimated = float(estimate(*signatures(sets.shingles, num_perm)))
-    return Comparison(similarity, estimated, shared / max(size_a, 1), shared / max(size_b, 1))
+    sets, both = sets.within(None), np.arange(2)
+    similarity = float(jaccard(sets, both[:1], both[1:])[0])
+    estimated = float(estimate(*signatures(sets.shingles, num_perm, sets.weights)))
+    return Comparison(similarity, estimated, *scores(sets, both, both[::-1], by_containment=True).tolist())
 
 
 def shared_passages(
@@ -110,7 +137,7 @@ def compare_report(
 def _as_query(
     a: str, b: str, min_words: int | None, max_gap: int | None, options: ComparingOptions
 ) -> tuple[Query, Any, int]:
-    settings, (a, b) = _prepared(a, b, options)
+    settings, (a, b) = _prepared([a, b], options)
     min_words = check_count(
         option("min_words"), usual_min_words(settings.unit) if min_words is None else min_words, 1, 100
     )

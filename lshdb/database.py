@@ -134,7 +134,7 @@ class Database:
         settings = self[collection].settings if collection is not None and collection in self else resolve(options)
         if collection is not None and settings.unit == "code" and not settings.language:
             raise UsageError(f"A remembered row does not tell its language. Give {option('language')}.")
-        rows = shards.Shards(source, settings.unit, text_alone=not (rule.key or settings.scope or collection))
+        rows = shards.Shards(source, settings.form, text_alone=not (rule.key or settings.scope or collection))
         rows.check_readable()
         benchmarks = arguments.as_benchmarks(against, against_field, source)
         folder = None if output_dir is None else os.fspath(output_dir)

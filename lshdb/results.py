@@ -37,10 +37,10 @@ class Duplicate(NamedTuple):
 
 
 class Document(NamedTuple):
-    """``text`` is a list for items, bytes for a byte collection, and None where text is not stored."""
+    """``text`` is a list for items, a dictionary for weighted ones, bytes for bytes, or None if it is not stored."""
 
     id: str
-    text: str | list[str] | bytes | None
+    text: str | list[str] | dict[str, float] | bytes | None
     metadata: dict[str, Any]
 
 
@@ -206,6 +206,8 @@ class Stats(NamedTuple):
     scope: Sequence[str]
     duplicates: int  # that dedup would drop
     duplicates_estimated: bool
+    weighted: bool
+    containment: bool
 
 
 class Relative(NamedTuple):
@@ -238,7 +240,7 @@ class Survey(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One threshold, measured on a sample. The last three need known pairs."""
+    """Some settings, measured on a sample. ``precision``, ``truth_recall`` and ``f1`` need known pairs."""
 
     threshold: float
     bands: int
@@ -247,12 +249,16 @@ class Trial(NamedTuple):
     recall: float | None
     candidates_per_pair: float | None
     estimate_error: float | None
-    precision: float | None = None
-    truth_recall: float | None = None
-    f1: float | None = None
+    precision: float | None
+    truth_recall: float | None
+    f1: float | None
+    unit: str
+    shingle_size: int
 
 
 class Tuning(NamedTuple):
+    """With known pairs the best trial comes first. ``command`` applies it, and is empty if it is in force."""
+
     sampled: int
     queries: int
     median_shingles: int

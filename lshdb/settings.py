@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypedDict, cast
 from lshdb import limits, passwords
 from lshdb.errors import UsageError
 from lshdb.sketch import banding
-from lshdb.sketch.arrays.ragged import Ragged
+from lshdb.sketch.arrays.ragged import Array, Ragged
 from lshdb.sketch.banding import Banding
-from lshdb.sketch.shingles import Sets, Unit, shingle, tokens_of
+from lshdb.sketch.shingles import Sets, Unit, shingle, shingle_one, tokens_of
 from lshdb.sketch.text.code import Code, language_named
 from lshdb.sketch.text.rules import IGNORABLE, LATEST, Rules, compose
 from lshdb.sketch.text.templates import CODE_TOKENS_IN_A_RUN, WORDS_IN_A_RUN, runs_of_templates
@@ -40,6 +40,8 @@ class Options(TypedDict, total=False):
     language: str | None
     word_rules: int | None
     scope: str | Iterable[str] | None
+    weighted: bool | None
+    containment: bool | None
 
 
 class Settings(NamedTuple):
@@ -57,6 +59,8 @@ class Settings(NamedTuple):
     language: str | None = None  # of source code; None goes by each file's extension
     word_rules: int = LATEST  # their version
     scope: tuple[str, ...] = ()  # the keys of the metadata on which two documents must agree
+    weighted: bool = False
+    containment: bool = False  # whether every shingle is indexed
 
     @property
     def passages(self) -> bool:
@@ -76,7 +80,12 @@ class Settings(NamedTuple):
     @property
     def kind(self) -> str:
         """What a document's content is; no rebuild changes it."""
-        return "text" if self.holds_text else f"{self.unit}s"
+        return "text" if self.holds_text else f"{self.form}s"
+
+    @property
+    def form(self) -> Unit:
+        """The unit as readers and the sketch know it, for whom weighted items are one of their own."""
+        return "weighted item" if self.weighted else self.unit
 
     @property
     def bytes_per_unit(self) -> int:
@@ -91,11 +100,18 @@ class Settings(NamedTuple):
     @property
     def shingling(self) -> tuple[Any, ...]:
         """All that decides a document's shingle set."""
-        return self.unit, self.shingle_size, self.ignore, self.template, self.language, self.word_rules
+        return self.form, self.shingle_size, self.ignore, self.template, self.language, self.word_rules
 
     def shingle(self, contents: Sequence[Any]) -> Sets:
         """The shingle set of each."""
-        return shingle(contents, self.unit, self.shingle_size, self.rules)
+        return shingle(contents, self.form, self.shingle_size, self.rules)
+
+    def shingle_one(self, content: Any) -> tuple[Array, Array, Array | None]:
+        """The shingles, second hashes and weights of one."""
+        if self.weighted:
+            sets = self.shingle([content])
+            return sets.shingles.values, sets.confirm.values, sets.weights
+        return *shingle_one(content, self.unit, self.shingle_size, self.rules), None
 
     def fingerprints(self, contents: Sequence[Any]) -> Ragged | None:
         """Those of each, if passages are indexed."""
@@ -124,7 +140,7 @@ def resolve(options: Options, base: Settings | None = None) -> Settings:
     given = _given(options)
     merged = (base._asdict() if base else {}) | given
     threshold = check_threshold(merged.get("threshold", DEFAULT_THRESHOLD))
-    unit = merged.get("unit", "word")
+    unit = merged.get("unit", "item" if merged.get("weighted") else "word")
     if unit not in DEFAULT_SIZES:
         raise UsageError(f'There is no unit "{unit}". Choose word, char, code, byte or item.')
     size = given.get("shingle_size", base.shingle_size if base and base.unit == unit else DEFAULT_SIZES[unit])
@@ -139,7 +155,15 @@ def resolve(options: Options, base: Settings | None = None) -> Settings:
     bands, rows = _banding(given, threshold, inherited)
     store_text = bool(merged.get("store_text", True))
     settings = Settings(threshold, unit, size, bands, rows, min_words, store_text, *_comparing(unit, given, base))
-    settings = settings._replace(scope=merged.get("scope", ()))
+    settings = settings._replace(
+        scope=merged.get("scope", ()),
+        weighted=bool(merged.get("weighted")),
+        containment=bool(merged.get("containment") or settings.passages),
+    )
+    if settings.weighted and unit != "item":
+        raise UsageError(f"{option('weighted')} goes with the unit item, not {unit}.")
+    if settings.passages and given.get("containment") is False:
+        raise UsageError(f"{option('passages')} implies {option('containment')}. Do without both, or with both.")
     if settings.passages and not (settings.holds_text and settings.store_text):
         raise UsageError("Passages are verified in the stored text: they need a unit of text, with the text stored.")
     return settings

@@ -36,6 +36,8 @@ collections = _view(
     language=Text,
     word_rules=Integer,
     scope=ARRAY(Text),
+    weighted=Boolean,
+    containment=Boolean,
 )
 documents = _view(
     "documents",

@@ -42,6 +42,13 @@ _exact = click.option("--exact", is_flag=True, help="Do without the bands, and m
 @_threshold
 @click.option("--limit", type=click.IntRange(0), help="At most this many matches a query.")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="The K nearest, whatever the threshold.")
+@click.option(
+    "--measure",
+    type=click.Choice(["jaccard", "containment"], case_sensitive=False),
+    default="jaccard",
+    show_default=True,
+    help="Containment is the share of the query that a document holds.",
+)
 @where_option
 @_exact
 @reading_options
@@ -61,14 +68,14 @@ def search(
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--item": items, "--from": sources})
     target = stored(collection)
     mention_if_file(text)
-    if text is not None and target.settings.unit == "item" and not text.startswith("["):
+    if text is not None and target.settings.unit == "item" and not text.startswith(("[", "{")):
         raise click.UsageError(f'"{collection}" holds sets of items. Give each with --item.')
     if sources:
         output.rows(QueryMatch._fields, target.search_from(reading.source(sources), skip_bad=reading.skip_bad, **how))
     elif key is not None:
         output.rows(Match._fields, target.similar_to(key, **how))
     else:
-        query = (items or text) if path is None else reading.document(path, target.settings.unit)
+        query = (items or text) if path is None else reading.document(path, target.settings.form)
         output.rows(Match._fields, target.search(query, **how))
 
 
@@ -79,6 +86,8 @@ def search(
 @where_option
 @_exact
 @click.option("--candidates", is_flag=True, help="Add the band hits that fail verification.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="Each document with its K nearest others.")
+@click.option("--one-to-one", is_flag=True, help="Put each document in at most one pair, best first.")
 @output_options
 def pairs(collection: str, output: Output, **how: Any) -> None:
     """List every similar pair once."""

@@ -290,6 +290,7 @@ def _destination(name: str, reading: Reading | None, settings: dict[str, Any]) -
     is_new = name not in db
     if is_new and reading and reading.fields["item_field"]:
         settings["unit"] = settings["unit"] or "item"
+        settings["weighted"] = settings["weighted"] or bool(reading.fields["weight_field"])
     target = db.create(name, exist_ok=True, **settings)
     try:
         yield target

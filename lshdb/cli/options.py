@@ -147,6 +147,9 @@ _COMPARING = {
     ),
     "language": click.option("--language", metavar="NAME", help="Of source code.  [default: by each file's extension]"),
     "word_rules": click.option("--word-rules", type=int, metavar="N", help="1 for those of lshdb 0.1.  [default: 2]"),
+    "weighted": click.option(
+        "--weighted", is_flag=True, default=None, help="Compare items by their weights, or by how often each comes."
+    ),
 }
 comparing_options = _group("comparing", dict, **_COMPARING)
 template_option = _COMPARING["template"]
@@ -171,6 +174,11 @@ settings_options = _group(
     rows=click.option("--rows", type=int, help="Signature values in a band."),
     passages=click.option(
         "--passages/--no-passages", default=None, help="Also index runs of words, for lshdb passages."
+    ),
+    containment=click.option(
+        "--containment/--no-containment",
+        default=None,
+        help="Also index every shingle, for quick searches by containment, by --top or below the threshold.",
     ),
     min_words=click.option(
         "--min-words", type=int, help="The shortest passage.  [default: 8 words, 20 tokens of code]"
@@ -205,11 +213,18 @@ def _reading(
     id_field: str | None,
     text_field: tuple[str, ...],
     item_field: str | None,
+    weight_field: str | None,
     ids: str | None,
     skip_bad: bool,
     **files: Any,
 ) -> Reading:
-    fields = {"id_field": id_field, "text_field": text_field, "item_field": item_field, "ids": ids}
+    fields = {
+        "id_field": id_field,
+        "text_field": text_field,
+        "item_field": item_field,
+        "weight_field": weight_field,
+        "ids": ids,
+    }
     return Reading(fields, files, (lambda error: say(f"Rejected {error}", one_line=True)) if skip_bad else False)
 
 
@@ -226,6 +241,7 @@ reading_options = _group(
     item_field=click.option(
         "--item-field", metavar="NAME", help="For a table of one item a row: the field with the item."
     ),
+    weight_field=click.option("--weight-field", metavar="NAME", help="With --item-field: the field with its weight."),
     ids=click.option(
         "--ids",
         type=click.Choice(ID_RULES, case_sensitive=False),

@@ -126,8 +126,8 @@ def compare(
         comparison, contents, settings = target.compare(a, b), [target[key].text for key in (a, b)], target.settings
         comparing, min_words = {name: getattr(settings, name) for name in comparing}, min_words or settings.min_words
     else:
-        comparing["unit"] = comparing["unit"] or "word"
-        unit = comparing["unit"]
+        comparing["unit"] = comparing["unit"] or ("item" if comparing["weighted"] else "word")
+        unit: Any = "weighted item" if comparing["weighted"] else comparing["unit"]
         contents = [a, b] if are_texts else [lshdb.read_document(path, unit=unit, encoding=encoding) for path in (a, b)]
         comparison = lshdb.compare(*contents, **comparing)
     (first, second), names = contents, ("A", "B") if are_texts else (a, b)

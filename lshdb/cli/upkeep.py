@@ -22,6 +22,9 @@ from lshdb.cli.printing import Output, mention_old_rules, progress, say, show
 from lshdb.output.charts import s_curve_chart, size_text
 from lshdb.results import AWAITING_SOURCE, CollectionInfo, CurvePoint, Problem, Stats, Trial
 
+_RANKED_COLUMNS = ("unit", "shingle_size", "threshold", "candidates_per_pair", "precision", "truth_recall", "f1")
+_TRIALS_SHOWN = 10
+
 
 @command("list")
 @output_options
@@ -45,7 +48,8 @@ def stats(collection: str, output: Output) -> None:
 
 
 def _described(found: Stats) -> list[tuple[str, str]]:
-    shingles = "items" if found.unit == "item" else f"{found.shingle_size} {found.unit.replace('code', 'code token')}s"
+    items = "weighted items" if found.weighted else "items"
+    shingles = items if found.unit == "item" else f"{found.shingle_size} {found.unit.replace('code', 'code token')}s"
     ignored = [
         *found.ignore,
         *["a template" if found.templates == 1 else f"{found.templates} templates"] * bool(found.templates),
@@ -66,6 +70,7 @@ def _described(found: Stats) -> list[tuple[str, str]]:
         ("threshold", str(found.threshold)),
         ("bands", f"{found.bands} of {found.rows} rows: {found.recall:.2%} recall at the threshold"),
         ("passages", f"{found.min_words} words or more" if found.min_words else "not indexed"),
+        ("every shingle", "indexed" if found.containment else "not indexed"),
         ("text", "stored" if found.store_text else "not stored"),
         ("hottest buckets", ", ".join(f"{size:,}" for size in found.hottest_buckets)),
         *([("following", f"{found.following}, {found.backlog:,} changes waiting")] if found.following else []),
@@ -81,13 +86,21 @@ def _described(found: Stats) -> list[tuple[str, str]]:
 @command()
 @click.argument("collection", required=False)
 @click.option("--threshold", type=SIMILARITY, help="Try this one too; with no collection, draw its curve.")
-@click.option("--truth", type=INPUT, metavar="FILE", help="Known pairs, two ids a line: adds precision, recall and F1.")
+@click.option(
+    "--truth",
+    type=INPUT,
+    metavar="FILE",
+    help="Known pairs, two ids a line: also tries other shingles, and ranks all by F1.",
+)
+@click.option("--against", metavar="OTHER", help="For pairs between this collection and another.")
 @click.option("--sample", type=int, default=20_000, show_default=True, help="Distinct sets to measure on.")
 @output_options
-def tune(collection: str | None, threshold: float | None, truth: str | None, sample: int, output: Output) -> None:
+def tune(
+    collection: str | None, threshold: float | None, truth: str | None, against: str | None, sample: int, output: Output
+) -> None:
     """Show the trade between missed pairs and wasted comparisons."""
     if collection is None:
-        if threshold is None or truth:
+        if threshold is None or truth or against:
             raise click.UsageError("Give a collection, or --threshold alone.")
         curve = lshdb.s_curve(threshold)
         (show if output.for_people else say)(s_curve_chart(curve, threshold))
@@ -95,33 +108,48 @@ def tune(collection: str | None, threshold: float | None, truth: str | None, sam
             output.rows(CurvePoint._fields, curve)
         return
     target, tell = stored(collection), show if output.for_people else say
-    tuning = target.tune(threshold=threshold, truth=lshdb.read_pairs(truth) if truth else None, sample=sample)
-    settings = target.settings
-    curve = lshdb.s_curve(threshold) if threshold else lshdb.s_curve(bands=settings.bands, rows=settings.rows)
-    tell(s_curve_chart(curve, threshold or settings.threshold))
-    tell(f"\nMeasured against brute force: {tuning.queries:,} queries among {tuning.sampled:,} distinct sets.\n")
-    columns = Trial._fields if truth else Trial._fields[:7]
+    known = lshdb.read_pairs(truth) if truth else None
+    tuning = target.tune(threshold=threshold, truth=known, against=against, sample=sample)
+    if not truth:
+        settings = target.settings
+        curve = lshdb.s_curve(threshold) if threshold else lshdb.s_curve(bands=settings.bands, rows=settings.rows)
+        tell(s_curve_chart(curve, threshold or settings.threshold) + "\n")
+    tell(f"Measured against brute force: {tuning.queries:,} queries among {tuning.sampled:,} sets.\n")
+    columns, trials = Trial._fields if truth else Trial._fields[:7], tuning.trials
+    if truth and output.for_people:
+        columns, trials = _RANKED_COLUMNS, _best_and_present(trials, target.settings)
     output.rows(
         [name.replace("_", "\n", 1) for name in columns] if output.for_people else columns,
-        [trial[: len(columns)] for trial in tuning.trials],
+        [[getattr(trial, name) for name in columns] for trial in trials],
     )
-    tell("\n".join(["", *tuning.advice, f"To change the settings: {tuning.command}"]))
+    if tuning.command:
+        tell("\n".join(["", *tuning.advice, f"To change the settings: {tuning.command}"]))
+    else:
+        tell("\n".join(["", *tuning.advice, *["No settings that were tried beat the present ones."] * bool(truth)]))
+
+
+def _best_and_present(trials: list[Trial], settings: lshdb.Settings) -> list[Trial]:
+    return [
+        trial
+        for at, trial in enumerate(trials)
+        if at < _TRIALS_SHOWN or (trial.threshold, trial.unit, trial.shingle_size) == settings[:3]
+    ]
 
 
 @command()
-@click.argument("collection")
+@click.argument("collections", metavar="COLLECTION...", nargs=-1, required=True)
 @settings_options
 @yes_option
-def rebuild(collection: str, settings: dict[str, Any], yes: bool) -> None:
+def rebuild(collections: tuple[str, ...], settings: dict[str, Any], yes: bool) -> None:
     """Index again with other settings, while searches and writes go on."""
-    target = stored(collection)
-    if settings["store_text"] is False and target.settings.store_text and (count := len(target)):
-        confirm(f'Erase the stored text of the {count:,} documents of "{collection}"? It cannot be brought back.', yes)
-    with progress("Rebuilding") as advance:
-        made = target.rebuild(progress=advance, **settings)
-    say(
-        f'Rebuilt "{collection}": threshold {made.threshold}, unit {made.unit}, {made.bands} bands of {made.rows} rows.'
-    )
+    db = database(holding=collections[0])
+    for target in [db[name] for name in collections]:
+        name = target.name
+        if settings["store_text"] is False and target.settings.store_text and (count := len(target)):
+            confirm(f'Erase the stored text of the {count:,} documents of "{name}"? It cannot be brought back.', yes)
+        with progress("Rebuilding") as advance:
+            made = target.rebuild(progress=advance, **settings)
+        say(f'Rebuilt "{name}": threshold {made.threshold}, unit {made.unit}, {made.bands} bands of {made.rows} rows.')
 
 
 @command()

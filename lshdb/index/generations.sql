@@ -8,10 +8,10 @@ ORDER BY collection;
 -- name: create
 INSERT INTO lshdb.generations (
     collection, state, threshold, unit, shingle_size, bands, rows, min_words, store_text,
-    ignore, template, language, word_rules, scope, rules
+    ignore, template, language, word_rules, scope, weighted, containment, rules
 ) VALUES (
     %(name)s, %(state)s, %(threshold)s, %(unit)s, %(shingle_size)s, %(bands)s, %(rows)s, %(min_words)s, %(store_text)s,
-    %(ignore)s, %(template)s, %(language)s, %(word_rules)s, %(scope)s, %(rules)s::jsonb
+    %(ignore)s, %(template)s, %(language)s, %(word_rules)s, %(scope)s, %(weighted)s, %(containment)s, %(rules)s::jsonb
 )
 ON CONFLICT (collection) WHERE state = 'live' DO NOTHING
 RETURNING {columns}, documents;

@@ -50,15 +50,15 @@ class Record(NamedTuple):
 
     def content(self, settings: Settings) -> Content | None:
         if settings.unit == "item" and self.text is not None:
-            return list(json.loads(self.text))
+            return json.loads(self.text)  # type: ignore[no-any-return]
         return self.data if settings.unit == "byte" else self.text
 
     def entry(self, settings: Settings) -> Entry:
         """Content that damage has made unreadable is kept as it is, and counts as blank."""
         try:
-            content, body = as_content(self.data if settings.unit == "byte" else self.text, settings.unit)
+            content, body = as_content(self.data if settings.unit == "byte" else self.text, settings.form)
         except BadRecordError:
-            content, body = as_content(None, settings.unit)[0], self.data or (self.text or "").encode()
+            content, body = as_content(None, settings.form)[0], self.data or (self.text or "").encode()
         return Entry(self.id, content, body, self.metadata.encode())
 
     def document(self, settings: Settings) -> Document:
@@ -101,10 +101,10 @@ def sketches_of(session: Session, generation: Generation, ids: list[str]) -> dic
     return found
 
 
-def weights(session: Session, generation: Generation, ids: list[str], weight: int = 1) -> list[tuple[Any, ...]]:
-    """(id, sketch, weight) for those that exist. The weight is about the bytes that it takes to handle a document."""
-    weight = max(weight, generation.settings.bytes_per_unit)
-    return session.rows(SQL.weights.format(weight=SQL.weight), generation=generation.id, ids=ids, weight=weight)
+def costs(session: Session, generation: Generation, ids: list[str], cost: int = 1) -> list[tuple[Any, ...]]:
+    """(id, sketch, cost) for those that exist. The cost is about the bytes that it takes to handle a document."""
+    cost = max(cost, generation.settings.bytes_per_unit)
+    return session.rows(SQL.costs.format(cost=SQL.cost), generation=generation.id, ids=ids, cost=cost)
 
 
 def no_document(name: str, key: str) -> NotFoundError:
@@ -114,21 +114,21 @@ def no_document(name: str, key: str) -> NotFoundError:
 
 
 def listing(
-    session: Session, generation: Generation, conditions: Filter | None = None, extra_bytes: int = 0, weight: int = 1
+    session: Session, generation: Generation, conditions: Filter | None = None, extra_bytes: int = 0, cost: int = 1
 ) -> Iterator[list[tuple[Any, ...]]]:
-    """Pages of (id, sketch, weight), oldest first, each light enough to fetch whole."""
-    weight = max(weight, generation.settings.bytes_per_unit)
+    """Pages of (id, sketch, cost), oldest first, each light enough to fetch whole."""
+    cost = max(cost, generation.settings.bytes_per_unit)
     passes, parameters = selecting.clause(conditions)
-    statement = SQL.listing.format(weight=SQL.weight, passes=passes)
-    for page in bulk.pages(session, statement, 10_000, weight=weight, **generation.span, **parameters):
+    statement = SQL.listing.format(cost=SQL.cost, passes=passes)
+    for page in bulk.pages(session, statement, 10_000, cost=cost, **generation.span, **parameters):
         for part in slices([row[2] + extra_bytes for row in page], PAGE_BYTES):
             yield page[part]
 
 
 def all_records(
-    session: Session, generation: Generation, conditions: Filter | None = None, weight: int = 1
+    session: Session, generation: Generation, conditions: Filter | None = None, cost: int = 1
 ) -> Iterator[list[Record]]:
-    for page in listing(session, generation, conditions, weight=weight):
+    for page in listing(session, generation, conditions, cost=cost):
         yield records(session, generation, [row[0] for row in page])
 
 
@@ -136,8 +136,10 @@ def all_signatures(
     session: Session, generation: Generation, length: int, conditions: Filter | None
 ) -> Iterator[Signature]:
     for page in listing(session, generation, conditions, extra_bytes=4 * length):
-        shingles = sets(session, np.array([row[1] for row in page])).shingles
-        for row, size, signature in zip(page, shingles.sizes, signatures(shingles, length), strict=True):
+        read = sets(session, np.array([row[1] for row in page]))
+        for row, size, signature in zip(
+            page, read.shingles.sizes, signatures(read.shingles, length, read.weights), strict=True
+        ):
             if size or row[1] == generation.blank:  # else removed meanwhile, as a lent connection may see
                 yield Signature(row[0], signature.tolist())
 
@@ -169,12 +171,20 @@ def sets(session: Session, sketches: Array) -> Sets:
             [sets(session, sketches[at : at + _SETS_AT_A_TIME]) for at in range(0, len(sketches), _SETS_AT_A_TIME)]
         )
     found = {row[0]: row for row in session.rows(SQL.sets, ids=distinct(sketches), most=_LONG_SET_BYTES)}
-    absent = (0, b"", b"", None)
+    absent = (0, b"", b"", None, None)
     rows = [found.get(sketch, absent) for sketch in sketches.tolist()]
     scopes = np.array([row[3] or 0 for row in rows], np.int64) if any(map(itemgetter(3), rows)) else None
     if any(row[1] is None for row in found.values()):
-        return Sets.stack([_one_set(session, sketch, found.get(sketch)) for sketch in sketches.tolist()]).within(scopes)
-    return Sets(wire.read_arrays([row[1] for row in rows]), wire.read_arrays([row[2] for row in rows]), scopes)
+        read = Sets.stack([_one_set(session, sketch, found.get(sketch)) for sketch in sketches.tolist()])
+    else:
+        read = Sets(wire.read_arrays([row[1] for row in rows]), wire.read_arrays([row[2] for row in rows]))
+    if any(map(itemgetter(4), rows)):
+        weights = wire.read_arrays([row[4] or b"" for row in rows], np.float64)
+        is_damaged = weights.sizes != read.shingles.sizes
+        is_damaged[weights.owners()[~((weights.values > 0) & (weights.values < np.inf))]] = True
+        read = read.emptied(is_damaged)
+        read.weights = weights.values[~is_damaged.repeat(weights.sizes)]
+    return read.within(scopes)
 
 
 def _one_set(session: Session, sketch: int, row: tuple[Any, ...] | None) -> Sets:
@@ -194,7 +204,7 @@ def digests(session: Session, sketches: Array) -> dict[int, bytes]:
     found = dict(session.rows(SQL.digests, ids=distinct(sketches)))
     if unnamed := [sketch for sketch, digest in found.items() if digest is None]:
         rows = session.rows(SQL.fingerprints, ids=np.array(unnamed))
-        ids, prints = [row[0] for row in rows], wire.read_arrays([row[1] or b"" for row in rows], 8)
+        ids, prints = [row[0] for row in rows], wire.read_arrays([row[1] or b"" for row in rows], np.int64)
         found.update(zip(ids, digests_of(sets(session, np.array(ids, np.int64)), prints), strict=True))
     return found
 
@@ -205,8 +215,8 @@ def all_sets(
     """Blocks of sketch ids, rising from ``start``, with their sets."""
     first = max(start, generation.blank)
     for page in bulk.pages(session, SQL.sketches, budget // 256, first=first, last=generation.span["last"]):
-        ids, weights = np.array(page).T
-        for part in slices(weights, budget):
+        ids, sizes = np.array(page).T
+        for part in slices(sizes, budget):
             yield ids[part], sets(session, ids[part])
 
 

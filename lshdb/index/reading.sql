@@ -3,22 +3,22 @@ SELECT id, text, data, metadata::text, sketch, ordinal, size, uuid_send(digest),
        timestamptz_send(added_at), timestamptz_send(updated_at)
 FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;
 
--- name: weight
+-- name: cost
 -- The text's length is known without reading it. Compressed metadata must be read, or it could count a hundredth of its size.
-greatest(size::bigint * %(weight)s, octet_length(text))
+greatest(size::bigint * %(cost)s, octet_length(text))
     + CASE WHEN pg_column_compression(metadata) IS NULL THEN pg_column_size(metadata) ELSE octet_length(metadata::text) END
 
--- name: weights
-SELECT id, sketch, {weight} FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;
+-- name: costs
+SELECT id, sketch, {cost} FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;
 
 -- name: listing
-SELECT id, sketch, {weight} FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s AND {passes} ORDER BY ordinal;
+SELECT id, sketch, {cost} FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s AND {passes} ORDER BY ordinal;
 
 -- name: ids
 SELECT id FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s AND {passes};
 
 -- name: sets
-SELECT id, CASE WHEN pg_column_size(shingles) <= %(most)s THEN array_send(shingles) END, array_send(confirm), scope
+SELECT id, CASE WHEN pg_column_size(shingles) <= %(most)s THEN array_send(shingles) END, array_send(confirm), scope, array_send(weights)
 FROM lshdb.sketches WHERE id = ANY (%(ids)s);
 
 -- name: slice

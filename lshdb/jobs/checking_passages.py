@@ -5,20 +5,52 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterator
+from typing import Any, TypedDict
 
-from lshdb.errors import BadRecordError
+from lshdb.errors import BadRecordError, UsageError
 from lshdb.index import reading
 from lshdb.index.search import passages
 from lshdb.index.search.passages import Asked, Found, Request
 from lshdb.index.snapshots import Snapshots
 from lshdb.jobs.pipeline.intake import Intake
+from lshdb.records import filters
 from lshdb.records.entries import Entry
-from lshdb.records.filters import given_scope
+from lshdb.records.filters import Where, given_scope
 from lshdb.records.scopes import scope_of
 from lshdb.results import Passage, PassageSummary, QueryPassage
+from lshdb.settings import Settings
 from lshdb.sketch.passages.credit import copied, credit
+from lshdb.sketch.passages.runs import USUAL_GAP
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
+from lshdb.sources.templates import read_templates
+
+
+class PassageOptions(TypedDict, total=False):
+    """The keyword arguments that the methods for passages share."""
+
+    min_containment: float  # leaves out the sources that hold less of a text
+    template: Any  # text that counts for nothing in this call: a file, a text, or a list of them
+    where: Where
+    max_gap: int | None  # the most changed words that a passage bridges
+    max_sources: int | None  # leaves out text that more documents share
+    ignore_quotes: bool
+
+
+def as_request(how: PassageOptions, settings: Settings) -> Request:
+    if unknown := how.keys() - PassageOptions.__annotations__.keys():
+        raise UsageError(
+            f'There is no option "{min(unknown)}". Choose from {", ".join(PassageOptions.__annotations__)}.'
+        )
+    conditions = filters.parse(how.get("where"))
+    return Request(
+        how.get("min_containment", 0),
+        read_templates(how.get("template"), settings.unit) or [],
+        conditions.for_scope(settings.scope) if conditions else None,
+        USUAL_GAP if (max_gap := how.get("max_gap")) is None else max_gap,
+        how.get("max_sources"),
+        how.get("ignore_quotes", False),
+    )
 
 
 class Checking:

@@ -20,7 +20,7 @@ from lshdb.records.filters import given_scope, scope_for
 from lshdb.records.scopes import scope_of
 from lshdb.results import Match, QueryMatch
 from lshdb.settings import Settings
-from lshdb.sketch.shingles import LONG, Content, shingle_one
+from lshdb.sketch.shingles import LONG, Content
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
 
@@ -29,7 +29,7 @@ _WORTH_TWO_THREADS = 512
 
 def as_query(query: Any, settings: Settings) -> tuple[Content, bytes]:
     try:
-        content, body = as_content(query, settings.unit)
+        content, body = as_content(query, settings.form)
         return as_code(content, settings.language) if settings.unit == "code" else content, body
     except ValueError as error:
         raise UsageError(f"The query does not fit this collection of {settings.kind}: {error}.") from error
@@ -75,8 +75,7 @@ def _search_one(session: Session, generation: Generation, query: Any, how: Searc
             if generations.live(session, generation.name).id != generation.id:  # a rebuild may have dropped the scope
                 return None
             raise
-    shingles, confirm = shingle_one(as_query(query, settings)[0], settings.unit, settings.shingle_size, settings.rules)
-    return matches.one(session, generation, shingles, confirm, scope, how)
+    return matches.one(session, generation, settings.shingle_one(as_query(query, settings)[0]), scope, how)
 
 
 def _search_page(

@@ -12,11 +12,11 @@ from lshdb.sketch.arrays.ragged import Array, Ragged, offsets_of
 
 Column: TypeAlias = Array | Ragged | list[bytes]
 
-_ELEMENT_OIDS = {4: 23, 8: 20}  # integer and bigint, by width
-_TEXT_OID, _UUID_OID = 25, 2950
+_ELEMENT_OIDS: dict[np.dtype[Any], int] = {np.dtype("i4"): 23, np.dtype("i8"): 20, np.dtype("f8"): 701}
+_TEXT_OID = 25
 _ARRAY_HEADER = struct.Struct(">5i")  # dimensions, has NULLs, element type, length, lower bound
 _PLAIN_ARRAY = struct.pack(">2i", 1, 0)
-_ELEMENTS = {width: np.dtype([("length", ">i4"), ("value", f">i{width}")]) for width in _ELEMENT_OIDS}
+_ELEMENTS = {kind: np.dtype([("length", ">i4"), ("value", kind.newbyteorder(">"))]) for kind in _ELEMENT_OIDS}
 _PIECE_BYTES = 4 << 20
 _COPY_START = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_END = b"\xff\xff"
@@ -32,10 +32,6 @@ class Bigints(bytes):
 
 class Texts(bytes):
     oid = 1009
-
-
-class Uuids(bytes):
-    oid = 2951
 
 
 class Untyped(bytes):
@@ -55,7 +51,7 @@ def _dumper(array_oid: int) -> type[Dumper]:
     return Encoded
 
 
-_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Texts, Uuids, Untyped)}
+_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Texts, Untyped)}
 
 
 def register(adapters: AdaptersMap) -> None:
@@ -63,22 +59,18 @@ def register(adapters: AdaptersMap) -> None:
         adapters.register_dumper(kind, dumper)
 
 
-def integer_array(values: Array) -> bytes:
-    header = _ARRAY_HEADER.pack(1, 0, _ELEMENT_OIDS[values.itemsize], values.size, 1)
+def binary_array(values: Array) -> bytes:
+    header = _ARRAY_HEADER.pack(1, 0, _ELEMENT_OIDS[values.dtype], values.size, 1)
     return header + _elements(values).tobytes()
 
 
 def parameter(value: Any) -> Any:
     """A NumPy array becomes ``integer[]`` or ``bigint[]``, and a list of strings ``text[]``."""
     if isinstance(value, np.ndarray):
-        return (Integers if value.itemsize == 4 else Bigints)(integer_array(value))
+        return (Integers if value.itemsize == 4 else Bigints)(binary_array(value))
     if isinstance(value, list):
         return Texts(_variable_array(_TEXT_OID, list(map(str.encode, value))))
     return value
-
-
-def uuids(values: list[bytes]) -> Uuids:
-    return Uuids(_variable_array(_UUID_OID, values))
 
 
 def _variable_array(oid: int, values: list[bytes]) -> bytes:
@@ -91,17 +83,17 @@ def read_times(sent: Sequence[bytes]) -> Array:
     return np.frombuffer(b"".join(sent), ">i8").astype(np.int64)
 
 
-def read_arrays(sent: Sequence[bytes], width: int = 4) -> Ragged:
+def read_arrays(sent: Sequence[bytes], kind: type = np.int32) -> Ragged:
     """Rows from the output of ``array_send``; one with NULLs, which only damage makes, is empty."""
     bodies = [array[_ARRAY_HEADER.size :] if array.startswith(_PLAIN_ARRAY) else b"" for array in sent]
-    values = np.frombuffer(b"".join(bodies), _ELEMENTS[width])["value"].astype(f"i{width}")
-    return Ragged.from_sizes(values, _lengths(bodies) // (4 + width))
+    elements = np.frombuffer(b"".join(bodies), _ELEMENTS[np.dtype(kind)])
+    return Ragged.from_sizes(elements["value"].astype(kind), _lengths(bodies) // elements.itemsize)
 
 
 class Rows:
     """Rows encoded for binary COPY. The leading fixed-width columns can still be filled in afterwards.
 
-    A one-dimensional array gives fixed-width values; a Ragged, integer arrays; a list, bytes as they are.
+    A one-dimensional array gives fixed-width values; a Ragged, arrays; a list, bytes as they are.
     """
 
     def __init__(self, **columns: Column) -> None:
@@ -120,7 +112,7 @@ class Rows:
             if isinstance(column, Ragged):
                 width = column.values.itemsize
                 lengths = column.sizes * (4 + width)
-                header = (_ARRAY_HEADER.size + lengths, 1, 0, _ELEMENT_OIDS[width], column.sizes, 1)
+                header = (_ARRAY_HEADER.size + lengths, 1, 0, _ELEMENT_OIDS[column.values.dtype], column.sizes, 1)
                 fixed += [(">i4", value) for value in header]
             else:
                 fixed.append((">i4", lengths := _lengths(column)))
@@ -177,7 +169,7 @@ def _width(fields: list[tuple[Any, Any]]) -> int:
 
 
 def _elements(values: Array) -> Array:
-    elements = np.empty(values.size, _ELEMENTS[values.itemsize])
+    elements = np.empty(values.size, _ELEMENTS[values.dtype])
     elements["length"] = values.itemsize
     elements["value"] = values.ravel()
     return elements

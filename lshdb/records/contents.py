@@ -1,33 +1,32 @@
 """A document's content, checked against the limits: a text, a set of items, or bytes."""
 
-import json
 import os
-import re
 from base64 import b64decode, b64encode
 from collections.abc import Container, Mapping
-from contextlib import suppress
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from lshdb import limits
 from lshdb.errors import BadRecordError
-from lshdb.records.values import UNSTORABLE, as_text, is_missing, storable, to_json
+from lshdb.records.items import plain_items, weighted_items
+from lshdb.records.values import as_text, is_missing, storable, to_json
 from lshdb.sketch.shingles import Content, Unit
 from lshdb.sketch.text.code import Code, language_of_file
 from lshdb.spelling import option
 
 _ABOUT_A_PART = ("type", "id", "tool_call_id")
 _ABOUT_A_MESSAGE = (*_ABOUT_A_PART, "role", "from", "name", "author", "speaker", "weight", "timestamp", "metadata")
-_ITEM_PIECES = re.compile(r".{1,100000}[^\s,]*", re.DOTALL)
 
 
 def as_content(value: Any, unit: Unit) -> tuple[Content, bytes]:
     """What is sketched, and what is stored. A missing value is a blank document."""
     content: Content
     if unit == "item":
-        content = _items(value)
+        content = plain_items(value)
+        body = to_json(content)
+    elif unit == "weighted item":
+        content = weighted_items(value)
         body = to_json(content)
     elif unit == "byte":
         content = body = _bytes(value)
@@ -51,20 +50,13 @@ def joined(values: list[Any], unit: Unit) -> Any:
     parts = [as_content(value, unit)[0] for value in values]
     if unit == "item":
         return [item for part in parts for item in part]
+    if unit == "weighted item":
+        return [pair for value in values for pair in weighted_items(value).items()]
     return (b"" if unit == "byte" else "\n").join(filter(None, parts))  # type: ignore[arg-type]
 
 
 def too_large() -> BadRecordError:
     return BadRecordError(f"the document is over the limit of {limits.DOCUMENT_BYTES >> 20} MiB. Split it into parts")
-
-
-def split_items(text: str) -> list[Any]:
-    """The items of a typed argument, a line or a text file: a JSON list, or what commas and spaces separate."""
-    if text.lstrip().startswith("["):
-        with suppress(ValueError, RecursionError):
-            return list(json.loads(text))
-    # A long text is split in pieces, so that its repeated items are not all held at once.
-    return list({item: None for piece in _ITEM_PIECES.finditer(text) for item in piece[0].replace(",", " ").split()})
 
 
 def _text(value: Any) -> tuple[str, bytes]:
@@ -123,31 +115,6 @@ def all_text(value: Any, left_out: Container[str] = ()) -> str:
 
 def _not_texts(what: str) -> BadRecordError:
     return BadRecordError(f"the text is {what}. For sets use a collection with {option('unit', 'item')}")
-
-
-def _items(value: Any) -> list[str]:
-    if is_missing(value) or (isinstance(value, str) and not value.strip()):
-        return []
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            raise BadRecordError('the items are not a JSON list such as ["milk", "tea"]') from None
-    if isinstance(value, str | bytes | Mapping) or not hasattr(value, "__iter__"):
-        raise BadRecordError(
-            f'an item collection needs a list such as ["milk", "tea"], or one item a row with {option("item_field")}'
-        )
-    items = [text for item in value if (text := item if type(item) is str else _item(item)) is not None]
-    if UNSTORABLE.search("".join(items)):
-        items = list(map(storable, items))
-    items.sort()
-    return [item for item, _ in groupby(items)]  # a set of millions would take as much memory again
-
-
-def _item(item: Any) -> str | None:
-    if type(item) is int:
-        return str(item)
-    return None if is_missing(item) else as_text(item, "an item")
 
 
 def _bytes(value: Any) -> bytes:

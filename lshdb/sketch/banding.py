@@ -14,7 +14,8 @@ from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import Sets
 
-# The promise is 0.99. Aiming higher keeps it on a real corpus too, whose pairs are few or come in families
+PROMISED_RECALL = 0.99
+# Aiming higher keeps that on a real corpus too, whose pairs are few or come in families
 # that the bands hit or miss together.
 RECALL = 0.995
 MAX_BANDS = 128
@@ -48,7 +49,7 @@ class Banding(NamedTuple):
         return sums
 
     def hash_sets(self, sets: Sets) -> Array:
-        return in_scopes(self.hash_signatures(signatures(sets.shingles, self.num_perm)), sets.scopes)
+        return in_scopes(self.hash_signatures(signatures(sets.shingles, self.num_perm, sets.weights)), sets.scopes)
 
 
 def in_scopes(hashes: Array, scopes: Array | None) -> Array:

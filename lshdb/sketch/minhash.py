@@ -10,6 +10,7 @@ import numpy as np
 
 from lshdb.sketch.arrays.hashing import mix
 from lshdb.sketch.arrays.ragged import Array, Ragged, slices
+from lshdb.sketch.weighted import samples
 
 EMPTY = np.iinfo(np.int32).max
 _CELLS = 1 << 18  # products held at a time
@@ -22,20 +23,23 @@ def multipliers(num_perm: int) -> Array:
     return (seeds.view(np.int32)[1::2] | 1)[:, None]
 
 
-def signature(shingles: Array, num_perm: int) -> Array:
+def signature(shingles: Array, num_perm: int, weights: Array | None = None) -> Array:
     """Shape (num_perm,), for one set."""
-    if not 0 < len(shingles) * num_perm <= _CELLS:
-        return signatures(Ragged.single(shingles), num_perm).ravel()
+    if weights is not None or not 0 < len(shingles) * num_perm <= _CELLS:
+        return signatures(Ragged.single(shingles), num_perm, weights).ravel()
     products = multipliers(num_perm) * shingles
     return np.minimum.reduceat(products.ravel(), np.arange(0, products.size, len(shingles)))
 
 
-def signatures(shingles: Ragged, num_perm: int) -> Array:
+def signatures(shingles: Ragged, num_perm: int, weights: Array | None = None) -> Array:
     """Shape (sets, num_perm), ``int32``. An empty set has ``EMPTY`` everywhere."""
     factors = multipliers(num_perm)
     result = np.full((len(shingles), num_perm), EMPTY, np.int32)
     sizes, cells = shingles.sizes, np.empty(min(_CELLS, len(shingles.values) * num_perm), np.int32)
     filled = sizes.nonzero()[0]
+    if weights is not None:
+        result[filled] = samples(Ragged.from_sizes(shingles.values, sizes[filled]), weights, num_perm)
+        return result
     for part in slices(sizes[filled], _CELLS // 16):
         rows = filled[part]
         starts = shingles.offsets[rows]

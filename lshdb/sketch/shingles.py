@@ -9,13 +9,14 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import hash_strings, hash_windows, mix
-from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, ranges, slices
+from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, changes, distinct, ranges, slices
 from lshdb.sketch.text.offsets import Programs
 from lshdb.sketch.text.rules import Rules, default_rules
 from lshdb.sketch.text.words import PIECE, symbol_token, tokenise, tokenise_long, tokenise_one
 
-Unit: TypeAlias = Literal["word", "char", "byte", "item", "code"]
-Content: TypeAlias = str | bytes | list[str]
+Unit: TypeAlias = Literal["word", "char", "byte", "item", "weighted item", "code"]
+Content: TypeAlias = str | bytes | list[str] | dict[str, float]
+ITEMS = ("item", "weighted item")
 
 # Among a million one-shingle sets, a hundred pairs collide in 32 bits. Sets up to this size therefore keep
 # the other half of each hash too.
@@ -30,29 +31,51 @@ class Sets:
     """Shingle sets as sorted ``int32`` rows. ``confirm`` rows are empty for all but small sets.
 
     ``scopes`` has a hash for each row, in a collection with a scope. Sets of different scopes never match.
+    ``weights`` has a positive number for each of the shingles' values, in a weighted collection.
     """
 
     shingles: Ragged
     confirm: Ragged
     scopes: Array | None = None
+    weights: Array | None = None
 
     @classmethod
     def stack(cls, parts: Sequence[Sets]) -> Sets:
         scopes = None
         if any(part.scopes is not None for part in parts):
             scopes = np.concatenate([np.zeros(len(p), np.int64) if p.scopes is None else p.scopes for p in parts])
-        return cls(Ragged.stack([p.shingles for p in parts]), Ragged.stack([p.confirm for p in parts]), scopes)
+        weights = [part.weights for part in parts if part.weights is not None]
+        shingles, confirm = Ragged.stack([p.shingles for p in parts]), Ragged.stack([p.confirm for p in parts])
+        return cls(shingles, confirm, scopes, np.concatenate(weights) if weights else None)
 
     def __len__(self) -> int:
         return len(self.shingles)
 
+    @property
+    def weight_rows(self) -> Ragged | None:
+        return None if self.weights is None else Ragged(self.weights, self.shingles.offsets)
+
+    def totals(self) -> Array:
+        """Each set's size, or the sum of its weights. That is added from left to right, as SQL does it."""
+        if self.weights is None:
+            return self.shingles.sizes
+        return np.bincount(self.shingles.owners(), self.weights, len(self))
+
     def take(self, rows: Array) -> Sets:
-        return Sets(
-            self.shingles.take(rows), self.confirm.take(rows), None if self.scopes is None else self.scopes[rows]
-        )
+        scopes = None if self.scopes is None else self.scopes[rows]
+        weights = None if (all_weights := self.weight_rows) is None else all_weights.take(rows).values
+        return Sets(self.shingles.take(rows), self.confirm.take(rows), scopes, weights)
 
     def within(self, scopes: Array | None) -> Sets:
-        return Sets(self.shingles, self.confirm, scopes)
+        return Sets(self.shingles, self.confirm, scopes, self.weights)
+
+    def emptied(self, rows: Array) -> Sets:
+        """With nothing in the rows that a mask marks."""
+        kept = ~rows.repeat(self.shingles.sizes)
+        confirm = self.confirm.keep(~rows.repeat(self.confirm.sizes))
+        return Sets(
+            self.shingles.keep(kept), confirm, self.scopes, None if self.weights is None else self.weights[kept]
+        )
 
 
 def shingle(contents: Sequence[Any], unit: Unit, size: int, rules: Rules | None = None) -> Sets:
@@ -118,16 +141,29 @@ def overlapping(pieces: Iterable[Array], size: int) -> Iterator[Array]:
 
 
 def _shingle(contents: Sequence[Any], unit: Unit, size: int, rules: Rules) -> Sets:
-    if len(contents) == 1:
-        one, confirm = shingle_one(contents[0], unit, size, rules)
-        return Sets(Ragged.single(one), Ragged.single(confirm))
+    if len(contents) == 1 and unit != "weighted item":
+        one, second_hashes = shingle_one(contents[0], unit, size, rules)
+        return Sets(Ragged.single(one), Ragged.single(second_hashes))
     hashes = windows(_tokens(contents, unit, rules), size)
     halves = hashes.values.view(np.int32)
-    shingles = Ragged(halves[_SHINGLE], hashes.offsets).as_sets()
-    small = shingles.sizes <= SMALL_SET
-    if not small.any():
-        return Sets(shingles, Ragged.empty(len(shingles)))
-    return Sets(shingles, Ragged(halves[_CONFIRM], hashes.offsets).keep(small.repeat(hashes.sizes)).as_sets())
+    shingles, weights = Ragged(halves[_SHINGLE], hashes.offsets), None
+    if unit == "weighted item":
+        shingles, weights = _summed(shingles, np.array([weight for items in contents for weight in items.values()]))
+    else:
+        shingles = shingles.as_sets()
+    small, confirm = shingles.sizes <= SMALL_SET, Ragged.empty(len(shingles))
+    if small.any():
+        confirm = Ragged(halves[_CONFIRM], hashes.offsets).keep(small.repeat(hashes.sizes)).as_sets()
+    return Sets(shingles, confirm, weights=weights)
+
+
+def _summed(shingles: Ragged, weights: Array) -> tuple[Ragged, Array]:
+    """Each row as a sorted set, and the weights in that order. Those of two items with one hash add up."""
+    keys = (shingles.owners() << 32) + shingles.values
+    order = keys.argsort(kind="stable")
+    is_new = changes(keys[order])
+    summed = np.bincount(is_new.cumsum() - 1, weights[order]).astype(np.float64)
+    return Ragged(shingles.values[order], shingles.offsets).keep(is_new), summed
 
 
 def tokens_of(contents: Sequence[Any], unit: Unit, rules: Rules) -> Ragged:
@@ -136,7 +172,7 @@ def tokens_of(contents: Sequence[Any], unit: Unit, rules: Rules) -> Ragged:
         values = np.frombuffer(b"".join(contents), np.uint8).astype(np.uint64)
         values += 1  # zero would mix to zero, and vanish from a shingle
         return Ragged.from_sizes(mix(values), [len(content) for content in contents])
-    if unit == "item":
+    if unit in ITEMS:
         values = hash_strings([item for content in contents for item in content])
         return Ragged.from_sizes(values, [len(content) for content in contents])
     return Programs(contents, rules).tokens if unit == "code" else tokenise(contents, rules, unit == "char")[0]

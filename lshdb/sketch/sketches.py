@@ -42,7 +42,7 @@ class Sketches:
             found, firsts = np.unique(of_document, return_index=True)
             sets = sets.take(firsts[found != BLANK])
             fingerprints = None if fingerprints is None else fingerprints.take(firsts[found != BLANK])
-        signature = signatures(sets.shingles, banding.num_perm)
+        signature = signatures(sets.shingles, banding.num_perm, sets.weights)
         hashes = in_scopes(banding.hash_signatures(signature), sets.scopes)
         return cls(
             of_document,
@@ -72,7 +72,9 @@ class Sketches:
 def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
     """A 128-bit name for each sketch. Word order changes fingerprints, so they are part of it."""
     scopes = None if sets.scopes is None else Ragged(sets.scopes, np.arange(len(sets) + 1))
-    parts = [rows for rows in (sets.confirm, fingerprints, scopes) if rows is not None and len(rows.values)]
+    parts = [
+        rows for rows in (sets.confirm, sets.weight_rows, fingerprints, scopes) if rows is not None and len(rows.values)
+    ]
     if not parts:
         return list(map(xxh3_128_digest, sets.shingles.as_views()))
     return list(
@@ -81,24 +83,32 @@ def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
 
 
 def digest_of(*rows: Array) -> bytes:
-    """One of ``digests``, from its shingles, confirming hashes, and any fingerprints and scope."""
+    """One of ``digests``, from its shingles, confirming hashes, and any weights, fingerprints and scope."""
     return xxh3_128_digest(b"".join(row.tobytes() for row in rows))
 
 
-def set_hash(shingles: Array) -> int:
+def set_hash(shingles: Array, weights: Array | None) -> int:
     """The hash by which a set finds its stored copy. Unlike a digest, SQL can compute it."""
-    return int(_terms(shingles).sum()) & _HASH_MASK
+    return int(_terms(_weighed(shingles, weights)).sum()) & _HASH_MASK
 
 
 def set_hashes(sets: Sets) -> Array:
     """``set_hash`` of each row, in its scope."""
-    shingles = sets.shingles
+    shingles = Ragged(_weighed(sets.shingles.values, sets.weights), sets.shingles.offsets)
     sums, carried = np.zeros(len(shingles.offsets), np.int64), np.zeros(1, np.int64)  # up to each offset
     for start in range(0, len(shingles.values), _SHINGLES_AT_A_TIME):
         running = _terms(shingles.values[start : start + _SHINGLES_AT_A_TIME]).cumsum() + carried
         first, end = shingles.offsets.searchsorted([start, start + len(running)], "right")
         sums[first:end], carried = running[shingles.offsets[first:end] - start - 1], running[-1:]
     return in_scopes(np.diff(sums) & _HASH_MASK, sets.scopes)
+
+
+def _weighed(shingles: Array, weights: Array | None) -> Array:
+    """So that the same items under other weights have another hash."""
+    if weights is None:
+        return shingles
+    changed: Array = shingles ^ weights.view(np.int32)[0::2] ^ weights.view(np.int32)[1::2]
+    return changed
 
 
 def _terms(shingles: Array) -> Array:

@@ -6,23 +6,25 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from lshdb.errors import BadRecordError, LshdbError, UsageError
 from lshdb.records.contents import as_content
 from lshdb.records.entries import Entry, Origin
 from lshdb.records.metadata import NO_METADATA
-from lshdb.sketch.shingles import Unit
-from lshdb.sources.fields import Reject
+from lshdb.sketch.shingles import ITEMS, Unit
+from lshdb.sources.fields import Fields, Reject
 from lshdb.spelling import option
 
 # In the order in which each id first came, which makes "oldest" mean what it does for other files.
-_GROUPED = (
-    "SELECT id, item FROM rows JOIN (SELECT id, min(rowid) AS first FROM rows GROUP BY id) USING (id) ORDER BY first"
-)
+_GROUPED = """SELECT id, item, weight FROM rows
+JOIN (SELECT id, min(rowid) AS first FROM rows GROUP BY id) USING (id) ORDER BY first"""
 _SPANNING = "SELECT count(*), min(id) FROM (SELECT id FROM rows GROUP BY id HAVING min(file) < max(file))"
 
 
-def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Reject) -> Iterator[Entry]:
+def group(
+    read_rows: Callable[[Reject], Iterable[Entry]], fields: Fields, unit: Unit, reject: Reject
+) -> Iterator[Entry]:
     """A set with a bad row is left out whole, or it would be stored with an item missing."""
     incomplete: set[str | None] = set()
 
@@ -30,17 +32,19 @@ def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Re
         reject(error)
         incomplete.add(error.id)
 
-    if unit != "item":
+    if fields.weight and unit != "weighted item":
+        raise UsageError(f"{option('weight_field')} needs a collection made with {option('weighted', True)}.")
+    if unit not in ITEMS:
         raise UsageError(f"{option('item_field')} needs a collection made with {option('unit', 'item')}.")
     try:
         # A nameless SQLite database is a temporary file, so the sort needs little memory.
         with closing(sqlite3.connect("")) as sorter:
-            sorter.execute("CREATE TABLE rows (id TEXT, item TEXT, file INTEGER)")
+            sorter.execute("CREATE TABLE rows (id TEXT, item TEXT, weight REAL, file INTEGER)")
             files: dict[Origin, int] = {}
             sorter.executemany(
-                "INSERT INTO rows VALUES (?, ?, ?)",
+                "INSERT INTO rows VALUES (?, ?, ?, ?)",
                 (
-                    (row.id, row.content[0] if row.content else None, files.setdefault(row.origin, len(files)))
+                    (row.id, *_item_and_weight(row.content), files.setdefault(row.origin, len(files)))
                     for row in read_rows(reject_row)
                 ),
             )
@@ -50,7 +54,8 @@ def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Re
                 if key in incomplete:
                     continue
                 try:
-                    items, body = as_content({item for _, item in basket}, "item")
+                    rows = (row[1] if unit == "item" else row[1:] for row in basket)
+                    items, body = as_content(set(rows) if unit == "item" else rows, unit)
                 except BadRecordError as error:
                     reject(BadRecordError(f'The set "{key}": {error}.', key))
                 else:
@@ -59,6 +64,11 @@ def group(read_rows: Callable[[Reject], Iterable[Entry]], unit: Unit, reject: Re
         raise LshdbError(
             f"Cannot sort the rows in the temporary folder: {error}. Set TMPDIR to one with room."
         ) from error
+
+
+def _item_and_weight(row: Any) -> tuple[str | None, float]:
+    item = next(iter(row), None)
+    return item, row[item] if item is not None and isinstance(row, dict) else 1
 
 
 def _mention_spanning(count: int, example: str) -> None:

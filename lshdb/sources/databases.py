@@ -56,9 +56,12 @@ def read_query(
     id_field: str | None = None,
     text_field: str | Sequence[str] | None = None,
     item_field: str | None = None,
+    weight_field: str | None = None,
     ids: str | None = None,
 ) -> Source:
     """The query's rows, streamed in a read-only transaction. Its other columns become metadata."""
     return Table(
-        _Rows(url, query), Fields.named(id_field, text_field, item_field, ids), Origin("the query", "row", query)
+        _Rows(url, query),
+        Fields.named(id_field, text_field, item_field, ids, weight_field),
+        Origin("the query", "row", query),
     )

@@ -18,7 +18,7 @@ from lshdb.records.contents import all_text, as_content, joined
 from lshdb.records.entries import Entry, MadeUpId, Origin, as_entry, as_id, given_id
 from lshdb.records.metadata import NO_METADATA, as_metadata
 from lshdb.records.values import is_missing
-from lshdb.sketch.shingles import Unit
+from lshdb.sketch.shingles import ITEMS, Unit
 from lshdb.spelling import option
 
 Reject: TypeAlias = Callable[[BadRecordError], None]
@@ -61,6 +61,7 @@ class Fields:
     texts: tuple[str, ...] = ("text",)
     item: str | None = None
     ids: str | None = None  # one of ID_RULES
+    weight: str | None = None
     text_alone: bool = False  # for a reader that needs neither ids nor metadata
 
     def __post_init__(self) -> None:
@@ -71,18 +72,28 @@ class Fields:
 
     @classmethod
     def named(
-        cls, id_field: str | None, text_field: str | Sequence[str] | None, item_field: str | None, ids: str | None
+        cls,
+        id_field: str | None,
+        text_field: str | Sequence[str] | None,
+        item_field: str | None,
+        ids: str | None,
+        weight_field: str | None,
     ) -> Fields:
         texts = (text_field,) if isinstance(text_field, str) else tuple(text_field or ())
         if item_field and texts:
             raise UsageError(
                 f"Give {option('item_field')} for one item a row, or {option('text_field')} for lists, not both."
             )
+        if weight_field and not item_field:
+            raise UsageError(
+                f"{option('weight_field')} is for a table of one item a row. Give {option('item_field')} too."
+            )
         return cls(
             id_field or ("id" if item_field else None),
             (item_field,) if item_field else texts or ("text",),
             item_field,
             ids,
+            weight_field,
         )
 
     def match(self, names: Iterable[Any], what: str = "field") -> _Keys:
@@ -109,6 +120,7 @@ class Fields:
             texts = (chats[0],)
         else:
             texts = tuple(find(name, "item_field" if self.item else "text_field") for name in self.texts)
+            texts += (find(self.weight, "weight_field"),) if self.weight else ()
         key = None if self.ids == "ignore" else key
         others = (
             () if self.item or self.text_alone else tuple(name for name in names if name != key and name not in texts)
@@ -141,7 +153,7 @@ class Fields:
                 value = record[texts[0]] if are_plain else self._content(record, texts, unit)
                 if value is None and shape == EXPORTED and origin.identity:
                     raise BadRecordError("this was exported without its text, so it would be blank. Add the original")
-                content, body = as_content(([] if value == "" else [value]) if self.item else value, unit)
+                content, body = as_content(self._row(value) if self.item else value, unit)
                 rest = record if are_plain else _without(record, [id_key, *texts])
                 metadata = (
                     _metadata(rest, others if are_plain else tuple(filter(rest.__contains__, others)))
@@ -154,11 +166,18 @@ class Fields:
                 key = key or ("" if self.text_alone else _made_up_id(origin, metadata, body))
                 yield as_entry((key, content, body, metadata, record, origin, number))
 
+    def _row(self, value: Any) -> list[Any]:
+        """The set of a long table's row: its item, or that with its weight."""
+        item = value[0] if self.weight else value
+        return [] if item == "" or is_missing(item) else [value]
+
     def _content(self, record: Mapping[Any, Any], texts: tuple[Any, ...], unit: Unit) -> Any:
         values = [_value(record, name) for name in texts]
+        if self.weight:
+            return tuple(values)
         if EVERY_FIELD not in self.texts:
             return values[0] if len(values) == 1 else joined(values, unit)
-        if unit == "item":  # the same value in another column is another item
+        if unit in ITEMS:  # the same value in another column is another item
             return [f"{name}={text}" for name, value in zip(texts, values, strict=True) if (text := all_text(value))]
         return all_text(values)
 

@@ -20,9 +20,9 @@ from xopen import xopen
 
 from lshdb.errors import BadRecordError, LshdbError, NotFoundError, UsageError
 from lshdb.formats import INPUT_FORMATS, split_extension
-from lshdb.records.contents import split_items
 from lshdb.records.entries import Entry, Origin
-from lshdb.sketch.shingles import Content, Unit
+from lshdb.records.items import split_items
+from lshdb.sketch.shingles import ITEMS, Content, Unit
 from lshdb.sketch.text.code import Code, language_of_file
 from lshdb.sources.base import Source, stop
 from lshdb.sources.documents import pdfs, plain, web_pages, word_processors
@@ -89,7 +89,7 @@ class Files(Source):
             return entries(reject)
         from lshdb.sources import baskets
 
-        return baskets.group(entries, unit, reject)
+        return baskets.group(entries, self.fields, unit, reject)
 
     def listed(self, unit: Unit) -> list[tuple[File, str]]:
         """Every file is found, and its format settled, before the first is read."""
@@ -214,8 +214,9 @@ class Files(Source):
                         self._recordless.add(file.path)
                 else:
                     content = _DOCUMENTS[kind](source)
-                    items = unit == "item" and isinstance(content, str)
-                    yield 1, {"id": origin.identity or None, "text": split_items(str(content)) if items else content}
+                    if unit in ITEMS and isinstance(content, str):
+                        content = split_items(content, unit != "item")
+                    yield 1, {"id": origin.identity or None, "text": content}
             except BadRecordError as error:
                 raise _Unreadable(error) from error.__cause__
             except UnicodeError as error:
@@ -255,6 +256,7 @@ def read(
     id_field: str | None = None,
     text_field: str | Sequence[str] | None = None,
     item_field: str | None = None,
+    weight_field: str | None = None,
     ids: str | None = None,
     input_format: str | None = None,
     encoding: str | None = None,
@@ -268,7 +270,7 @@ def read(
             raise NotFoundError(f"{name}: no such file or folder.")
     if input_format not in (None, *INPUT_FORMATS):
         raise UsageError(f'There is no input format "{input_format}". Choose from {", ".join(INPUT_FORMATS)}.')
-    fields = Fields.named(id_field, text_field, item_field, ids)
+    fields = Fields.named(id_field, text_field, item_field, ids, weight_field)
     return Files(names, fields, input_format, _codec(encoding), [glob] if isinstance(glob, str) else glob, sheet)
 
 

@@ -24,7 +24,7 @@ class Table(Source):
         if self.fields.ids == "by-file":
             raise UsageError(f"{option('ids', 'by-file')} is for files, and these records come from none.")
         entries = partial(self.fields.entries, self.origin, self.records(), unit)
-        return baskets.group(entries, unit, reject) if self.fields.item else entries(reject)
+        return baskets.group(entries, self.fields, unit, reject) if self.fields.item else entries(reject)
 
     def arrow_schema(self) -> Any:
         return self._table.schema.remove_metadata() if _is_arrow(self._table) and not self.fields.item else None
@@ -55,6 +55,7 @@ def read_table(
     id_field: str | None = None,
     text_field: str | Sequence[str] | None = None,
     item_field: str | None = None,
+    weight_field: str | None = None,
     ids: str | None = None,
 ) -> Source:
     """A data frame or an iterable of records whose fields are not called ``id`` and ``text``.
@@ -65,7 +66,7 @@ def read_table(
         isinstance(table, Iterable) or hasattr(table, "to_batches")
     ):
         raise UsageError('Give an iterable of records, such as [("a1", "some text")], or a file as lshdb.read(path).')
-    return Table(table, Fields.named(id_field, text_field, item_field, ids))
+    return Table(table, Fields.named(id_field, text_field, item_field, ids, weight_field))
 
 
 def _is_arrow(table: Any) -> bool:

@@ -17,6 +17,8 @@ from lshdb.spelling import option
 
 _STRUCTURED = ("jsonl", "ndjson", "json", "parquet", "arrow", "feather", "xlsx")
 _PAIR_HEADERS = (["id a", "id b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "duplicate of"])
+_LABELS = ("label", "match", "is match", "duplicate", "is duplicate")
+_NO = ("0", "0.0", "false", "no")
 
 
 def read_ids(path: str | os.PathLike[str], *, encoding: str | None = None) -> list[str]:
@@ -52,19 +54,28 @@ def _piped(lines: list[str], input_format: str) -> list[str]:
 
 
 def read_pairs(path: str | os.PathLike[str], *, encoding: str | None = None) -> list[tuple[str, str]]:
-    """Two ids a line, parted by a comma, semicolon, tab or spaces. A header may name their columns."""
+    """Two ids a line, parted by a comma, semicolon, tab or spaces.
+
+    A header may name their columns, and a column of labels, whose rows of 0, false or no are left out.
+    """
     lines = [line for line in _lines(os.fspath(path), encoding) if not line.startswith(("#", "sep="))]
     rows = [cells if len(cells := _cells(line)) > 1 else line.split() for line in lines]
-    columns, start = [0, 1], 0
+    columns, labels, start = [0, 1], [], 0
     for at, cells in enumerate(rows[:ROWS_SEARCHED]):
         names = list(map(plain_name, cells))
-        if header := next((header for header in _PAIR_HEADERS if set(header) <= set(names)), None):
-            columns, start = [names.index(name) for name in header], at + 1
+        header = next((header for header in _PAIR_HEADERS if set(header) <= set(names)), None)
+        labelled = [place for place, name in enumerate(names) if name in _LABELS and len(names) > 2]
+        if header or labelled:
+            others = [place for place in range(len(names)) if place not in labelled]
+            named = [place for place in others if "id" in names[place]]
+            columns = list(map(names.index, header)) if header else named[-2:] if len(named) > 1 else others[:2]
+            labels, start = labelled, at + 1
     pairs = []
-    for line, cells in zip(lines[start:], rows[start:], strict=True):
-        if len(ids := [cells[at] for at in columns if at < len(cells) and cells[at]]) == 2:
-            pairs.append((as_id(ids[0]), as_id(ids[1])))
-        elif any(cells):
+    for at, (line, cells) in enumerate(zip(lines[start:], rows[start:], strict=True)):
+        if len(ids := [cells[place] for place in columns if place < len(cells) and cells[place]]) == 2:
+            if not any(plain_name(cells[place]) in _NO for place in labels if place < len(cells)):
+                pairs.append((as_id(ids[0]), as_id(ids[1])))
+        elif any(cells) and (at or start or len(rows) == 1):  # the first line may be a title
             raise BadRecordError(f'{path}: the line "{line[:80]}" does not hold two ids. Write a pair as: a1,a2')
     return pairs
 

@@ -68,7 +68,7 @@ COMMENT ON TABLE lshdb.tallies IS 'Internal: what small writes have added to the
 
 CREATE TYPE lshdb.share AS (
     id integer, threshold double precision, bands integer, rows integer, successor integer, packed_serial bigint,
-    loose bigint, tick bigint, ticks_since bigint, next_serial bigint, next_ordinal bigint
+    loose bigint, tick bigint, ticks_since bigint, next_serial bigint, next_ordinal bigint, containment boolean
 );
 COMMENT ON TYPE lshdb.share IS 'Internal: what a small write knows of its generation.';
 
@@ -86,3 +86,9 @@ ALTER TABLE lshdb.generations ADD scope text[] NOT NULL DEFAULT '{}';
 ALTER TABLE lshdb.sketches ADD scope bigint;
 CREATE INDEX sketches_scope ON lshdb.sketches (scope, id) WHERE scope IS NOT NULL;
 ALTER TABLE lshdb.follows ADD conditions text, ADD filter_fields text[] NOT NULL DEFAULT '{}';
+
+-- Weights, and the index of every shingle, which passages imply.
+ALTER TABLE lshdb.generations ADD weighted boolean NOT NULL DEFAULT false, ADD containment boolean NOT NULL DEFAULT false;
+UPDATE lshdb.generations SET containment = true WHERE min_words IS NOT NULL;
+ALTER TABLE lshdb.sketches ADD weights double precision[];
+ALTER TABLE lshdb.sketches ALTER weights SET STORAGE EXTERNAL, ALTER weights SET STATISTICS 0;

@@ -2,7 +2,7 @@
 
 DROP FUNCTION lshdb.normalise(text);
 DROP FUNCTION lshdb.text_tokens(text, text);
-DROP FUNCTION lshdb.meets, lshdb.scan, lshdb.matches, lshdb.search_tokens, lshdb.pairs;
+DROP FUNCTION lshdb.jaccard, lshdb.meets, lshdb.scan, lshdb.matches, lshdb.matches_of, lshdb.search_tokens, lshdb.pairs;
 DROP FUNCTION lshdb.search(text, text, double precision), lshdb.search(text, text[], double precision);
 
 CREATE FUNCTION lshdb.default_rules() RETURNS jsonb
@@ -209,9 +209,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.shingle IS 'Internal: the sorted shingle set, and second hashes if it is small.';
 
-CREATE FUNCTION lshdb.set_hash(shingles integer[]) RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+CREATE FUNCTION lshdb.set_hash(shingles integer[], weights double precision[]) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
+    IF weights IS NOT NULL THEN
+        shingles := ARRAY(
+            SELECT s # bits::bit(32)::integer # (bits << 32)::bit(32)::integer
+            FROM unnest(shingles, weights) AS item (s, weight), CAST('x' || encode(float8send(weight), 'hex') AS bit(64)) AS bits
+        );
+    END IF;
     RETURN (SELECT sum(((s::bigint * s) >> 27) + s) FROM unnest(shingles) AS s)::bigint & 281474976710655;
 END $$;
 COMMENT ON FUNCTION lshdb.set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
@@ -413,24 +419,35 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN lshdb.in_scope(lshdb.band_hashes(signature, rows_per_band, generation), scope);
 COMMENT ON FUNCTION lshdb.bands_of IS 'Internal: the hashes of a sketch''s bands.';
 
-CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], scope bigint, rows_per_band integer, generation integer)
-RETURNS bigint[]
+CREATE FUNCTION lshdb.sketch_hashes(own lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    IF coalesce(cardinality(shingles), 0) = 0 THEN
+    IF coalesce(cardinality(own.shingles), 0) = 0 THEN
         RETURN '{}';
     END IF;
     RETURN lshdb.in_scope(
-        lshdb.band_hashes(signature, rows_per_band, generation) || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles)),
-        scope
+        lshdb.band_hashes(own.signature, rows_per_band, generation)
+            || (((generation & 32767)::bigint << 48) | lshdb.set_hash(own.shingles, own.weights)),
+        own.scope
     );
 END $$;
 COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 
-CREATE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], fingerprints bigint[]) RETURNS bigint[]
+CREATE FUNCTION lshdb.shingle_key(shingle integer, scope bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((shingle # coalesce(scope, 0)) & 4294967295) << 16;
+COMMENT ON FUNCTION lshdb.shingle_key IS 'Internal: the lowest key of a shingle''s postings. Each adds the size of its set, up to 65,535.';
+
+CREATE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], own lshdb.sketches, containment boolean) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    RETURN ARRAY(SELECT lshdb.loose_key(generation, 0, unnest(hashes)) UNION SELECT lshdb.loose_key(generation, 1, unnest(fingerprints)));
+    RETURN ARRAY(
+        SELECT lshdb.loose_key(generation, 0, unnest(hashes))
+        UNION SELECT lshdb.loose_key(generation, 1, unnest(own.fingerprints))
+        UNION SELECT lshdb.loose_key(
+            generation, 1, lshdb.key_of(lshdb.shingle_key(unnest(own.shingles), own.scope) | least(cardinality(own.shingles), 65535))
+        ) WHERE containment
+    );
 END $$;
 COMMENT ON FUNCTION lshdb.loose_keys IS 'Internal: the keys of all of a sketch''s postings.';
 
@@ -496,9 +513,186 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.bucket IS 'The sketches that have a band hash, found through the index.';
 
-CREATE FUNCTION lshdb.scan(
-    generation integer, shingles integer[], confirm integer[], scope bigint, threshold double precision, most bigint
+CREATE FUNCTION lshdb.score(
+    a integer[], confirm_a integer[], weights_a double precision[], b integer[], confirm_b integer[], weights_b double precision[],
+    by_containment boolean DEFAULT false
+) RETURNS double precision
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 500 AS $$
+DECLARE
+    shared double precision := lshdb.overlap(a, b);
+BEGIN
+    IF shared = 0 THEN
+        RETURN 0;
+    ELSIF weights_b IS NULL AND (cardinality(confirm_b) = 0 OR cardinality(confirm_a) = 0) THEN
+        RETURN shared / CASE WHEN by_containment THEN cardinality(b) ELSE cardinality(a) + cardinality(b) - shared END;
+    ELSIF shared IS NULL THEN
+        RETURN NULL;
+    ELSIF weights_b IS NULL THEN
+        RETURN least(lshdb.score(a, '{}', NULL, b, '{}', NULL, by_containment), lshdb.score(confirm_a, '{}', NULL, confirm_b, '{}', NULL, by_containment));
+    END IF;
+    RETURN lshdb.weighted_score(a, weights_a, b, weights_b, by_containment)
+        * CASE WHEN cardinality(confirm_a) * cardinality(confirm_b) = 0 THEN 1 ELSE least(lshdb.overlap(confirm_a, confirm_b) / shared, 1) END;
+END $$;
+COMMENT ON FUNCTION lshdb.score IS 'Internal: the similarity of two sketches; or by containment, the share of b that a holds.';
+
+CREATE FUNCTION lshdb.weighted_score(
+    a integer[], weights_a double precision[], b integer[], weights_b double precision[], by_containment boolean
+) RETURNS double precision
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    shared double precision;
+    whole double precision;
+BEGIN
+    SELECT coalesce(sum(least(weight, weights_a[width_bucket(shingle, a)])) FILTER (WHERE a[width_bucket(shingle, a)] = shingle), 0), sum(weight)
+    INTO shared, whole FROM (SELECT unnest(b) AS shingle, unnest(weights_b) AS weight) AS items;
+    IF NOT by_containment THEN
+        whole := whole + (SELECT sum(weight) FROM (SELECT unnest(weights_a) AS weight) AS items) - shared;
+    END IF;
+    -- A quotient that is too small to hold would be an error.
+    RETURN CASE WHEN shared = 0 THEN 0 WHEN ln(whole) - ln(shared) > 700 THEN 0 ELSE shared / whole END;
+END $$;
+COMMENT ON FUNCTION lshdb.weighted_score IS 'Internal: the sum of the lesser weights, over that of the greater or of b''s.';
+
+CREATE FUNCTION lshdb.shingle_postings(generation integer, keys bigint[])
+RETURNS TABLE (place integer, entries bigint[], base bigint, width integer)
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    tag bigint := (generation & 32767)::bigint << 48;
+BEGIN
+    RETURN QUERY
+    SELECT q.place, lshdb.entries_between(p.entries, q.origin, q.origin + ((65536::bigint << q.width) - 1)), q.base, q.width
+    FROM (
+        SELECT k.place::integer, r.base, r.width, (r.id << 28) | (k.key >> r.shift) AS slot, k.key << r.width AS origin
+        FROM lshdb.runs r, unnest(keys) WITH ORDINALITY AS k (key, place)
+        WHERE r.generation = generation AND r.kind = 1 AND r.state = 'live' OFFSET 0
+    ) AS q JOIN lshdb.postings p ON p.slot = q.slot
+    WHERE p.entries[width_bucket(q.origin + ((65536::bigint << q.width) - 1), p.entries)] > q.origin;
+    RETURN QUERY
+    SELECT k.place::integer, ARRAY[((~l.key & 65535) << 40) | (l.sketch & 1099511627775)], generation::bigint << 40, 40
+    FROM unnest(keys) WITH ORDINALITY AS k (key, place)
+    JOIN lshdb.loose_postings l ON l.key BETWEEN ~(tag | k.key | 65535) AND ~(tag | k.key) AND l.sketch >> 40 = generation;
+END $$;
+COMMENT ON FUNCTION lshdb.shingle_postings IS 'Internal: the packed postings of some shingles, each known by its place among the keys.';
+
+CREATE FUNCTION lshdb.best_of(
+    candidates bigint[], own lshdb.sketches, by_containment boolean, most bigint, conditions jsonb,
+    INOUT floor double precision, INOUT ids bigint[], INOUT scores double precision[]
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    more record;
+BEGIN
+    SELECT array_agg(s.id) AS ids,
+           array_agg(lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights, by_containment)) AS scores
+    INTO more FROM lshdb.sketches s
+    WHERE s.id = ANY (candidates) AND s.scope IS NOT DISTINCT FROM own.scope AND (conditions IS NULL OR EXISTS (
+        SELECT FROM lshdb.records r WHERE r.sketch = s.id AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions)
+    ));
+    SELECT array_agg(id ORDER BY score DESC), array_agg(score ORDER BY score DESC) INTO ids, scores FROM (
+        SELECT *, rank() OVER (ORDER BY score DESC) AS place
+        FROM (SELECT DISTINCT * FROM unnest(ids || more.ids, scores || more.scores) AS f (id, score)) AS found
+        WHERE score >= floor AND score > 0
+    ) AS ranked
+    WHERE place <= most;
+    floor := greatest(floor, scores[least(most, 2147483647)]);
+END $$;
+COMMENT ON FUNCTION lshdb.best_of IS 'Internal: adds candidates to the best so far, and raises the floor to the last of those.';
+
+CREATE FUNCTION lshdb.first_budget() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 1024;
+COMMENT ON FUNCTION lshdb.first_budget IS 'Internal: how many postings a search for the best few reads before it has a floor.';
+
+CREATE FUNCTION lshdb.probe(
+    generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
 ) RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET work_mem = '64MB' AS $$
+DECLARE
+    keys bigint[] := ARRAY(SELECT lshdb.shingle_key(unnest(own.shingles), own.scope));
+    shares double precision[] := array_fill(1::double precision / cardinality(keys), ARRAY[cardinality(keys)]);
+    rests double precision[];  -- of the query, from each key on
+    reads bigint[];  -- postings, up to each key
+    budget bigint := lshdb.first_budget();
+    needed integer;
+    probed integer;
+    is_last boolean;
+    found record;
+    done integer;
+    ids bigint[];
+    scores double precision[];
+BEGIN
+    IF own.weights IS NOT NULL THEN
+        shares := ARRAY(SELECT exp(greatest(ln(weight) - ln(sum(weight) OVER ()), -100)) FROM unnest(own.weights) AS weight);
+    END IF;
+    SELECT array_agg(key), array_agg(share), array_agg(rest), array_agg(read) INTO keys, shares, rests, reads FROM (
+        SELECT keys[place] AS key, shares[place] AS share, sum(size) OVER (ORDER BY size, place) AS read,
+               sum(shares[place]) OVER (ORDER BY size DESC, place DESC) AS rest
+        FROM (SELECT place, sum(cardinality(entries)) AS size FROM lshdb.shingle_postings(generation, keys) GROUP BY place) AS counted
+        ORDER BY size, place
+    ) AS ranked;
+    LOOP
+        needed := (SELECT count(*) FROM unnest(rests) AS rest WHERE rest >= floor - 1e-9);
+        EXIT WHEN needed = 0;
+        is_last := most IS NULL OR reads[needed] <= budget OR needed = 1;
+        probed := greatest(width_bucket(CASE WHEN is_last THEN 3 * reads[needed] + 100 ELSE budget END, reads), 1);
+        SELECT array_agg(sketch) AS sketches, array_agg(bound) AS bounds INTO found FROM (
+            SELECT sketch, bound + 1e-9 AS bound FROM (
+                SELECT sketch, CASE WHEN by_containment OR own.weights IS NOT NULL THEN held
+                                    WHEN held > size AND size < 65535::double precision / cardinality(own.shingles) THEN size
+                                    ELSE held / (1 + greatest(size, held) - held) END AS bound
+                FROM (
+                    SELECT (entry & ((1::bigint << width) - 1)) + base AS sketch,
+                           sum(share) + CASE WHEN is_last THEN coalesce(rests[probed + 1], 0) ELSE 0 END AS held,
+                           min((entry >> width) & 65535)::double precision / cardinality(own.shingles) AS size
+                    FROM (
+                        SELECT shares[place] AS share, base, width, unnest(entries) AS entry
+                        FROM lshdb.shingle_postings(generation, keys[:probed])
+                    ) AS postings
+                    GROUP BY 1 OFFSET 0
+                ) AS summed OFFSET 0
+            ) AS bounded
+            WHERE bound >= floor - 1e-9 ORDER BY 2 DESC
+        ) AS ordered;
+        IF most IS NULL THEN
+            RETURN found.sketches;
+        END IF;
+        done := 0;
+        WHILE found.bounds[done + 1] >= floor AND (is_last OR done = 0) LOOP
+            needed := least(2 * done + most + 4, cardinality(found.bounds));
+            SELECT * INTO floor, ids, scores
+            FROM lshdb.best_of(found.sketches[done + 1 : needed], own, by_containment, most, conditions, floor, ids, scores);
+            done := needed;
+        END LOOP;
+        EXIT WHEN is_last;
+        budget := 8 * greatest(budget, reads[1]);
+    END LOOP;
+    RETURN ids;
+END $$;
+COMMENT ON FUNCTION lshdb.probe IS 'Internal: through the postings of its shingles, the sketches that may be among a set''s best.';
+
+CREATE FUNCTION lshdb.scan(
+    generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
+) RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    origin bigint := generation::bigint << 40;
+    beyond bigint := (generation + 1)::bigint << 40;
+BEGIN
+    RETURN ARRAY(
+        WITH scored AS MATERIALIZED (
+            SELECT s.id, lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights, by_containment) AS score
+            FROM lshdb.sketches s
+            WHERE s.id >= origin AND s.id < beyond AND (own.scope IS NULL OR s.scope = own.scope)
+                AND lshdb.overlap(s.shingles, own.shingles) >= CASE WHEN own.weights IS NULL THEN greatest(floor * cardinality(own.shingles) - 1e-6, 1) ELSE 1 END
+                AND (conditions IS NULL OR EXISTS (
+                    SELECT FROM lshdb.records r WHERE r.sketch = s.id AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions)
+                ))
+        )
+        SELECT id FROM (SELECT id, rank() OVER (ORDER BY score DESC) AS place FROM scored WHERE score >= floor AND score > 0) AS ranked
+        WHERE most IS NULL OR place <= most
+    );
+END $$;
+COMMENT ON FUNCTION lshdb.scan IS 'Internal: by comparing a set with all others, its best, with any that tie.';
+
+CREATE FUNCTION lshdb.first_sketches(generation integer, scope bigint, most bigint, conditions jsonb) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
@@ -506,22 +700,38 @@ DECLARE
     beyond bigint := (generation + 1)::bigint << 40;
 BEGIN
     RETURN ARRAY(
-        SELECT ranked.id FROM (
-            WITH scored AS MATERIALIZED (
-                SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
-                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond AND (scope IS NULL OR s.scope = scope)
-            )
-            SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
-            FROM scored s WHERE s.score >= threshold
-        ) AS ranked
-        WHERE most IS NULL OR ranked.place <= most
+        SELECT s.id FROM lshdb.sketches s
+        WHERE s.id >= origin AND s.id < beyond AND (scope IS NULL OR s.scope = scope) AND (conditions IS NULL OR EXISTS (
+            SELECT FROM lshdb.records r WHERE r.sketch = s.id AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions)
+        ))
+        ORDER BY s.id LIMIT most
     );
 END $$;
-COMMENT ON FUNCTION lshdb.scan IS 'Internal: the sketches most similar to a set, with any that tie, found without bands.';
+COMMENT ON FUNCTION lshdb.first_sketches IS 'Internal: those that fill a list of the nearest up, when too few share anything.';
+
+CREATE FUNCTION lshdb.nearest(
+    generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
+) RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    ids bigint[];
+BEGIN
+    IF (SELECT g.containment FROM lshdb.generations g WHERE g.id = generation) THEN
+        ids := coalesce(lshdb.probe(generation, own, by_containment, floor, most, conditions), '{}');
+    ELSE
+        ids := lshdb.scan(generation, own, by_containment, floor, most, conditions);
+    END IF;
+    IF floor = 0 AND cardinality(ids) < most THEN
+        ids := ids || lshdb.first_sketches(generation, own.scope, most, conditions);
+    END IF;
+    RETURN ids;
+END $$;
+COMMENT ON FUNCTION lshdb.nearest IS 'Internal: sketches that hold a set''s best documents, found without bands.';
 
 CREATE FUNCTION lshdb.matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
-    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL,
+    weights double precision[] DEFAULT NULL, by_containment boolean DEFAULT false
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
@@ -553,13 +763,15 @@ BEGIN
     IF candidates IS NULL THEN
         RETURN NEXT;
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
-        -- Each sketch has a document, so without a filter the best few are enough.
-        candidates := lshdb.scan(generation, shingles, confirm, scope, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
+        candidates := lshdb.nearest(
+            generation, ROW(NULL, NULL, NULL, confirm, shingles, NULL, scope, weights), by_containment, threshold,
+            most + (except_id IS NOT NULL)::integer, conditions
+        );
     END IF;
     IF candidates <> '{}' THEN
         RETURN QUERY
         -- A match is scored twice: a subquery could keep the score, but Citus cannot join one to this LIMIT.
-        SELECT d.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm), d.metadata
+        SELECT d.id, lshdb.score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment), d.metadata
         FROM lshdb.sketches s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
@@ -569,16 +781,16 @@ BEGIN
             ORDER BY r.ordinal LIMIT most
         ) AS d
         WHERE s.id = ANY (candidates) AND s.scope IS NOT DISTINCT FROM scope
-            AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
+            AND lshdb.score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment) >= threshold
         ORDER BY 2 DESC, d.ordinal LIMIT most;
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb.matches IS
-    'Internal: look-up and verification. NULL hashes scan. One row of NULLs says the generation is not live.';
+    'Internal: look-up and verification. NULL hashes do without bands. One row of NULLs says the generation is not live.';
 
-CREATE OR REPLACE FUNCTION lshdb.matches_of(
+CREATE FUNCTION lshdb.matches_of(
     generation integer, document text, rows_per_band integer, threshold double precision,
-    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, by_containment boolean DEFAULT false
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
@@ -587,7 +799,8 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT * FROM lshdb.matches(
-        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document
+        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document,
+        sketch.weights, by_containment
     );
     -- Not an error, which would abort the transaction of a Python caller.
     IF sketch.id IS NULL AND NOT FOUND THEN
@@ -596,7 +809,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb.matches_of IS
-    'Internal: matches for a stored document. NULL rows_per_band scans. A NULL similarity says the id is unknown.';
+    'Internal: matches for a stored document. NULL rows_per_band does without bands. A NULL similarity says the id is unknown.';
 
 CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
@@ -645,6 +858,10 @@ BEGIN
         RAISE datatype_mismatch USING
             MESSAGE = format('the collection %L does not hold items', collection),
             HINT = 'Pass a text. To search by a stored document, use lshdb.similar_to.';
+    ELSIF (SELECT g.weighted FROM lshdb.generations g WHERE g.id = generation.id) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('the collection %L holds weighted items, which SQL cannot sketch', collection),
+            HINT = 'Use Python or the command line. To search by a stored document, use lshdb.similar_to.';
     END IF;
     RETURN lshdb.item_tokens(items);
 END $$;
@@ -669,7 +886,7 @@ BEGIN
     RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold, scope);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb) IS
-    'The documents similar to a text, best first. Below the collection''s threshold it scans.';
+    'The documents similar to a text, best first. Below the collection''s threshold it does without bands.';
 
 CREATE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
@@ -680,7 +897,7 @@ BEGIN
     RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold, scope);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb) IS
-    'The documents similar to a set of items, best first. Below the collection''s threshold it scans.';
+    'The documents similar to a set of items, best first. Below the collection''s threshold it does without bands.';
 
 CREATE OR REPLACE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
@@ -707,9 +924,23 @@ DECLARE
     first record := lshdb.shingle(lshdb.text_tokens(a, 'word'), 3);
     second record := lshdb.shingle(lshdb.text_tokens(b, 'word'), 3);
 BEGIN
-    RETURN lshdb.jaccard(first.shingles, first.confirm, second.shingles, second.confirm);
+    RETURN lshdb.score(first.shingles, first.confirm, NULL, second.shingles, second.confirm, NULL);
 END $$;
 COMMENT ON FUNCTION lshdb.compare IS 'The Jaccard similarity of two texts, under the default settings.';
+
+CREATE OR REPLACE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    generation record := lshdb.live(collection, NULL);
+    a lshdb.sketches := lshdb.sketch_of(generation.id, id_a);
+    b lshdb.sketches := lshdb.sketch_of(generation.id, id_b);
+BEGIN
+    IF a.id IS NULL OR b.id IS NULL THEN
+        PERFORM lshdb.raise_unknown(collection, CASE WHEN a.id IS NULL THEN id_a ELSE id_b END);
+    END IF;
+    RETURN coalesce(lshdb.score(a.shingles, a.confirm, a.weights, b.shingles, b.confirm, b.weights), 0);
+END $$;
+COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
 
 CREATE FUNCTION lshdb.pairs_between(our_id integer, their_id integer, threshold double precision)
 RETURNS TABLE (id_a text, id_b text, similarity double precision)
@@ -731,15 +962,25 @@ DECLARE
 BEGIN
     IF our_id = their_id THEN
         RAISE invalid_parameter_value USING MESSAGE = 'against names the collection itself', HINT = 'Leave it out.';
-    ELSIF (ours.unit, ours.shingle_size, ours.rules, ours.template, ours.language, ours.scope)
-        IS DISTINCT FROM (theirs.unit, theirs.shingle_size, theirs.rules, theirs.template, theirs.language, theirs.scope)
+    ELSIF (ours.unit, ours.shingle_size, ours.rules, ours.template, ours.language, ours.scope, ours.weighted)
+        IS DISTINCT FROM (theirs.unit, theirs.shingle_size, theirs.rules, theirs.template, theirs.language, theirs.scope, theirs.weighted)
     THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%L and %L differ in unit, shingle size, word rules or scope', ours.collection, theirs.collection),
+            MESSAGE = format('%L and %L differ in unit, weights, shingle size, word rules or scope', ours.collection, theirs.collection),
             HINT = 'Align them with lshdb rebuild.';
+    ELSIF ours.weighted AND length > (CASE WHEN swap THEN theirs.bands * theirs.rows ELSE ours.bands * ours.rows END) THEN
+        -- SQL cannot make a weighted signature longer, so the one with the longer signatures is read.
+        origin := probed::bigint << 40;
+        swap := NOT swap;
+        probed := CASE WHEN swap THEN our_id ELSE their_id END;
+        width := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
+        length := width * CASE WHEN swap THEN ours.bands ELSE theirs.bands END;
+        IF threshold < (CASE WHEN swap THEN ours.threshold ELSE theirs.threshold END) THEN
+            width := NULL;
+        END IF;
     END IF;
     FOR own IN
-        SELECT s.signature, s.shingles, s.confirm, s.scope, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
+        SELECT s.signature, s.shingles, s.confirm, s.scope, s.weights, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
         FROM lshdb.sketches s WHERE s.id >= origin AND s.id < origin + (1::bigint << 40)
     LOOP
         RETURN QUERY
@@ -747,7 +988,7 @@ BEGIN
         FROM lshdb.matches(probed, lshdb.bands_of(
             CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb.minhash(own.shingles, length) END,
             own.scope, width, probed
-        ), own.shingles, own.confirm, own.scope, threshold) AS m, unnest(own.ids) AS key;
+        ), own.shingles, own.confirm, own.scope, threshold, weights => own.weights) AS m, unnest(own.ids) AS key;
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
@@ -776,7 +1017,7 @@ BEGIN
     -- Every pair lies inside a cluster, so nothing else is read.
     RETURN QUERY
     WITH clustered AS MATERIALIZED (
-        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm
+        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm, s.weights
         FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
         WHERE m.sketch >= origin AND m.sketch < beyond
     ), owners AS MATERIALIZED (
@@ -792,7 +1033,7 @@ BEGIN
         SELECT DISTINCT a, b FROM (SELECT DISTINCT sketches FROM buckets) AS d, unnest(sketches) AS a, unnest(sketches) AS b
         WHERE a < b
     ), scored AS MATERIALIZED (
-        SELECT a, b, lshdb.jaccard(x.shingles, x.confirm, y.shingles, y.confirm) AS score
+        SELECT a, b, lshdb.score(x.shingles, x.confirm, x.weights, y.shingles, y.confirm, y.weights) AS score
         FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
     )
     SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,
@@ -1092,9 +1333,11 @@ DECLARE
     shared lshdb.share;
     has_given_way boolean := lshdb.before_sharing(generation);  -- an assignment is quicker than PERFORM
 BEGIN
-    SELECT id, threshold, bands, rows, successor, packed_serial, loose, tick, nextval('lshdb.ticks') - tick - 1, next_serial, next_ordinal
+    SELECT id, threshold, bands, rows, successor, packed_serial, loose, tick, nextval('lshdb.ticks') - tick - 1, next_serial, next_ordinal,
+           containment
     INTO shared FROM (
-        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.packed_serial, g.loose, g.tick, g.next_serial, g.next_ordinal
+        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.packed_serial, g.loose, g.tick, g.next_serial, g.next_ordinal,
+               g.containment
         FROM lshdb.generations g
         WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
             AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))
@@ -1208,7 +1451,7 @@ BEGIN
         trying := ARRAY(
             SELECT s.id FROM lshdb.sketches s
             WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope
-                AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
+                AND lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) >= shared.threshold
         );
         IF trying <> '{}' THEN
             joined := lshdb.lock_clusters(shared.id, trying);
@@ -1364,7 +1607,7 @@ BEGIN
         hashes := lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id);
         matched := ARRAY(
             SELECT s.id FROM lshdb.sketches s
-            WHERE s.id = ANY (ends) AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
+            WHERE s.id = ANY (ends) AND lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) >= shared.threshold
                 AND lshdb.bands_of(s.signature, s.scope, shared.rows, shared.id) && hashes
         );
         INSERT INTO lshdb.links SELECT unnest(matched), own.id;
@@ -1412,6 +1655,7 @@ DECLARE
     has_crowds boolean := EXISTS (
         SELECT FROM lshdb.crowds c WHERE c.hash BETWEEN tag AND tag + 281474976710655 AND c.generation = generation
     );
+    containment boolean;
     loose record;
     hashes bigint[];
 BEGIN
@@ -1424,9 +1668,10 @@ BEGIN
         INSERT INTO lshdb.removed SELECT unnest(gone[:packed]);
     END IF;
     IF packed < cardinality(gone) THEN
+        containment := (SELECT g.containment FROM lshdb.generations g WHERE g.id = generation);
         SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
             SELECT s.id, unnest(lshdb.loose_keys(
-                generation, lshdb.sketch_hashes(s.signature, s.shingles, s.scope, rows_per_band, generation), s.fingerprints
+                generation, lshdb.sketch_hashes(s, rows_per_band, generation), s, containment
             )) AS key
             FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
         ) AS k;
@@ -1455,7 +1700,7 @@ DECLARE
     stored lshdb.sketches;
 BEGIN
     SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
-    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, stored.scope, shared.rows, shared.id) END;
+    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored, shared.rows, shared.id) END;
 END $$;
 COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
 
@@ -1540,7 +1785,7 @@ BEGIN
         trying := candidates[done + 1 : 8 * done + 4];
         done := 8 * done + 4;
         FOR candidate, similarity IN
-            SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) FROM lshdb.sketches s
+            SELECT s.id, lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) FROM lshdb.sketches s
             WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope ORDER BY s.id
         LOOP
             CONTINUE WHEN similarity < shared.threshold;
@@ -1651,7 +1896,8 @@ BEGIN
                        ELSE ARRAY(SELECT DISTINCT unnest(nearby) ORDER BY 1) END;
         SELECT coalesce(min(s.id), own.id) INTO new.sketch FROM lshdb.sketches s
         WHERE s.id = ANY (nearby) AND s.signature = own.signature AND s.shingles = own.shingles
-            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints AND s.scope IS NOT DISTINCT FROM own.scope;
+            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints AND s.scope IS NOT DISTINCT FROM own.scope
+            AND s.weights IS NOT DISTINCT FROM own.weights;
         IF originals IS NOT NULL AND new.sketch IS DISTINCT FROM old.sketch THEN
             IF is_busy THEN
                 SELECT o.id, o.similarity INTO duplicate_of, similarity
@@ -1700,9 +1946,9 @@ BEGIN
             PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
-        IF cardinality(posted) < cardinality(hashes) OR own.fingerprints <> '{}' THEN
+        IF cardinality(posted) < cardinality(hashes) OR shared.containment THEN
             INSERT INTO lshdb.loose_postings (key, place, sketch)
-            SELECT key, own.id, own.id FROM unnest(lshdb.loose_keys(shared.id, hashes, own.fingerprints)) AS key
+            SELECT key, own.id, own.id FROM unnest(lshdb.loose_keys(shared.id, hashes, own, shared.containment)) AS key
             WHERE key <> ALL (posted);
         END IF;
         keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
@@ -1717,7 +1963,8 @@ BEGIN
     END IF;
     INSERT INTO lshdb.records VALUES (new.*);
     needs_packing := lshdb.tally(
-        shared, 1, (new.sketch = own.id)::integer, cardinality(hashes) + coalesce(cardinality(own.fingerprints), 0) + 1, 0
+        shared, 1, (new.sketch = own.id)::integer,
+        cardinality(hashes) + coalesce(cardinality(own.fingerprints), 0) + cardinality(own.shingles) * shared.containment::integer + 1, 0
     ) OR needs_packing;
 END $$;
 COMMENT ON FUNCTION lshdb.write IS
@@ -1822,7 +2069,7 @@ BEGIN
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, generation.rows_per_band, generation.id),
+        NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id),
         CASE WHEN skip_duplicates THEN '[]'::jsonb END
     ) AS w;
 END $$;
@@ -1891,6 +2138,7 @@ BEGIN
         new.digest := encode(substr(uuid_send(new.digest), 1, 8) || substr(uuid_send(checked.digest), 9), 'hex');
     END IF;
     SELECT * INTO own FROM lshdb.sketches s WHERE s.id = new.sketch;
+    own.shingles := coalesce(own.shingles, '{}');
     scope := lshdb.scope_of(generation, new.metadata, 'Leave it as it is, or give another, as in %L.');
     IF scope <> own.scope THEN
         own.fingerprints := lshdb.in_scope(own.fingerprints, scope # own.scope);
@@ -1898,7 +2146,7 @@ BEGIN
         own.digest := NULL;
     END IF;
     SELECT w.status, w.needs_packing INTO status, needs_packing FROM lshdb.write(
-        revision, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, shared.rows, generation), NULL
+        revision, new, NULL, own, lshdb.sketch_hashes(own, shared.rows, generation), NULL
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb.amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';

@@ -8,6 +8,9 @@ INSERT INTO lshdb.converting SELECT sketch >> 40, 1, hash, sketch FROM lshdb.fin
 INSERT INTO lshdb.converting
 SELECT id >> 40, 0, (SELECT sum(((s::bigint * s) >> 27) + s) FROM unnest(shingles) AS s)::bigint & 281474976710655, id
 FROM lshdb.sketches;
+INSERT INTO lshdb.converting
+SELECT id >> 40, 1, lshdb.key_of(((unnest(shingles) & 4294967295) << 16) | least(cardinality(shingles), 65535)), id
+FROM lshdb.sketches WHERE fingerprints IS NOT NULL;
 DROP TABLE lshdb.bands;
 DROP TABLE lshdb.fingerprints;
 DROP INDEX lshdb.sketches_digest;

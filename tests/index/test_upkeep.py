@@ -1,4 +1,4 @@
-"""stats, tune, rebuild, check and vacuum."""
+"""stats, rebuild, check and vacuum."""
 
 import threading
 
@@ -44,7 +44,8 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
-def test_damage_is_found_and_repaired(db, sql, kind):
+def test_damage_is_found_and_repaired(db, sql, monkeypatch, kind):
+    monkeypatch.setattr("lshdb.index.postings.store.WORTH_A_RUN", 10_000)
     texts = db.create("texts", passages=True)
     texts.add(TEXTS)
     before = oracle.state(texts), list(texts.clusters())
@@ -123,28 +124,6 @@ def test_stats(db):
     assert stats[1:8] == (5, 3, 1, 1, 3, 3, 0.4)
     assert stats.hottest_buckets[0] == 2
     assert stats.bytes_per_document == sum(stats.table_bytes.values()) // 5 > 0
-
-
-def test_tune_measures_against_brute_force_and_known_pairs(db):
-    texts, sets = db.create("texts"), {key: oracle.word_shingles(text) for key, text in TEXTS.items()}
-    texts.add(TEXTS)
-    truth = oracle.true_pairs(sets, 0.6)
-    tuning = texts.tune(truth=truth)
-    trials = {trial.threshold: trial for trial in tuning.trials}
-    distinct = dict(enumerate({frozenset(shingles) for shingles in sets.values()}))
-    assert all(trial.pairs == len(oracle.true_pairs(distinct, threshold)) for threshold, trial in trials.items())
-    assert trials[0.6][-3:] == (1, 1, 1)
-    assert trials[0.8].truth_recall == len(list(texts.pairs())) / len(truth)
-    assert trials[0.8].candidates_per_pair > 1
-    assert 0 < trials[0.8].estimate_error < 0.1
-    assert (tuning.command, tuning.advice) == ("lshdb rebuild texts --threshold 0.6", [])
-
-
-def test_tune_advises_characters_for_very_short_texts(db):
-    texts = db.create("short texts")
-    assert texts.tune().sampled == 0
-    texts.add(oracle.texts(20, words=5))
-    assert texts.tune().command == "lshdb rebuild 'short texts' --threshold 0.8 --unit char"
 
 
 def test_size_returns_after_ten_turnovers(empty_url):

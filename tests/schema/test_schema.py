@@ -25,8 +25,8 @@ def dumped(url):
 def test_the_migrations_make_the_defined_schema(empty_url, private_url):
     with lshdb.connect(empty_url) as migrated, scratch_database(private_url) as url, lshdb.connect(url) as defined:
         assert migrated.migrate() == (migrating.LATEST, migrating.LATEST)
-        files = ["intarray", "tables", "characters", "sketching", "filters", "views", "postings", "searching"]
-        files += ["pairs", "clusters", "locking", "linking", "writing", "adding"]
+        files = ["intarray", "tables", "characters", "sketching", "filters", "views", "postings", "scoring"]
+        files += ["searching", "pairs", "clusters", "locking", "linking", "writing", "adding"]
         assert sorted(files) == sorted(file.stem for file in migrating.DEFINITION.iterdir())
         defined.sql("CREATE SCHEMA lshdb")
         for name in files:

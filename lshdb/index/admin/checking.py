@@ -41,7 +41,6 @@ _COUNTED = {
 }
 _LOST, _GARBLED, _DRIFTED = "missing sketches", "wrong shingle sets", "documents that differ from their row"
 _IDS_NAMED = 100
-_KIND_NAMES = {BANDS: "bands", FINGERPRINTS: "fingerprints"}
 _GENERATION_OF = {
     **dict.fromkeys(["records", "crowds", "runs"], "generation"),
     **dict.fromkeys(["sketches", "components"], "id >> 40"),
@@ -97,6 +96,7 @@ class _Inspection:
     def __init__(self, session: Session, generation: Generation, progress: Callable[[int], None]) -> None:
         self._session, self._generation, self._settings = session, generation, generation.settings
         self._progress, self._components_seen, self._sketches_seen = progress, 0, 0
+        self._kinds = {BANDS: "bands", FINGERPRINTS: "fingerprints" if self._settings.passages else "shingle postings"}
         self.damage: Counter[str] = Counter()
         self.ids: dict[str, list[str]] = {}  # the first documents of each kind
 
@@ -132,13 +132,13 @@ class _Inspection:
     def _postings(self, present: Counter[int]) -> None:
         session, generation = self._session, self._generation
         gone, counters = store.removed(session, **generation.span), generations.counters(session, generation)
-        stored = Counter({kind: store.count_loose(session, generation, kind) for kind in _KIND_NAMES})
+        stored = Counter({kind: store.count_loose(session, generation, kind) for kind in self._kinds})
         self.damage["wrong counters"] += counters.loose < stored.total() or counters.removed != len(gone)
         for run in runs.live(session, generation.id):
             for postings, garbled in runs.inspect(session, run):
                 stored[run.kind] += int((~among(postings.sketches, gone)).sum())
                 self.damage["garbled runs"] += garbled
-        for kind, name in _KIND_NAMES.items():
+        for kind, name in self._kinds.items():
             self.damage[f"stray {name}"] += stored[kind] - present[kind]
 
     def _documents(self) -> None:
@@ -172,17 +172,19 @@ class _Inspection:
         for ids, sets in reading.all_sets(session, generation):
             rows = sorted(session.rows(SQL.sketches, ids=ids))
             stored = wire.read_arrays([row[2] for row in rows]).as_bytes()
-            prints = wire.read_arrays([row[3] or b"" for row in rows], 8)
-            signature = signatures(sets.shingles, banding.num_perm)
+            prints = wire.read_arrays([row[3] or b"" for row in rows], np.int64)
+            signature = signatures(sets.shingles, banding.num_perm, sets.weights)
             self.damage["wrong signatures"] += sum(a.tobytes() != b for a, b in zip(signature, stored, strict=True))
             self.damage[_GARBLED] += sum(
                 row[1] not in (name, None) for row, name in zip(rows, digests(sets, prints), strict=True)
             )
             self._sketches_seen += len(ids)
             hashes = in_scopes(banding.hash_signatures(signature), sets.scopes)
-            for kind, wanted in store.of_sketches(ids, hashes, set_hashes(sets), prints).items():
+            for kind, wanted in store.of_sketches(
+                ids, hashes, set_hashes(sets), prints, sets if self._settings.containment else None
+            ).items():
                 found = self._count_present(kind, wanted, int(ids[0]), int(ids[-1]))
-                self.damage[f"missing {_KIND_NAMES[kind]}"] += len(wanted.keys) - found
+                self.damage[f"missing {self._kinds[kind]}"] += len(wanted.keys) - found
                 present[kind] += found
             linker = Linker.of_stored(session, generation, ids, sets)
             linker.relink()

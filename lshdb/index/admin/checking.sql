@@ -20,8 +20,9 @@ WHERE id BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM lshdb.record
 
 -- name: repeated_sketches
 SELECT count(*) FROM (
-    SELECT hash_array_extended(shingles, 0), hash_array_extended(confirm, 0), hash_array_extended(fingerprints, 0), scope
-    FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s GROUP BY 1, 2, 3, 4 HAVING count(*) > 1
+    SELECT hash_array_extended(shingles, 0), hash_array_extended(confirm, 0), hash_array_extended(fingerprints, 0), scope,
+           hash_array_extended(weights, 0)
+    FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s GROUP BY 1, 2, 3, 4, 5 HAVING count(*) > 1
 ) AS repeated;
 
 -- name: repeated_ids

@@ -25,7 +25,6 @@ from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import read_times
 from lshdb.settings import Options, Settings, resolve
 from lshdb.sketch.arrays.ragged import slices
-from lshdb.sketch.shingles import Sets
 from lshdb.sketch.sketches import digests
 
 SQL = Statements(__file__)
@@ -51,7 +50,7 @@ def rebuild(
         copier = _Copier(session, old, new, from_text)
         try:
             with connections.session() as reader, reader.transactions.reading():
-                for records in reading.all_records(reader, old, weight=settings.bytes_per_unit):
+                for records in reading.all_records(reader, old, cost=settings.bytes_per_unit):
                     copier.write(copier.batch(reader, records), [])
                     progress(len(records))
             merging.tend(session, new, everything=True)
@@ -145,8 +144,7 @@ class _Copier:
                 sound = np.array(
                     [sketch == self._old.blank or stored.get(sketch) == name for sketch, name in named], bool
                 )
-                shingles, confirm = (rows.keep(sound.repeat(rows.sizes)) for rows in (sets.shingles, sets.confirm))
-                sets = Sets(shingles, confirm)
+                sets = sets.emptied(~sound)
                 batch.digests = [
                     digest if fine else integrity.LOST for digest, fine in zip(batch.digests, sound, strict=True)
                 ]
@@ -164,10 +162,10 @@ class _Copier:
         """Copy again some documents written since the rebuild began. Holding the lock keeps them still."""
         with generations.locked(self._session, self._old.name):
             ids = self._session.column(SQL.dequeue, generation=self._new.id, most=_CATCH_UP)
-            stored = reading.weights(self._session, self._old, ids, self._new.settings.bytes_per_unit) if ids else []
+            stored = reading.costs(self._session, self._old, ids, self._new.settings.bytes_per_unit) if ids else []
             if ids:
                 self.write(Batch.of([]), ids)
-            for part in slices([weight for _, _, weight in stored], reading.PAGE_BYTES):
+            for part in slices([cost for _, _, cost in stored], reading.PAGE_BYTES):
                 records = reading.records(self._session, self._old, [row[0] for row in stored[part]])
                 self.write(self.batch(self._session, records), [])
         return len(ids)

@@ -30,7 +30,7 @@ def depart(lock: Lock, sketches: Array, ordinals: Array, unused: Array) -> None:
     disconnected = _unlink(lock, distinct(sketches[clustered & among(sketches, unused)]))
     split = distinct(membership.keys(session, disconnected))
     sent = session.value(SQL.leave, clusters=keys[clustered], ordinals=ordinals[clustered], split=split)
-    loose = np.sort(wire.read_arrays([sent], 8).values)
+    loose = np.sort(wire.read_arrays([sent], np.int64).values)
     # Every edge between two fragments has an end outside the largest, so linking those finds them all.
     for start in range(0, len(loose), crowds.SKETCHES_AT_A_TIME):
         part = loose[start : start + crowds.SKETCHES_AT_A_TIME]

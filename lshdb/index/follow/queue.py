@@ -86,7 +86,7 @@ def drifted(session: Session, generation: Generation) -> list[str]:
             for batch in rows.read(session, follow, some_keys, generation.settings, bad.append):
                 changes = Changes.find(session, generation, batch)
                 found += [batch.entries[row].id for row in changes.rows]
-            found += [row[0] for row in reading.weights(session, generation, [str(error.id) for error in bad])]
+            found += [row[0] for row in reading.costs(session, generation, [str(error.id) for error in bad])]
     return found
 
 

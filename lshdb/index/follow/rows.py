@@ -34,7 +34,7 @@ def read(
     session: Session, follow: Follow, keys: list[str], settings: Settings, reject: Callable[[BadRecordError], None]
 ) -> Iterator[Batch]:
     """The rows of these keys, in the keys' order in the table. Run it under ``tables.READING_SETTINGS``."""
-    statement, unit = _statement(session, follow), settings.unit
+    statement, unit = _statement(session, follow), settings.form
 
     def fetch(wanted: list[str], most: int) -> dict[str, list[tuple[Any, ...]]]:
         rows = session.rows(statement, keys=wanted, most=most)

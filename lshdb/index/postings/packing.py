@@ -13,12 +13,16 @@ import numpy as np
 
 from lshdb.sketch.arrays.ragged import Array, Ragged, ranges, runs_of
 from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.joins.prefixes import scoped_shingles
+from lshdb.sketch.shingles import Sets
 
-# The kinds of run. A sketch's set hash is a posting among its bands, by which a copy finds it.
+# The kinds of run. A sketch's set hash is a posting among its bands, by which a copy finds it. Its shingles, where
+# they are indexed, lie among the fingerprints.
 BANDS, FINGERPRINTS = 0, 1
 SLOT_BITS = 28  # of a slot's number; the run's id stands above them
 USUAL_ENTRIES = 128  # a slot has between half this and this many, on average
 MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
+_SIZE_BITS = 16
 _HALF = HASH_BITS // 2
 _LOW_HALF = (1 << _HALF) - 1
 
@@ -39,6 +43,14 @@ def keys_of(hashes: Array) -> Array:
     """And the reverse: the hashes of keys, without a generation's tag."""
     keys: Array = (hashes & _LOW_HALF) << _HALF | hashes >> _HALF & _LOW_HALF
     return keys
+
+
+def shingle_hashes(sets: Sets) -> Ragged:
+    """A shingle's key is its 32 bits, in its scope, above its set's size. So its postings alone give a similarity."""
+    keys = scoped_shingles(sets).values.view(np.uint32).astype(np.int64)
+    keys <<= _SIZE_BITS
+    keys |= np.minimum(sets.shingles.sizes, (1 << _SIZE_BITS) - 1).astype(np.uint16).repeat(sets.shingles.sizes)
+    return Ragged(keys_of(keys), sets.shingles.offsets)
 
 
 class Run(NamedTuple):

@@ -74,7 +74,7 @@ def _ranges(shift: int) -> Iterator[tuple[int, int]]:
 
 def _rows(session: Session, slots: Array) -> tuple[Array, Ragged]:
     rows = session.rows(SQL.rows, slots=slots)
-    return np.array([row[0] for row in rows], np.int64), wire.read_arrays([row[1] for row in rows], 8)
+    return np.array([row[0] for row in rows], np.int64), wire.read_arrays([row[1] for row in rows], np.int64)
 
 
 def _of_run(run: Run, slots: Array, entries: Ragged) -> tuple[Array, Ragged]:

@@ -11,13 +11,14 @@ import numpy as np
 
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
-from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, Run, keys_of
+from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, Run, keys_of, shingle_hashes
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import Array, Ragged, distinct
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
+from lshdb.sketch.shingles import Sets
 
 SQL = Statements(__file__)
 WORTH_A_RUN = 4096  # postings in one write
@@ -26,12 +27,15 @@ _LOOSE_AT_A_TIME = 1 << 19
 _HASHES_AT_A_TIME = 1 << 17
 
 
-def of_sketches(ids: Array, bands: Array, set_hashes: Array, fingerprints: Ragged | None) -> dict[int, Buckets]:
-    """By kind, the untagged hashes of some sketches, each with its id. ``bands`` has a row for each."""
+def of_sketches(
+    ids: Array, bands: Array, set_hashes: Array, fingerprints: Ragged | None, sets: Sets | None
+) -> dict[int, Buckets]:
+    """By kind, the untagged hashes of some sketches, each with its id. ``sets`` are given if shingles are indexed."""
     hashes = np.column_stack([bands, set_hashes])
     found = {BANDS: Buckets(hashes.ravel(), ids.repeat(hashes.shape[1]))}
-    if fingerprints is not None and len(fingerprints.values):
-        found[FINGERPRINTS] = Buckets(fingerprints.values, ids.repeat(fingerprints.sizes))
+    parts = [rows for rows in (fingerprints, None if sets is None else shingle_hashes(sets)) if rows is not None]
+    if parts and len((rows := Ragged.stack(parts)).values):
+        found[FINGERPRINTS] = Buckets(rows.values, np.tile(ids, len(parts)).repeat(rows.sizes))
     return found
 
 
@@ -72,7 +76,7 @@ def _with_loose(lock: Lock, kind: int, count: int, new: list[Postings]) -> Itera
     step = 1 << HASH_BITS - (count // _LOOSE_AT_A_TIME).bit_length()
     for first in range(0, 1 << HASH_BITS, step):
         sent = lock.session.rows(SQL.take_loose, **_loose_span(lock.generation, kind, first, first + step))[0]
-        keys, sketches = (wire.read_arrays([column or b""], 8).values for column in sent)
+        keys, sketches = (wire.read_arrays([column or b""], np.int64).values for column in sent)
         within = [part.keep((part.keys >= first) & (part.keys < first + step)) for part in new]
         yield Postings.joined([Postings(keys ^ -kind ^ lock.generation.tag, sketches), *within])
 
@@ -95,7 +99,7 @@ def find(
         session.rows(SQL.find, generation=generation.id, kind=kind, hashes=hashes[at : at + step], **limits)[0]
         for at in range(0, len(hashes), step)
     ]
-    return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], 8).values for at in (0, 1)))
+    return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], np.int64).values for at in (0, 1)))
 
 
 def count_loose(session: Session, generation: Generation, kind: int) -> int:
@@ -104,7 +108,7 @@ def count_loose(session: Session, generation: Generation, kind: int) -> int:
 
 def removed(session: Session, first: int, last: int) -> Array:
     """Sorted: the sketches that are gone, and whose postings are still in a run."""
-    return np.sort(wire.read_arrays([session.value(SQL.removed, first=first, last=last) or b""], 8).values)
+    return np.sort(wire.read_arrays([session.value(SQL.removed, first=first, last=last) or b""], np.int64).values)
 
 
 def hottest_buckets(session: Session, generation: Generation, most: int) -> list[int]:

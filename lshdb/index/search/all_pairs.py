@@ -1,8 +1,8 @@
 """All pairs: edges are found between sketches, then spelled out for their documents a chunk at a time."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,20 @@ from lshdb.index import generations, reading, selecting
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import store
 from lshdb.index.reading import Owners
-from lshdb.index.search import candidates
+from lshdb.index.search import candidates, matches
+from lshdb.index.search.matches import Search
+from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Found, every_pair, one_to_one
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.results import Pair
 from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges, slices
-from lshdb.sketch.joins.buckets import Buckets, Join
+from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges, exact_edges
 from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.joins.jaccard import jaccard
 from lshdb.spelling import command, option
 
-_ROWS_AT_A_TIME = 1 << 15
-_as_pair = partial(tuple.__new__, Pair)  # skips a call in Python, which is a quarter of a long list's time
+_NEIGHBOURS_BYTES, _BYTES_A_NEIGHBOUR = 48 << 20, 64
 
 
 class Request(NamedTuple):
@@ -32,60 +33,72 @@ class Request(NamedTuple):
     conditions: Filter | None
     exact: bool
     candidates: bool
+    top: int | None = None
+    one_to_one: bool = False
 
 
 def pairs(session: Session, generation: Generation, request: Request) -> Iterator[Pair]:
     """Refuses at once what it cannot answer completely."""
-    threshold = request.threshold or generation.settings.threshold
+    threshold, conditions = request.threshold or generation.settings.threshold, request.conditions
     other = None if request.against is None else generations.live(session, request.against)
-    selecting.check(session, [generation, *([other] if other else [])], request.conditions)
+    selecting.check(session, [generation, *([other] if other else [])], conditions)
+    if other:
+        check_comparable(generation, other)
     if request.candidates:
-        if request.exact or other or request.threshold:
+        if request.exact or other or request.threshold or request.top or request.one_to_one:
             raise UsageError(
-                f"{option('candidates')} lists one collection's band hits: "
-                f"it takes no {option('exact')}, {option('against')} or {option('threshold')}."
+                f"{option('candidates')} lists one collection's band hits, and takes no option but {option('where')}."
             )
-        return _candidates(session, generation, request.conditions)
+        return every_pair(_candidates(session, generation, conditions), is_across=False)
+    if request.top:
+        if request.one_to_one:
+            raise UsageError(f"Give {option('top')} or {option('one_to_one')}, not both.")
+        return _neighbours(session, generation, other or generation, request, request.top)
     lowest = min(side.settings.threshold for side in (generation, other or generation))
     if threshold < lowest and not request.exact:
         raise UsageError(
             f"The bands find only pairs from {lowest} up, so a list for {threshold} would be incomplete. "
             f"Use {option('exact', True)}, or {command('rebuild', threshold=threshold)}."
         )
-    if other is None:
-        return (_exactly if request.exact else _within_clusters)(session, generation, threshold, request.conditions)
-    if other.id == generation.id:
+    if other:
+        found = _against(session, generation, other, threshold, conditions, request.exact)
+    else:
+        found = (_exactly if request.exact else _within_clusters)(session, generation, threshold, conditions)
+    return (one_to_one if request.one_to_one else every_pair)(found, is_across=other is not None)
+
+
+def check_comparable(ours: Generation, theirs: Generation) -> None:
+    if theirs.id == ours.id:
         raise UsageError(f"{option('against')} names the collection itself. Leave it out.")
-    if (other.settings.shingling, other.settings.scope) != (generation.settings.shingling, generation.settings.scope):
+    if (theirs.settings.shingling, theirs.settings.scope) != (ours.settings.shingling, ours.settings.scope):
         raise UsageError(
-            f'"{generation.name}" and "{other.name}" differ in unit, shingle size, word rules or scope. '
+            f'"{ours.name}" and "{theirs.name}" differ in unit, shingle size, word rules or scope. '
             f"Align them with {command('rebuild')}."
         )
-    return _against(session, generation, other, threshold, request.conditions, request.exact)
 
 
 def _within_clusters(
     session: Session, generation: Generation, threshold: float, conditions: Filter | None
-) -> Iterator[Pair]:
+) -> Iterator[Found]:
     banding = generation.settings.banding
     for sketches, clusters in reading.cluster_groups(session, generation):
         sets, owners = reading.sets(session, sketches), reading.owners(session, sketches, conditions)
-        yield from _identical(owners)
+        yield Found(None, owners, owners)
         buckets = Buckets.of_bands(banding.hash_sets(sets), apart=clusters)
         for edges in banded_edges(
             Graph(sets, threshold, banding), buckets.keep(owners.ordinals.sizes[buckets.nodes] > 0)
         ):
-            yield from _spell_out(edges, owners, owners)
+            yield Found(edges, owners, owners)
 
 
-def _exactly(session: Session, generation: Generation, threshold: float, conditions: Filter | None) -> Iterator[Pair]:
+def _exactly(session: Session, generation: Generation, threshold: float, conditions: Filter | None) -> Iterator[Found]:
     for ids, sets in reading.all_sets(session, generation, candidates.EXACT_BLOCK_BYTES):
         owners = reading.owners(session, ids, conditions)
-        yield from _identical(owners)
+        yield Found(None, owners, owners)
         for edges in exact_edges(Graph(sets, threshold, generation.settings.banding)):
-            yield from _spell_out(edges, owners, owners)
+            yield Found(edges, owners, owners)
         for edges in candidates.exactly(session, generation, sets, threshold, start=int(ids[-1]) + 1):
-            yield from _with_stored(session, edges, owners, conditions)
+            yield _with_stored(session, edges, owners, conditions)
 
 
 def _against(
@@ -95,7 +108,7 @@ def _against(
     threshold: float,
     conditions: Filter | None,
     exact: bool,
-) -> Iterator[Pair]:
+) -> Iterator[Found]:
     """``id_a`` is ours. The smaller collection is read and looked up in the other's bands, if they serve."""
     swap = not exact and (
         threshold < theirs.settings.threshold
@@ -105,20 +118,20 @@ def _against(
     for ids, sets in reading.all_sets(session, read):
         owners = reading.owners(session, ids, conditions)
         for edges in (candidates.exactly if exact else candidates.by_bands)(session, probed, sets, threshold):
-            pairs = _with_stored(session, edges, owners, conditions, oldest_first=False)
-            yield from (Pair(b, a, similarity) for a, b, similarity in pairs) if swap else pairs
+            found = _with_stored(session, edges, owners, conditions)
+            yield found.reversed() if swap else found
 
 
-def _candidates(session: Session, generation: Generation, conditions: Filter | None) -> Iterator[Pair]:
+def _candidates(session: Session, generation: Generation, conditions: Filter | None) -> Iterator[Found]:
     """Every pair that shares a band, verified or not."""
     for sketches, _ in reading.cluster_groups(session, generation):
-        yield from _identical(reading.owners(session, sketches, conditions))
+        yield Found(None, owners := reading.owners(session, sketches, conditions), owners)
     for pairs in _sharing_a_band(session, generation):
         sketches = distinct(pairs)
         first, second = sketches.searchsorted(pairs)
         sets = reading.sets(session, sketches)
         owners = reading.owners(session, sketches, conditions)
-        yield from _spell_out(Edges(first, second, jaccard(sets, first, second)), owners, owners)
+        yield Found(Edges(first, second, jaccard(sets, first, second)), owners, owners)
 
 
 def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]:
@@ -127,7 +140,7 @@ def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]
         hashes = generation.settings.banding.hash_sets(sets) | generation.tag
         later = store.find(session, generation, distinct(hashes), first=int(ids[0])).by_key()
         starts, counts = (column.reshape(hashes.shape) for column in equal_ranges(later.keys, hashes.ravel()))
-        for part in slices(counts.sum(axis=1), _ROWS_AT_A_TIME):
+        for part in slices(counts.sum(axis=1), ROWS_AT_A_TIME):
             rows = np.arange(len(ids))[part].repeat(counts[part].sum(axis=1))
             others = later.nodes[ranges(starts[part].ravel(), counts[part].ravel())]
             both = distinct((rows << SERIAL_BITS | others - generation.blank)[others > ids[rows]])
@@ -135,50 +148,25 @@ def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]
                 yield np.stack([ids[both >> SERIAL_BITS], (both & (1 << SERIAL_BITS) - 1) + generation.blank])
 
 
-def _with_stored(
-    session: Session, edges: Edges, owners: Owners, conditions: Filter | None, oldest_first: bool = True
-) -> Iterator[Pair]:
+def _with_stored(session: Session, edges: Edges, owners: Owners, conditions: Filter | None) -> Found:
     """For edges whose second ends are sketch ids."""
-    if len(sketches := distinct(edges.second)):
-        edges = edges._replace(second=sketches.searchsorted(edges.second))
-        yield from _spell_out(edges, owners, reading.owners(session, sketches, conditions), oldest_first)
+    sketches = distinct(edges.second)
+    others = reading.owners(session, sketches, conditions) if len(sketches) else owners
+    return Found(edges._replace(second=sketches.searchsorted(edges.second)), owners, others)
 
 
-def _identical(owners: Owners) -> Iterator[Pair]:
-    documents = np.arange(len(owners.ids))
-    join = Join.within(Buckets(owners.ordinals.owners(), documents))
-    return _pairs(join.probes, join.starts, join.counts, np.ones(len(documents)), owners, owners, oldest_first=False)
-
-
-def _spell_out(edges: Edges, left: Owners, right: Owners, oldest_first: bool = True) -> Iterator[Pair]:
-    copies = left.ordinals.sizes[edges.first]
-    for part in slices(copies, _ROWS_AT_A_TIME):
-        documents = ranges(left.ordinals.offsets[edges.first[part]], copies[part])
-        second, similarity = (
-            edges.second[part].repeat(copies[part]),
-            edges.similarity[part].repeat(copies[part]),
-        )
-        starts, counts = right.ordinals.offsets[second], right.ordinals.sizes[second]
-        yield from _pairs(documents, starts, counts, similarity, left, right, oldest_first)
-
-
-def _pairs(
-    documents: Array,
-    starts: Array,
-    counts: Array,
-    similarity: Array,
-    left: Owners,
-    right: Owners,
-    oldest_first: bool,
-) -> Iterator[Pair]:
-    """Each of the left documents with a range of right ones."""
-    for part in slices(counts, _ROWS_AT_A_TIME):
-        a, b = documents[part].repeat(counts[part]), ranges(starts[part], counts[part])
-        id_a, id_b = left.ids[a], right.ids[b]
-        if oldest_first:
-            swap = left.ordinals.values[a] > right.ordinals.values[b]
-            id_a, id_b = np.where(swap, id_b, id_a), np.where(swap, id_a, id_b)
-        yield from map(
-            _as_pair,
-            zip(id_a.tolist(), id_b.tolist(), similarity[part].repeat(counts[part]).tolist(), strict=True),
-        )
+def _neighbours(session: Session, ours: Generation, theirs: Generation, request: Request, top: int) -> Iterator[Pair]:
+    """Our documents, oldest first, each with its nearest."""
+    is_own, page = theirs.id == ours.id, list[tuple[Any, ...]]()
+    search = Search(request.threshold or 0.0, top + is_own, request.conditions, request.exact)
+    for listed in chain(reading.listing(session, ours, request.conditions), [[]]):
+        page += listed
+        # Each page may take a pass over all of their sets, so pages are large.
+        if not listed or sum(row[2] for row in page) + _BYTES_A_NEIGHBOUR * top * len(page) >= _NEIGHBOURS_BYTES:
+            for part in slices([_BYTES_A_NEIGHBOUR * top] * len(page), _NEIGHBOURS_BYTES):
+                sketches, sketch_at = np.unique([row[1] for row in page[part]], return_inverse=True)
+                found = matches.many(session, theirs, reading.sets(session, sketches), search)
+                for (key, _, _), at in zip(page[part], sketch_at.tolist(), strict=True):
+                    others = (match for match in found[at] if not (is_own and match.id == key))
+                    yield from (Pair(key, match.id, match.similarity) for match in islice(others, top))
+            page = []

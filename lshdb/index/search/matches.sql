@@ -1,8 +1,8 @@
 -- name: matches
-SELECT id, similarity, metadata::text FROM lshdb.matches($1, $2, $3, $4, $5, $6, $7, $8);
+SELECT id, similarity, metadata::text FROM lshdb.matches($1, $2, $3, $4, $6, $7, $8, $9, NULL, $5, $10);
 
 -- name: matches_of
-SELECT id, similarity, metadata::text FROM lshdb.matches_of($1, $2, $3, $4, $5, $6);
+SELECT id, similarity, metadata::text FROM lshdb.matches_of($1, $2, $3, $4, $5, $6, $7);
 
 -- name: documents
 SELECT s.id, d.ordinal, d.id, d.metadata::text

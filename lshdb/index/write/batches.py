@@ -27,12 +27,12 @@ T = TypeVar("T")
 LARGEST_BATCH = 12_288
 _BYTES_PER_ENTRY = 512
 # Bytes and characters each make a shingle, where it takes about six to make a word.
-_WEIGHTS = {"word": 1, "item": 1, "char": 4, "byte": 4, "code": 8}
+_COSTS = {"word": 1, "item": 1, "weighted item": 1, "char": 4, "byte": 4, "code": 8}
 
 
 def byte_budget(unit: Unit, entries: int = LARGEST_BATCH) -> int:
     """The bytes of content and metadata at which a batch of up to this many entries is full."""
-    return entries * _BYTES_PER_ENTRY // _WEIGHTS[unit]
+    return entries * _BYTES_PER_ENTRY // _COSTS[unit]
 
 
 def in_batches(things: Iterable[T], size_of: Callable[[T], int], unit: Unit) -> Iterator[list[T]]:
@@ -168,6 +168,7 @@ def _sketch_rows(sketches: Sketches) -> Rows:
         signature=Ragged(sketches.signatures.ravel(), np.arange(count + 1) * num_perm),
         confirm=sketches.sets.confirm,
         shingles=sketches.sets.shingles,
+        **({} if (weights := sketches.sets.weight_rows) is None else {"weights": weights}),
         **({} if sketches.fingerprints is None else {"fingerprints": sketches.fingerprints}),
         **({} if sketches.sets.scopes is None else {"scope": sketches.sets.scopes}),
     )

@@ -21,14 +21,13 @@ from lshdb.index.write.writing import Outcome
 from lshdb.postgres.libpq import Prepared
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.postgres.wire import integer_array
+from lshdb.postgres.wire import binary_array
 from lshdb.records.entries import Entry
 from lshdb.records.scopes import scopes_of
 from lshdb.results import Duplicate
 from lshdb.schema import migrating
 from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.minhash import signature
-from lshdb.sketch.shingles import shingle_one
 from lshdb.sketch.sketches import digest_of, set_hash
 
 SQL = Statements(__file__)
@@ -37,7 +36,7 @@ _MOST_BYTES = 1 << 20
 _EFFORT = b"5000"  # comparisons in SQL, beyond which NumPy makes up for the wait for the whole collection
 _TOO_MUCH_EFFORT = "LS002"
 # A document's values begin with its id and its hashes. 1 stands for one in binary.
-_OWN_VALUES = {"write": [1, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0], "erase": [1], "amend": [1, 0]}
+_OWN_VALUES = {"write": [1, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0, 1, 0], "erase": [1], "amend": [1, 0]}
 
 
 class Written(NamedTuple):
@@ -127,25 +126,27 @@ def _statement(name: str, documents: int) -> Prepared:
 
 def _document(generation: Generation, entry: Entry, digest: bytes, content: Any) -> list[bytes | None]:
     settings = generation.settings
-    shingles, confirm = shingle_one(content, settings.unit, settings.shingle_size, settings.rules)
+    shingles, confirm, weights = settings.shingle_one(content)
     scope, prints = scopes_of([entry], settings.scope), settings.fingerprints([content])
     fingerprints = None if prints is None else in_scopes(prints.values, scope)
-    minima, hashes = signature(shingles, settings.banding.num_perm), np.empty(0, np.int64)
+    minima, hashes = signature(shingles, settings.banding.num_perm, weights), np.empty(0, np.int64)
     if len(shingles):
         hashes = (
-            in_scopes(np.append(settings.banding.hash_signatures(minima), set_hash(shingles)), scope) | generation.tag
+            in_scopes(np.append(settings.banding.hash_signatures(minima), set_hash(shingles, weights)), scope)
+            | generation.tag
         )
     body = entry.body if settings.store_text else None
     return [
         entry.id.encode(),
-        integer_array(hashes),
+        binary_array(hashes),
         b"%d" % len(entry.content),
         digest,
         entry.metadata,
         *((None, body) if settings.unit == "byte" else (body, None)),
         sql_digest(entry.body),
-        digest_of(shingles, confirm, *(part for part in (fingerprints, scope) if part is not None)),
-        *map(integer_array, (minima, confirm, shingles)),
-        None if fingerprints is None else integer_array(fingerprints),
+        digest_of(shingles, confirm, *(part for part in (weights, fingerprints, scope) if part is not None)),
+        *map(binary_array, (minima, confirm, shingles)),
+        None if fingerprints is None else binary_array(fingerprints),
         None if scope is None else b"%d" % scope[0],
+        None if weights is None else binary_array(weights),
     ]

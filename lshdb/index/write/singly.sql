@@ -1,7 +1,7 @@
 -- name: write
 SELECT * FROM lshdb.write(
     $1, ROW(NULL, NULL, NULL, NULL, $2::integer, {2}, {3}, {0}::text, {4}, {5}, {6})::lshdb.records, {7},
-    ROW(NULL, {8}, {9}, {10}, {11}, {12}, {13})::lshdb.sketches, {1}, {14}, $3
+    ROW(NULL, {8}, {9}, {10}, {11}, {12}, {13}, {14})::lshdb.sketches, {1}, {15}, $3
 );
 
 -- name: erase

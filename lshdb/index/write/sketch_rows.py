@@ -36,10 +36,8 @@ def insert(lock: Lock, prepared: Prepared, known: Array, cache: LoadCache) -> In
     lock.sketches += int(is_new.sum())
     prepared.sketch_rows.fill(id=ids)
     bulk.copy_rows(lock.session, "sketches", prepared.sketch_rows, is_new)
-    buckets, postings = (
-        sketches.buckets,
-        store.of_sketches(ids, sketches.hashes, sketches.set_hashes, sketches.fingerprints),
-    )
+    buckets, indexed = sketches.buckets, sketches.sets if lock.generation.settings.containment else None
+    postings = store.of_sketches(ids, sketches.hashes, sketches.set_hashes, sketches.fingerprints, indexed)
     if not is_new.all():
         buckets = buckets.keep(is_new[buckets.nodes])
         postings = {kind: entries.keep(among(entries.nodes, ids[is_new])) for kind, entries in postings.items()}
@@ -59,6 +57,6 @@ def delete_unused(lock: Lock, ids: Array) -> Array:
     gone, packed = lock.session.rows(
         SQL.drop, generation=generation.id, rows=generation.settings.rows, packed_serial=lock.packed_serial, ids=ids
     )[0]
-    deleted = wire.read_arrays([gone], 8).values
+    deleted = wire.read_arrays([gone], np.int64).values
     lock.sketches, lock.removed = lock.sketches - len(deleted), lock.removed + packed
     return deleted

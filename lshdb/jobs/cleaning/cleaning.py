@@ -20,7 +20,6 @@ from lshdb.records.entries import Entry
 from lshdb.records.keeping import Keep
 from lshdb.results import CleanResult, Dropped
 from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import NOTHING
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sources.fields import Reject
 from lshdb.spool import Spool
@@ -40,7 +39,7 @@ class Cleaning:
     skip_bad: bool | Reject
     progress: Progress | None
     # An edge leads to a row; or if negative, to the benchmarks' records and then on to the remembered documents.
-    _edges: list[Edges] = field(default_factory=lambda: [Edges(NOTHING, NOTHING, np.empty(0))])
+    _edges: list[Edges] = field(default_factory=list)
     _remembered: Spool[str] = field(default_factory=Spool)
     _keys_seen: set[str] | None = field(default_factory=set)  # None once the key to keep by has been met
 
@@ -54,7 +53,7 @@ class Cleaning:
                 f'No row has the key "{self.keep.key}". The keys are {", ".join(sorted(self._keys_seen))}.'
             )
         self._edges += ledger.duplicates(lambda share: self._report(_READ + (_JUDGED - _READ) * share))
-        edges = Edges(*map(np.concatenate, zip(*self._edges, strict=True)))
+        edges = Edges.joined(self._edges)
         edges, self._edges = edges.keep(edges.first.argsort()), []
         for shard in self.shards.all if folder is not None else ():
             first, end = edges.first.searchsorted([shard.first_row, shard.first_row + shard.rows])

@@ -26,7 +26,7 @@ _POSTINGS_AT_A_TIME = 1 << 20
 _SHINGLES_AT_A_TIME = 1 << 22
 _WINDOW_BITS, _WIDEST_GAP = 20, 8192  # of one read, in bytes
 _ENTRY = np.dtype(
-    [(name, "i8") for name in ("row", "start", "scope", "value_start")]
+    [(name, "i8") for name in ("row", "start", "scope", "value_start", "weights_start")]
     + [(name, "i4") for name in ("shingles", "confirm", "size", "value_size")]
 )
 
@@ -43,6 +43,7 @@ class Ledger:
     def __init__(self, settings: Settings, keep: Keep) -> None:
         self._settings, self._keep = settings, keep
         self._entries, self._sets, self._values, self._postings = Scratch(), Scratch(), Scratch(), Scratch()
+        self._weights = Scratch()
         self._pages: list[_Page] = []
         self._nodes = self._shingles = 0
 
@@ -53,6 +54,9 @@ class Ledger:
         entries["shingles"], entries["confirm"] = sets.shingles.sizes, sets.confirm.sizes
         entries["start"] = self._sets.size + 4 * (sets.shingles.offsets + sets.confirm.offsets)[:-1]
         ends = sets.shingles.offsets[1:].repeat(sets.confirm.sizes)
+        if sets.weights is not None:
+            self._weights.append(sets.weights.tobytes())
+        entries["weights_start"] = 8 * (self._shingles + sets.shingles.offsets[:-1])
         self._sets.append(np.insert(sets.shingles.values, ends, sets.confirm.values).tobytes())
         if self._keep.key:
             entries["value_size"] = list(map(len, values))
@@ -139,6 +143,8 @@ class Ledger:
             Ragged.from_sizes(values[confirms], sizes[:, 1]),
         )
         sets = Sets(shingles, confirm, entries["scope"] if self._settings.scope else None)
+        if self._settings.weighted:
+            sets.weights = np.frombuffer(_gather(self._weights, entries["weights_start"], 8 * sizes[:, 0]))
         return Graph(sets if order is None else sets.take(order), self._settings.threshold, self._settings.banding)
 
 

@@ -32,7 +32,7 @@ class Memory:
         self._snapshots, self._shards, self._cache = snapshots, shards, LoadCache()
         self.settings = snapshots.live().settings
         writing.refuse_if_followed(snapshots.generation)
-        self._marks = dict(zip((shard.name for shard in shards.all), shards.marks(self.settings.unit), strict=True))
+        self._marks = dict(zip((shard.name for shard in shards.all), shards.marks(self.settings.form), strict=True))
         with snapshots.take() as (session, generation):
             marks = self._marks.values() if generation.documents else ()
             self._repeated = [mark for mark in marks if session.value(SQL.stored, mark=mark, generation=generation.id)]

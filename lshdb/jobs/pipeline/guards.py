@@ -135,8 +135,8 @@ def _unrelated(session: Session, generation: Generation, changes: Changes) -> li
         return []
     settings, found = generation.settings, []
     row_of = {key: row for row, key in enumerate(changes.changed.column("id"))}
-    new, stored = changes.changed.sets(settings).shingles, reading.weights(session, generation, changes.replaced)
-    for part in slices([weight for _, _, weight in stored], reading.PAGE_BYTES):
+    new, stored = changes.changed.sets(settings).shingles, reading.costs(session, generation, changes.replaced)
+    for part in slices([cost for _, _, cost in stored], reading.PAGE_BYTES):
         ids, sketches, _ = zip(*stored[part], strict=True)
         old = reading.sets(session, np.array(sketches)).shingles
         replacements = new.take(np.array([row_of[key] for key in ids]))

@@ -51,12 +51,12 @@ class Intake:
     def __init__(
         self, source: Source, settings: Settings, skip_bad: bool | Reject = False, batch_size: int | None = None
     ) -> None:
-        self.source, self._unit, self._skip_bad = source, settings.unit, skip_bad
+        self.source, self._unit, self._skip_bad = source, settings.form, skip_bad
         self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
         self.ids = Ids(source.fields.ids == "last", source.from_files)
         self.rejected = 0
         self.rejected_ids: set[str | None] = set()  # None stands for those that could not be read
-        self._entries = source.entries(settings.unit, self._reject)
+        self._entries = source.entries(settings.form, self._reject)
         if settings.unit == "code":
             self._entries = self._as_code(self._entries, settings.language)
         if settings.scope:

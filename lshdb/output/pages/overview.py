@@ -76,6 +76,8 @@ def _sides(documents: list[Document], settings: Settings) -> list[Side]:
         marked = differences(a, b, 1 if settings.unit == "char" else settings.shingle_size, settings.rules)
     elif isinstance(a, list) and isinstance(b, list):
         marked = item_differences(a, b)
+    elif isinstance(a, dict) and isinstance(b, dict):
+        marked = item_differences(*([f"{item} × {weight:.12g}" for item, weight in side.items()] for side in (a, b)))
     return [Side(document.id, _shortened(document), pieces) for document, pieces in zip(documents, marked, strict=True)]
 
 

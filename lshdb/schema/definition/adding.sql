@@ -75,7 +75,7 @@ BEGIN
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, generation.rows_per_band, generation.id),
+        NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id),
         CASE WHEN skip_duplicates THEN '[]'::jsonb END
     ) AS w;
 END $$;
@@ -144,6 +144,7 @@ BEGIN
         new.digest := encode(substr(uuid_send(new.digest), 1, 8) || substr(uuid_send(checked.digest), 9), 'hex');
     END IF;
     SELECT * INTO own FROM lshdb.sketches s WHERE s.id = new.sketch;
+    own.shingles := coalesce(own.shingles, '{}');
     scope := lshdb.scope_of(generation, new.metadata, 'Leave it as it is, or give another, as in %L.');
     IF scope <> own.scope THEN
         own.fingerprints := lshdb.in_scope(own.fingerprints, scope # own.scope);
@@ -151,7 +152,7 @@ BEGIN
         own.digest := NULL;
     END IF;
     SELECT w.status, w.needs_packing INTO status, needs_packing FROM lshdb.write(
-        revision, new, NULL, own, lshdb.sketch_hashes(own.signature, own.shingles, own.scope, shared.rows, generation), NULL
+        revision, new, NULL, own, lshdb.sketch_hashes(own, shared.rows, generation), NULL
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb.amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';

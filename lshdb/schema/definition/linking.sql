@@ -36,7 +36,7 @@ BEGIN
         trying := ARRAY(
             SELECT s.id FROM lshdb.sketches s
             WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope
-                AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
+                AND lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) >= shared.threshold
         );
         IF trying <> '{}' THEN
             joined := lshdb.lock_clusters(shared.id, trying);
@@ -192,7 +192,7 @@ BEGIN
         hashes := lshdb.bands_of(own.signature, own.scope, shared.rows, shared.id);
         matched := ARRAY(
             SELECT s.id FROM lshdb.sketches s
-            WHERE s.id = ANY (ends) AND lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) >= shared.threshold
+            WHERE s.id = ANY (ends) AND lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) >= shared.threshold
                 AND lshdb.bands_of(s.signature, s.scope, shared.rows, shared.id) && hashes
         );
         INSERT INTO lshdb.links SELECT unnest(matched), own.id;

@@ -106,9 +106,11 @@ DECLARE
     shared lshdb.share;
     has_given_way boolean := lshdb.before_sharing(generation);  -- an assignment is quicker than PERFORM
 BEGIN
-    SELECT id, threshold, bands, rows, successor, packed_serial, loose, tick, nextval('lshdb.ticks') - tick - 1, next_serial, next_ordinal
+    SELECT id, threshold, bands, rows, successor, packed_serial, loose, tick, nextval('lshdb.ticks') - tick - 1, next_serial, next_ordinal,
+           containment
     INTO shared FROM (
-        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.packed_serial, g.loose, g.tick, g.next_serial, g.next_ordinal
+        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.packed_serial, g.loose, g.tick, g.next_serial, g.next_ordinal,
+               g.containment
         FROM lshdb.generations g
         WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
             AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))

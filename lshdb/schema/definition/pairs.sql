@@ -6,7 +6,7 @@ DECLARE
     first record := lshdb.shingle(lshdb.text_tokens(a, 'word'), 3);
     second record := lshdb.shingle(lshdb.text_tokens(b, 'word'), 3);
 BEGIN
-    RETURN lshdb.jaccard(first.shingles, first.confirm, second.shingles, second.confirm);
+    RETURN lshdb.score(first.shingles, first.confirm, NULL, second.shingles, second.confirm, NULL);
 END $$;
 COMMENT ON FUNCTION lshdb.compare IS 'The Jaccard similarity of two texts, under the default settings.';
 
@@ -20,7 +20,7 @@ BEGIN
     IF a.id IS NULL OR b.id IS NULL THEN
         PERFORM lshdb.raise_unknown(collection, CASE WHEN a.id IS NULL THEN id_a ELSE id_b END);
     END IF;
-    RETURN coalesce(lshdb.jaccard(a.shingles, a.confirm, b.shingles, b.confirm), 0);
+    RETURN coalesce(lshdb.score(a.shingles, a.confirm, a.weights, b.shingles, b.confirm, b.weights), 0);
 END $$;
 COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
 
@@ -44,15 +44,25 @@ DECLARE
 BEGIN
     IF our_id = their_id THEN
         RAISE invalid_parameter_value USING MESSAGE = 'against names the collection itself', HINT = 'Leave it out.';
-    ELSIF (ours.unit, ours.shingle_size, ours.rules, ours.template, ours.language, ours.scope)
-        IS DISTINCT FROM (theirs.unit, theirs.shingle_size, theirs.rules, theirs.template, theirs.language, theirs.scope)
+    ELSIF (ours.unit, ours.shingle_size, ours.rules, ours.template, ours.language, ours.scope, ours.weighted)
+        IS DISTINCT FROM (theirs.unit, theirs.shingle_size, theirs.rules, theirs.template, theirs.language, theirs.scope, theirs.weighted)
     THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%L and %L differ in unit, shingle size, word rules or scope', ours.collection, theirs.collection),
+            MESSAGE = format('%L and %L differ in unit, weights, shingle size, word rules or scope', ours.collection, theirs.collection),
             HINT = 'Align them with lshdb rebuild.';
+    ELSIF ours.weighted AND length > (CASE WHEN swap THEN theirs.bands * theirs.rows ELSE ours.bands * ours.rows END) THEN
+        -- SQL cannot make a weighted signature longer, so the one with the longer signatures is read.
+        origin := probed::bigint << 40;
+        swap := NOT swap;
+        probed := CASE WHEN swap THEN our_id ELSE their_id END;
+        width := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
+        length := width * CASE WHEN swap THEN ours.bands ELSE theirs.bands END;
+        IF threshold < (CASE WHEN swap THEN ours.threshold ELSE theirs.threshold END) THEN
+            width := NULL;
+        END IF;
     END IF;
     FOR own IN
-        SELECT s.signature, s.shingles, s.confirm, s.scope, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
+        SELECT s.signature, s.shingles, s.confirm, s.scope, s.weights, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
         FROM lshdb.sketches s WHERE s.id >= origin AND s.id < origin + (1::bigint << 40)
     LOOP
         RETURN QUERY
@@ -60,7 +70,7 @@ BEGIN
         FROM lshdb.matches(probed, lshdb.bands_of(
             CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb.minhash(own.shingles, length) END,
             own.scope, width, probed
-        ), own.shingles, own.confirm, own.scope, threshold) AS m, unnest(own.ids) AS key;
+        ), own.shingles, own.confirm, own.scope, threshold, weights => own.weights) AS m, unnest(own.ids) AS key;
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
@@ -89,7 +99,7 @@ BEGIN
     -- Every pair lies inside a cluster, so nothing else is read.
     RETURN QUERY
     WITH clustered AS MATERIALIZED (
-        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm
+        SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm, s.weights
         FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
         WHERE m.sketch >= origin AND m.sketch < beyond
     ), owners AS MATERIALIZED (
@@ -105,7 +115,7 @@ BEGIN
         SELECT DISTINCT a, b FROM (SELECT DISTINCT sketches FROM buckets) AS d, unnest(sketches) AS a, unnest(sketches) AS b
         WHERE a < b
     ), scored AS MATERIALIZED (
-        SELECT a, b, lshdb.jaccard(x.shingles, x.confirm, y.shingles, y.confirm) AS score
+        SELECT a, b, lshdb.score(x.shingles, x.confirm, x.weights, y.shingles, y.confirm, y.weights) AS score
         FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
     )
     SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,

@@ -15,24 +15,35 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN lshdb.in_scope(lshdb.band_hashes(signature, rows_per_band, generation), scope);
 COMMENT ON FUNCTION lshdb.bands_of IS 'Internal: the hashes of a sketch''s bands.';
 
-CREATE FUNCTION lshdb.sketch_hashes(signature integer[], shingles integer[], scope bigint, rows_per_band integer, generation integer)
-RETURNS bigint[]
+CREATE FUNCTION lshdb.sketch_hashes(own lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    IF coalesce(cardinality(shingles), 0) = 0 THEN
+    IF coalesce(cardinality(own.shingles), 0) = 0 THEN
         RETURN '{}';
     END IF;
     RETURN lshdb.in_scope(
-        lshdb.band_hashes(signature, rows_per_band, generation) || (((generation & 32767)::bigint << 48) | lshdb.set_hash(shingles)),
-        scope
+        lshdb.band_hashes(own.signature, rows_per_band, generation)
+            || (((generation & 32767)::bigint << 48) | lshdb.set_hash(own.shingles, own.weights)),
+        own.scope
     );
 END $$;
 COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 
-CREATE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], fingerprints bigint[]) RETURNS bigint[]
+CREATE FUNCTION lshdb.shingle_key(shingle integer, scope bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((shingle # coalesce(scope, 0)) & 4294967295) << 16;
+COMMENT ON FUNCTION lshdb.shingle_key IS 'Internal: the lowest key of a shingle''s postings. Each adds the size of its set, up to 65,535.';
+
+CREATE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], own lshdb.sketches, containment boolean) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    RETURN ARRAY(SELECT lshdb.loose_key(generation, 0, unnest(hashes)) UNION SELECT lshdb.loose_key(generation, 1, unnest(fingerprints)));
+    RETURN ARRAY(
+        SELECT lshdb.loose_key(generation, 0, unnest(hashes))
+        UNION SELECT lshdb.loose_key(generation, 1, unnest(own.fingerprints))
+        UNION SELECT lshdb.loose_key(
+            generation, 1, lshdb.key_of(lshdb.shingle_key(unnest(own.shingles), own.scope) | least(cardinality(own.shingles), 65535))
+        ) WHERE containment
+    );
 END $$;
 COMMENT ON FUNCTION lshdb.loose_keys IS 'Internal: the keys of all of a sketch''s postings.';
 

@@ -1,18 +1,3 @@
-CREATE FUNCTION lshdb.jaccard(a integer[], confirm_a integer[], b integer[], confirm_b integer[])
-RETURNS double precision
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 500 AS $$
-DECLARE
-    shared double precision := lshdb.overlap(a, b);
-BEGIN
-    IF shared = 0 THEN
-        RETURN 0;
-    ELSIF cardinality(confirm_a) = 0 OR cardinality(confirm_b) = 0 THEN
-        RETURN shared / (cardinality(a) + cardinality(b) - shared);
-    END IF;
-    RETURN least(lshdb.jaccard(a, '{}', b, '{}'), lshdb.jaccard(confirm_a, '{}', confirm_b, '{}'));
-END $$;
-COMMENT ON FUNCTION lshdb.jaccard IS 'Internal: the similarity of two sketches.';
-
 CREATE FUNCTION lshdb.estimate(a integer[], b integer[]) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
@@ -74,35 +59,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.raise_unknown IS 'Internal: the error for an unknown id.';
 
-CREATE FUNCTION lshdb.scan(
-    generation integer, shingles integer[], confirm integer[], scope bigint, threshold double precision, most bigint
-) RETURNS bigint[]
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS $$
-#variable_conflict use_variable
-DECLARE
-    origin bigint := generation::bigint << 40;
-    beyond bigint := (generation + 1)::bigint << 40;
-BEGIN
-    RETURN ARRAY(
-        SELECT ranked.id FROM (
-            WITH scored AS MATERIALIZED (
-                SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) AS score
-                FROM lshdb.sketches s WHERE s.id >= origin AND s.id < beyond AND (scope IS NULL OR s.scope = scope)
-            )
-            SELECT s.id, rank() OVER (ORDER BY s.score DESC, CASE WHEN s.score = 0 THEN s.id END) AS place
-            FROM scored s WHERE s.score >= threshold
-        ) AS ranked
-        WHERE most IS NULL OR ranked.place <= most
-    );
-END $$;
-COMMENT ON FUNCTION lshdb.scan IS 'Internal: the sketches most similar to a set, with any that tie, found without bands.';
-
 -- Every single search ends here, from Python too, so each statement and expression counts: PostgreSQL sets
 -- them up again in every transaction. The candidates pass as an array, so that Citus asks only the shards
 -- that hold them; the settings keep the plans right before any ANALYZE.
 CREATE FUNCTION lshdb.matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
-    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL,
+    weights double precision[] DEFAULT NULL, by_containment boolean DEFAULT false
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
@@ -134,13 +97,15 @@ BEGIN
     IF candidates IS NULL THEN
         RETURN NEXT;
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
-        -- Each sketch has a document, so without a filter the best few are enough.
-        candidates := lshdb.scan(generation, shingles, confirm, scope, threshold, CASE WHEN conditions IS NULL THEN most + 1 END);
+        candidates := lshdb.nearest(
+            generation, ROW(NULL, NULL, NULL, confirm, shingles, NULL, scope, weights), by_containment, threshold,
+            most + (except_id IS NOT NULL)::integer, conditions
+        );
     END IF;
     IF candidates <> '{}' THEN
         RETURN QUERY
         -- A match is scored twice: a subquery could keep the score, but Citus cannot join one to this LIMIT.
-        SELECT d.id, lshdb.jaccard(s.shingles, s.confirm, shingles, confirm), d.metadata
+        SELECT d.id, lshdb.score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment), d.metadata
         FROM lshdb.sketches s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
@@ -150,16 +115,16 @@ BEGIN
             ORDER BY r.ordinal LIMIT most
         ) AS d
         WHERE s.id = ANY (candidates) AND s.scope IS NOT DISTINCT FROM scope
-            AND lshdb.jaccard(s.shingles, s.confirm, shingles, confirm) >= threshold
+            AND lshdb.score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment) >= threshold
         ORDER BY 2 DESC, d.ordinal LIMIT most;
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb.matches IS
-    'Internal: look-up and verification. NULL hashes scan. One row of NULLs says the generation is not live.';
+    'Internal: look-up and verification. NULL hashes do without bands. One row of NULLs says the generation is not live.';
 
 CREATE FUNCTION lshdb.matches_of(
     generation integer, document text, rows_per_band integer, threshold double precision,
-    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, by_containment boolean DEFAULT false
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
@@ -168,7 +133,8 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT * FROM lshdb.matches(
-        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document
+        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document,
+        sketch.weights, by_containment
     );
     -- Not an error, which would abort the transaction of a Python caller.
     IF sketch.id IS NULL AND NOT FOUND THEN
@@ -177,7 +143,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb.matches_of IS
-    'Internal: matches for a stored document. NULL rows_per_band scans. A NULL similarity says the id is unknown.';
+    'Internal: matches for a stored document. NULL rows_per_band does without bands. A NULL similarity says the id is unknown.';
 
 CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
@@ -226,6 +192,10 @@ BEGIN
         RAISE datatype_mismatch USING
             MESSAGE = format('the collection %L does not hold items', collection),
             HINT = 'Pass a text. To search by a stored document, use lshdb.similar_to.';
+    ELSIF (SELECT g.weighted FROM lshdb.generations g WHERE g.id = generation.id) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('the collection %L holds weighted items, which SQL cannot sketch', collection),
+            HINT = 'Use Python or the command line. To search by a stored document, use lshdb.similar_to.';
     END IF;
     RETURN lshdb.item_tokens(items);
 END $$;
@@ -250,7 +220,7 @@ BEGIN
     RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold, scope);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb) IS
-    'The documents similar to a text, best first. Below the collection''s threshold it scans.';
+    'The documents similar to a text, best first. Below the collection''s threshold it does without bands.';
 
 CREATE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
@@ -261,7 +231,7 @@ BEGIN
     RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold, scope);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb) IS
-    'The documents similar to a set of items, best first. Below the collection''s threshold it scans.';
+    'The documents similar to a set of items, best first. Below the collection''s threshold it does without bands.';
 
 CREATE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)

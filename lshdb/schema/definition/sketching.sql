@@ -273,9 +273,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.band_hashes IS 'Internal: the values of bands.hash for a signature.';
 
-CREATE FUNCTION lshdb.set_hash(shingles integer[]) RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+CREATE FUNCTION lshdb.set_hash(shingles integer[], weights double precision[]) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
+    IF weights IS NOT NULL THEN
+        shingles := ARRAY(
+            SELECT s # bits::bit(32)::integer # (bits << 32)::bit(32)::integer
+            FROM unnest(shingles, weights) AS item (s, weight), CAST('x' || encode(float8send(weight), 'hex') AS bit(64)) AS bits
+        );
+    END IF;
     RETURN (SELECT sum(((s::bigint * s) >> 27) + s) FROM unnest(shingles) AS s)::bigint & 281474976710655;
 END $$;
 COMMENT ON FUNCTION lshdb.set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';

@@ -53,7 +53,9 @@ CREATE TABLE lshdb.generations (
     removed bigint NOT NULL DEFAULT 0,
     -- The last value of lshdb.ticks that the counters allow for.
     tick bigint NOT NULL DEFAULT 0,
-    scope text[] NOT NULL DEFAULT '{}'
+    scope text[] NOT NULL DEFAULT '{}',
+    weighted boolean NOT NULL DEFAULT false,
+    containment boolean NOT NULL DEFAULT false
 ) WITH (fillfactor = 20);
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
@@ -109,7 +111,8 @@ CREATE TABLE lshdb.sketches (
     shingles integer[] NOT NULL,
     fingerprints bigint[],
     -- A hash of its documents' values for the collection's scope.
-    scope bigint
+    scope bigint,
+    weights double precision[]
 ) WITH (toast_tuple_target = 8160);
 CREATE INDEX sketches_scope ON lshdb.sketches (scope, id) WHERE scope IS NOT NULL;
 
@@ -164,7 +167,7 @@ COMMENT ON TABLE lshdb.tallies IS 'Internal: what small writes have added to the
 
 CREATE TYPE lshdb.share AS (
     id integer, threshold double precision, bands integer, rows integer, successor integer, packed_serial bigint,
-    loose bigint, tick bigint, ticks_since bigint, next_serial bigint, next_ordinal bigint
+    loose bigint, tick bigint, ticks_since bigint, next_serial bigint, next_ordinal bigint, containment boolean
 );
 COMMENT ON TYPE lshdb.share IS 'Internal: what a small write knows of its generation.';
 
@@ -204,7 +207,8 @@ ALTER TABLE lshdb.sketches
     ALTER signature SET STORAGE EXTERNAL, ALTER signature SET STATISTICS 0,
     ALTER confirm SET STORAGE EXTERNAL, ALTER confirm SET STATISTICS 0,
     ALTER shingles SET STORAGE EXTERNAL, ALTER shingles SET STATISTICS 0,
-    ALTER fingerprints SET STORAGE EXTERNAL, ALTER fingerprints SET STATISTICS 0;
+    ALTER fingerprints SET STORAGE EXTERNAL, ALTER fingerprints SET STATISTICS 0,
+    ALTER weights SET STORAGE EXTERNAL, ALTER weights SET STATISTICS 0;
 ALTER TABLE lshdb.records ALTER text SET STATISTICS 0, ALTER data SET STATISTICS 0;
 
 -- The default method compresses more slowly than lshdb loads.

@@ -2,7 +2,8 @@ CREATE VIEW lshdb.collections AS
 SELECT collection AS name,
        documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.tallies t WHERE t.generation = g.id) AS documents,
        threshold, unit, shingle_size, bands, rows,
-       min_words IS NOT NULL AS passages, min_words, store_text, created_at, ignore, template, language, word_rules, scope
+       min_words IS NOT NULL AS passages, min_words, store_text, created_at, ignore, template, language, word_rules, scope,
+       weighted, containment
 FROM lshdb.generations g
 WHERE state = 'live';
 COMMENT ON VIEW lshdb.collections IS 'Each collection, with its settings and its document count.';

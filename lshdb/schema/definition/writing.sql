@@ -11,6 +11,7 @@ DECLARE
     has_crowds boolean := EXISTS (
         SELECT FROM lshdb.crowds c WHERE c.hash BETWEEN tag AND tag + 281474976710655 AND c.generation = generation
     );
+    containment boolean;
     loose record;
     hashes bigint[];
 BEGIN
@@ -23,9 +24,10 @@ BEGIN
         INSERT INTO lshdb.removed SELECT unnest(gone[:packed]);
     END IF;
     IF packed < cardinality(gone) THEN
+        containment := (SELECT g.containment FROM lshdb.generations g WHERE g.id = generation);
         SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
             SELECT s.id, unnest(lshdb.loose_keys(
-                generation, lshdb.sketch_hashes(s.signature, s.shingles, s.scope, rows_per_band, generation), s.fingerprints
+                generation, lshdb.sketch_hashes(s, rows_per_band, generation), s, containment
             )) AS key
             FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
         ) AS k;
@@ -54,7 +56,7 @@ DECLARE
     stored lshdb.sketches;
 BEGIN
     SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
-    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored.signature, stored.shingles, stored.scope, shared.rows, shared.id) END;
+    RETURN CASE WHEN FOUND THEN lshdb.sketch_hashes(stored, shared.rows, shared.id) END;
 END $$;
 COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
 
@@ -139,7 +141,7 @@ BEGIN
         trying := candidates[done + 1 : 8 * done + 4];
         done := 8 * done + 4;
         FOR candidate, similarity IN
-            SELECT s.id, lshdb.jaccard(s.shingles, s.confirm, own.shingles, own.confirm) FROM lshdb.sketches s
+            SELECT s.id, lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) FROM lshdb.sketches s
             WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope ORDER BY s.id
         LOOP
             CONTINUE WHEN similarity < shared.threshold;
@@ -254,7 +256,8 @@ BEGIN
                        ELSE ARRAY(SELECT DISTINCT unnest(nearby) ORDER BY 1) END;
         SELECT coalesce(min(s.id), own.id) INTO new.sketch FROM lshdb.sketches s
         WHERE s.id = ANY (nearby) AND s.signature = own.signature AND s.shingles = own.shingles
-            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints AND s.scope IS NOT DISTINCT FROM own.scope;
+            AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints AND s.scope IS NOT DISTINCT FROM own.scope
+            AND s.weights IS NOT DISTINCT FROM own.weights;
         IF originals IS NOT NULL AND new.sketch IS DISTINCT FROM old.sketch THEN
             IF is_busy THEN
                 SELECT o.id, o.similarity INTO duplicate_of, similarity
@@ -303,9 +306,9 @@ BEGIN
             PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
-        IF cardinality(posted) < cardinality(hashes) OR own.fingerprints <> '{}' THEN
+        IF cardinality(posted) < cardinality(hashes) OR shared.containment THEN
             INSERT INTO lshdb.loose_postings (key, place, sketch)
-            SELECT key, own.id, own.id FROM unnest(lshdb.loose_keys(shared.id, hashes, own.fingerprints)) AS key
+            SELECT key, own.id, own.id FROM unnest(lshdb.loose_keys(shared.id, hashes, own, shared.containment)) AS key
             WHERE key <> ALL (posted);
         END IF;
         keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
@@ -320,7 +323,8 @@ BEGIN
     END IF;
     INSERT INTO lshdb.records VALUES (new.*);
     needs_packing := lshdb.tally(
-        shared, 1, (new.sketch = own.id)::integer, cardinality(hashes) + coalesce(cardinality(own.fingerprints), 0) + 1, 0
+        shared, 1, (new.sketch = own.id)::integer,
+        cardinality(hashes) + coalesce(cardinality(own.fingerprints), 0) + cardinality(own.shingles) * shared.containment::integer + 1, 0
     ) OR needs_packing;
 END $$;
 COMMENT ON FUNCTION lshdb.write IS

@@ -153,6 +153,13 @@ def runs_of(values: Array) -> tuple[Array, Array]:
     return starts, np.append(starts[1:], len(values)) - starts
 
 
+def among_first(groups: Array, most: int | None) -> Array:
+    """True for the first ``most`` of each run of equal values."""
+    starts, sizes = runs_of(groups)
+    first: Array = np.arange(len(groups)) - starts.repeat(sizes) < (len(groups) if most is None else most)
+    return first
+
+
 def distinct(values: Array) -> Array:
     """The sorted distinct values: on integers, several times faster than ``np.unique``."""
     ordered = values.flatten()

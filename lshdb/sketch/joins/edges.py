@@ -6,8 +6,12 @@ import numpy as np
 
 from lshdb.sketch.arrays.ragged import Array, distinct
 from lshdb.sketch.joins.buckets import CHUNK, Buckets, Join
+from lshdb.sketch.joins.counting import Inverted, Overlaps
 from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.joins.prefixes import prefixes, sifted
+
+_LOW = 0.4  # a threshold at which most of a set is its prefix
+_HITS_FOR_A_CANDIDATE = 4  # that can be counted in the time it takes to rule one out
 
 
 def banded_edges(graph: Graph, buckets: Buckets) -> Iterator[Edges]:
@@ -28,7 +32,17 @@ def banded_edges(graph: Graph, buckets: Buckets) -> Iterator[Edges]:
 
 def exact_edges(graph: Graph) -> Iterator[Edges]:
     """Every pair at the threshold, whatever the bands say."""
-    return _prefix_edges(graph, _prefix_join(graph, np.arange(len(graph.sets))))
+    split, rows = graph.split or 0, np.arange(len(graph.sets))
+    if graph.threshold > _LOW and (join := _prefix_join(graph, rows)).size <= len(graph.sets.shingles.values):
+        yield from _prefix_edges(graph, join)
+        return
+    theirs = Inverted(graph.sets.take(rows[split:]))
+    overlaps = Overlaps(Inverted(graph.sets.take(rows[:split])) if split else theirs, theirs)
+    if graph.threshold > _LOW and join.size * _HITS_FOR_A_CANDIDATE <= overlaps.hits.sum():
+        yield from _prefix_edges(graph, join)
+        return
+    for edges in overlaps.reaching(np.full(len(overlaps.hits), graph.threshold)):
+        yield edges._replace(second=edges.second + split) if split else edges.keep(edges.first < edges.second)
 
 
 def _prefix_join(graph: Graph, nodes: Array) -> Join:
@@ -39,7 +53,7 @@ def _prefix_join(graph: Graph, nodes: Array) -> Join:
 
 
 def _prefix_edges(graph: Graph, join: Join) -> Iterator[Edges]:
-    rank = graph.sizes << 32 | np.arange(len(graph.sizes))
+    rank = graph.totals.argsort(kind="stable").argsort()
     for first, second in join.chunks():
         if graph.split is None:  # each pair from its larger set only
             ordered = rank[second] < rank[first]

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct
 from lshdb.sketch.banding import Banding
-from lshdb.sketch.joins.jaccard import bitmaps, jaccard, may_match
+from lshdb.sketch.joins.jaccard import bitmaps, jaccard, lanes, may_match, may_match_weighted
 from lshdb.sketch.shingles import Sets
 
 # Below this many pairs, computing bitmaps costs more than it saves.
@@ -21,6 +22,10 @@ class Edges(NamedTuple):
     first: Array
     second: Array
     similarity: Array
+
+    @classmethod
+    def joined(cls, parts: Iterable[Edges]) -> Edges:
+        return cls(*map(np.concatenate, zip((NOTHING, NOTHING, np.empty(0)), *parts, strict=True)))
 
     def keep(self, which: Array) -> Edges:
         return Edges(self.first[which], self.second[which], self.similarity[which])
@@ -40,8 +45,12 @@ class Graph:
         return self.sets.shingles.sizes
 
     @cached_property
-    def _bitmaps(self) -> Array:
-        return bitmaps(self.sets.shingles)
+    def totals(self) -> Array:
+        return self.sets.totals()
+
+    @cached_property
+    def _summaries(self) -> Array:
+        return bitmaps(self.sets.shingles) if self.sets.weights is None else lanes(self.sets)
 
     def plausible(self, first: Array, second: Array) -> tuple[Array, Array]:
         """The distinct pairs that cheap tests cannot rule out, sorted, with the lower node first."""
@@ -50,7 +59,8 @@ class Graph:
             first, second = first[across], second[across]
         keys = distinct(np.minimum(first, second) << 32 | np.maximum(first, second))
         if len(keys) > _FEW_PAIRS:
-            keys = keys[may_match(self._bitmaps, self.sizes, keys >> 32, keys & 0xFFFFFFFF, self.threshold)]
+            test = may_match if self.sets.weights is None else may_match_weighted
+            keys = keys[test(self._summaries, self.totals, keys >> 32, keys & 0xFFFFFFFF, self.threshold)]
         return keys >> 32, keys & 0xFFFFFFFF
 
     def verify(self, first: Array, second: Array) -> Edges:

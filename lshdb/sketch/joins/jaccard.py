@@ -1,12 +1,16 @@
-"""Exact Jaccard similarity of many pairs at once, and a bound that spares most of the work."""
+"""Exact scores of many pairs at once, and a bound that spares most of the work.
+
+For weighted sets, the overlap is the sum of the lesser weights, and a set's size the sum of its own.
+"""
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, Ragged, among, slices
+from lshdb.sketch.arrays.ragged import Array, Ragged, among, changes, slices
 from lshdb.sketch.shingles import Sets
 
 _MERGED = 1 << 16  # shingles merged at a time
 _BITMAP_BITS = 512
+_LANES = 32
 
 
 def overlap(rows: Ragged, first: Array, second: Array) -> Array:
@@ -19,32 +23,68 @@ def overlap(rows: Ragged, first: Array, second: Array) -> Array:
             a, b = rows[first[part.start]], rows[second[part.start]]
             shared[part] = sum(int(among(a[at : at + _MERGED], b).sum()) for at in range(0, len(a), _MERGED))
             continue
-        both = rows.take(np.concatenate([first[part], second[part]]))
-        count = part.stop - part.start
-        keys = np.tile(np.arange(count) << 32, 2).repeat(both.sizes)
-        keys += both.values
+        keys = _by_pair(rows, first[part], second[part])
         keys.sort(kind="stable")  # two sorted runs, so this is one merge
         repeats = (keys[1:] == keys[:-1]).nonzero()[0]
         shared[part] = np.diff(repeats.searchsorted(totals[part].cumsum()), prepend=0)
     return shared
 
 
+def _weighted_overlap(rows: Ragged, weights: Ragged, first: Array, second: Array) -> Array:
+    sizes = rows.sizes
+    totals, shared = sizes[first] + sizes[second], np.empty(len(first))
+    for part in slices(totals, _MERGED):
+        keys = _by_pair(rows, first[part], second[part])
+        order = keys.argsort(kind="stable")
+        repeats = (~changes(keys[order])).nonzero()[0]
+        own = weights.take(np.concatenate([first[part], second[part]])).values
+        lesser = np.minimum(own[order[repeats]], own[order[repeats - 1]])
+        shared[part] = np.bincount(totals[part].cumsum().searchsorted(repeats, "right"), lesser, len(totals[part]))
+    return shared
+
+
+def _by_pair(rows: Ragged, first: Array, second: Array) -> Array:
+    """The values of all first rows and then of all second ones, each below its pair's number."""
+    both = rows.take(np.concatenate([first, second]))
+    keys: Array = np.tile(np.arange(len(first)) << 32, 2).repeat(both.sizes)
+    keys += both.values
+    return keys
+
+
 def jaccard(sets: Sets, first: Array, second: Array) -> Array:
     """The similarity of sets ``first[i]`` and ``second[i]``; 0 if either is empty, or their scopes differ."""
-    similarity = _ratio(sets.shingles, first, second)
-    confirmable = sets.confirm.sizes > 0
-    small = (confirmable[first] & confirmable[second]).nonzero()[0]
-    if len(small):
-        similarity[small] = np.minimum(similarity[small], _ratio(sets.confirm, first[small], second[small]))
+    return scores(sets, first, second, by_containment=False)
+
+
+def scores(sets: Sets, first: Array, second: Array, by_containment: bool) -> Array:
+    """The same; or by containment, the share of the first set that the second holds."""
+    if (weights := sets.weight_rows) is None:
+        shared = overlap(sets.shingles, first, second)
+    else:
+        shared = _weighted_overlap(sets.shingles, weights, first, second)
+    totals = sets.totals()
+    return _confirmed(sets, first, second, ratio(shared, totals[first], totals[second], by_containment), by_containment)
+
+
+def ratio(shared: Array, first_size: Array, second_size: Array, by_containment: bool) -> Array:
+    whole = first_size if by_containment else first_size + second_size - shared
+    result: Array = shared / np.where(whole > 0, whole, 1)
+    return result
+
+
+def _confirmed(sets: Sets, first: Array, second: Array, found: Array, by_containment: bool) -> Array:
+    """Scores by the shingles alone, lowered in place where the second hashes of small sets, or the scopes, disagree."""
+    sizes = sets.confirm.sizes
+    if len(small := ((sizes[first] > 0) & (sizes[second] > 0)).nonzero()[0]):
+        a, b = first[small], second[small]
+        shared = overlap(sets.confirm, a, b)
+        if sets.weights is None:
+            found[small] = np.minimum(found[small], ratio(shared, sizes[a], sizes[b], by_containment))
+        else:
+            found[small] *= np.minimum(shared / np.maximum(overlap(sets.shingles, a, b), 1), 1)
     if sets.scopes is not None:
-        similarity[sets.scopes[first] != sets.scopes[second]] = 0
-    return similarity
-
-
-def _ratio(rows: Ragged, first: Array, second: Array) -> Array:
-    shared, sizes = overlap(rows, first, second), rows.sizes
-    ratio: Array = shared / np.maximum(sizes[first] + sizes[second] - shared, 1)
-    return ratio
+        found[sets.scopes[first] != sets.scopes[second]] = 0
+    return found
 
 
 def bitmaps(shingles: Ragged) -> Array:
@@ -73,4 +113,20 @@ def may_match(maps: Array, sizes: Array, first: Array, second: Array, threshold:
     size_a, size_b = sizes[first], sizes[second]
     allowed = (size_a + size_b) * ((1 - threshold) / (1 + threshold)) + 1e-6
     possible: Array = np.maximum(differing, np.abs(size_a - size_b)) <= allowed
+    return possible
+
+
+def lanes(sets: Sets) -> Array:
+    """Shape (sets, 32): for weighted sets, what ``bitmaps`` is for plain ones. Each item's weight goes to one lane."""
+    places = sets.shingles.owners() * _LANES + (sets.shingles.values & _LANES - 1)
+    return np.bincount(places, sets.weights, len(sets) * _LANES).reshape(-1, _LANES)
+
+
+def may_match_weighted(sums: Array, totals: Array, first: Array, second: Array, threshold: float) -> Array:
+    """False only for pairs that are certainly below the threshold: pooling weights can only raise the overlap."""
+    shared = np.empty(len(first))
+    for at in range(0, len(first), _MERGED // _LANES):
+        part = slice(at, at + _MERGED // _LANES)
+        shared[part] = np.minimum(sums[first[part]], sums[second[part]]).sum(axis=1)
+    possible: Array = ratio(shared, totals[first], totals[second], by_containment=False) >= threshold - 1e-6
     return possible

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lshdb.records.contents import split_items
+from lshdb.records.items import split_items
+from lshdb.sketch.shingles import ITEMS
 from lshdb.sources.fields import Placed
 from lshdb.sources.text import Input, is_decoded
 
@@ -26,7 +27,7 @@ def read_lines(source: Input, keyed: bool = False) -> Iterator[Placed]:
             if keyed:
                 source.note_ending(number, line)
                 record["id"], text = [*text.split(None, 1), ""][:2]
-            record["text"] = split_items(text) if source.unit == "item" else text
+            record["text"] = split_items(text, source.unit != "item") if source.unit in ITEMS else text
             yield number, record
 
 

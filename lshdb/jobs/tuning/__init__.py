@@ -1,0 +1,1 @@
+"""``tune``: ``sampling`` chooses the documents, and ``tuning`` tries other settings on them."""
