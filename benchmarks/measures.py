@@ -73,12 +73,12 @@ def weighted(documents):
 
 @click.command("containment")
 @click.argument("file", required=False)
-@click.option("--documents", type=int, help="[default: all of the file, or 100,000]")
+@click.option("--documents", default=5000, help="The peer takes some minutes for each 10,000.")
 def containment(file, documents):
     """Stretches of stored texts, beside LSH Ensemble + Redis."""
     from benchmarks import systems
 
-    texts = list(corpora.read(file, documents) if file else corpora.natural(documents or 100_000, 60))
+    texts = list(corpora.read(file, documents) if file else corpora.natural(documents, 60))
     long = [(key, words) for key, text in texts if len(words := text.split()) >= 20]
     queries = [(key, " ".join(words[len(words) // 3 :][:50])) for key, words in random.Random(0).sample(long, _QUERIES)]
     with bench() as run:

@@ -44,12 +44,13 @@ def plain_items(value: Any) -> list[str]:
 def weighted_items(value: Any) -> dict[str, float]:
     """From a mapping, or a list of items and of (item, weight). Repeats add up, and a weight of 0 is no item."""
     value = _decoded(value, '{"milk": 2, "tea": 0.5}')
+    if type(value) is dict and (weights := _if_clean(value)):
+        return weights
     if hasattr(value, "items"):  # also a pandas series. A column of structs has None for the items that a row lacks.
         pairs = [pair for pair in value.items() if pair[1] is not None]
     else:
         pairs = [pair if isinstance(pair, list | tuple) and len(pair) == 2 else (pair, 1) for pair in value]
-    weights: dict[str, float] = {}
-    repeats: dict[str, list[float]] = {}
+    weights, repeats = {}, dict[str, list[float]]()
     for item, given in pairs:
         name = item if type(item) is str and item.isprintable() else _name(item)
         weight = float(given) if type(given) in (float, int) and 0 < given <= limits.WEIGHT else _weight(item, given)
@@ -61,6 +62,16 @@ def weighted_items(value: Any) -> dict[str, float]:
         raise BadRecordError(f"the weights add up to more than {limits.WEIGHT:g}. Scale them down")
     # Added exactly, so that the order of the rows does not matter.
     return weights | {name: math.fsum(parts) for name, parts in repeats.items()} if repeats else weights
+
+
+def _if_clean(given: dict[Any, Any]) -> dict[str, float] | None:
+    """What nearly every set is, checked without a step in Python for each item."""
+    with suppress(TypeError, ValueError, OverflowError):
+        names = list(map(str, given)) if set(map(type, given)) in ({str}, {int}) else []
+        weights = list(map(float, given.values()))
+        if min(weights) > 0 and sum(weights) <= limits.WEIGHT and not UNSTORABLE.search("".join(names)):
+            return dict(zip(names, weights, strict=True))
+    return None
 
 
 def _decoded(value: Any, example: str) -> Any:

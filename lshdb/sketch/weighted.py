@@ -62,7 +62,7 @@ def _gamma(bits: Array) -> Array:
 
 def _least(draws: _Draws, items: Array, logarithms: Array, sizes: Array) -> tuple[Array, Array]:
     """For each set and position, the place of the item with the least rank, and its step."""
-    step, steps, ranks = (column.take(items, axis=0) for column in draws)
+    step, steps, ranks = (column.take(items, axis=0, mode="clip") for column in draws)
     steps += logarithms / step
     np.floor(steps, out=steps)
     ranks -= np.multiply(step, steps, out=step)

@@ -50,11 +50,17 @@ def across(pairs, split):
 
 
 @pytest.mark.parametrize("split", [None, 100])
-def test_joins(case, split):
+@pytest.mark.parametrize("counting_below", [0, 1])
+def test_joins(case, split, counting_below, monkeypatch):
+    monkeypatch.setattr(edges, "_LOW", counting_below)
     items, graph, buckets, findable = case
     graph.split = split
     assert listed(edges.banded_edges(graph, buckets)) == across(findable, split)
-    assert listed(edges.exact_edges(graph)) == across(oracle.true_pairs(items, graph.threshold), split)
+    exact, rows = edges.exact_edges(graph.sets, graph.threshold, graph.banding), np.arange(len(items))
+    if split:
+        blocks = [(part, graph.sets.take(part)) for part in np.array_split(rows[split:], 2)]
+        exact = edges.exact_edges_to(graph.sets.take(rows[:split]), blocks, graph.threshold, graph.banding)
+    assert listed(exact) == across(oracle.true_pairs(items, graph.threshold), split)
 
 
 @pytest.mark.parametrize("split", [None, 100])

@@ -15,7 +15,7 @@ from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, Run, key
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import Array, Ragged, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.shingles import Sets
@@ -100,6 +100,20 @@ def find(
         for at in range(0, len(hashes), step)
     ]
     return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], np.int64).values for at in (0, 1)))
+
+
+def holders(
+    session: Session, generation: Generation, shingles: Array, scope: int | None, most: int
+) -> dict[int, Array]:
+    """For each of the distinct shingles that at most ``most`` sketches have, their sorted ids."""
+    found: dict[int, list[Array]] = {shingle: [NOTHING] for shingle in shingles.tolist()}
+    given = {"generation": generation.id, "shingles": shingles, "scope": scope, "most": most}
+    for shingle, base, width, sent in session.rows(SQL.holders, **given) if len(shingles) else ():
+        if sent is None:
+            found.pop(shingle, None)
+        else:
+            found[shingle].append((wire.read_arrays([sent], np.int64).values & (1 << width) - 1) + base)
+    return {shingle: np.sort(np.concatenate(parts)) for shingle, parts in found.items()}
 
 
 def count_loose(session: Session, generation: Generation, kind: int) -> int:

@@ -24,3 +24,8 @@ SELECT count(sketch) FROM lshdb.loose_postings WHERE key BETWEEN %(low)s AND %(h
 -- name: hottest_loose
 SELECT key FROM lshdb.loose_postings WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s
 GROUP BY key ORDER BY count(sketch) DESC LIMIT %(most)s;
+
+-- name: holders
+SELECT (%(shingles)s)[place], base, width,
+       CASE WHEN sum(cardinality(entries)) OVER (PARTITION BY place) <= %(most)s THEN array_send(entries) END
+FROM lshdb.shingle_postings(%(generation)s, ARRAY(SELECT lshdb.shingle_key(unnest(%(shingles)s), %(scope)s)));

@@ -92,10 +92,10 @@ def _within_clusters(
 
 
 def _exactly(session: Session, generation: Generation, threshold: float, conditions: Filter | None) -> Iterator[Found]:
-    for ids, sets in reading.all_sets(session, generation, candidates.EXACT_BLOCK_BYTES):
+    for ids, sets in reading.all_sets(session, generation, 2 * candidates.EXACT_BLOCK_BYTES):
         owners = reading.owners(session, ids, conditions)
         yield Found(None, owners, owners)
-        for edges in exact_edges(Graph(sets, threshold, generation.settings.banding)):
+        for edges in exact_edges(sets, threshold, generation.settings.banding):
             yield Found(edges, owners, owners)
         for edges in candidates.exactly(session, generation, sets, threshold, start=int(ids[-1]) + 1):
             yield _with_stored(session, edges, owners, conditions)

@@ -10,7 +10,7 @@ from lshdb.index.set_cache import SetCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges
 from lshdb.sketch.joins.buckets import Buckets
-from lshdb.sketch.joins.edges import banded_edges, exact_edges
+from lshdb.sketch.joins.edges import banded_edges, exact_edges_to
 from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.shingles import Sets
 
@@ -76,7 +76,5 @@ def by_bands(
 
 def exactly(session: Session, generation: Generation, sets: Sets, threshold: float, start: int = 0) -> Iterator[Edges]:
     """The same without bands, against the sketches from id ``start`` up."""
-    for ids, stored in reading.all_sets(session, generation, EXACT_BLOCK_BYTES, start):
-        graph = Graph(Sets.stack([sets, stored]), threshold, generation.settings.banding, len(sets))
-        for edges in exact_edges(graph):
-            yield Edges(edges.first, ids[edges.second - len(sets)], edges.similarity)
+    blocks = reading.all_sets(session, generation, EXACT_BLOCK_BYTES, start)
+    return exact_edges_to(sets, blocks, threshold, generation.settings.banding)

@@ -4,23 +4,24 @@ A long run always shares one of the query's own fingerprints, so such a hit make
 copy are too short for that, and there it takes two hits near each other.
 """
 
+from itertools import chain
+
 import numpy as np
 
 from lshdb.index.generations import Generation
 from lshdb.index.postings import store
 from lshdb.index.postings.packing import FINGERPRINTS
 from lshdb.postgres.session import Session
-from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import Array, Ragged, among, distinct, offsets_of
+from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, among, distinct, offsets_of
 from lshdb.sketch.banding import HASH_BITS, in_scopes
 from lshdb.sketch.passages.runs import Query
 from lshdb.sketch.passages.winnowing import gram_hashes, gram_size, winnow
 from lshdb.sketch.shingles import windows
 
-SQL = Statements(__file__)
 _NEAR = 100  # words
-_COMMON = 32  # candidates, from which it pays to ask the server about a gram
+_COMMON = 32  # candidates, from which it pays to look the shingles around a gram up
 _COMMON_STRETCHES = 5
+_MOST_HOLDERS = 100  # for each hit that they might rule out; a shingle with more is not looked up
 
 
 class Hits:
@@ -30,6 +31,7 @@ class Hits:
         self, session: Session, generation: Generation, query: Query, scope: int | None, bridges: bool
     ) -> None:
         self._session, self._settings, self._query = session, generation.settings, query
+        self._generation, self._scope = generation, scope
         min_words, rules = generation.settings.min_words or 0, generation.settings.rules
         words, scopes, self._size = (
             Ragged.single(query.tokens),
@@ -80,27 +82,28 @@ class Hits:
             (windows(Ragged.single(self._query.tokens), size).values >> np.uint64(32)).astype(np.uint32).view(np.int32)
         )
         ends = self._query.ends_of_long_runs()
+        runs_at: dict[int, list[Array]] = {}  # by gram, the shingles of each long run around it
         for gram in (np.bincount(self.grams[is_lone]) >= _COMMON).nonzero()[0].tolist():
-            if len(places := (self._gram_at == gram).nonzero()[0]) > _COMMON:
-                continue
-            starts = [
-                start for place in places.tolist() for start in range(ends.searchsorted(place + self._size), place + 1)
-            ]
-            runs = [distinct(shingles[start : ends[start] - size + 1]) for start in starts if ends[start] <= len(ends)]
+            if len(places := (self._gram_at == gram).nonzero()[0].tolist()) <= _COMMON:
+                starts = [at for place in places for at in range(ends.searchsorted(place + self._size), place + 1)]
+                runs_at[gram] = [shingles[at : ends[at] - size + 1] for at in starts if ends[at] <= len(ends)]
+        wanted = distinct(np.concatenate([shingles[:0], *chain.from_iterable(runs_at.values())]))
+        holders = store.holders(
+            self._session, self._generation, wanted, self._scope, _MOST_HOLDERS * int(is_lone.sum())
+        )
+        for gram, runs in runs_at.items():
             hits = (is_lone & (self.grams == gram)).nonzero()[0]
-            stays[hits] = self._holding(self.sketches[self.candidates[hits]], runs)
+            ids = self.sketches[self.candidates[hits]]
+            holding = (_in_all(ids, [holders[key] for key in run.tolist() if key in holders]) for run in runs)
+            stays[hits] = among(ids, distinct(np.concatenate([NOTHING, *holding])))
         self._keep(stays)
-
-    def _holding(self, ids: Array, runs: list[Array]) -> Array:
-        """True for each sketch that has all the shingles of one of the runs."""
-        if not runs:
-            return np.zeros(len(ids), bool)
-        statement = SQL.holding.format(tests=" OR ".join(SQL.holds.format(at) for at in range(len(runs))))
-        given = {f"run_{at}": run for at, run in enumerate(runs)}
-        found = self._session.integers(
-            statement, ids=np.sort(ids), all=distinct(np.concatenate(runs)), fewest=min(map(len, runs)), **given
-        )[0]
-        return among(ids, np.sort(found))
 
     def _keep(self, which: Array) -> None:
         self.grams, self.candidates = self.grams[which], self.candidates[which]
+
+
+def _in_all(ids: Array, lists: list[Array]) -> Array:
+    """Those that each of the sorted lists holds."""
+    for held in sorted(lists, key=len):
+        ids = ids[among(ids, held)]
+    return ids

@@ -31,7 +31,7 @@ def by_counting(
     ours, floors = Inverted(sets), np.full(len(sets), threshold)
     found, found_ages = [Edges.joined([])], [NOTHING]
     for ids, stored, ages in _passing(session, generation, conditions):
-        for edges in Overlaps(ours, Inverted(stored), by_containment).reaching(floors, most):
+        for edges in Overlaps(ours, stored, by_containment).reaching(floors, most):
             best = _best(edges, ages[edges.second], most)
             found.append(edges._replace(second=ids[edges.second]).keep(best))
             found_ages.append(ages[edges.second[best]])

@@ -119,9 +119,9 @@ def _as_nodes(pairs: list[tuple[str, str]], sides: list[Side]) -> Array:
 
 def _distance(trial: Trial, current: Settings) -> Iterator[float]:
     """Of equally good settings, the one that changes least is best."""
+    yield round(abs(trial.threshold - current.threshold), 6)
     yield trial.unit != current.unit
     yield abs(trial.shingle_size - current.shingle_size)
-    yield abs(trial.threshold - current.threshold)
 
 
 def _command(generations: list[Generation], wanted: Options) -> str:

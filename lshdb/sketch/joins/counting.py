@@ -7,41 +7,60 @@ at low thresholds, for containment, and for nearest neighbours.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, Ragged, offsets_of, ranges, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, Ragged, equal_ranges, offsets_of, ranges, runs_of, slices
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.joins.jaccard import ratio, scores
 from lshdb.sketch.joins.prefixes import scoped_shingles
 from lshdb.sketch.shingles import Sets
 
+_MOST_SIEVE_BITS = 25
 _HITS = 1 << 17  # counted at a time
 _CELLS_FOR_A_HIT = 4  # with fewer, a table of all pairs is quicker than sorting the hits
 
 
 class Inverted:
-    """Some sets, with their shingles in one order. ``places`` tells where each lay among the sets' values."""
+    """Some sets, with their shingles in one order. ``places`` tells where each lay among the sets' values.
 
-    def __init__(self, sets: Sets) -> None:
-        self.sets, self.totals = sets, sets.totals()
-        keys = scoped_shingles(sets).values.astype(np.int64)
-        keys <<= 32
-        keys |= np.arange(len(keys), dtype=np.int32)
+    Most of the shingles that ``others`` do not have are left out.
+    """
+
+    def __init__(self, sets: Sets, others: Inverted | None = None) -> None:
+        self.sets, self.totals, values = sets, sets.totals(), scoped_shingles(sets).values
+        keys = np.arange(len(values)) if others is None else others.may_have(values).nonzero()[0]
+        keys.view(np.int32)[1::2] = values if others is None else values[keys]
         keys.sort()
         self.places, self.values = (np.ascontiguousarray(keys.view(np.int32)[half::2]) for half in (0, 1))
 
+    def may_have(self, values: Array) -> Array:
+        found: Array = self._sieve.take(values >> 33 - len(self._sieve).bit_length())
+        return found
+
+    @cached_property
+    def _sieve(self) -> Array:
+        sieve = np.zeros(1 << min(len(self.values).bit_length() + 4, _MOST_SIEVE_BITS), bool)
+        sieve[self.values >> 33 - len(sieve).bit_length()] = True
+        return sieve
+
 
 class Overlaps:
-    """Those of our sets with theirs, which may be the same. ``hits`` has the work for each of ours."""
+    """Those of our sets with theirs, or without any, with each other. ``hits`` has the work for each of ours."""
 
-    def __init__(self, ours: Inverted, theirs: Inverted, by_containment: bool = False) -> None:
+    def __init__(self, ours: Inverted, others: Sets | None = None, by_containment: bool = False) -> None:
+        theirs = ours if others is None else Inverted(others, ours)
         self._ours, self._theirs, self._by_containment = ours, theirs, by_containment
         starts, counts = runs_of(theirs.values)
-        found = theirs.values[starts].searchsorted(ours.values).clip(max=len(starts) - 1)
-        (shared,) = (theirs.values[starts[found]] == ours.values).nonzero() if len(starts) else (starts,)
+        if others is None:  # a shingle that one set alone has counts for no pair
+            starts, counts = starts[counts > 1], counts[counts > 1]
+        own_starts, own_counts = (
+            (starts, counts) if others is None else equal_ranges(ours.values, theirs.values[starts])
+        )
         # Back in the order of our sets, so that weights add up in the order in which a comparison would add them.
-        keys = ours.places[shared].astype(np.int64) << 32 | found[shared]
+        keys = np.arange(len(starts)).repeat(own_counts)
+        keys.view(np.int32)[1::2] = ours.places[ranges(own_starts, own_counts)]
         keys.sort()
         self._places = Ragged(keys >> 32, keys.searchsorted(ours.sets.shingles.offsets << 32))
         self._starts, self._counts = starts[keys & 0xFFFFFFFF], counts[keys & 0xFFFFFFFF]

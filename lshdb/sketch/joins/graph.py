@@ -50,7 +50,7 @@ class Graph:
 
     @cached_property
     def _summaries(self) -> Array:
-        return bitmaps(self.sets.shingles) if self.sets.weights is None else lanes(self.sets)
+        return bitmaps(self.sets.shingles, self.threshold) if self.sets.weights is None else lanes(self.sets)
 
     def plausible(self, first: Array, second: Array) -> tuple[Array, Array]:
         """The distinct pairs that cheap tests cannot rule out, sorted, with the lower node first."""

@@ -9,7 +9,7 @@ from lshdb.sketch.arrays.ragged import Array, Ragged, among, changes, slices
 from lshdb.sketch.shingles import Sets
 
 _MERGED = 1 << 16  # shingles merged at a time
-_BITMAP_BITS = 512
+_FEWEST_BITS, _BITS_FOR_A_DIFFERENCE = 512, 8
 _LANES = 32
 
 
@@ -87,32 +87,39 @@ def _confirmed(sets: Sets, first: Array, second: Array, found: Array, by_contain
     return found
 
 
-def bitmaps(shingles: Ragged) -> Array:
-    """Shape (sets, 8): each shingle flips one of its set's 512 bits.
+def bitmaps(shingles: Ragged, threshold: float) -> Array:
+    """A row of 64-bit words for each set, in which each shingle flips one bit.
 
+    It is several times as wide as the difference that the threshold allows, or differences would cancel out.
     Sandes, Teodoro and Melo, "Bitmap filter: speeding up exact set similarity joins with bitwise operations".
     """
-    maps, sizes = np.empty((len(shingles), _BITMAP_BITS // 8), np.uint8), shingles.sizes
-    for part in slices(sizes + _BITMAP_BITS // 8, _MERGED):
-        places = (np.arange(part.stop - part.start) * _BITMAP_BITS).repeat(sizes[part])
-        places += shingles.values[shingles.offsets[part.start] : shingles.offsets[part.stop]] & (_BITMAP_BITS - 1)
-        flips = np.zeros((part.stop - part.start) * _BITMAP_BITS, np.uint8)
+    allowed = 2 * len(shingles.values) / max(len(shingles), 1) * (1 - threshold) / (1 + threshold)
+    bits = max(_FEWEST_BITS, 1 << int(_BITS_FOR_A_DIFFERENCE * allowed).bit_length())
+    maps, sizes = np.empty((len(shingles), bits // 8), np.uint8), shingles.sizes
+    for part in slices(sizes + bits // 8, _MERGED):
+        places = (np.arange(part.stop - part.start) * bits).repeat(sizes[part])
+        places += shingles.values[shingles.offsets[part.start] : shingles.offsets[part.stop]] & (bits - 1)
+        flips = np.zeros((part.stop - part.start) * bits, np.uint8)
         np.add.at(flips, places, np.uint8(1))
-        maps[part] = np.packbits(flips & 1).reshape(-1, _BITMAP_BITS // 8)
+        maps[part] = np.packbits(flips & 1).reshape(-1, bits // 8)
     return maps.view(np.uint64)
 
 
 def may_match(maps: Array, sizes: Array, first: Array, second: Array, threshold: float) -> Array:
     """False only for pairs that are certainly below the threshold."""
-    flipped = maps.take(first, axis=0)
-    flipped ^= maps.take(second, axis=0)
-    counts = np.bitwise_count(flipped).view(np.uint16)
-    # Adding neighbouring bytes, then the four 16-bit lanes, is far quicker than a sum over a short axis.
-    lanes = ((counts & 0xFF) + (counts >> 8)).view(np.uint64).ravel()
-    differing = (lanes * np.uint64(0x0001000100010001) >> np.uint64(48)).view(np.int64)
     size_a, size_b = sizes[first], sizes[second]
     allowed = (size_a + size_b) * ((1 - threshold) / (1 + threshold)) + 1e-6
-    possible: Array = np.maximum(differing, np.abs(size_a - size_b)) <= allowed
+    possible: Array = np.abs(size_a - size_b) <= allowed
+    places, step = possible.nonzero()[0], max(1, _MERGED // 2 // maps.shape[1])
+    for start in range(0, len(places), step):
+        part = places[start : start + step]
+        flipped = maps.take(first[part], axis=0)
+        flipped ^= maps.take(second[part], axis=0)
+        counts = np.bitwise_count(flipped).view(np.uint16)
+        # Adding neighbouring bytes, then four 16-bit lanes, is far quicker than a sum over a short axis.
+        pooled = ((counts & 0xFF) + (counts >> 8)).view(np.uint64)
+        differing = (pooled * np.uint64(0x0001000100010001) >> np.uint64(48)).view(np.int64)
+        possible[part] = np.einsum("ij->i", differing) <= allowed[part]
     return possible
 
 

@@ -36,7 +36,7 @@ class Sample:
 
     def __init__(self, sets: Sets, lowest: float, most_queries: int, split: int | None = None) -> None:
         self.sets, self._split, rows = sets, split, np.arange(len(sets))
-        overlaps = Overlaps(Inverted(sets.take(rows[:split][:most_queries])), Inverted(sets.take(rows[split:])))
+        overlaps = Overlaps(Inverted(sets.take(rows[:split][:most_queries])), sets.take(rows[split:]))
         found, hits, pairs, self.queries, self._histogram = [], 0, 0, 0, np.zeros(_STEPS + 1)
         for part in overlaps.pieces():
             edges = overlaps.unconfirmed(part, np.zeros(part.stop - part.start))
