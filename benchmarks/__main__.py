@@ -3,7 +3,7 @@ from importlib import import_module
 import click
 
 MODULES = """peers accuracy scale growth skew memory analysts feeds live tenants cleaning plagiarism hyphens
-measures commands durability cluster"""
+measures interfaces commands durability cluster"""
 
 if __name__ == "__main__":
     members = [value for name in MODULES.split() for value in vars(import_module(f"benchmarks.{name}")).values()]

@@ -2,18 +2,16 @@
 
 import asyncio
 import multiprocessing
-import socket
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 
 import click
 import numpy as np
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import lshdb
 from benchmarks import corpora
+from benchmarks.distance import five_milliseconds_away
 from benchmarks.harness import bench, median_ms, table, timed
 
 _SPAWN = multiprocessing.get_context("spawn")
@@ -35,7 +33,7 @@ def main(documents, only):
 
 def _gate(run, documents):
     rows, seeds = [], iter(range(2, 1000))
-    with _five_milliseconds_away(run.url) as far:
+    with five_milliseconds_away(run.url) as far:
         for place, url, count in [("local", run.url, 8000), ("5 ms away", far, 600)]:
             rates = [_rate(url, writers, count // (writers if url is run.url else 1), seeds) for writers in (1, 8)]
             rows.append((place, *rates))
@@ -66,35 +64,6 @@ def _submit_all(url, count, seed):
         for document in documents:
             texts.add([document], skip_duplicates=True)
         return start, time.monotonic()
-
-
-@contextmanager
-def _five_milliseconds_away(url):
-    place = conninfo_to_dict(url)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        relay = _SPAWN.Process(target=_relay, args=[listener, f"{place['host']}/.s.PGSQL.{place.get('port', 5432)}"])
-        relay.start()
-        try:
-            yield make_conninfo(url, host="127.0.0.1", port=listener.getsockname()[1])
-        finally:
-            relay.kill()
-
-
-def _relay(listener, path):
-    async def forward(reader, writer, delay):
-        while data := await reader.read(1 << 16):
-            asyncio.get_running_loop().call_later(delay, writer.write, data) if delay else writer.write(data)
-        writer.close()
-
-    async def serve(reader, writer):
-        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        from_server, to_server = await asyncio.open_unix_connection(path)
-        await asyncio.gather(forward(reader, to_server, 0), forward(from_server, writer, 0.005))
-
-    async def listen():
-        await (await asyncio.start_server(serve, sock=listener)).serve_forever()
-
-    asyncio.run(listen())
 
 
 def _sql(run, documents):

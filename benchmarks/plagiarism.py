@@ -41,7 +41,9 @@ def main(file):
             seconds = run.command("add", "corpus", path, *options).seconds
             run.settle()
             stored = run.db["corpus"]
-            loads.append([" ".join(options) or "plain", seconds, stored.stats().bytes_per_document])
+            size = stored.stats().bytes_per_document
+            run.db.vacuum()
+            loads.append([" ".join(options) or "plain", seconds, size, stored.stats().bytes_per_document])
             for kind, shape in kinds.items() if options else ():
                 essays = [essay(*shape) for _ in range(31)]
                 sources = statistics.median(len({passage.id for passage in stored.passages(text)}) for text in essays)
@@ -53,7 +55,7 @@ def main(file):
                 )
             if options:
                 _edited_copies(stored, corpus, generator)
-    table(f"{len(corpus):,} documents", ["collection", "add, s", "bytes/document"], loads)
+    table(f"{len(corpus):,} documents", ["collection", "add, s", "bytes/document", "after vacuum"], loads)
     table(
         "Essays of 1,000 words, medians",
         ["essay", "sources found", "search, ms", "passages, ms", "summary, ms"],

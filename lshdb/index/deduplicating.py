@@ -21,7 +21,7 @@ from lshdb.spool import Spool
 
 SQL = Statements(__file__)
 OLDEST = Keep("oldest", "")
-_JUDGED_FOR_A_COUNT, _JUDGED_AT_A_TIME = 40_000, 4096  # documents
+_MOST_COUNTED, _JUDGED_FOR_AN_ESTIMATE, _JUDGED_AT_A_TIME = 40_000, 10_000, 4096  # documents
 
 
 def check(session: Session, generation: Generation, keep: Keep, conditions: Filter | None) -> None:
@@ -73,7 +73,7 @@ def within(
 def count(session: Session, generation: Generation) -> tuple[int, bool]:
     """How many documents ``dedup`` would drop, and whether that is an estimate. Of a cluster of two it drops one."""
     pairs, spare = session.rows(SQL.sizes, **generation.span)[0]
-    step, dropped, sampled = spare // _JUDGED_FOR_A_COUNT + 1, 0, 0
+    step, dropped, sampled = 1 if spare <= _MOST_COUNTED else spare // _JUDGED_FOR_AN_ESTIMATE, 0, 0
     ids, sizes = session.integers(SQL.larger, step=step, **generation.span)
     for part in slices(sizes, _JUDGED_AT_A_TIME):
         sketches, clusters = session.integers(SQL.members, ids=ids[part])

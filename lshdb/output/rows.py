@@ -4,9 +4,12 @@ import csv
 import io
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import islice
 from typing import Any, BinaryIO, TextIO
+
+import orjson
 
 from lshdb.errors import UsageError
 from lshdb.formats import OUTPUT_FORMATS, needs_guard
@@ -18,6 +21,9 @@ from lshdb.results import Document
 Rows = Iterable[Sequence[Any]]
 BINARY_FORMATS = ("parquet", "npz")
 _CHARACTERS_AT_A_TIME = 1 << 16
+_SHORT_COLUMNS = {"id", "id_a", "id_b", "cluster", "size", "duplicate_of", "similarity"}
+_SHORT_ROWS_AT_A_TIME = 256
+_MAY_NEED_A_GUARD = re.compile("\0[\0\\s'=+@-]")  # where each cell comes after a NUL
 
 
 def save(file: str | os.PathLike[str], columns: Sequence[str], rows: Rows, format: str) -> None:
@@ -57,7 +63,7 @@ def _pieces(columns: Sequence[str], rows: Rows, format: str) -> Iterator[bytes]:
     if format in ("json", "jsonl"):
         return json_pieces((dict(zip(columns, row, strict=True)) for row in rows), format)
     if format in ("csv", "tsv"):
-        return _delimited(chain([columns], rows), "," if format == "csv" else "\t")
+        return _delimited(columns, rows, "," if format == "csv" else "\t")
     raise UsageError(f'There is no format "{format}". Choose from {", ".join(OUTPUT_FORMATS)}.')
 
 
@@ -86,7 +92,7 @@ class _Lines(list[str]):
         return text.encode(errors="replace")
 
 
-def _delimited(rows: Rows, separator: str) -> Iterator[bytes]:
+def _delimited(columns: Sequence[str], rows: Rows, separator: str) -> Iterator[bytes]:
     lines, guarded = _Lines(), 0
 
     def cell(value: Any) -> Any:
@@ -99,9 +105,14 @@ def _delimited(rows: Rows, separator: str) -> Iterator[bytes]:
         guarded += 1
         return f"'{text}"
 
-    writer = csv.writer(lines, delimiter=separator)
-    for row in rows:
-        writer.writerow(map(cell, row))
+    writer, rows = csv.writer(lines, delimiter=separator), iter(rows)
+    writer.writerow(map(cell, columns))
+    page_size = _SHORT_ROWS_AT_A_TIME if set(columns) <= _SHORT_COLUMNS else 1
+    while page := list(islice(rows, page_size)):
+        if len(page) > 1 and (plain := _as_plain(page, separator)):
+            yield lines.drain() + plain
+            continue
+        writer.writerows(map(cell, row) for row in page)
         if lines.size > _CHARACTERS_AT_A_TIME:
             yield lines.drain()
     yield lines.drain()
@@ -110,3 +121,28 @@ def _delimited(rows: Rows, separator: str) -> Iterator[bytes]:
             "Cells that a spreadsheet would run as a formula got a leading ' (%d). lshdb reads them back without it.",
             guarded,
         )
+
+
+def _as_plain(page: list[Sequence[Any]], separator: str) -> bytes | None:
+    """The lines of rows in which no cell needs quotes or a guard, made without a step in Python for each."""
+    columns = []
+    for column in zip(*page, strict=True):
+        kinds = set(map(type, column))
+        if kinds <= {int, float}:
+            columns.append(
+                orjson.dumps(column).decode()[1:-1].split(",") if _print_alike(column) else list(map(str, column))
+            )
+        elif kinds == {str} and _is_harmless("\0".join(["", *column, ""])):
+            columns.append(list(column))
+        else:
+            return None
+    return "\n".join([*map(separator.join, zip(*columns, strict=True)), ""]).encode(errors="replace")
+
+
+def _is_harmless(cells: str) -> bool:
+    return not (any(mark in cells for mark in '\t\n\r",') or _MAY_NEED_A_GUARD.search(cells))
+
+
+def _print_alike(numbers: Sequence[float]) -> bool:
+    """Whether orjson, which is several times quicker, writes them as Python does."""
+    return min(numbers) >= 1e-4 and sum(numbers) < 1e15

@@ -45,14 +45,14 @@ def apply_some(session: Session, name: str, follow: int, cache: LoadCache | None
     """Apply some queued changes in one transaction. None if there were none. After an error, use a new cache."""
     if not session.value(SQL.waiting, follow=follow, skipped=0):
         return None
-    cache = cache or LoadCache()
+    cache, more_to_come = cache or LoadCache(), not is_short(session, follow)
     try:
-        return _apply_some(session, name, cache, start_over=False)
+        return _apply_some(session, name, cache, more_to_come, start_over=False)
     except errors.DataError:
         cache.stored = StoredHashes()
         if _keys_fit(session, follow):
             raise
-        return _apply_some(session, name, cache, start_over=True)
+        return _apply_some(session, name, cache, more_to_come, start_over=True)
 
 
 def without_a_row(session: Session, generation: Generation, follow: Follow) -> Spool[str]:
@@ -102,8 +102,10 @@ def _keys_fit(session: Session, follow_id: int) -> bool:
     return True
 
 
-def _apply_some(session: Session, name: str, cache: LoadCache, start_over: bool) -> SyncResult | None:
-    with merging.locked(session, name) as lock, session.transactions.settings(tables.READING_SETTINGS):
+def _apply_some(
+    session: Session, name: str, cache: LoadCache, more_to_come: bool, start_over: bool
+) -> SyncResult | None:
+    with merging.locked(session, name, more_to_come) as lock, session.transactions.settings(tables.READING_SETTINGS):
         if (follow := tables.find(session, lock.generation.follow)) is None:
             return None
         # Queue rows are deleted as they are read: a high-water mark would lose a late commit.

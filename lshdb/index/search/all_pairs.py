@@ -17,7 +17,7 @@ from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Found, every_pair, one_
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.results import Pair
-from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges, slices
+from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges, runs_of, slices
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges, exact_edges
 from lshdb.sketch.joins.graph import Edges, Graph
@@ -84,11 +84,13 @@ def _within_clusters(
     for sketches, clusters in reading.cluster_groups(session, generation):
         sets, owners = reading.sets(session, sketches), reading.owners(session, sketches, conditions)
         yield Found(None, owners, owners)
-        buckets = Buckets.of_bands(banding.hash_sets(sets), apart=clusters)
-        for edges in banded_edges(
-            Graph(sets, threshold, banding), buckets.keep(owners.ordinals.sizes[buckets.nodes] > 0)
-        ):
+        graph, (starts, sizes) = Graph(sets, threshold, banding), runs_of(clusters)
+        rows = ((sizes > 2).repeat(sizes) & (owners.ordinals.sizes > 0)).nonzero()[0]
+        buckets = Buckets.of_bands(banding.hash_sets(sets.take(rows)), apart=clusters[rows])
+        for edges in banded_edges(graph, Buckets(buckets.keys, rows[buckets.nodes])):
             yield Found(edges, owners, owners)
+        # The two sketches of a cluster are known to share a band.
+        yield Found(graph.verify(starts[sizes == 2], starts[sizes == 2] + 1), owners, owners)
 
 
 def _exactly(session: Session, generation: Generation, threshold: float, conditions: Filter | None) -> Iterator[Found]:
