@@ -143,7 +143,7 @@ def sync(
     multiple=True,
     default=["text"],
     show_default=True,
-    help="Repeat to join several.",
+    help="A column, a dotted path into one of JSON, or * for all; repeat to join several.",
 )
 @click.option("--metadata-field", metavar="COLUMN", multiple=True, help="Copy this column too; repeatable.")
 @where_option

@@ -21,6 +21,7 @@ from lshdb.index.write.cache import LoadCache
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.records.filters import TIME_KEYS, Filter
+from lshdb.records.paths import EVERY_FIELD, plain_name
 from lshdb.results import SyncResult
 from lshdb.spelling import option
 
@@ -57,13 +58,15 @@ def prepare(
         if conditions and table is None:
             raise UsageError(f"A followed table keeps its filter. To change it, give {option('table')} too.")
         if table is not None:
-            table, fields = tables.resolve(session, table, [id_field, *text_fields, *metadata_fields])
+            table, (id_field,) = tables.resolve(session, table, [id_field])
+            text_fields, paths = _text_columns(session, table, id_field, text_fields)
+            fields = [id_field, *text_fields, *tables.resolve(session, table, metadata_fields)[1]]
             split = 1 + len(text_fields)
             scoped = _columns_for(session, table, generation.settings.scope)
             fields += [name for name in dict.fromkeys(scoped) if name not in fields[split:]]
             conditions, filtered = _filter(session, table, conditions)
             wanted = Follow(
-                0, table, fields[0], fields[1:split], fields[split:], conditions, list(dict.fromkeys(filtered))
+                0, table, fields[0], fields[1:split], fields[split:], conditions, list(dict.fromkeys(filtered)), paths
             )
             _check_filter(session, wanted, conditions, generation)
             if store_text != generation.settings.store_text and (store_text or generation.follow is None):
@@ -80,6 +83,16 @@ def prepare(
             triggers.attach(session, name, wanted)
         if resync and (follow := generations.live(session, name).follow):
             queue.request_resync(session, follow)
+
+
+def _text_columns(session: Session, table: str, id_field: str, given: list[str]) -> tuple[list[str], list[str]]:
+    """The columns, and the path into each."""
+    if EVERY_FIELD in given:
+        if not (columns := sorted(tables.columns(session, table).keys() - {id_field}, key=plain_name)):
+            raise UsageError(f"{table} has no column but its id.")
+        return columns, [EVERY_FIELD] * len(columns)
+    columns = _columns_for(session, table, given)
+    return columns, [name[len(column) + 1 :] for name, column in zip(given, columns, strict=True)]
 
 
 def _columns_for(session: Session, table: str, keys: Iterable[str]) -> list[str]:

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from xxhash import xxh3_128
 
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.formats import ID_RULES
-from lshdb.records.contents import all_text, as_content, joined
+from lshdb.records.contents import as_content, joined
 from lshdb.records.entries import Entry, MadeUpId, Origin, as_entry, as_id, given_id
 from lshdb.records.metadata import NO_METADATA, as_metadata
+from lshdb.records.paths import EVERY_FIELD, FieldPath, absent, every_field, inside, plain_name, without
 from lshdb.records.values import is_missing
-from lshdb.sketch.shingles import ITEMS, Unit
+from lshdb.sketch.shingles import Unit
 from lshdb.spelling import option
 
 Reject: TypeAlias = Callable[[BadRecordError], None]
@@ -26,31 +24,17 @@ Reject: TypeAlias = Callable[[BadRecordError], None]
 Placed: TypeAlias = tuple[int, "Mapping[Any, Any] | BadRecordError"]
 
 EXPORTED = ("id", "text", "metadata")
-EVERY_FIELD = "*"
 # Where chat data sets keep their messages. They serve if there is no text field.
 _CHAT_FIELDS = ("messages", "conversations", "conversation")
 
 
-class _Path(NamedTuple):
-    """A dotted name, such as ``doc.body``: a field of the record, and the keys inside it."""
-
-    field: Any
-    keys: tuple[str, ...]
-    named_by: str
-
-
 class _Keys(NamedTuple):
-    """Each of the first two is a field's name, or a ``_Path``."""
+    """Each of the first two is a field's name, or a ``FieldPath``."""
 
     id: Any
     texts: tuple[Any, ...]
     others: tuple[Any, ...]
     are_plain: bool  # one text field, and no path
-
-
-def plain_name(name: Any) -> str:
-    """Field names match whatever their case and the spaces around and inside them."""
-    return " ".join(str(name).replace("\ufeff", "").replace("_", " ").split()).lower()
 
 
 @dataclass(frozen=True)
@@ -104,9 +88,9 @@ class Fields:
             if len(found) > 1:
                 raise BadRecordError(f'"{found[0]}" and "{found[1]}" could both be the "{wanted}" {what}. Rename one')
             if not found and "." in wanted and (field := find(wanted.partition(".")[0], None)) is not None:
-                return _Path(field, tuple(wanted.split(".")[1:]), named_by or "")
+                return FieldPath(field, tuple(wanted.split(".")[1:]), named_by or "")
             if named_by and not found:
-                raise _absent(wanted, what, names, named_by)
+                raise absent(wanted, what, names, named_by)
             return found[0] if found else None
 
         key = find(self.id or "id", "id_field" if self.id and self.ids != "ignore" else None)
@@ -125,7 +109,7 @@ class Fields:
         others = (
             () if self.item or self.text_alone else tuple(name for name in names if name != key and name not in texts)
         )
-        plain = len(texts) == 1 and EVERY_FIELD not in self.texts and _Path not in (type(key), type(texts[0]))
+        plain = len(texts) == 1 and EVERY_FIELD not in self.texts and FieldPath not in (type(key), type(texts[0]))
         return _Keys(key, texts, others, plain)
 
     def entries(self, origin: Origin, records: Iterable[Placed], unit: Unit, reject: Reject) -> Iterator[Entry]:
@@ -154,7 +138,7 @@ class Fields:
                 if value is None and shape == EXPORTED and origin.identity:
                     raise BadRecordError("this was exported without its text, so it would be blank. Add the original")
                 content, body = as_content(self._row(value) if self.item else value, unit)
-                rest = record if are_plain else _without(record, [id_key, *texts])
+                rest = record if are_plain else without(record, [id_key, *texts])
                 metadata = (
                     _metadata(rest, others if are_plain else tuple(filter(rest.__contains__, others)))
                     if others
@@ -177,9 +161,7 @@ class Fields:
             return tuple(values)
         if EVERY_FIELD not in self.texts:
             return values[0] if len(values) == 1 else joined(values, unit)
-        if unit in ITEMS:  # the same value in another column is another item
-            return [f"{name}={text}" for name, value in zip(texts, values, strict=True) if (text := all_text(value))]
-        return all_text(values)
+        return every_field(texts, values, unit)
 
     def _id_despite(self, origin: Origin, record: Mapping[Any, Any]) -> str | None:
         """The id of a record that may lack its text, so that sync spares that document."""
@@ -189,59 +171,8 @@ class Fields:
         return None
 
 
-def _absent(wanted: str, what: str, names: Iterable[Any], named_by: str) -> BadRecordError:
-    listed = ", ".join(str(name)[:40] for name in islice(names, 20)) or "none"
-    return BadRecordError(f'no "{wanted}" {what} (found: {listed}). Name it with {option(named_by)}')
-
-
 def _value(record: Mapping[Any, Any], name: Any) -> Any:
-    return _inside(record[name.field], name, 0) if type(name) is _Path else record[name]
-
-
-def _inside(value: Any, path: _Path, depth: int) -> Any:
-    """In a list, a number chooses an element, and a key is looked up in each."""
-    if depth == len(path.keys) or is_missing(value):
-        return value
-    if isinstance(value, str) and value[:1] in ("{", "["):  # JSON in a cell
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    key = path.keys[depth]
-    if isinstance(value, list | tuple | np.ndarray):
-        if not key.removeprefix("-").isdecimal():
-            # An element without the key, such as a call of a tool, is passed over if another has it.
-            having = [
-                element
-                for element in value
-                if not isinstance(element, Mapping) or plain_name(key) in map(plain_name, element)
-            ]
-            return [_inside(element, path, depth) for element in having or value]
-        return _inside(value[int(key)] if -len(value) <= int(key) < len(value) else None, path, depth + 1)
-    names = value if isinstance(value, Mapping) else {}
-    for name in [key] if key in names else names:
-        if plain_name(name) == plain_name(key):
-            return _inside(names[name], path, depth + 1)
-    raise _absent(".".join([str(path.field), *path.keys]), "field", names, path.named_by)
-
-
-def _without(record: Mapping[Any, Any], used: list[Any]) -> Mapping[Any, Any]:
-    """The record less what these paths lead to, so that the text is not stored again as metadata."""
-
-    def pruned(value: Any, keys: tuple[Any, ...]) -> Any:
-        if isinstance(value, list | tuple | np.ndarray):
-            return list(value) if keys[0].removeprefix("-").isdecimal() else [pruned(inner, keys) for inner in value]
-        if not isinstance(value, Mapping):
-            return None
-        rest = {
-            name: inner if plain_name(name) != plain_name(keys[0]) else pruned(inner, keys[1:])
-            for name, inner in value.items()
-            if plain_name(name) != plain_name(keys[0]) or keys[1:]
-        }
-        return {name: inner for name, inner in rest.items() if inner or plain_name(name) != plain_name(keys[0])}
-
-    for path in used:
-        if type(path) is _Path:
-            record = pruned(record, (path.field, *path.keys))
-    return record
+    return inside(record[name.field], name) if type(name) is FieldPath else record[name]
 
 
 def _within_file(origin: Origin, key: str | None) -> str | None:

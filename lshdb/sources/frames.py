@@ -7,10 +7,11 @@ from typing import Any
 
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.records.entries import Entry, Origin
+from lshdb.records.paths import EVERY_FIELD
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import baskets
 from lshdb.sources.base import Source
-from lshdb.sources.fields import EVERY_FIELD, Fields, Placed, Reject
+from lshdb.sources.fields import Fields, Placed, Reject
 from lshdb.sources.tables.arrow_values import batch_records, rows_at_a_time
 from lshdb.spelling import option
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from lshdb.errors import BadRecordError
 from lshdb.formats import split_extension, unguarded
 from lshdb.records.entries import as_id
+from lshdb.records.paths import plain_name
 from lshdb.sources.base import stop
-from lshdb.sources.fields import plain_name
 from lshdb.sources.files import read
 from lshdb.sources.tables import csv_parser
 from lshdb.sources.tables.grids import ROWS_SEARCHED

@@ -85,7 +85,8 @@ COMMENT ON TABLE lshdb.removed IS 'Internal: sketches that are gone, and still i
 ALTER TABLE lshdb.generations ADD scope text[] NOT NULL DEFAULT '{}';
 ALTER TABLE lshdb.sketches ADD scope bigint;
 CREATE INDEX sketches_scope ON lshdb.sketches (scope, id) WHERE scope IS NOT NULL;
-ALTER TABLE lshdb.follows ADD conditions text, ADD filter_fields text[] NOT NULL DEFAULT '{}';
+ALTER TABLE lshdb.follows ADD conditions text, ADD filter_fields text[] NOT NULL DEFAULT '{}', ADD text_paths text[] NOT NULL DEFAULT '{}';
+UPDATE lshdb.follows SET text_paths = array_fill(''::text, ARRAY[cardinality(text_fields)]);
 
 -- Weights, and the index of every shingle, which passages imply.
 ALTER TABLE lshdb.generations ADD weighted boolean NOT NULL DEFAULT false, ADD containment boolean NOT NULL DEFAULT false;

@@ -1670,10 +1670,9 @@ BEGIN
     IF packed < cardinality(gone) THEN
         containment := (SELECT g.containment FROM lshdb.generations g WHERE g.id = generation);
         SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO loose FROM (
-            SELECT s.id, unnest(lshdb.loose_keys(
-                generation, lshdb.sketch_hashes(s, rows_per_band, generation), s, containment
-            )) AS key
-            FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:])
+            -- Not the row itself, which on Citus has its shard's type.
+            SELECT (own).id, unnest(lshdb.loose_keys(generation, lshdb.sketch_hashes(own, rows_per_band, generation), own, containment)) AS key
+            FROM (SELECT ROW(s.*)::lshdb.sketches AS own FROM lshdb.sketches s WHERE s.id = ANY (gone[packed + 1:]) OFFSET 0) AS stored
         ) AS k;
         -- A lock's row stays, as a witness for older snapshots.
         UPDATE lshdb.loose_postings l SET sketch = NULL FROM unnest(loose.keys, loose.sketches) AS g (key, sketch)

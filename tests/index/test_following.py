@@ -1,3 +1,4 @@
+import json
 import random
 import signal
 
@@ -147,3 +148,15 @@ def test_a_key_of_a_new_type_and_a_table_that_inherits(db, sql):
         sql("DROP TABLE parent CASCADE")
     with pytest.raises(lshdb.LshdbError, match="is gone"):
         texts.follow(once=True)
+
+
+@pytest.mark.parametrize("text_field", ["Doc.body", "*", ["title", "doc.parts.text"]], ids=str)
+def test_a_row_gives_the_text_that_a_file_of_it_would(db, sql, articles, text_field):
+    doc = {"body": "the body", "parts": [{"text": "one"}, {"text": "two"}]}
+    sql("ALTER TABLE articles DROP body, DROP author, ADD title text, ADD doc jsonb, ADD year integer")
+    sql("INSERT INTO articles VALUES (1, 'A title', %s, 2020)", json.dumps(doc))
+    catch_up(db, text_field=text_field, store_text=True)
+    record = {"id": 1, "title": "A title", "doc": doc, "year": 2020}
+    db.create("read").add(lshdb.read_table([record], text_field=text_field))
+    assert db["texts"]["1"].text == db["read"]["1"].text != ""
+    assert db["texts"].check() == []

@@ -19,6 +19,7 @@ from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_content, joined, too_large
 from lshdb.records.entries import Entry, Origin, as_id
 from lshdb.records.metadata import as_metadata
+from lshdb.records.paths import EVERY_FIELD, FieldPath, every_field, inside
 from lshdb.records.scopes import scope_of
 from lshdb.settings import Settings
 from lshdb.sketch.shingles import Unit
@@ -86,6 +87,13 @@ def _entry(follow: Follow, key: str, versions: set[str | None], unit: Unit) -> E
     contents, metadata = values[: len(follow.text_fields)], values[len(follow.text_fields) :]
     if unit == "byte":
         contents = list(map(_from_hexadecimal, contents))
+    if EVERY_FIELD in follow.text_paths:
+        contents = [every_field(follow.text_fields, contents, unit)]
+    elif any(follow.text_paths):
+        contents = [
+            inside(value, FieldPath(field, tuple(keys.split(".")), "text_field")) if keys else value
+            for value, field, keys in zip(contents, follow.text_fields, follow.text_paths, strict=True)
+        ]
     content, body = as_content(contents[0] if len(contents) == 1 else joined(contents, unit), unit)
     return Entry(as_id(key), content, body, as_metadata(dict(zip(follow.metadata_fields, metadata, strict=True))))
 

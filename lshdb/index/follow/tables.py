@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from psycopg import errors, sql
 
-from lshdb.errors import LshdbError, NotFoundError, UsageError
+from lshdb.errors import DatabaseError, LshdbError, NotFoundError, UsageError
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.spelling import command, either, option
@@ -35,6 +35,7 @@ class Follow(NamedTuple):
     metadata_fields: list[str]
     conditions: str | None
     filter_fields: list[str]
+    text_paths: list[str]  # for each text field, the dotted keys inside it; or "*" for a row that is taken whole
 
     @property
     def fields(self) -> list[str]:
@@ -125,6 +126,11 @@ def column_types(session: Session, follow: Follow) -> dict[str, str]:
                 f'{follow.table} no longer has a column "{field}". Follow it again, with {option("table")} '
                 "and the new name."
             )
+    if not is_readable(session, follow):
+        raise DatabaseError(
+            f"This role cannot follow {follow.table}: permission denied. "
+            "It needs SELECT on that table, and lshdb grant ROLE --write."
+        )
     return types
 
 

@@ -12,7 +12,7 @@ SELECT f.id, (
         SELECT named.oid FROM pg_class named JOIN pg_namespace s ON s.oid = named.relnamespace
         WHERE s.nspname = f.source_schema::name AND named.relname = f.source_name::name AND named.relkind IN ('r', 'p')
     ), f.source)
-), f.id_field, f.text_fields, f.metadata_fields, f.conditions, f.filter_fields
+), f.id_field, f.text_fields, f.metadata_fields, f.conditions, f.filter_fields, f.text_paths
 FROM lshdb.follows f WHERE f.id = %(follow)s;
 
 -- name: hides_rows

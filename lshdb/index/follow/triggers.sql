@@ -1,8 +1,9 @@
 -- name: create
-INSERT INTO lshdb.follows (source, source_schema, source_name, id_field, text_fields, metadata_fields, conditions, filter_fields)
-VALUES (
+INSERT INTO lshdb.follows (
+    source, source_schema, source_name, id_field, text_fields, metadata_fields, conditions, filter_fields, text_paths
+) VALUES (
     %(table)s::text::regclass, (parse_ident(%(table)s))[1], (parse_ident(%(table)s))[2],
-    %(id_field)s, %(text_fields)s, %(metadata_fields)s, %(conditions)s, %(filter_fields)s
+    %(id_field)s, %(text_fields)s, %(metadata_fields)s, %(conditions)s, %(filter_fields)s, %(text_paths)s
 )
 RETURNING id;
 

@@ -11,7 +11,9 @@ CREATE TABLE lshdb.follows (
     layout text,
     -- The filter on its rows, for lshdb.meets, and the columns that this reads.
     conditions text,
-    filter_fields text[] NOT NULL DEFAULT '{}'
+    filter_fields text[] NOT NULL DEFAULT '{}',
+    -- For each text field, the dotted keys that lead into it.
+    text_paths text[] NOT NULL DEFAULT '{}'
 );
 
 CREATE TABLE lshdb.follow_queue (

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lshdb.errors import BadRecordError
-from lshdb.sources.fields import EVERY_FIELD, EXPORTED, Fields, Placed, plain_name
+from lshdb.records.paths import EVERY_FIELD, plain_name
+from lshdb.sources.fields import EXPORTED, Fields, Placed
 from lshdb.sources.text import Input
 
 ROWS_SEARCHED = 50
