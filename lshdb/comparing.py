@@ -1,7 +1,7 @@
 """What needs no database: two documents compared, a signature, and the S-curve."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
@@ -69,7 +69,7 @@ def signature(content: Any, *, num_perm: int | None = None, **options: Unpack[Co
 
 def _prepared(values: list[Any], options: ComparingOptions) -> tuple[Settings, list[Any]]:
     first, given = values[0], cast("Options", dict(options))
-    if given.get("weighted") is None and any(isinstance(value, Mapping) for value in values):
+    if given.get("weighted") is None and any(hasattr(value, "items") for value in values):
         given["weighted"] = given.get("unit") in (None, "item")
     kinds = {Code: "code", str: "word", bytes: "byte"}
     usual = next(

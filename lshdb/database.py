@@ -143,6 +143,8 @@ class Database:
         records = Against(benchmarks, settings) if benchmarks else None
         stored = None if collection is None else self.create(collection, exist_ok=True, **options)
         earlier = None if stored is None else memory.Memory(stored._snapshots, rows)
+        if earlier and folder is not None:
+            earlier.check_output(folder)
         return cleaning.Cleaning(rows, settings, rule, records, earlier, skip_bad, progress).run(folder)
 
     def drop(self, name: str, *, if_unused: bool = False) -> None:

@@ -212,7 +212,11 @@ def check_threshold(threshold: Any) -> float:
 
 def check_count(what: str, count: Any, lowest: int, highest: int = 2**62) -> int:
     if isinstance(count, bool) or not hasattr(count, "__index__") or not lowest <= count <= highest:
-        span = f"from {lowest} to {highest}" if highest < 2**62 else f"of {lowest} or more"
+        span = (
+            f"from {lowest} to {highest}"
+            if highest < 2**62 or (isinstance(count, int) and count > highest)
+            else f"of {lowest} or more"
+        )
         raise UsageError(f"{what} must be a whole number {span}, not {count!r}.")
     return int(count)
 

@@ -32,7 +32,10 @@ from lshdb.results import Dropped
     help="Also drop the rows that contain a record of this benchmark; repeatable.",
 )
 @click.option(
-    "--against-field", metavar="NAME", multiple=True, help="The benchmarks' text field.  [default: the sources']"
+    "--against-field",
+    metavar="NAME",
+    multiple=True,
+    help="The benchmarks' text field; repeatable.  [default: the sources']",
 )
 @click.option("--collection", metavar="C", help="Drop what earlier runs kept here, and remember what this one keeps.")
 @reading_options
@@ -40,6 +43,8 @@ from lshdb.results import Dropped
 @output_options
 def clean(sources: tuple[str, ...], reading: Reading, settings: dict[str, Any], output: Output, **how: Any) -> None:
     """Write a data set's files again without their duplicates, and list the rows that were dropped."""
+    if how["collection"] and not how["output_dir"]:
+        raise click.UsageError("--collection remembers the rows as kept, so they must be written. Give --output-dir.")
     source = reading.source(sources)
     with progress("Cleaning", "rows") as advance:
         result = database().clean(source, skip_bad=reading.skip_bad, progress=advance, **how, **settings)

@@ -16,7 +16,6 @@ from lshdb.cli.options import (
     command,
     comparing_options,
     exactly_one,
-    mention_if_file,
     output_options,
     reading_options,
     stored,
@@ -74,7 +73,8 @@ def passages(
     """
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--from": sources})
     target = stored(collection)
-    mention_if_file(text)
+    if text and os.path.exists(text):
+        raise click.UsageError(f'"{text}" is a file or folder. To check what it holds, give --from {text}.')
     if sources:
         queries: Any = reading.source(sources)
     elif path is not None:  # under its id, so that a stored file is not found in itself

@@ -13,6 +13,7 @@ from lshdb.cli.options import (
     command,
     confirm,
     database,
+    folder_without_database,
     output_options,
     settings_options,
     stored,
@@ -31,7 +32,9 @@ _TRIALS_SHOWN = 10
 def list_collections(output: Output) -> None:
     """List the collections."""
     columns = CollectionInfo._fields[:-2] if output.for_people else CollectionInfo._fields
-    output.rows(columns, [info[: len(columns)] for info in database().list()])
+    if folder := folder_without_database():
+        say(f"{folder} holds no database.")
+    output.rows(columns, [] if folder else [info[: len(columns)] for info in database().list()])
 
 
 @command()

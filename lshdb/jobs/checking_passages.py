@@ -115,14 +115,18 @@ class Checking:
         write_evidence(file, method, essays, failures)
 
     def _summary(self, label: str, found: Found) -> PassageSummary:
-        words = found.query.counted
-        sources = [source for source in found.sources if source.evidence.containment >= self._request.min_containment]
+        words, length = found.query.counted, len(found.query.tokens)
+        same = next((source.id for source in found.sources if source.is_same_file), None)
+        sources = [
+            source
+            for source in found.sources
+            if source.evidence.containment >= self._request.min_containment and not source.is_same_file
+        ]
         if not sources:
-            return PassageSummary(label, "clean" if words else "empty", words, 0.0, 0, None)
-        length, evidence = len(found.query.tokens), [source.evidence for source in sources]
-        same = next((source for source in sources if source.is_same_file), None)
+            return PassageSummary(label, "same" if same else "clean" if words else "empty", words, 0.0, 0, same)
+        evidence = [source.evidence for source in sources]
         share, credited = copied(length, evidence) / words, sum(1 for _ in credit(length, evidence))
-        return PassageSummary(label, "same" if same else "copied", words, share, credited, (same or sources[0]).id)
+        return PassageSummary(label, "same" if same else "copied", words, share, credited, sources[0].id)
 
     def _each(self, skip_bad: bool | Reject, every: bool) -> Iterator[tuple[str, Found]]:
         settings, conditions = self._snapshots.generation.settings, self._request.conditions

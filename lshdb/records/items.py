@@ -19,9 +19,11 @@ _PIECES = re.compile(r".{1,100000}[^\s,]*", re.DOTALL)
 
 def split_items(text: str, weighted: bool = False) -> Any:
     """The items of a typed argument, a line or a text file: JSON, or what commas and spaces separate."""
-    if text.lstrip().startswith(("[", "{") if weighted else "["):
+    if weighted and text.lstrip().startswith("{"):
+        return text
+    if text.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
-            return json.loads(text, object_pairs_hook=list)
+            return json.loads(text)
     # A long text is split in pieces, so that its repeated items are not all held at once.
     counts = Counter(item for piece in _PIECES.finditer(text) for item in piece[0].replace(",", " ").split())
     return counts if weighted else list(counts)

@@ -74,6 +74,7 @@ class Files(Source):
     encoding: str = "utf-8-sig"
     glob: Sequence[str] = ()
     sheet: str | None = None
+    txt_as_lines: bool = False
     _listed: list[tuple[File, str]] = field(default_factory=list, init=False)
     _recordless: set[str] = field(default_factory=set, init=False)
     _open_ends: set[tuple[Origin, int]] = field(default_factory=set, init=False)
@@ -167,6 +168,8 @@ class Files(Source):
             return self.input_format
         if file.path == STANDARD_INPUT:
             return "jsonl"
+        if self.txt_as_lines and extension == "txt":
+            return "lines"
         if unit == "byte":  # but for what export writes
             return kind if kind in ("jsonl", "parquet") and not file.folder else "binary"
         if unit == "code":  # an HTML or JSON file among the sources is source too

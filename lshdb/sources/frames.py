@@ -7,7 +7,7 @@ from typing import Any
 
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.records.entries import Entry, Origin
-from lshdb.records.paths import EVERY_FIELD
+from lshdb.records.paths import EVERY_FIELD, plain_name
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import baskets
 from lshdb.sources.base import Source
@@ -70,6 +70,10 @@ def read_table(
     return Table(table, Fields.named(id_field, text_field, item_field, ids, weight_field))
 
 
+def _names_an_id(key: Any) -> bool:
+    return isinstance(key, str) and plain_name(key).split()[-1:] == ["id"]
+
+
 def _is_arrow(table: Any) -> bool:
     return hasattr(table, "schema") and type(table).__module__.startswith("pyarrow")
 
@@ -89,7 +93,7 @@ def _rows(table: Any) -> Iterable[Any]:
         ):
             yield from batch_records(batch)
     elif isinstance(table, Mapping):
-        if "text" in table:
+        if "text" in table or (len(table) > 1 and _names_an_id(next(iter(table)))):
             raise UsageError(
                 'That is one record, not an iterable of them. Put it in a list: [{"id": ..., "text": ...}].'
             )

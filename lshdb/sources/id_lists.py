@@ -1,6 +1,7 @@
 """Files that list ids, or pairs of ids: plain lines, or what lshdb itself prints."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +18,10 @@ from lshdb.spelling import option
 
 _STRUCTURED = ("jsonl", "ndjson", "json", "parquet", "arrow", "feather", "xlsx")
 _PAIR_HEADERS = (["id a", "id b"], ["id1", "id2"], ["id 1", "id 2"], ["id", "duplicate of"])
+_NAMES_AN_ID = re.compile(r"^id|id ?\d?$")
 _LABELS = ("label", "match", "is match", "duplicate", "is duplicate")
-_NO = ("0", "0.0", "false", "no")
+_YES = ("1", "1.0", "true", "t", "yes", "y", "match", "duplicate")
+_NO = ("0", "0.0", "-1", "false", "f", "no", "n", "non-match", "no match", "distinct")
 
 
 def read_ids(path: str | os.PathLike[str], *, encoding: str | None = None) -> list[str]:
@@ -56,28 +59,44 @@ def _piped(lines: list[str], input_format: str) -> list[str]:
 def read_pairs(path: str | os.PathLike[str], *, encoding: str | None = None) -> list[tuple[str, str]]:
     """Two ids a line, parted by a comma, semicolon, tab or spaces.
 
-    A header may name their columns, and a column of labels, whose rows of 0, false or no are left out.
+    A header may name their columns. Where a column says of each row whether it is a match, only those that are count.
     """
     lines = [line for line in _lines(os.fspath(path), encoding) if not line.startswith(("#", "sep="))]
     rows = [cells if len(cells := _cells(line)) > 1 else line.split() for line in lines]
-    columns, labels, start = [0, 1], [], 0
-    for at, cells in enumerate(rows[:ROWS_SEARCHED]):
-        names = list(map(plain_name, cells))
-        header = next((header for header in _PAIR_HEADERS if set(header) <= set(names)), None)
-        labelled = [place for place, name in enumerate(names) if name in _LABELS and len(names) > 2]
-        if header or labelled:
-            others = [place for place in range(len(names)) if place not in labelled]
-            named = [place for place in others if "id" in names[place]]
-            columns = list(map(names.index, header)) if header else named[-2:] if len(named) > 1 else others[:2]
-            labels, start = labelled, at + 1
-    pairs = []
+    (start, columns, label), pairs = _pair_layout(rows), []
     for at, (line, cells) in enumerate(zip(lines[start:], rows[start:], strict=True)):
         if len(ids := [cells[place] for place in columns if place < len(cells) and cells[place]]) == 2:
-            if not any(plain_name(cells[place]) in _NO for place in labels if place < len(cells)):
+            verdict = "1" if label is None else plain_name("".join(cells[label : label + 1]))
+            if verdict in _YES:
                 pairs.append((as_id(ids[0]), as_id(ids[1])))
+            elif verdict not in _NO:
+                raise BadRecordError(f'{path}: the line "{line[:80]}" has a label that is unclear. Write 1 or 0.')
         elif any(cells) and (at or start or len(rows) == 1):  # the first line may be a title
             raise BadRecordError(f'{path}: the line "{line[:80]}" does not hold two ids. Write a pair as: a1,a2')
     return pairs
+
+
+def _pair_layout(rows: list[list[str]]) -> tuple[int, list[int], int | None]:
+    """The first row of data, the columns of the ids, and any column of labels."""
+    for at, cells in reversed(list(enumerate(rows[:ROWS_SEARCHED]))):
+        names = list(map(plain_name, cells))
+        header = next((header for header in _PAIR_HEADERS if set(header) <= set(names)), None)
+        label = next((place for place, name in enumerate(names) if name in _LABELS and len(names) > 2), None)
+        others = [place for place, name in enumerate(names) if name and place != label]
+        named = [place for place in others if _NAMES_AN_ID.search(names[place])]
+        if header:
+            return at + 1, list(map(names.index, header)), label
+        # A data frame's index has no name.
+        if len(others) > 1 and (label is not None or (at == 0 and not names[0])):
+            return at + 1, named[-2:] if len(named) > 1 else others[:2], label
+    verdicts = [plain_name(cells[2]) for cells in rows if len(cells) == 3]
+    if set(verdicts[1:]) <= {*_YES, *_NO} and not set(verdicts).isdisjoint(_NO):
+        return (
+            int(verdicts[0] not in (*_YES, *_NO)) + next(at for at, row in enumerate(rows) if len(row) == 3),
+            [0, 1],
+            2,
+        )
+    return 0, [0, 1], None
 
 
 def _lines(path: str, encoding: str | None) -> Iterator[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import lshdb
 from tests.examples import on_terminal
 from tests.oracle import sentence
 
@@ -160,3 +161,12 @@ def test_dates_that_python_lacks_are_read_as_text(run, url, db):
     assert rows(run("sql", query)) == [{"id": "1", "text": "a text", **dates}]
     run("add", "dated", "--source-db", url, "--query", query)
     assert [document.metadata for document in db["dated"].documents()] == [dates]
+
+
+def test_slips_are_named_and_change_nothing(run, db, tmp_path):
+    assert "no database" in run("--db", tmp_path / "typo", "list").err
+    assert not (tmp_path / "typo").exists()
+    library = db.create("library", passages=True)
+    assert "--from" in run("passages", "library", tmp_path, "--summary", status=2).err
+    with pytest.raises(lshdb.UsageError, match="one record"):
+        library.add({"ticket_id": "44", "body": "some text"})

@@ -102,6 +102,8 @@ def test_every_search_without_bands_equals_brute_force(db, sql, monkeypatch, con
     )
     monkeypatch.setattr(matches, "_COST_OF_A_QUERY", -1000)
     assert list(map(brief, sets.search_many(given, top=3))) == [best(query, documents, 0, 3) for query in queries]
+    monkeypatch.undo()
+    assert sets.search_many(given[:2], top=3, where="odd=7") == [[], []]
     assert sets.check() == []
 
 
@@ -284,6 +286,8 @@ def test_the_forms_of_a_weighted_set(db):
     for bad in ({"a": -1}, {"a": float("nan")}, {"a": 1e308, "b": 1e308}, {"a": 10**400}, {"a": [1]}):
         with pytest.raises(lshdb.BadRecordError, match="weight"):
             sets.add([("bad", bad)])
+    with pytest.raises(lshdb.BadRecordError, match="not JSON"):
+        lshdb.compare('{"a": 1,}', "a", weighted=True)
     with pytest.raises(lshdb.BadRecordError, match="weighted=True"):
         db.create("plain", unit="item").add([("a", {"milk": 1})])
     with pytest.raises(lshdb.UsageError, match="cannot become"):

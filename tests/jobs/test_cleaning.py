@@ -6,6 +6,7 @@ import io
 import json
 import random
 import re
+import shutil
 import signal
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -232,6 +233,7 @@ def test_a_collection_remembers_and_a_repeat_gives_the_same_files(db, tmp_path):
     expected, outputs = expected_drops(batches[0] + batches[1], "oldest"), []
     for day in (0, 0, 1, 1, 0):
         path.write_bytes(gzip.compress(json_lines(batches[day]), mtime=0))
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
         result = db.clean(path, tmp_path / "out", collection="seen")
         assert {row.row + 90 * day for row in result} == {at for at in expected if at // 90 == day}
         outputs.append((tmp_path / "out" / path.name).read_bytes())
@@ -292,3 +294,24 @@ def test_a_source_that_changes_meanwhile_is_not_written(db, tmp_path):
     with pytest.raises(lshdb.LshdbError, match="changed while"):
         db.clean(path, tmp_path / "out", progress=lambda *_: oracle.write_jsonl(path, {3: "other", 1: "words", 2: "x"}))
     assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_a_batch_never_overwrites_an_earlier_one_of_the_same_name(run, tmp_path):
+    for day in (1, 2):
+        (tmp_path / f"day{day}").mkdir()
+        oracle.write_jsonl(tmp_path / f"day{day}" / "part.jsonl", {"a": sentence(0), "b": sentence(day)})
+    assert "--output-dir" in run("clean", "day1", "--collection", "seen", status=2).err
+    for _ in range(2):
+        run("clean", "day1", "--collection", "seen", "--output-dir", "out")
+    assert "earlier run" in run("clean", "day2", "--collection", "seen", "--output-dir", "out", status=2).err
+    assert (tmp_path / "out" / "part.jsonl").read_bytes() == (tmp_path / "day1" / "part.jsonl").read_bytes()
+    assert len(run("clean", "day2", "--collection", "seen", "--output-dir", "out2").lines) == 2
+
+
+def test_a_question_is_found_from_a_folder_and_beside_its_answer(db, tmp_path):
+    question = "Which planet is closest to the sun?"
+    rows = [sentence(1), f"{sentence(2)} {question} {sentence(3)}"]
+    (tmp_path / "questions.txt").write_text(f"How many legs does a spider have?\n{question}\n")
+    assert db.clean(list(enumerate(rows)), against=tmp_path).positions == [1]
+    answered = [{"question": question, "answer": "It is Mercury"}]
+    assert db.clean(list(enumerate(rows)), against=answered, against_field=["question", "answer"]).positions == [1]

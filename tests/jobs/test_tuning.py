@@ -69,6 +69,28 @@ def test_precision_counts_every_copy(db):
         texts.tune(truth=[("a", "b"), ("a", "z")])
 
 
-def test_rows_that_are_labelled_as_no_match_are_left_out(tmp_path):
-    (tmp_path / "truth.csv").write_text("_id,ltable_id,rtable_id,Label\n0,a,b,1\n1,a,c,0\n2,d,e,TRUE\n")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "_id,ltable_id,rtable_id,Label\n0,a,b,1\n1,a,c,-1\n2,d,e,TRUE\n",
+        "paper_id,citation_id,confidence,match\na,b,0.9,Y\na,c,0.2,non-match\nd,e,0.8,y\n",
+        ",left,right\n0,a,b\n1,d,e\n",
+        "left;right;gold\na;b;1\na;c;0\nd;e;1\n",
+        "a b 1\na c 0\nd e 1\n",
+        "a,b,0.9\nd,e,1.0\n",
+    ],
+)
+def test_the_forms_of_a_truth_file(tmp_path, content):
+    (tmp_path / "truth.csv").write_text(content)
     assert lshdb.read_pairs(tmp_path / "truth.csv") == [("a", "b"), ("d", "e")]
+
+
+def test_a_label_that_is_unclear_is_refused(tmp_path):
+    (tmp_path / "truth.csv").write_text("left,right,label\na,b,1\na,c,maybe\n")
+    with pytest.raises(lshdb.BadRecordError, match="a,c,maybe"):
+        lshdb.read_pairs(tmp_path / "truth.csv")
+
+
+def test_links_beyond_the_sample_do_not_count_as_false(db, catalogues):
+    assert db["ours"].tune(against="theirs", truth=catalogues, sample=25).trials[0].f1 == 1
+    assert db["ours"].tune(against=db.create("empty")).trials[0].pairs == 0

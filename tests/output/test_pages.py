@@ -190,9 +190,8 @@ def test_a_copy_of_the_stored_folder_is_said_to_be_the_same_files(run, school, v
     assert "13 texts are the same files" in page.inner_text("#same")
     assert set(page.locator(".all td.number").all_inner_texts()) == {"42.9%"}
     for folder, status in [("copy", "same"), ("stored", "copied")]:
-        assert {line.split(",")[1] for line in run("passages", "library", "--from", folder, "--summary").lines[1:]} == {
-            status
-        }
+        rows = [line.split(",") for line in run("passages", "library", "--from", folder, "--summary").lines[1:]]
+        assert {(row[1], round(float(row[3]), 3)) for row in rows} == {(status, 0.429)}
 
 
 def test_the_report_on_a_chain_shows_what_dedup_drops(db, run, visit):

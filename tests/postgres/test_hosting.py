@@ -135,6 +135,8 @@ def test_the_application_can_have_intarray_afterwards(empty_url):
         assert texts.search(TEXTS["d0"]) == found
         db.sql("DROP EXTENSION intarray")
         with pytest.raises(lshdb.SchemaError, match="migrate"):
+            db.check()
+        with pytest.raises(lshdb.SchemaError, match="migrate"):
             texts.search(TEXTS["d0"])
 
 

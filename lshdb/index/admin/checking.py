@@ -68,7 +68,8 @@ def check(connections: Connections, name: str, repair: bool, progress: Callable[
 
 
 def check_indexes(session: Session, repair: bool) -> list[Problem]:
-    """All collections share the indexes."""
+    """All collections share the indexes. It fails, and says what to do, if intarray cannot be reached."""
+    session.run(SQL.reach_intarray)
     missing = indexes.missing(session)
     for statements in missing.values() if repair else ():
         indexes.create(session, statements)

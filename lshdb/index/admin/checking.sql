@@ -73,3 +73,6 @@ SELECT to_jsonb(taken)::text FROM taken;
 -- name: put_back
 INSERT INTO lshdb.records
 SELECT * FROM jsonb_populate_record(NULL::lshdb.records, %(row)s::jsonb || jsonb_build_object('sketch', %(last)s::bigint));
+
+-- name: reach_intarray
+SELECT lshdb.overlap('{1}', '{1}');

@@ -70,6 +70,10 @@ def pairs(session: Session, generation: Generation, request: Request) -> Iterato
 def check_comparable(ours: Generation, theirs: Generation) -> None:
     if theirs.id == ours.id:
         raise UsageError(f"{option('against')} names the collection itself. Leave it out.")
+    if theirs.settings.kind != ours.settings.kind:
+        raise UsageError(
+            f'"{ours.name}" holds {ours.settings.kind} and "{theirs.name}" {theirs.settings.kind}, which never match.'
+        )
     if (theirs.settings.shingling, theirs.settings.scope) != (ours.settings.shingling, ours.settings.scope):
         raise UsageError(
             f'"{ours.name}" and "{theirs.name}" differ in unit, shingle size, word rules or scope. '

@@ -126,7 +126,7 @@ class _Check:
             best = hits.best(_FIRST_READ * 4**turn, for_each_gram=turn > 0)
             for source in self.read(hits.sketches[best], spans=False):
                 sources.append(source)
-                explained[source.evidence.words] = True
+                explained[source.evidence.words] |= not source.is_same_file
             hits.forget(best, explained)
         return sources
 

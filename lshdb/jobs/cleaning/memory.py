@@ -4,24 +4,30 @@ A row's id is its shard's name, a digest of the shard, and its position. So a ru
 repeated, and does not take them for earlier copies.
 """
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 
 import numpy as np
 
-from lshdb.errors import LshdbError
+from lshdb.errors import BadRecordError, LshdbError, UsageError
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import screening, writing
+from lshdb.index.write.batches import Batch
 from lshdb.index.write.cache import LoadCache
 from lshdb.jobs import adding
 from lshdb.jobs.cleaning.shards import Shards, confirm_unchanged
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.postgres.statements import Statements
 from lshdb.records.entries import Entry
+from lshdb.records.values import storable
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Fields, Reject
+from lshdb.sources.files import Files
 
 SQL = Statements(__file__)
 _ID = re.compile(r"(.*)@[0-9a-f]{16}:(\d+)", re.DOTALL)
@@ -49,6 +55,26 @@ class Memory:
                 return dict(session.rows(SQL.oldest, ids=sketches, own=self._repeated))
 
             yield from screening.first_originals(session, generation, sets, wanted, oldest, self._cache)
+
+    def check_output(self, folder: str) -> None:
+        """An earlier run's file holds the only written copy of the rows that this run would drop as seen."""
+        for shard in self._shards.all:
+            if isinstance(source := copy(self._shards.source), Files) and os.path.isfile(
+                target := os.path.join(folder, shard.name)
+            ):
+                source.paths, source.input_format = [target], shard.kind
+                with suppress(BadRecordError):
+                    page = next(Intake(source, self.settings, skip_bad=True).pages(are_queries=False), [])
+                    sets = Batch(page, []).sets(self.settings)
+                    wanted = sets.shingles.sizes > 0
+                    seen = [
+                        key for _, key, _ in self.originals(sets, wanted) if place_of(key)[0] == storable(shard.name)
+                    ]
+                    if seen:
+                        raise UsageError(
+                            f"{target} is what an earlier run kept of another file of that name, and would be lost. "
+                            "Give each batch an output folder of its own."
+                        )
 
     def remember(self, dropped: Array, progress: Progress | None) -> None:
         """``dropped`` has sorted rows. A repeat under other options may drop some that were kept before."""

@@ -31,16 +31,17 @@ class Side(NamedTuple):
     is_whole: bool
 
     @classmethod
-    def sampled(cls, session: Session, generation: Generation, most: int, known: set[str]) -> Side:
+    def sampled(cls, session: Session, generation: Generation, most: int, known: set[str], left_out: set[str]) -> Side:
         sketches, is_whole = statistics.sample(session, generation, most)
         nodes = [(key, sketch, 1) for key, sketch in reading.sketches_of(session, generation, sorted(known)).items()]
         owners = reading.owners(session, sketches)
         for at, sketch in enumerate(sketches.tolist()):
-            if others := [key for key in owners.ids[slice(*owners.ordinals.offsets[at : at + 2])] if key not in known]:
+            ids = owners.ids[slice(*owners.ordinals.offsets[at : at + 2])]
+            if others := [key for key in ids if key not in known and key not in left_out]:
                 nodes.append((others[0], sketch, len(others)))
         random.Random(0).shuffle(nodes)
         sketches, copies = np.array([node[1:] for node in nodes], np.int64).reshape(-1, 2).T
-        return cls(generation, [node[0] for node in nodes], sketches, copies, is_whole)
+        return cls(generation, [node[0] for node in nodes], sketches, copies, is_whole and not left_out)
 
     def sets(self, session: Session, settings: Settings) -> Sets:
         if settings.shingling == self.generation.settings.shingling or not self.ids:
@@ -53,6 +54,19 @@ class Side(NamedTuple):
             batch.allow_lost_scopes(settings)
             parts.append(batch.sets(settings))
         return Sets.stack(parts)
+
+
+def sampled_sides(
+    session: Session, generations: list[Generation], pairs: list[tuple[str, str]], most: int
+) -> tuple[list[Side], list[tuple[str, str]]]:
+    """And the known pairs among them. Of a pair that is left out, neither document is drawn."""
+    chosen, sides = random.Random(0).sample(pairs, min(len(pairs), most)), []
+    for at, generation in enumerate(generations):
+        ends = slice(at, at + 1) if len(generations) > 1 else slice(2)
+        known, named = ({key for pair in some for key in pair[ends]} for some in (chosen, pairs))
+        sides.append(Side.sampled(session, generation, most, known, named - known))
+    ours, theirs = set(sides[0].ids), set(sides[-1].ids)
+    return sides, [(a, b) for a, b in pairs if a in ours and b in theirs]
 
 
 def known_pairs(

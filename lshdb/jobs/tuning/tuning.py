@@ -1,6 +1,5 @@
 """Other thresholds, and with known pairs other shingles, tried on a sample of the stored documents."""
 
-import random
 import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from lshdb.index.generations import Generation
 from lshdb.index.search.all_pairs import check_comparable
-from lshdb.jobs.tuning.sampling import Side, known_pairs
+from lshdb.jobs.tuning.sampling import Side, known_pairs, sampled_sides
 from lshdb.postgres.session import Session
 from lshdb.results import Trial, Tuning
 from lshdb.settings import Options, Settings, resolve
@@ -47,13 +46,7 @@ def tune(
     one_to_one = (
         is_across and bool(pairs) and all(len(set(ids)) >= _MOSTLY * len(pairs) for ids in zip(*pairs, strict=True))
     )
-    pairs = random.Random(0).sample(pairs, min(len(pairs), most))
-    sides = [
-        Side.sampled(
-            session, generation, most, {key for pair in pairs for key in (pair[at : at + 1] if is_across else pair)}
-        )
-        for at, generation in enumerate(generations)
-    ]
+    sides, pairs = sampled_sides(session, generations, pairs, most)
     known, copies = _as_nodes(pairs, sides), np.concatenate([side.copies for side in sides])
     thresholds = {lowest_threshold(), *_THRESHOLDS, *(_FINER if pairs else ()), threshold} - {None, current.threshold}
     bandings = {value: resolve({"threshold": value}).banding for value in thresholds if value}

@@ -1,5 +1,7 @@
 """The driver's errors as one line that says what to do."""
 
+import re
+
 import psycopg
 from psycopg import errors
 
@@ -7,6 +9,7 @@ from lshdb.errors import DatabaseError, SchemaError
 from lshdb.postgres.connecting.urls import first_line
 
 _OTHER_REVISION = "LS001"  # raised by the trigger on lshdb.generations
+_INTARRAY = re.compile(r"icount|integer\[\] \S*& integer")
 _DISK_FULL = "The database's disk is full. Committed documents are safe: free some space and run this again."
 _SERVER_LOST = "Committed documents are safe: run this again when every server is back."
 _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]] = [
@@ -27,7 +30,7 @@ def explain(error: psycopg.Error, disk_full: bool = False) -> DatabaseError:
     message = first_line(error)
     if error.sqlstate == _OTHER_REVISION:
         return SchemaError(f"{message[0].upper()}{message[1:]}. {error.diag.message_hint}")
-    if isinstance(error, errors.UndefinedFunction | errors.InvalidSchemaName) and "icount" in str(error):
+    if isinstance(error, errors.UndefinedFunction | errors.InvalidSchemaName) and _INTARRAY.search(str(error)):
         return SchemaError("The intarray extension is missing, or has moved to another schema. Run: lshdb migrate")
     if isinstance(error, errors.AdminShutdown) or (
         error.sqlstate is None and isinstance(error, psycopg.OperationalError)

@@ -99,7 +99,7 @@ class Overlaps:
             lesser = np.minimum(own.repeat(counts), self._theirs.sets.weights[self._theirs.places[hits]])
         # No score is higher than the share of our set that is held.
         least = np.maximum(floors * self._ours.totals[rows] * (1 - 1e-9), np.finfo(float).smallest_subnormal)
-        if cells <= _CELLS_FOR_A_HIT * len(hits):
+        if 0 < cells <= _CELLS_FOR_A_HIT * len(hits):
             table = np.bincount(pairs, lesser, cells).reshape(-1, width)
             first, second = (table >= least[:, None]).nonzero()
             shared = table[first, second]
