@@ -1,5 +1,6 @@
 """A fresh server with lshdb's default settings, and ways to time things on it."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -57,6 +58,7 @@ def process(*command):
 
 @contextmanager
 def bench():
+    compileall.compile_dir(Path(lshdb.__file__).parent, quiet=1)  # as installing does, or each process might do it
     with temporary_server() as server, open_folder() as folder, lshdb.connect(server.url) as db:
         db.migrate()
         yield Bench(db, server.url, folder, server)

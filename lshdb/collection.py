@@ -204,15 +204,13 @@ class Collection:
 
     def get(self, ids: Any) -> list[Document]:
         """The documents of these ids that exist, in the order asked."""
-        with self._snapshots.take() as (session, generation):
-            return [
-                record.document(generation.settings) for record in reading.records(session, generation, list(_ids(ids)))
-            ]
+        return self._snapshots.attempt(reading.documents, list(_ids(ids)))
 
     def __getitem__(self, id: Any) -> Document:
         """One document, or a ``NotFoundError``."""
-        with self._snapshots.take() as (session, generation):
-            return reading.record(session, generation, as_id(id)).document(generation.settings)
+        if found := self.get([key := as_id(id)]):
+            return found[0]
+        raise reading.no_document(self.name, key)
 
     def count(self, *, where: Where = None) -> int:
         """How many documents pass the filter."""

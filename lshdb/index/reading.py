@@ -86,10 +86,15 @@ def records(session: Session, generation: Generation, ids: list[str]) -> list[Re
     return [Record._make(found[key]) for key in ids if key in found]
 
 
-def record(session: Session, generation: Generation, key: str) -> Record:
-    if found := records(session, generation, [key]):
-        return found[0]
-    raise no_document(generation.name, key)
+def documents(session: Session, generation: Generation, ids: list[str]) -> list[Document] | None:
+    """Those that exist, in the order asked and in one round trip. None if the generation is no longer live."""
+    found = {
+        row[0]: row
+        for row in session.rows(SQL.documents.format(records=SQL.records), generation=generation.id, ids=ids)
+    }
+    if None not in found:
+        return None
+    return [Record._make(found[key]).document(generation.settings) for key in ids if key in found]
 
 
 def sketches_of(session: Session, generation: Generation, ids: list[str]) -> dict[str, int]:

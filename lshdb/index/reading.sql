@@ -48,3 +48,9 @@ SELECT id, array_send(fingerprints) FROM lshdb.sketches WHERE id = ANY (%(ids)s)
 
 -- name: count
 SELECT count(*) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s AND {passes};
+
+-- name: documents
+-- A row of NULLs says that the generation is live.
+{records}
+UNION ALL
+SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM lshdb.generations WHERE id = %(generation)s AND state = 'live';

@@ -1,17 +1,18 @@
 """Compares everything that is derived from the documents with what they would give afresh."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from lshdb.index import generations, reading
 from lshdb.index.admin import integrity, rebuilding
+from lshdb.index.admin.posting_check import PostingCheck
 from lshdb.index.clusters import membership
-from lshdb.index.clusters.linking import Linker
+from lshdb.index.clusters.linking import Linkable, Linker
 from lshdb.index.follow import queue
-from lshdb.index.generations import SERIAL_BITS, Generation, Lock
-from lshdb.index.postings import runs, store
+from lshdb.index.generations import Generation, Lock
+from lshdb.index.postings import store
 from lshdb.index.postings.packing import BANDS, FINGERPRINTS, SLOT_BITS
 from lshdb.index.write.batches import Batch
 from lshdb.postgres import wire
@@ -20,12 +21,13 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import AWAITING_SOURCE, Problem
 from lshdb.schema import indexes
-from lshdb.sketch.arrays.ragged import among, distinct
+from lshdb.sketch.arrays.ragged import Array, among, distinct
 from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest
 from lshdb.sketch.joins.graph import Graph
 from lshdb.sketch.minhash import signatures
+from lshdb.sketch.shingles import Sets
 from lshdb.sketch.sketches import digests, set_hashes
 
 SQL = Statements(__file__)
@@ -103,11 +105,12 @@ class _Inspection:
 
     def run(self) -> Counter[str]:
         self._documents()
-        present = self._sketches()
+        self._sketches(check := PostingCheck(self._session, self._generation))
+        self._postings(check)
         self._clusters()
         self._crowds()
         with self._session.transactions.scanning():
-            self._totals(present)
+            self._totals()
         for key in queue.drifted(self._session, self._generation):
             self._note(_DRIFTED, key)
         return +self.damage
@@ -117,11 +120,10 @@ class _Inspection:
         if self.damage[kind] <= _IDS_NAMED:
             self.ids.setdefault(kind, []).append(key)
 
-    def _totals(self, present: Counter[int]) -> None:
+    def _totals(self) -> None:
         session, generation = self._session, self._generation
         for kind, statement in _COUNTED.items():
             self.damage[kind] += session.value(getattr(SQL, statement), generation=generation.id, **generation.span)
-        self._postings(present)
         stored = session.value(SQL.components, **generation.span)
         self.damage["stray clusters"] += stored - self._components_seen
         serial, ordinal, sketches = generations.counters(session, generation)[:3]
@@ -130,17 +132,18 @@ class _Inspection:
             highest[0] >= ordinal or highest[1] >= generation.blank + serial or sketches != self._sketches_seen
         )
 
-    def _postings(self, present: Counter[int]) -> None:
-        session, generation = self._session, self._generation
-        gone, counters = store.removed(session, **generation.span), generations.counters(session, generation)
-        stored = Counter({kind: store.count_loose(session, generation, kind) for kind in self._kinds})
-        self.damage["wrong counters"] += counters.loose < stored.total() or counters.removed != len(gone)
-        for run in runs.live(session, generation.id):
-            for postings, garbled in runs.inspect(session, run):
-                stored[run.kind] += int((~among(postings.sketches, gone)).sum())
-                self.damage["garbled runs"] += garbled
+    def _postings(self, check: PostingCheck) -> None:
+        counters, present = generations.counters(self._session, self._generation), Counter[int]()
+        self.damage["wrong counters"] += counters.loose < check.loose or counters.removed != len(check.gone)
+        self.damage["garbled runs"] += check.garbled
+        if check.is_balanced():
+            return
+        for *_, postings in self._as_they_should_be():
+            for kind, wanted in postings.items():
+                present[kind] += (found := check.count_present(kind, wanted))
+                self.damage[f"missing {self._kinds[kind]}"] += len(wanted.keys) - found
         for kind, name in self._kinds.items():
-            self.damage[f"stray {name}"] += stored[kind] - present[kind]
+            self.damage[f"stray {name}"] += check.stored[kind] - present[kind]
 
     def _documents(self) -> None:
         settings, count = self._settings, 0
@@ -166,41 +169,35 @@ class _Inspection:
             self._progress(len(records))
         self.damage["wrong document count"] += count != self._generation.documents
 
-    def _sketches(self) -> Counter[int]:
-        """Return, by kind, how many of the postings that should exist do."""
-        session, generation, banding = self._session, self._generation, self._settings.banding
-        present = Counter[int]()
-        for ids, sets in reading.all_sets(session, generation):
-            rows = sorted(session.rows(SQL.sketches, ids=ids))
+    def _sketches(self, check: PostingCheck) -> None:
+        session = self._session
+        for ids, sets, hashes, damage, postings in self._as_they_should_be():
+            self.damage.update(damage)
+            self._sketches_seen += len(ids)
+            for kind, wanted in postings.items():
+                check.expect(kind, wanted)
+            buckets = Buckets.of_bands(hashes | self._generation.tag).by_key()
+            linker = Linker(session, self._generation, Linkable(ids, membership.keys(session, ids), sets, buckets))
+            linker.relink(check.shared(distinct(buckets.keys)))
+            self.damage["pairs in different clusters"] += len(linker.merges.links)
+
+    def _as_they_should_be(self) -> Iterator[tuple[Array, Sets, Array, dict[str, int], dict[int, Buckets]]]:
+        """For each block of sketches: ids, sets, band hashes, the damage in their own rows, and their postings."""
+        banding = self._settings.banding
+        for ids, sets in reading.all_sets(self._session, self._generation):
+            rows = sorted(self._session.rows(SQL.sketches, ids=ids))
             stored = wire.read_arrays([row[2] for row in rows]).as_bytes()
             prints = wire.read_arrays([row[3] or b"" for row in rows], np.int64)
             signature = signatures(sets.shingles, banding.num_perm, sets.weights)
-            self.damage["wrong signatures"] += sum(a.tobytes() != b for a, b in zip(signature, stored, strict=True))
-            self.damage[_GARBLED] += sum(
-                row[1] not in (name, None) for row, name in zip(rows, digests(sets, prints), strict=True)
-            )
-            self._sketches_seen += len(ids)
+            damage = {
+                "wrong signatures": sum(a.tobytes() != b for a, b in zip(signature, stored, strict=True)),
+                _GARBLED: sum(
+                    row[1] not in (name, None) for row, name in zip(rows, digests(sets, prints), strict=True)
+                ),
+            }
             hashes = in_scopes(banding.hash_signatures(signature), sets.scopes)
-            for kind, wanted in store.of_sketches(
-                ids, hashes, set_hashes(sets), prints, sets if self._settings.containment else None
-            ).items():
-                found = self._count_present(kind, wanted, int(ids[0]), int(ids[-1]))
-                self.damage[f"missing {self._kinds[kind]}"] += len(wanted.keys) - found
-                present[kind] += found
-            linker = Linker.of_stored(session, generation, ids, sets)
-            linker.relink()
-            self.damage["pairs in different clusters"] += len(linker.merges.links)
-        return present
-
-    def _count_present(self, kind: int, wanted: Buckets, first: int, last: int) -> int:
-        hashes = distinct(wanted.keys) | self._generation.tag
-        found = store.find(self._session, self._generation, hashes, kind, first, last)
-
-        ours, theirs = (
-            hashes.searchsorted(entries.keys | self._generation.tag) << SERIAL_BITS | entries.nodes - first
-            for entries in (wanted, found)
-        )
-        return int(among(ours, distinct(theirs)).sum())
+            indexed = sets if self._settings.containment else None
+            yield ids, sets, hashes, damage, store.of_sketches(ids, hashes, set_hashes(sets), prints, indexed)
 
     def _clusters(self) -> None:
         session, settings = self._session, self._settings

@@ -54,12 +54,10 @@ class Linker:
         found, known = crowds.look_up(self.session, self.generation, hashes, last)
         return self._link(found, known, _with_delegates(known), last)
 
-    def relink(self) -> dict[int, Crowd]:
+    def relink(self, hashes: Array) -> dict[int, Crowd]:
         """For stored sketches after a split, when a crowd's members may no longer be in its delegate's cluster."""
         last = self.generation.span["last"]
-        return self._link(
-            *crowds.look_up(self.session, self.generation, distinct(self.ours.buckets.keys), last), {}, last
-        )
+        return self._link(*crowds.look_up(self.session, self.generation, hashes, last), {}, last)
 
     def count(self, hashes: Array, last: int) -> dict[int, Crowd]:
         """For new sketches that are known to match nothing: only count them into the crowds."""

@@ -35,7 +35,7 @@ def depart(lock: Lock, sketches: Array, ordinals: Array, unused: Array) -> None:
     for start in range(0, len(loose), crowds.SKETCHES_AT_A_TIME):
         part = loose[start : start + crowds.SKETCHES_AT_A_TIME]
         linker = Linker.of_stored(session, lock.generation, part, reading.sets(session, part))
-        crowds.save(session, lock.generation, linker.relink())
+        crowds.save(session, lock.generation, linker.relink(distinct(linker.ours.buckets.keys)))
         membership.merge(session, linker.merges, {})
 
 

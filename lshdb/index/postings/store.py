@@ -61,7 +61,7 @@ def pack(lock: Lock, postings: dict[int, Buckets]) -> None:
     base, span = generation.blank + lock.packed_serial - 1, lock.next_serial - lock.packed_serial
     for kind in (BANDS, FINGERPRINTS):
         new = [Postings(keys_of(postings[kind].keys), postings[kind].nodes)] if kind in postings else []
-        loose = count_loose(session, generation, kind) if lock.loose else 0
+        loose = _count_loose(session, generation, kind) if lock.loose else 0
         pieces = _with_loose(lock, kind, loose, new) if lock.loose else iter(new)
         if count := loose + sum(len(part.keys) for part in new):
             runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True)
@@ -76,9 +76,8 @@ def _with_loose(lock: Lock, kind: int, count: int, new: list[Postings]) -> Itera
     step = 1 << HASH_BITS - (count // _LOOSE_AT_A_TIME).bit_length()
     for first in range(0, 1 << HASH_BITS, step):
         sent = lock.session.rows(SQL.take_loose, **_loose_span(lock.generation, kind, first, first + step))[0]
-        keys, sketches = (wire.read_arrays([column or b""], np.int64).values for column in sent)
         within = [part.keep((part.keys >= first) & (part.keys < first + step)) for part in new]
-        yield Postings.joined([Postings(keys ^ -kind ^ lock.generation.tag, sketches), *within])
+        yield Postings.joined([_as_postings(lock.generation, kind, sent), *within])
 
 
 def find(
@@ -116,7 +115,16 @@ def holders(
     return {shingle: np.sort(np.concatenate(parts)) for shingle, parts in found.items()}
 
 
-def count_loose(session: Session, generation: Generation, kind: int) -> int:
+def all_loose(session: Session, generation: Generation, kind: int) -> Postings:
+    return _as_postings(generation, kind, session.rows(SQL.loose, **_loose_span(generation, kind))[0])
+
+
+def _as_postings(generation: Generation, kind: int, sent: tuple[bytes | None, ...]) -> Postings:
+    keys, sketches = (wire.read_arrays([column or b""], np.int64).values for column in sent)
+    return Postings(keys ^ -kind ^ generation.tag, sketches)
+
+
+def _count_loose(session: Session, generation: Generation, kind: int) -> int:
     return int(session.value(SQL.count_loose, **_loose_span(generation, kind)))
 
 

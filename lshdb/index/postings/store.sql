@@ -29,3 +29,7 @@ GROUP BY key ORDER BY count(sketch) DESC LIMIT %(most)s;
 SELECT (%(shingles)s)[place], base, width,
        CASE WHEN sum(cardinality(entries)) OVER (PARTITION BY place) <= %(most)s THEN array_send(entries) END
 FROM lshdb.shingle_postings(%(generation)s, ARRAY(SELECT lshdb.shingle_key(unnest(%(shingles)s), %(scope)s)));
+
+-- name: loose
+SELECT array_send(array_agg(key)), array_send(array_agg(sketch)) FROM lshdb.loose_postings
+WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s AND sketch IS NOT NULL;

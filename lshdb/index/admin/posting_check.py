@@ -1,0 +1,71 @@
+"""Whether a generation's stored postings are those that its sketches give.
+
+Both are summed up in a way that ignores their order. Only if the sums differ is each posting looked up.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from lshdb.index.generations import SERIAL_BITS, Generation
+from lshdb.index.postings import runs, store
+from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, keys_of
+from lshdb.postgres.session import Session
+from lshdb.sketch.arrays.hashing import mix
+from lshdb.sketch.arrays.ragged import Array, among, changes, distinct
+from lshdb.sketch.joins.buckets import Buckets
+
+
+class PostingCheck:
+    """Make it in a snapshot. ``stored`` counts the postings by kind, and ``garbled`` the rows that cannot be read."""
+
+    def __init__(self, session: Session, generation: Generation) -> None:
+        self._session, self._generation = session, generation
+        self.gone, self.stored, self.garbled = store.removed(session, **generation.span), Counter[int](), 0
+        self._balance = Counter[int]()
+        loose = {kind: store.all_loose(session, generation, kind) for kind in (BANDS, FINGERPRINTS)}
+        self.loose = sum(len(postings.keys) for postings in loose.values())
+        for kind, postings in loose.items():
+            self._count(kind, postings)
+        for run in runs.live(session, generation.id):
+            for postings, garbled in runs.inspect(session, run):
+                self._count(run.kind, postings.keep(~among(postings.sketches, self.gone)))
+                self.garbled += garbled
+        self._shared = distinct(keys_of(np.concatenate([loose[BANDS].keys, *self._repeated_keys()])) | generation.tag)
+
+    def shared(self, hashes: Array) -> Array:
+        """Those of some distinct band hashes that more than one sketch may have."""
+        found: Array = hashes[among(hashes, self._shared)]
+        return found
+
+    def expect(self, kind: int, wanted: Buckets) -> None:
+        self._balance[kind] -= _checksum(Postings(keys_of(wanted.keys), wanted.nodes))
+
+    def is_balanced(self) -> bool:
+        """Once every sketch's postings have been expected."""
+        return not (self.garbled or any(balance % 2**64 for balance in self._balance.values()))
+
+    def count_present(self, kind: int, wanted: Buckets) -> int:
+        tag, first, last = self._generation.tag, int(wanted.nodes.min()), int(wanted.nodes.max())
+        hashes = distinct(wanted.keys) | tag
+        found = store.find(self._session, self._generation, hashes, kind, first, last)
+        ours, theirs = (
+            hashes.searchsorted(entries.keys | tag) << SERIAL_BITS | entries.nodes - first
+            for entries in (wanted, found)
+        )
+        return int(among(ours, distinct(theirs)).sum())
+
+    def _count(self, kind: int, postings: Postings) -> None:
+        self.stored[kind] += len(postings.keys)
+        self._balance[kind] += _checksum(postings)
+
+    def _repeated_keys(self) -> Iterator[Array]:
+        if sources := runs.live(self._session, self._generation.id, BANDS):
+            for piece in runs.read(self._session, sources, min(run.shift for run in sources)):
+                keys = np.sort(piece.keys)
+                yield distinct(keys[~changes(keys)])
+
+
+def _checksum(postings: Postings) -> int:
+    return int(mix(mix(postings.keys.astype(np.uint64)) + postings.sketches.astype(np.uint64)).sum())
