@@ -44,15 +44,11 @@ def target() -> str | None:
     return click.get_current_context().meta.get(_DATABASE)
 
 
-def folder_without_database() -> str | None:
-    return str(place.folder) if not isinstance(place := lshdb.locate(target()), str) and not place.exists else None
-
-
 def database(holding: str | None = None) -> lshdb.Database:
     """For a command on a collection that must exist, none is made: a mistyped folder leaves no server behind."""
-    if holding is not None and (folder := folder_without_database()):
+    if holding is not None and not isinstance(place := lshdb.locate(target()), str) and not place.exists:
         raise lshdb.NotFoundError(
-            f'There is no collection "{holding}", because {folder} holds no database. '
+            f'There is no collection "{holding}", because {place.folder} holds no database. '
             "Check --db and LSHDB_DB, or make one with lshdb add."
         )
     return click.get_current_context().with_resource(lshdb.connect(target()))

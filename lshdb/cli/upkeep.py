@@ -13,7 +13,6 @@ from lshdb.cli.options import (
     command,
     confirm,
     database,
-    folder_without_database,
     output_options,
     settings_options,
     stored,
@@ -32,9 +31,7 @@ _TRIALS_SHOWN = 10
 def list_collections(output: Output) -> None:
     """List the collections."""
     columns = CollectionInfo._fields[:-2] if output.for_people else CollectionInfo._fields
-    if folder := folder_without_database():
-        say(f"{folder} holds no database.")
-    output.rows(columns, [] if folder else [info[: len(columns)] for info in database().list()])
+    output.rows(columns, [info[: len(columns)] for info in database().list()])
 
 
 @command()

@@ -164,8 +164,6 @@ def test_dates_that_python_lacks_are_read_as_text(run, url, db):
 
 
 def test_slips_are_named_and_change_nothing(run, db, tmp_path):
-    assert "no database" in run("--db", tmp_path / "typo", "list").err
-    assert not (tmp_path / "typo").exists()
     library = db.create("library", passages=True)
     assert "--from" in run("passages", "library", tmp_path, "--summary", status=2).err
     with pytest.raises(lshdb.UsageError, match="one record"):
