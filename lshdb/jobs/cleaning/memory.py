@@ -7,8 +7,7 @@ repeated, and does not take them for earlier copies.
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from lshdb.index.write import screening, writing
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.cache import LoadCache
 from lshdb.jobs import adding
-from lshdb.jobs.cleaning.shards import Shards, confirm_unchanged
+from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.postgres.statements import Statements
 from lshdb.records.entries import Entry
@@ -59,22 +58,22 @@ class Memory:
     def check_output(self, folder: str) -> None:
         """An earlier run's file holds the only written copy of the rows that this run would drop as seen."""
         for shard in self._shards.all:
-            if isinstance(source := copy(self._shards.source), Files) and os.path.isfile(
-                target := os.path.join(folder, shard.name)
-            ):
-                source.paths, source.input_format = [target], shard.kind
-                with suppress(BadRecordError):
-                    page = next(Intake(source, self.settings, skip_bad=True).pages(are_queries=False), [])
-                    sets = Batch(page, []).sets(self.settings)
-                    wanted = sets.shingles.sizes > 0
-                    seen = [
-                        key for _, key, _ in self.originals(sets, wanted) if place_of(key)[0] == storable(shard.name)
-                    ]
-                    if seen:
-                        raise UsageError(
-                            f"{target} is what an earlier run kept of another file of that name, and would be lost. "
-                            "Give each batch an output folder of its own."
-                        )
+            if os.path.isfile(target := os.path.join(folder, shard.name)) and self._is_of_another_run(target, shard):
+                raise UsageError(
+                    f"{target} is what an earlier run kept of another file of that name, and would be lost. "
+                    "Give each batch an output folder of its own."
+                )
+
+    def _is_of_another_run(self, path: str, shard: Shard) -> bool:
+        """By its first rows. What this run has written before being killed matches no other run's."""
+        assert isinstance(self._shards.source, Files)
+        source = replace(self._shards.source, paths=[path], input_format=shard.kind)
+        try:
+            page = next(Intake(source, self.settings, skip_bad=True).pages(are_queries=False), [])
+        except BadRecordError:
+            return False
+        sets = Batch(page, []).sets(self.settings)
+        return storable(shard.name) in [place_of(key)[0] for _, key, _ in self.originals(sets, sets.shingles.sizes > 0)]
 
     def remember(self, dropped: Array, progress: Progress | None) -> None:
         """``dropped`` has sorted rows. A repeat under other options may drop some that were kept before."""

@@ -61,29 +61,34 @@ def tune(
             trials.append(Trial._make([value, *bandings[value], *score, *against_truth, *settings[1:3]]))
         queries.append(sample.queries)
         medians.append(int(np.median(sets.shingles.sizes)) if len(sets) else 0)
-    wanted: Options = {"threshold": threshold or current.threshold}
-    advice = []
     if pairs:
         trials.sort(key=lambda trial: (-(trial.f1 or 0), *_distance(trial, current)))
-        wanted = {"unit": trials[0].unit, "shingle_size": trials[0].shingle_size, "threshold": trials[0].threshold}
-        if not all(side.is_whole for side in sides):
-            advice.append(
-                f"Precision counts only the sample's false pairs, so it is too high. Raise {option('sample')}."
-            )
-        if one_to_one:
-            advice.append(
-                "Hardly any document is in two known pairs, so each was given only its best match. "
-                f"List the pairs with {option('one_to_one', True)} to get that."
-            )
-    elif current.unit == "word" and 0 < medians[0] < _FEW_SHINGLES:
-        advice.append(
-            f"The texts are very short (a median of {medians[0]} shingles), "
-            "so one changed word or space hides a match. "
-            + ("Character shingles suit them better:" if current.store_text else "Load them into a collection with")
-            + f" {option('unit', 'char')}."
-        )
-        wanted |= {"unit": "char"} if current.store_text else {}
+        wanted, advice = _from_the_best(trials[0], all(side.is_whole for side in sides), one_to_one)
+    else:
+        wanted, advice = _from_the_length(current, medians[0])
+        wanted["threshold"] = threshold
     return Tuning(len(copies), queries[0], medians[0], trials, advice, _command(generations, wanted))
+
+
+def _from_the_best(best: Trial, is_whole: bool, one_to_one: bool) -> tuple[Options, list[str]]:
+    advice = []
+    if not is_whole:
+        advice.append(f"Precision counts only the sample's false pairs, so it is too high. Raise {option('sample')}.")
+    if one_to_one:
+        advice.append(
+            "Hardly any document is in two known pairs, so each was given only its best match. "
+            f"List the pairs with {option('one_to_one', True)} to get that."
+        )
+    return {"unit": best.unit, "shingle_size": best.shingle_size, "threshold": best.threshold}, advice
+
+
+def _from_the_length(current: Settings, shingles: int) -> tuple[Options, list[str]]:
+    if not (current.unit == "word" and 0 < shingles < _FEW_SHINGLES):
+        return {}, []
+    why = f"The texts are very short (a median of {shingles} shingles), so one changed word or space hides a match."
+    if current.store_text:
+        return {"unit": "char"}, [f"{why} Character shingles suit them better: {option('unit', 'char')}."]
+    return {}, [f"{why} Load them into a collection with {option('unit', 'char')}."]
 
 
 def _shinglings(generations: list[Generation], has_truth: bool) -> list[Settings]:
