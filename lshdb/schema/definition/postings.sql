@@ -91,8 +91,8 @@ BEGIN
         SELECT l.key, l.sketch FROM lshdb.loose_postings l
         WHERE first > origin AND l.key = ANY (coalesce(loose, '{}')) AND l.place = origin
     )
-    -- Not NOT EXISTS: planned while the table is empty, that would read all of it for each posting.
-    SELECT * FROM packed p WHERE NOT has_removed OR (SELECT true FROM lshdb.removed r WHERE r.sketch = p.sketch) IS NULL
+    -- OFFSET keeps it from becoming a join, which if planned while the table is empty reads all of it for each posting.
+    SELECT * FROM packed p WHERE NOT EXISTS (SELECT FROM lshdb.removed r WHERE has_removed AND r.sketch = p.sketch OFFSET 0)
     UNION ALL
     SELECT tag | lshdb.key_of(u.key # (-kind)::bigint), u.sketch FROM unpacked u WHERE u.sketch BETWEEN first AND last
     LIMIT most;
