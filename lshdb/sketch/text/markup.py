@@ -13,11 +13,13 @@ from lshdb.sketch.arrays.ragged import Array
 
 _FOREIGN, _CURRENCIES = "\u00c0-\u0dff\uac00-\ud7a3)%", "$£¥€₩₹₽฿"
 _IN_A_WORD = f"0-9a-z{_FOREIGN}"
-# Each matches one symbol, and looks at most three characters back and two ahead.
+# Each matches one symbol, and looks at most three characters back and two ahead. It begins with that very symbol,
+# and not with a class, since only then does Python skip quickly to the next place worth trying.
 _PATTERNS = [
     f"-(?:(?![.{_CURRENCIES}]?[0-9])|(?<=[{_IN_A_WORD}-]-))",  # all but a minus sign
     "#(?<![a-z]#)",  # all but that of C#
-    r"[*/](?:(?![ \t]?[0-9])|(?<![0-9].)(?<![0-9][ \t].))",  # all but a product or a fraction
+    # All but a product or a fraction.
+    *(symbol + r"(?:(?![ \t]?[0-9])|(?<![0-9].)(?<![0-9][ \t].))" for symbol in (r"\*", "/")),
     "!(?!=)",
     # A rule, a table's corner or a bullet.
     r"\+(?:(?=[-=][-=]|\+\+)|(?<=[-=][-=]\+)|(?<=\+\+\+)|(?<=\+\+)(?=\+)"
@@ -31,7 +33,8 @@ _PATTERNS = [
 ]
 # Characters that the patterns do not tell apart. All others are one more such class, which makes sixteen.
 ALIKE = ["\n\r", " \t", "0-9", "a-z", _FOREIGN, _CURRENCIES, "*/", *".-#!+=<>"]
-_AROUND = np.arange(-3, 3)
+_AROUND = np.arange(-3, 3)[:, None]
+_DIGITS = 16 ** np.arange(len(_AROUND), dtype=np.int32)
 _UNKNOWN, _MEANS, _MARKUP = range(3)
 
 
@@ -49,13 +52,8 @@ class Markup:
 
     def among(self, places: Array, text: str, points: Array) -> Array:
         """Which of these places are markup, in a text that begins with a line feed and has these code points."""
-        surroundings = np.zeros(len(places), np.int32)
-        for step in _AROUND:
-            neighbours = points.take(places + step, mode="clip")
-            if step > 0:
-                neighbours[places.searchsorted(len(points) - step) :] = points[0]
-            surroundings <<= 4
-            surroundings |= self._classes.take(neighbours, mode="clip")
+        # No pattern looks across a line feed, so the one at the start stands in for both ends.
+        surroundings = _DIGITS.dot(self._classes.take(points.take(places + _AROUND, mode="wrap"), mode="clip"))
         verdicts = self._verdicts.take(surroundings)
         if not verdicts.all():
             unknown = (verdicts == _UNKNOWN).nonzero()[0]
