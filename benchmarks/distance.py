@@ -2,8 +2,10 @@
 
 import asyncio
 import multiprocessing
+import selectors
 import socket
 from contextlib import contextmanager
+from functools import partial
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
@@ -22,18 +24,28 @@ def five_milliseconds_away(url):
             relay.kill()
 
 
+class _Forwarding(asyncio.Protocol):
+    """Writes what it receives to another transport."""
+
+    def __init__(self, other, delay=0.0):
+        self.other, self._delay, self._loop = other, delay, asyncio.get_running_loop()
+
+    def data_received(self, data):
+        self._loop.call_later(self._delay, self.other.write, data) if self._delay else self.other.write(data)
+
+    def connection_lost(self, error):
+        self._loop.call_later(self._delay, self.other.close)
+
+
 def _relay(listener, path):
-    async def forward(reader, writer, delay):
-        while data := await reader.read(1 << 16):
-            asyncio.get_running_loop().call_later(delay, writer.write, data) if delay else writer.write(data)
-        writer.close()
-
-    async def serve(reader, writer):
-        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        from_server, to_server = await asyncio.open_unix_connection(path)
-        await asyncio.gather(forward(reader, to_server, 0), forward(from_server, writer, 0.005))
-
     async def listen():
-        await (await asyncio.start_server(serve, sock=listener)).serve_forever()
+        loop = asyncio.get_running_loop()
+        listener.setblocking(False)
+        while True:
+            accepted = (await loop.sock_accept(listener))[0]
+            accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            server, answers = await loop.create_unix_connection(lambda: _Forwarding(None, 0.005), path)
+            answers.other = (await loop.connect_accepted_socket(partial(_Forwarding, server), accepted))[0]
 
-    asyncio.run(listen())
+    # The default selector rounds its timeouts up to a millisecond, which would make the way longer.
+    asyncio.SelectorEventLoop(selectors.SelectSelector()).run_until_complete(listen())

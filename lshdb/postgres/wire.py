@@ -61,7 +61,7 @@ def register(adapters: AdaptersMap) -> None:
 
 def binary_array(values: Array) -> bytes:
     header = _ARRAY_HEADER.pack(1, 0, _ELEMENT_OIDS[values.dtype], values.size, 1)
-    return header + _elements(values).tobytes()
+    return header + _elements(values).tobytes() if values.size else header
 
 
 def parameter(value: Any) -> Any:

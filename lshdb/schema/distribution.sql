@@ -75,6 +75,6 @@ BEGIN
         END IF;
         RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
     END $$;
-    CREATE OR REPLACE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL)
-    RETURNS bigint[] LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN RETURN ARRAY[]::bigint[]; END $$;
+    CREATE OR REPLACE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL, OUT taken integer)
+    LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN taken := 0; END $$;
 END $reapply$;

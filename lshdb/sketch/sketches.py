@@ -82,14 +82,14 @@ def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:
     )
 
 
-def digest_of(*rows: Array) -> bytes:
+def digest_of(*rows: Array | None) -> bytes:
     """One of ``digests``, from its shingles, confirming hashes, and any weights, fingerprints and scope."""
-    return xxh3_128_digest(b"".join(row.tobytes() for row in rows))
+    return xxh3_128_digest(b"".join([row.tobytes() for row in rows if row is not None]))
 
 
 def set_hash(shingles: Array, weights: Array | None) -> int:
     """The hash by which a set finds its stored copy. Unlike a digest, SQL can compute it."""
-    return int(_terms(_weighed(shingles, weights)).sum()) & _HASH_MASK
+    return int(np.add.reduce(_terms(_weighed(shingles, weights)))) & _HASH_MASK
 
 
 def set_hashes(sets: Sets) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from xxhash import xxh3_128
@@ -113,8 +114,7 @@ class Fields:
         return _Keys(key, texts, others, plain)
 
     def entries(self, origin: Origin, records: Iterable[Placed], unit: Unit, reject: Reject) -> Iterator[Entry]:
-        shapes: dict[tuple[Any, ...], _Keys] = {}
-        by_file = self.ids == "by-file"
+        last_shape, by_file = None, self.ids == "by-file"
         for number, record in records:
             key = None
             try:
@@ -122,11 +122,13 @@ class Fields:
                     key = record.id
                     raise record
                 shape = tuple(record)
-                if (keys := shapes.get(shape)) is None:
-                    key = self._id_despite(origin, record)
-                    keys, key = shapes.setdefault(shape, self.match(shape)), None
-                    if len(shapes) > 1000:
-                        shapes.clear()
+                if shape != last_shape:
+                    try:
+                        keys = _keys_for(self, shape)
+                    except BadRecordError:
+                        key = self._id_despite(origin, record)
+                        raise
+                    last_shape = shape
                 id_key, texts, others, are_plain = keys
                 if id_key is not None:
                     key = given_id(record[id_key] if are_plain else _value(record, id_key))
@@ -169,6 +171,10 @@ class Fields:
             if plain_name(name) == plain_name(self.id or "id") and self.ids != "ignore":
                 return _within_file(origin, given_id(value)) if self.ids == "by-file" else given_id(value)
         return None
+
+
+USUAL_FIELDS = Fields()
+_keys_for = lru_cache(1000)(Fields.match)
 
 
 def _value(record: Mapping[Any, Any], name: Any) -> Any:

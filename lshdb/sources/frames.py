@@ -33,7 +33,9 @@ class Table(Source):
     def records(self) -> Iterator[Placed]:
         key, text = self.fields.id or "id", self.fields.texts[0]
         for number, row in enumerate(_rows(self._table), 1):
-            if isinstance(row, dict | Mapping):
+            if type(row) is tuple and len(row) == 2:  # the usual one, without the slow tests of abstract types
+                yield number, {key: row[0], text: row[1]}
+            elif isinstance(row, dict | Mapping):
                 yield number, row
             elif hasattr(row, "_asdict") and (text == EVERY_FIELD or text.partition(".")[0] in row._fields):
                 yield number, row._asdict()
@@ -80,7 +82,9 @@ def _is_arrow(table: Any) -> bool:
 
 def _rows(table: Any) -> Iterable[Any]:
     """Recognised by their methods, so that none of these libraries is imported."""
-    if hasattr(table, "iter_rows"):  # Polars
+    if isinstance(table, list):
+        yield from table
+    elif hasattr(table, "iter_rows"):  # Polars
         yield from table.iter_rows(named=True, buffer_size=rows_at_a_time(len(table), table.estimated_size()))
     elif hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas; an index counts only if it has a name
         named = any(name is not None and name not in table.columns for name in table.index.names)

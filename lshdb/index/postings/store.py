@@ -5,7 +5,7 @@ are loose. Removing a packed sketch only notes its id, and the next merge of its
 skips the loose rows if their stored counter is zero, so the first is counted at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -61,23 +61,29 @@ def pack(lock: Lock, postings: dict[int, Buckets]) -> None:
     base, span = generation.blank + lock.packed_serial - 1, lock.next_serial - lock.packed_serial
     for kind in (BANDS, FINGERPRINTS):
         new = [Postings(keys_of(postings[kind].keys), postings[kind].nodes)] if kind in postings else []
-        loose = _count_loose(session, generation, kind) if lock.loose else 0
-        pieces = _with_loose(lock, kind, loose, new) if lock.loose else iter(new)
-        if count := loose + sum(len(part.keys) for part in new):
+        count, pieces = _with_loose(lock, kind, new) if lock.loose else (sum(len(part.keys) for part in new), new)
+        if count:
             runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True)
             lock.wrote_a_run = True
-        else:
-            next(pieces, None)
     lock.packed_serial, lock.loose = lock.next_serial, 0
 
 
-def _with_loose(lock: Lock, kind: int, count: int, new: list[Postings]) -> Iterator[Postings]:
-    """In ranges of keys, each of which deletes its loose rows as it is read."""
+def _with_loose(lock: Lock, kind: int, new: list[Postings]) -> tuple[int, Iterable[Postings]]:
+    """How many there are, and they in ranges of keys, each of which deletes its loose rows as it is read."""
+
+    def take(first: int, end: int) -> Postings:
+        sent = lock.session.rows(SQL.take_loose, **_loose_span(lock.generation, kind, first, end))[0]
+        within = [part.keep((part.keys >= first) & (part.keys < end)) for part in new]
+        return Postings.joined([_as_postings(lock.generation, kind, sent), *within])
+
+    # Small writes wait meanwhile, so few are not counted first.
+    count = _count_loose(lock.session, lock.generation, kind) if lock.loose >= _LOOSE_AT_A_TIME else 0
+    if count < _LOOSE_AT_A_TIME:
+        postings = take(0, 1 << HASH_BITS)
+        return len(postings.keys), [postings]
     step = 1 << HASH_BITS - (count // _LOOSE_AT_A_TIME).bit_length()
-    for first in range(0, 1 << HASH_BITS, step):
-        sent = lock.session.rows(SQL.take_loose, **_loose_span(lock.generation, kind, first, first + step))[0]
-        within = [part.keep((part.keys >= first) & (part.keys < first + step)) for part in new]
-        yield Postings.joined([_as_postings(lock.generation, kind, sent), *within])
+    pieces = (take(first, first + step) for first in range(0, 1 << HASH_BITS, step))
+    return count + sum(len(part.keys) for part in new), pieces
 
 
 def find(

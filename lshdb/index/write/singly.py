@@ -26,6 +26,7 @@ from lshdb.records.entries import Entry
 from lshdb.records.scopes import scopes_of
 from lshdb.results import Duplicate
 from lshdb.schema import migrating
+from lshdb.sketch.arrays.ragged import NOTHING
 from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.minhash import signature
 from lshdb.sketch.sketches import digest_of, set_hash
@@ -129,12 +130,12 @@ def _document(generation: Generation, entry: Entry, digest: bytes, content: Any)
     shingles, confirm, weights = settings.shingle_one(content)
     scope, prints = scopes_of([entry], settings.scope), settings.fingerprints([content])
     fingerprints = None if prints is None else in_scopes(prints.values, scope)
-    minima, hashes = signature(shingles, settings.banding.num_perm, weights), np.empty(0, np.int64)
+    banding = settings.banding
+    minima, hashes = signature(shingles, banding.num_perm, weights), NOTHING
     if len(shingles):
-        hashes = (
-            in_scopes(np.append(settings.banding.hash_signatures(minima), set_hash(shingles, weights)), scope)
-            | generation.tag
-        )
+        hashes = np.empty(banding.bands + 1, np.int64)
+        hashes[:-1], hashes[-1] = banding.hash_signatures(minima), set_hash(shingles, weights)
+        hashes = in_scopes(hashes, scope) | generation.tag
     body = entry.body if settings.store_text else None
     return [
         entry.id.encode(),
@@ -144,7 +145,7 @@ def _document(generation: Generation, entry: Entry, digest: bytes, content: Any)
         entry.metadata,
         *((None, body) if settings.unit == "byte" else (body, None)),
         sql_digest(entry.body),
-        digest_of(shingles, confirm, *(part for part in (weights, fingerprints, scope) if part is not None)),
+        digest_of(shingles, confirm, weights, fingerprints, scope),
         *map(binary_array, (minima, confirm, shingles)),
         None if fingerprints is None else binary_array(fingerprints),
         None if scope is None else b"%d" % scope[0],

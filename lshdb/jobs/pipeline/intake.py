@@ -17,8 +17,8 @@ from lshdb.records.entries import Entry
 from lshdb.records.scopes import scope_of
 from lshdb.settings import Settings, check_count
 from lshdb.sources.base import Source
-from lshdb.sources.fields import Reject
-from lshdb.sources.frames import read_table
+from lshdb.sources.fields import USUAL_FIELDS, Reject
+from lshdb.sources.frames import Table, read_table
 
 # Pages start small, so that the database is soon at work, and double up to the largest batch.
 _FIRST_PAGE = 1024
@@ -39,11 +39,14 @@ class Sink(Protocol):
 
 
 def as_source(documents: Any, ids: str | None = None) -> Source:
-    if isinstance(documents, os.PathLike):
+    if isinstance(documents, list):
+        source: Source = Table(documents, USUAL_FIELDS)
+    elif isinstance(documents, os.PathLike):
         from lshdb.sources.files import read
 
-        documents = read(documents)
-    source = documents if isinstance(documents, Source) else read_table(documents)
+        source = read(documents)
+    else:
+        source = documents if isinstance(documents, Source) else read_table(documents)
     return source.with_ids(ids) if ids else source
 
 

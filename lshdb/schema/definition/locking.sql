@@ -87,11 +87,11 @@ COMMENT ON FUNCTION lshdb.lock_collection IS
 CREATE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
-    -- One that has written may hold the lock already, and its pause would only hold the batch up.
-    WHILE (pg_sequence_last_value('lshdb.pause') >> 15) - lshdb.milliseconds() BETWEEN 1 AND 100
-        AND pg_sequence_last_value('lshdb.pause') & 32767 = generation & 32767
-        AND current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text
-    LOOP
+    WHILE pg_sequence_last_value('lshdb.pause') >> 15 > lshdb.milliseconds() LOOP
+        -- One that has written may hold the lock already, and its pause would only hold the batch up.
+        EXIT WHEN pg_sequence_last_value('lshdb.pause') >> 15 > lshdb.milliseconds() + 100
+            OR pg_sequence_last_value('lshdb.pause') & 32767 <> generation & 32767
+            OR current_setting('lshdb.sharing', true) = generation::text;
         PERFORM pg_sleep(0.005);
     END LOOP;
     RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
@@ -128,24 +128,18 @@ COMMENT ON FUNCTION lshdb.share_collection IS
 
 -- The lock on a hash is its first row among the loose postings. Each further version of a row in one transaction
 -- would slow the next look at it, so one that is held already is left alone.
-CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL) RETURNS bigint[]
+CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL, OUT taken integer)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
-DECLARE
-    stored bigint[];
 BEGIN
-    WITH locked AS (
-        INSERT INTO lshdb.loose_postings AS l (key, place, sketch)
-        SELECT DISTINCT lshdb.loose_key(generation, 0, unnest(hashes)), generation::bigint << 40, lock_hashes.sketch ORDER BY 1
-        ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
-        WHERE l.xmin <> pg_current_xact_id()::xid
-        RETURNING key, sketch
-    )
-    SELECT coalesce(array_agg(key), '{}') INTO stored FROM locked WHERE sketch = lock_hashes.sketch;
-    RETURN stored;
+    INSERT INTO lshdb.loose_postings AS l (key, place, sketch)
+    SELECT DISTINCT lshdb.loose_key(generation, 0, unnest(hashes)), generation::bigint << 40, lock_hashes.sketch ORDER BY 1
+    ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
+    WHERE l.xmin <> pg_current_xact_id()::xid;
+    GET DIAGNOSTICS taken = ROW_COUNT;
 END $$;
 COMMENT ON FUNCTION lshdb.lock_hashes IS
-    'Internal: locks hashes, in order. A lock''s row may hold a posting too: it returns the keys of those that now hold the sketch.';
+    'Internal: locks hashes, in order, and counts those not held before. Their rows post the sketch, unless they post another.';
 
 CREATE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$

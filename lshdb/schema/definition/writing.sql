@@ -67,7 +67,7 @@ CREATE FUNCTION lshdb.lock_document(shared lshdb.share, id text) RETURNS lshdb.r
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stored lshdb.records;
-    locked bigint[] := lshdb.lock_hashes(shared.id, ARRAY[lshdb.id_hash(id)]);
+    locked integer := lshdb.lock_hashes(shared.id, ARRAY[lshdb.id_hash(id)]);
 BEGIN
     SELECT * INTO stored FROM lshdb.records r WHERE r.id = lock_document.id COLLATE "C" AND r.generation = shared.id;
     RETURN stored;
@@ -206,27 +206,28 @@ DECLARE
     shared lshdb.share := lshdb.share_collection(new.generation, revision);
     origin bigint := new.generation::bigint << 40;
     old lshdb.records;
-    posted bigint[];
-    loose bigint[] := '{}';  -- the keys of its hashes
+    posted integer;  -- how many of its hashes' locks it has taken with its sketch
+    loose bigint[];  -- the keys of its hashes
     nearby bigint[];
+    is_alone boolean;  -- whether no other sketch shares a hash with it
     is_busy boolean;  -- whether its buckets hold enough sketches that one may be a crowd
-    others bigint[] := '{}';
-    keys bigint[] := '{}';
+    others bigint[];
+    keys bigint[];
 BEGIN
     IF shared.id IS NULL THEN
         RETURN;
     END IF;
     old := lshdb.lock_document(shared, new.id);
-    IF old.id IS NOT NULL AND lshdb.is_unchanged(old, new, content_digest) THEN
-        status := 'unchanged';
-        needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
-        RETURN;
-    END IF;
     own.id := origin + shared.next_serial + shared.ticks_since;
     IF old.id IS NULL THEN
         posted := lshdb.lock_hashes(shared.id, hashes, own.id);
+    ELSIF lshdb.is_unchanged(old, new, content_digest) THEN
+        status := 'unchanged';
+        needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
+        RETURN;
     ELSE
-        posted := lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch));
+        PERFORM lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch));
+        posted := 0;
     END IF;
     FOR place IN 1 .. cardinality(hashes) LOOP
         loose[place] := lshdb.loose_key(shared.id, 0, hashes[place]);
@@ -245,12 +246,12 @@ BEGIN
         ) AS q JOIN lshdb.postings p ON p.slot = q.slot
         LIMIT lshdb.crowd_size()
     );
-    is_busy := cardinality(nearby) >= lshdb.crowd_size() / 2;
-    nearby := nullif(nearby, '{}');
-    new.sketch := CASE WHEN hashes = '{}' THEN origin ELSE own.id END;
+    is_alone := cardinality(nearby) = 0;
+    new.sketch := CASE WHEN loose IS NULL THEN origin ELSE own.id END;
 
     -- Is the set stored already, and is the document a duplicate?
-    IF nearby IS NOT NULL THEN
+    IF NOT is_alone THEN
+        is_busy := cardinality(nearby) >= lshdb.crowd_size() / 2;
         nearby := CASE WHEN is_busy THEN lshdb.sketches_in(shared.id, hashes[shared.bands + 1:], origin, origin + (1::bigint << 40) - 1)
                        ELSE ARRAY(SELECT DISTINCT unnest(nearby) ORDER BY 1) END;
         SELECT coalesce(min(s.id), own.id) INTO new.sketch FROM lshdb.sketches s
@@ -266,8 +267,8 @@ BEGIN
                 FROM lshdb.original_of(shared, new, own, nearby, originals) AS o;
             END IF;
         END IF;
-        IF posted <> '{}' AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
-            UPDATE lshdb.loose_postings l SET sketch = NULL WHERE l.key = ANY (posted) AND l.place = origin;
+        IF posted > 0 AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
+            UPDATE lshdb.loose_postings l SET sketch = NULL WHERE l.key = ANY (loose) AND l.place = origin AND l.sketch = own.id;
         END IF;
         IF duplicate_of IS NOT NULL THEN
             status := 'duplicate';
@@ -276,48 +277,59 @@ BEGIN
         END IF;
     END IF;
 
-    status := CASE WHEN old.id IS NULL THEN 'added' ELSE 'updated' END;
     new.ordinal := coalesce(old.ordinal, shared.next_ordinal + shared.ticks_since);
-    new.added_at := coalesce(old.added_at, now());
     new.updated_at := now();
+    new.added_at := coalesce(old.added_at, new.updated_at);
     IF shared.successor IS NOT NULL THEN
         PERFORM lshdb.tell_rebuild(shared.successor, ARRAY[new.id]);
     END IF;
-    IF new.sketch = old.sketch THEN
-        UPDATE lshdb.records r
-        SET updated_at = new.updated_at, size = new.size, digest = new.digest, metadata = new.metadata, text = new.text, data = new.data
-        WHERE r.id = old.id AND r.generation = shared.id AND r.sketch = old.sketch;
-        needs_packing := lshdb.tally(shared, 0, 0, cardinality(hashes) + 1, 0);
-        RETURN;
-    ELSIF old.id IS NOT NULL THEN
+    IF old.id IS NULL THEN
+        status := 'added';
+    ELSE
+        status := 'updated';
+        IF new.sketch = old.sketch THEN
+            UPDATE lshdb.records r
+            SET updated_at = new.updated_at, size = new.size, digest = new.digest, metadata = new.metadata, text = new.text, data = new.data
+            WHERE r.id = old.id AND r.generation = shared.id AND r.sketch = old.sketch;
+            needs_packing := lshdb.tally(shared, 0, 0, cardinality(hashes) + 1, 0);
+            RETURN;
+        END IF;
         effort := set_config('lshdb.effort', effort, true);
         needs_packing := lshdb.delete_document(shared, old);
     END IF;
 
     -- Link it, and store it.
     IF new.sketch = own.id THEN
-        IF is_busy AND originals IS DISTINCT FROM '[]' THEN
-            SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, hashes[:shared.bands], others, keys) AS l;
-        ELSIF nearby IS NOT NULL AND originals IS DISTINCT FROM '[]' THEN
-            SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
-        END IF;
-        IF is_busy THEN
-            PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
+        IF NOT is_alone THEN
+            others := '{}';
+            keys := '{}';
+            IF is_busy AND originals IS DISTINCT FROM '[]' THEN
+                SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, hashes[:shared.bands], others, keys) AS l;
+            ELSIF originals IS DISTINCT FROM '[]' THEN
+                SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
+            END IF;
+            IF is_busy THEN
+                PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
+            END IF;
+            keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
-        IF cardinality(posted) < cardinality(hashes) OR shared.containment THEN
+        IF NOT is_alone OR posted < cardinality(hashes) OR shared.containment THEN
+            -- The postings that no lock's row holds.
+            loose := CASE WHEN posted = 0 THEN '{}' ELSE ARRAY(
+                SELECT l.key FROM lshdb.loose_postings l WHERE l.key = ANY (loose) AND l.place = origin AND l.sketch = own.id
+            ) END;
             INSERT INTO lshdb.loose_postings (key, place, sketch)
             SELECT key, own.id, own.id FROM unnest(lshdb.loose_keys(shared.id, hashes, own, shared.containment)) AS key
-            WHERE key <> ALL (posted);
+            WHERE key <> ALL (loose);
         END IF;
-        keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
     ELSIF new.sketch <> origin THEN
         keys := (lshdb.lock_clusters(shared.id, ARRAY[new.sketch])).keys;
     END IF;
-    IF keys <> '{}' THEN
+    IF cardinality(keys) > 0 THEN
         PERFORM lshdb.join_clusters(
             keys, array_fill(own.id, ARRAY[cardinality(keys)]), '{1}', ARRAY[new.ordinal], ARRAY[new.id],
-            array_fill(own.id, ARRAY[cardinality(others)]), others
+            array_fill(own.id, ARRAY[coalesce(cardinality(others), 0)]), coalesce(others, '{}')
         );
     END IF;
     INSERT INTO lshdb.records VALUES (new.*);
