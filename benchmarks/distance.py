@@ -2,9 +2,10 @@
 
 import asyncio
 import multiprocessing
+import os
 import selectors
 import socket
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -38,6 +39,9 @@ class _Forwarding(asyncio.Protocol):
 
 
 def _relay(listener, path):
+    with suppress(PermissionError):  # a network does not wait for the processor
+        os.nice(-20)
+
     async def listen():
         loop = asyncio.get_running_loop()
         listener.setblocking(False)

@@ -75,6 +75,6 @@ BEGIN
         END IF;
         RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
     END $$;
-    CREATE OR REPLACE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL, OUT taken integer)
+    CREATE OR REPLACE FUNCTION lshdb.lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN taken := 0; END $$;
 END $reapply$;

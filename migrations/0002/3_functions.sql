@@ -1354,18 +1354,28 @@ END $$;
 COMMENT ON FUNCTION lshdb.share_collection IS
     'Internal: locks a generation against batches. NULLs if it is not live at this revision, or follows a table.';
 
-CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL, OUT taken integer)
+CREATE FUNCTION lshdb.lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 BEGIN
-    INSERT INTO lshdb.loose_postings AS l (key, place, sketch)
-    SELECT DISTINCT lshdb.loose_key(generation, 0, unnest(hashes)), generation::bigint << 40, lock_hashes.sketch ORDER BY 1
+    INSERT INTO lshdb.loose_postings AS l (key, place, sketch) SELECT unnest(keys), origin, lock_keys.sketch
     ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
     WHERE l.xmin <> pg_current_xact_id()::xid;
     GET DIAGNOSTICS taken = ROW_COUNT;
 END $$;
-COMMENT ON FUNCTION lshdb.lock_hashes IS
-    'Internal: locks hashes, in order, and counts those not held before. Their rows post the sketch, unless they post another.';
+COMMENT ON FUNCTION lshdb.lock_keys IS
+    'Internal: locks distinct keys as they come, and counts those not held before. Their rows post the sketch, unless they post another.';
+
+-- Against deadlocks, all take their locks band by band. So one sketch's hashes are in order as they are.
+CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], of_each_sketch integer DEFAULT 1) RETURNS integer
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+BEGIN
+    RETURN lshdb.lock_keys(generation::bigint << 40, ARRAY(
+        SELECT lshdb.loose_key(generation, 0, h.hash) FROM unnest(hashes) WITH ORDINALITY AS h (hash, place)
+        GROUP BY 1 ORDER BY min((h.place - 1) % of_each_sketch), 1
+    ), NULL);
+END $$;
+COMMENT ON FUNCTION lshdb.lock_hashes IS 'Internal: locks hashes in order: those of ids or of clusters, or those of whole sketches.';
 
 CREATE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -1706,7 +1716,7 @@ CREATE FUNCTION lshdb.lock_document(shared lshdb.share, id text) RETURNS lshdb.r
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stored lshdb.records;
-    locked integer := lshdb.lock_hashes(shared.id, ARRAY[lshdb.id_hash(id)]);
+    locked integer := lshdb.lock_keys(shared.id::bigint << 40, ARRAY[lshdb.loose_key(shared.id, 0, lshdb.id_hash(id))], NULL);
 BEGIN
     SELECT * INTO stored FROM lshdb.records r WHERE r.id = lock_document.id COLLATE "C" AND r.generation = shared.id;
     RETURN stored;
@@ -1726,7 +1736,7 @@ BEGIN
         FOR sketch IN SELECT r.sketch FROM lshdb.records r WHERE r.id = ANY (ids COLLATE "C") AND r.generation = generation LOOP
             hashes := hashes || lshdb.hashes_of(shared, sketch);
         END LOOP;
-        PERFORM lshdb.lock_hashes(generation, hashes), lshdb.tally(shared, 0, 0, cardinality(hashes), 0);
+        PERFORM lshdb.lock_hashes(generation, hashes, shared.bands + 1), lshdb.tally(shared, 0, 0, cardinality(hashes), 0);
     END IF;
     RETURN true;
 END $$;
@@ -1854,19 +1864,19 @@ BEGIN
     END IF;
     old := lshdb.lock_document(shared, new.id);
     own.id := origin + shared.next_serial + shared.ticks_since;
+    FOR place IN 1 .. cardinality(hashes) LOOP
+        loose[place] := lshdb.loose_key(shared.id, 0, hashes[place]);
+    END LOOP;
     IF old.id IS NULL THEN
-        posted := lshdb.lock_hashes(shared.id, hashes, own.id);
+        posted := lshdb.lock_keys(origin, loose, own.id);
     ELSIF lshdb.is_unchanged(old, new, content_digest) THEN
         status := 'unchanged';
         needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
         RETURN;
     ELSE
-        PERFORM lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch));
+        PERFORM lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch), shared.bands + 1);
         posted := 0;
     END IF;
-    FOR place IN 1 .. cardinality(hashes) LOOP
-        loose[place] := lshdb.loose_key(shared.id, 0, hashes[place]);
-    END LOOP;
     -- lshdb.look_up, less what this does not need: a removed sketch matches nothing.
     nearby := ARRAY(
         SELECT l.sketch FROM lshdb.loose_postings l
@@ -1991,7 +2001,7 @@ BEGIN
     old := lshdb.lock_document(shared, id);
     was_there := old.id IS NOT NULL;
     IF was_there THEN
-        PERFORM lshdb.lock_hashes(generation, lshdb.hashes_of(shared, old.sketch)),
+        PERFORM lshdb.lock_hashes(generation, lshdb.hashes_of(shared, old.sketch), shared.bands + 1),
                 lshdb.tell_rebuild(shared.successor, ARRAY[id]), set_config('lshdb.effort', effort, true);
         needs_packing := lshdb.delete_document(shared, old);
     ELSE

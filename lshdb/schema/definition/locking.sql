@@ -128,18 +128,28 @@ COMMENT ON FUNCTION lshdb.share_collection IS
 
 -- The lock on a hash is its first row among the loose postings. Each further version of a row in one transaction
 -- would slow the next look at it, so one that is held already is left alone.
-CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], sketch bigint DEFAULT NULL, OUT taken integer)
+CREATE FUNCTION lshdb.lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 BEGIN
-    INSERT INTO lshdb.loose_postings AS l (key, place, sketch)
-    SELECT DISTINCT lshdb.loose_key(generation, 0, unnest(hashes)), generation::bigint << 40, lock_hashes.sketch ORDER BY 1
+    INSERT INTO lshdb.loose_postings AS l (key, place, sketch) SELECT unnest(keys), origin, lock_keys.sketch
     ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
     WHERE l.xmin <> pg_current_xact_id()::xid;
     GET DIAGNOSTICS taken = ROW_COUNT;
 END $$;
-COMMENT ON FUNCTION lshdb.lock_hashes IS
-    'Internal: locks hashes, in order, and counts those not held before. Their rows post the sketch, unless they post another.';
+COMMENT ON FUNCTION lshdb.lock_keys IS
+    'Internal: locks distinct keys as they come, and counts those not held before. Their rows post the sketch, unless they post another.';
+
+-- Against deadlocks, all take their locks band by band. So one sketch's hashes are in order as they are.
+CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], of_each_sketch integer DEFAULT 1) RETURNS integer
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+BEGIN
+    RETURN lshdb.lock_keys(generation::bigint << 40, ARRAY(
+        SELECT lshdb.loose_key(generation, 0, h.hash) FROM unnest(hashes) WITH ORDINALITY AS h (hash, place)
+        GROUP BY 1 ORDER BY min((h.place - 1) % of_each_sketch), 1
+    ), NULL);
+END $$;
+COMMENT ON FUNCTION lshdb.lock_hashes IS 'Internal: locks hashes in order: those of ids or of clusters, or those of whole sketches.';
 
 CREATE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$

@@ -67,7 +67,7 @@ CREATE FUNCTION lshdb.lock_document(shared lshdb.share, id text) RETURNS lshdb.r
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stored lshdb.records;
-    locked integer := lshdb.lock_hashes(shared.id, ARRAY[lshdb.id_hash(id)]);
+    locked integer := lshdb.lock_keys(shared.id::bigint << 40, ARRAY[lshdb.loose_key(shared.id, 0, lshdb.id_hash(id))], NULL);
 BEGIN
     SELECT * INTO stored FROM lshdb.records r WHERE r.id = lock_document.id COLLATE "C" AND r.generation = shared.id;
     RETURN stored;
@@ -87,7 +87,7 @@ BEGIN
         FOR sketch IN SELECT r.sketch FROM lshdb.records r WHERE r.id = ANY (ids COLLATE "C") AND r.generation = generation LOOP
             hashes := hashes || lshdb.hashes_of(shared, sketch);
         END LOOP;
-        PERFORM lshdb.lock_hashes(generation, hashes), lshdb.tally(shared, 0, 0, cardinality(hashes), 0);
+        PERFORM lshdb.lock_hashes(generation, hashes, shared.bands + 1), lshdb.tally(shared, 0, 0, cardinality(hashes), 0);
     END IF;
     RETURN true;
 END $$;
@@ -219,19 +219,19 @@ BEGIN
     END IF;
     old := lshdb.lock_document(shared, new.id);
     own.id := origin + shared.next_serial + shared.ticks_since;
+    FOR place IN 1 .. cardinality(hashes) LOOP
+        loose[place] := lshdb.loose_key(shared.id, 0, hashes[place]);
+    END LOOP;
     IF old.id IS NULL THEN
-        posted := lshdb.lock_hashes(shared.id, hashes, own.id);
+        posted := lshdb.lock_keys(origin, loose, own.id);
     ELSIF lshdb.is_unchanged(old, new, content_digest) THEN
         status := 'unchanged';
         needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
         RETURN;
     ELSE
-        PERFORM lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch));
+        PERFORM lshdb.lock_hashes(shared.id, hashes || lshdb.hashes_of(shared, old.sketch), shared.bands + 1);
         posted := 0;
     END IF;
-    FOR place IN 1 .. cardinality(hashes) LOOP
-        loose[place] := lshdb.loose_key(shared.id, 0, hashes[place]);
-    END LOOP;
     -- lshdb.look_up, less what this does not need: a removed sketch matches nothing.
     nearby := ARRAY(
         SELECT l.sketch FROM lshdb.loose_postings l
@@ -356,7 +356,7 @@ BEGIN
     old := lshdb.lock_document(shared, id);
     was_there := old.id IS NOT NULL;
     IF was_there THEN
-        PERFORM lshdb.lock_hashes(generation, lshdb.hashes_of(shared, old.sketch)),
+        PERFORM lshdb.lock_hashes(generation, lshdb.hashes_of(shared, old.sketch), shared.bands + 1),
                 lshdb.tell_rebuild(shared.successor, ARRAY[id]), set_config('lshdb.effort', effort, true);
         needs_packing := lshdb.delete_document(shared, old);
     ELSE
