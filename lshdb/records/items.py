@@ -69,8 +69,8 @@ def weighted_items(value: Any) -> dict[str, float]:
 def _if_clean(given: dict[Any, Any]) -> dict[str, float] | None:
     """What nearly every set is, checked without a step in Python for each item."""
     with suppress(TypeError, ValueError, OverflowError):
-        names = list(map(str, given)) if set(map(type, given)) in ({str}, {int}) else []
-        weights = list(map(float, given.values()))
+        kinds, weights = set(map(type, given)), list(map(float, given.values()))
+        names = given if kinds == {str} else list(map(str, given)) if kinds == {int} else []
         if min(weights) > 0 and sum(weights) <= limits.WEIGHT and not UNSTORABLE.search("".join(names)):
             return dict(zip(names, weights, strict=True))
     return None
