@@ -104,7 +104,7 @@ def shared_passages(
     query, source, _ = _as_query(a, b, min_words, max_gap, options)
     return [
         row
-        for _, found in query.evidence([source])
+        for found in query.evidence_in(source)
         for row in Passage.of("b", query.text, found.containment, found.passages)
     ]
 
@@ -127,10 +127,7 @@ def compare_report(
         _as_query(a, b, min_words, max_gap, options),
         _as_query(b, a, min_words, max_gap, options),
     )
-    sides = [
-        marked_whole(query, [found for _, found in query.evidence([other])])
-        for query, other in [(first, b), (second, a)]
-    ]
+    sides = [marked_whole(query, query.evidence_in(other)) for query, other in [(first, b), (second, a)]]
     write_comparison(file, names, sides, compare(a, b, **options).similarity, shortest)
 
 

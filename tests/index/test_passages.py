@@ -144,6 +144,23 @@ def test_a_summary_equals_what_reading_every_source_gives(db):
         assert row.copied == len(places) / row.words > 0.4
 
 
+@pytest.mark.parametrize("room", [20_000, 1 << 25])
+def test_texts_that_are_checked_together_get_what_each_gets_alone(db, monkeypatch, room):
+    monkeypatch.setattr("lshdb.index.search.shelf._MOST_CHARACTERS", room)
+    generator, library = random.Random(6), db.create("library", passages=True, scope="course")
+    paragraphs = [["".join(generator.choices(SYLLABLES, k=3)) for _ in range(12)] for _ in range(6)]
+
+    def written(number):
+        words = [word for paragraph in generator.sample(paragraphs, 3) for word in paragraph]
+        return str(number), disguise(words, generator)[0], {"course": number % 2}
+
+    library.add(map(written, range(120)))
+    essays = list(map(written, range(200, 212)))
+    alone = [(key, *row) for key, text, scope in essays for row in library.passages(text, where=scope)]
+    assert list(library.passages_from(essays)) == alone
+    assert len(alone) > 500
+
+
 def test_a_run_around_a_common_phrase_is_found_and_so_is_an_edited_common_text(db):
     library, phrase, licence = db.create("library", passages=True), sentence("phrase", 7), sentence("licence", 100)
     library.add({n: f"{sentence(n, 9)} {phrase} x{n} {sentence(-n - 1, 9)} {licence}" for n in range(100)})

@@ -8,12 +8,10 @@ from itertools import chain
 
 import numpy as np
 
-from lshdb.index.generations import Generation
 from lshdb.index.postings import store
-from lshdb.index.postings.packing import FINGERPRINTS
-from lshdb.postgres.session import Session
+from lshdb.index.search.shelf import Shelf
 from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, among, distinct, offsets_of
-from lshdb.sketch.banding import HASH_BITS, in_scopes
+from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.passages.runs import Query
 from lshdb.sketch.passages.winnowing import gram_hashes, gram_size, winnow
 from lshdb.sketch.shingles import windows
@@ -27,12 +25,9 @@ _MOST_HOLDERS = 100  # for each hit that they might rule out; a shingle with mor
 class Hits:
     """``grams`` and ``candidates`` have an entry for each hit. A candidate is a place in ``sketches``."""
 
-    def __init__(
-        self, session: Session, generation: Generation, query: Query, scope: int | None, bridges: bool
-    ) -> None:
-        self._session, self._settings, self._query = session, generation.settings, query
-        self._generation, self._scope = generation, scope
-        min_words, rules = generation.settings.min_words or 0, generation.settings.rules
+    def __init__(self, shelf: Shelf, query: Query, scope: int | None, bridges: bool) -> None:
+        self._shelf, self._settings, self._query, self._scope = shelf, shelf.generation.settings, query, scope
+        min_words, rules = self._settings.min_words or 0, self._settings.rules
         words, scopes, self._size = (
             Ragged.single(query.tokens),
             None if scope is None else np.array(scope),
@@ -41,8 +36,8 @@ class Hits:
         own = np.sort(in_scopes(winnow(words, min_words, rules).values, scopes))
         every = in_scopes(gram_hashes(words, self._size).values, scopes)
         hashes, places, self._gram_at = np.unique(every, return_index=True, return_inverse=True)
-        found = store.find(session, generation, hashes if bridges else own, FINGERPRINTS)
-        grams = hashes.searchsorted(found.keys & (1 << HASH_BITS) - 1)
+        found = shelf.fingerprints(hashes if bridges else own)
+        grams = hashes.searchsorted(found.keys)
         self.sketches, candidates = np.unique(found.nodes, return_inverse=True)
         ordered = np.sort(candidates << 32 | places[grams])
         farthest = ordered[ordered.searchsorted(ordered + _NEAR, "right") - 1]
@@ -89,7 +84,7 @@ class Hits:
                 runs_at[gram] = [shingles[at : ends[at] - size + 1] for at in starts if ends[at] <= len(ends)]
         wanted = distinct(np.concatenate([shingles[:0], *chain.from_iterable(runs_at.values())]))
         holders = store.holders(
-            self._session, self._generation, wanted, self._scope, _MOST_HOLDERS * int(is_lone.sum())
+            self._shelf.session, self._shelf.generation, wanted, self._scope, _MOST_HOLDERS * int(is_lone.sum())
         )
         for gram, runs in runs_at.items():
             hits = (is_lone & (self.grams == gram)).nonzero()[0]

@@ -14,19 +14,17 @@ from lshdb.errors import UsageError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
 from lshdb.index.search.hits import Hits
+from lshdb.index.search.shelf import Document, Shelf, as_source
 from lshdb.postgres.session import Session
-from lshdb.postgres.statements import Statements
-from lshdb.records.contents import as_code
 from lshdb.records.filters import Filter
 from lshdb.settings import Settings, check_count, resolve
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct, slices
+from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct
 from lshdb.sketch.passages.runs import Evidence, Query, occurrences
 from lshdb.sketch.passages.winnowing import word_unit
 from lshdb.sketch.shingles import tokens_of
 from lshdb.sketch.text.rules import Rules
 from lshdb.spelling import command, option
 
-SQL = Statements(__file__)
 _FIRST_READ = 4  # candidates, when only those that may add something are read
 
 
@@ -65,6 +63,7 @@ class Asked(NamedTuple):
 class Source(NamedTuple):
     id: str
     ordinal: int
+    sketch: int
     evidence: Evidence
     is_same_file: bool  # the query's text under the query's file name, in another folder
 
@@ -87,13 +86,14 @@ def find(
     min_words, template = settings.min_words or 0, request.template_rules(settings)
     words = tokens_of(texts, word_unit(texts), settings.rules)
     holders = _holders(session, generation, words.keep((words.sizes < min_words).repeat(words.sizes)))
+    shelf = Shelf(session, generation, request.conditions, spans=every, remembers=len(queries) > 1)
     for row, asked in enumerate(queries):
         query = Query(asked.text, min_words, settings.rules, request.max_gap, or_whole=True)
         if template:
             query.hide_template(template)
         if request.ignore_quotes:
             query.hide_quotations()
-        check = _Check(session, generation, request, asked, query)
+        check = _Check(shelf, asked, query, request.max_gap > 0)
         if words.sizes[row] < min_words:
             sources = check.read(distinct(np.array(holders.get(row, []), np.int64)), every)
         elif every or request.max_sources or request.min_containment:
@@ -106,9 +106,8 @@ def find(
 
 
 class _Check:
-    def __init__(self, session: Session, generation: Generation, request: Request, asked: Asked, query: Query) -> None:
-        self._session, self._generation, self._request = session, generation, request
-        self._asked, self._query, self._sketch_of = asked, query, dict[str, int]()
+    def __init__(self, shelf: Shelf, asked: Asked, query: Query, bridges: bool) -> None:
+        self._shelf, self._asked, self._query, self._bridges = shelf, asked, query, bridges
 
     def read_all(self, spans: bool) -> list[Source]:
         hits = self._hits()
@@ -131,7 +130,7 @@ class _Check:
         return sources
 
     def _hits(self) -> Hits:
-        return Hits(self._session, self._generation, self._query, self._asked.scope, self._request.max_gap > 0)
+        return Hits(self._shelf, self._query, self._asked.scope, self._bridges)
 
     def without_common_text(self, sources: list[Source], most: int, spans: bool) -> list[Source]:
         words = [source.evidence.words for source in sources]
@@ -139,33 +138,24 @@ class _Check:
         if not is_common.any():
             return sources
         self._query.hide(is_common)
-        left = [
-            self._sketch_of[source.id] for source, own in zip(sources, words, strict=True) if not is_common[own].all()
-        ]
+        left = [source.sketch for source, own in zip(sources, words, strict=True) if not is_common[own].all()]
         return self.read(distinct(np.array(left, np.int64)), spans)
 
     def read(self, sketches: Array, spans: bool) -> list[Source]:
         """The documents of these sketches that share a passage with the query. Copies of one text are read once."""
-        copies: dict[bytes, list[tuple[str, int]]] = {}
-        sizes, asked, is_stored = {}, self._asked, False
-        limits = {"scope": asked.scope, "conditions": self._request.conditions}
-        for digest, size, ordinal, key, sketch in self._session.rows(SQL.documents, ids=sketches, **limits):
-            is_stored |= key == asked.except_id
-            if key != asked.except_id:
-                copies.setdefault(digest, []).append((key, ordinal))
-                sizes[digest], self._sketch_of[key] = size, sketch
-        groups, found = list(copies.values()), []
+        copies: dict[bytes, list[Document]] = {}
+        asked, is_stored, found = self._asked, False, []
+        for document in self._shelf.documents(sketches, asked.scope):
+            if document.id == asked.except_id:
+                is_stored = True
+            else:
+                copies.setdefault(document.digest, []).append(document)
         name = None if is_stored or asked.except_id is None else os.path.basename(asked.except_id)
-        for part in slices(list(sizes.values()), reading.PAGE_BYTES):
-            ids = [group[0][0] for group in groups[part]]
-            stored = dict(self._session.rows(SQL.texts, generation=self._generation.id, ids=ids))
-            texts = [_source(self._generation, key, stored.get(key)) for key in ids]
-            for row, evidence in self._query.evidence(texts, spans):
+        for documents, texts, words in self._shelf.read([group[0] for group in copies.values()]):
+            for row, evidence in self._query.evidence(words, spans):
                 is_same = texts[row] == asked.text
-                found += [
-                    Source(key, ordinal, evidence, is_same and os.path.basename(key) == name)
-                    for key, ordinal in groups[part.start + row]
-                ]
+                for _, _, ordinal, key, sketch in copies[documents[row].digest]:
+                    found.append(Source(key, ordinal, sketch, evidence, is_same and os.path.basename(key) == name))
         return found
 
 
@@ -174,11 +164,7 @@ def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[
     holders: dict[int, list[int]] = {}
     if len(phrases.values):
         for records in reading.all_records(session, generation):
-            texts = [_source(generation, record.id, record.text) for record in records]
+            texts = [as_source(generation, record.id, record.text) for record in records]
             for phrase, text in occurrences(phrases, tokens_of(texts, word_unit(texts), generation.settings.rules)):
                 holders.setdefault(phrase, []).append(records[text].sketch)
     return holders
-
-
-def _source(generation: Generation, key: str, text: str | None) -> str:
-    return as_code(text or "", generation.settings.language, key) if generation.settings.unit == "code" else text or ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -20,16 +20,14 @@ from lshdb.sketch.arrays.ragged import (
     offsets_of,
     ranges,
     runs_of,
-    slices,
 )
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.passages.chains import chains
 from lshdb.sketch.passages.quotes import quoted
 from lshdb.sketch.passages.seeds import Grams, Runs
 from lshdb.sketch.text import templates
-from lshdb.sketch.text.offsets import WHOLE_WORD, Texts, words_of
+from lshdb.sketch.text.offsets import WHOLE_WORD, Located, Texts, words_of
 from lshdb.sketch.text.rules import Rules, default_rules
-from lshdb.sketch.text.words import PIECE
 
 USUAL_GAP = 4
 _SHORTEST_SEED = 3
@@ -84,8 +82,7 @@ class Query:
     @cached_property
     def spans(self) -> tuple[Array, Array]:
         """Where each word starts and ends."""
-        words = np.arange(len(self.tokens))
-        return self._words.spans(np.zeros_like(words), words, words)
+        return self._words.all_spans()
 
     def ends_of_long_runs(self) -> Array:
         """For each word, the end of the shortest run from it that is a passage; past the text if there is none."""
@@ -103,22 +100,24 @@ class Query:
     def hide_quotations(self) -> None:
         self.hide(quoted(self.text, self.spans[0]))
 
-    def evidence(self, sources: Sequence[str], spans: bool = True) -> Iterator[tuple[int, Evidence]]:
-        """For each source that shares a passage, by its place in the list."""
-        for part in slices([len(source) + 1 for source in sources], 2 * PIECE):
-            texts = words_of(sources[part], self._rules)
-            runs, passage = self._passages(texts.tokens)
-            if len(passage):
-                starts, ordered = runs_of(runs.source)[0], runs.in_order()
-                matched = np.add.reduceat(_gains(ordered.source, ordered.at, ordered.at + ordered.size), starts)
-                rows = np.column_stack(
-                    [passage, runs.at, runs.at + runs.size, *(self._spans(runs, texts) if spans else ())]
-                )
-                shares, bounds = (matched / self.counted).tolist(), pairwise([*starts.tolist(), len(rows)])
-                for source, share, (start, end) in zip(runs.source[starts].tolist(), shares, bounds, strict=True):
-                    yield part.start + source, Evidence(share, rows[start:end])
+    def evidence_in(self, source: str) -> list[Evidence]:
+        """Empty if they share no passage."""
+        return [found for _, found in self.evidence(words_of([source], self._rules))]
 
-    def _spans(self, runs: Runs, texts: Texts) -> tuple[Array, ...]:
+    def evidence(self, sources: Texts | Located, spans: bool = True) -> Iterator[tuple[int, Evidence]]:
+        """For each source that shares a passage, by its place among them."""
+        runs, passage = self._passages(sources.tokens)
+        if len(passage):
+            starts, ordered = runs_of(runs.source)[0], runs.in_order()
+            matched = np.add.reduceat(_gains(ordered.source, ordered.at, ordered.at + ordered.size), starts)
+            rows = np.column_stack(
+                [passage, runs.at, runs.at + runs.size, *(self._spans(runs, sources) if spans else ())]
+            )
+            shares, bounds = (matched / self.counted).tolist(), pairwise([*starts.tolist(), len(rows)])
+            for source, share, (start, end) in zip(runs.source[starts].tolist(), shares, bounds, strict=True):
+                yield source, Evidence(share, rows[start:end])
+
+    def _spans(self, runs: Runs, texts: Texts | Located) -> tuple[Array, ...]:
         in_source = texts.spans(runs.source, runs.source_at, runs.source_at + runs.size - 1)
         return self.spans[0][runs.at], self.spans[1][runs.at + runs.size - 1], *in_source
 

@@ -75,6 +75,10 @@ class Texts:
                 starts[part], ends[part] = origin[starts[part]], reach[ends[part] - 1]
         return starts, ends
 
+    def all_spans(self) -> tuple[Array, Array]:
+        words = np.arange(len(self.tokens.values))
+        return self.spans(self.tokens.owners(), words, words)
+
 
 class Programs(Texts):
     """The same for source code, whose words are its tokens."""
@@ -92,14 +96,23 @@ class Programs(Texts):
         return self._spans[self._places[first], 0], self._spans[self._places[last], 1]
 
 
+class Located(NamedTuple):
+    """Texts of which only their words' tokens and spans are left. ``places`` has a row for each word."""
+
+    tokens: Ragged
+    places: Array
+
+    def spans(self, rows: Array, first: Array, last: Array) -> tuple[Array, Array]:
+        return self.places[first, 0], self.places[last, 1]
+
+
 def words_of(texts: Sequence[Any], rules: Rules) -> Texts:
     return Programs(texts, rules) if texts and isinstance(texts[0], code.Code) else Texts(texts, rules)
 
 
 def locate_words(text: str, rules: Rules | None = None) -> Words:
     texts = words_of([text], rules or default_rules())
-    words = np.arange(len(texts.tokens.values))
-    return Words(texts.tokens.values, *texts.spans(np.zeros_like(words), words, words), texts.lengths())
+    return Words(texts.tokens.values, *texts.all_spans(), texts.lengths())
 
 
 def _origins(text: str, rules: Rules) -> tuple[Array, Array]:
