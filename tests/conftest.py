@@ -118,6 +118,7 @@ def packed(monkeypatch):
     for name, value in {
         "store.WORTH_A_RUN": 40,
         "store.MOST_LOOSE": 100,
+        "deriving._AT_A_TIME": 512,
         "packing.USUAL_ENTRIES": 8,
         "packing.MOST_ENTRIES": 12,
         "runs._SLOTS_AT_A_TIME": 64,

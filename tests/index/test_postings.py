@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 import lshdb
 from lshdb.index import generations
 from lshdb.index.postings import merging, runs, store
+from lshdb.index.postings.deriving import Derived
 from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
 from lshdb.index.write import writing
 from lshdb.schema import revisions
-from lshdb.sketch.joins.buckets import Buckets
 from tests import oracle
 from tests.fixtures.make import answers
 from tests.servers import postgres
@@ -248,5 +248,5 @@ def test_a_write_sees_its_own_first_loose_rows_and_removals(db, packed):
         hashes = settings.banding.hash_sets(settings.shingle([oracle.sentence(0)]))[0]
         writing.remove(lock, ["0"])
         assert store.find(session, lock.generation, hashes).nodes.tolist() == []
-        store.add(lock, {BANDS: Buckets(hashes[:1], lock.new_ids(1))})
+        store.add(lock, Derived(lock.new_ids(1), hashes[None, :1]))
         assert store.find(session, lock.generation, hashes).nodes.tolist() == [blank + 11]

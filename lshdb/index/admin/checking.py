@@ -13,7 +13,8 @@ from lshdb.index.clusters.linking import Linkable, Linker
 from lshdb.index.follow import queue
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import store
-from lshdb.index.postings.packing import BANDS, FINGERPRINTS, SLOT_BITS
+from lshdb.index.postings.deriving import Derived
+from lshdb.index.postings.packing import BANDS, FINGERPRINTS, KINDS, SLOT_BITS
 from lshdb.index.write.batches import Batch
 from lshdb.postgres import wire
 from lshdb.postgres.connecting.connections import Connections
@@ -139,9 +140,9 @@ class _Inspection:
         if check.is_balanced():
             return
         for *_, postings in self._as_they_should_be():
-            for kind, wanted in postings.items():
-                present[kind] += (found := check.count_present(kind, wanted))
-                self.damage[f"missing {self._kinds[kind]}"] += len(wanted.keys) - found
+            for kind in KINDS:
+                present[kind] += (found := sum(check.count_present(kind, piece) for piece in postings.pieces(kind)))
+                self.damage[f"missing {self._kinds[kind]}"] += postings.size(kind) - found
         for kind, name in self._kinds.items():
             self.damage[f"stray {name}"] += check.stored[kind] - present[kind]
 
@@ -174,14 +175,13 @@ class _Inspection:
         for ids, sets, hashes, damage, postings in self._as_they_should_be():
             self.damage.update(damage)
             self._sketches_seen += len(ids)
-            for kind, wanted in postings.items():
-                check.expect(kind, wanted)
+            check.expect(postings)
             buckets = Buckets.of_bands(hashes | self._generation.tag).by_key()
             linker = Linker(session, self._generation, Linkable(ids, membership.keys(session, ids), sets, buckets))
             linker.relink(check.shared(distinct(buckets.keys)))
             self.damage["pairs in different clusters"] += len(linker.merges.links)
 
-    def _as_they_should_be(self) -> Iterator[tuple[Array, Sets, Array, dict[str, int], dict[int, Buckets]]]:
+    def _as_they_should_be(self) -> Iterator[tuple[Array, Sets, Array, dict[str, int], Derived]]:
         """For each block of sketches: ids, sets, band hashes, the damage in their own rows, and their postings."""
         banding = self._settings.banding
         for ids, sets in reading.all_sets(self._session, self._generation):
@@ -197,7 +197,7 @@ class _Inspection:
             }
             hashes = in_scopes(banding.hash_signatures(signature), sets.scopes)
             indexed = sets if self._settings.containment else None
-            yield ids, sets, hashes, damage, store.of_sketches(ids, hashes, set_hashes(sets), prints, indexed)
+            yield ids, sets, hashes, damage, Derived.of(ids, hashes, set_hashes(sets), prints, indexed)
 
     def _clusters(self) -> None:
         session, settings = self._session, self._settings

@@ -10,11 +10,11 @@ import numpy as np
 
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import runs, store
-from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, keys_of
+from lshdb.index.postings.deriving import Derived
+from lshdb.index.postings.packing import BANDS, KINDS, Postings, keys_of
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.hashing import mix
 from lshdb.sketch.arrays.ragged import Array, among, changes, distinct
-from lshdb.sketch.joins.buckets import Buckets
 
 
 class PostingCheck:
@@ -24,7 +24,7 @@ class PostingCheck:
         self._session, self._generation = session, generation
         self.gone, self.stored, self.garbled = store.removed(session, **generation.span), Counter[int](), 0
         self._balance = Counter[int]()
-        loose = {kind: store.all_loose(session, generation, kind) for kind in (BANDS, FINGERPRINTS)}
+        loose = {kind: store.all_loose(session, generation, kind) for kind in KINDS}
         self.loose = sum(len(postings.keys) for postings in loose.values())
         for kind, postings in loose.items():
             self._count(kind, postings)
@@ -39,20 +39,23 @@ class PostingCheck:
         found: Array = hashes[among(hashes, self._shared)]
         return found
 
-    def expect(self, kind: int, wanted: Buckets) -> None:
-        self._balance[kind] -= _checksum(Postings(keys_of(wanted.keys), wanted.nodes))
+    def expect(self, wanted: Derived) -> None:
+        for kind in KINDS:
+            self._balance[kind] -= sum(map(_checksum, wanted.pieces(kind)))
 
     def is_balanced(self) -> bool:
         """Once every sketch's postings have been expected."""
         return not (self.garbled or any(balance % 2**64 for balance in self._balance.values()))
 
-    def count_present(self, kind: int, wanted: Buckets) -> int:
-        tag, first, last = self._generation.tag, int(wanted.nodes.min()), int(wanted.nodes.max())
-        hashes = distinct(wanted.keys) | tag
+    def count_present(self, kind: int, wanted: Postings) -> int:
+        if not len(wanted.keys):
+            return 0
+        tag, first, last = self._generation.tag, int(wanted.sketches.min()), int(wanted.sketches.max())
+        hashes = distinct(keys_of(wanted.keys)) | tag
         found = store.find(self._session, self._generation, hashes, kind, first, last)
         ours, theirs = (
-            hashes.searchsorted(entries.keys | tag) << SERIAL_BITS | entries.nodes - first
-            for entries in (wanted, found)
+            hashes.searchsorted(own | tag) << SERIAL_BITS | sketches - first
+            for own, sketches in [(keys_of(wanted.keys), wanted.sketches), found]
         )
         return int(among(ours, distinct(theirs)).sum())
 

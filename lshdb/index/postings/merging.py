@@ -43,7 +43,7 @@ def pack_loose(session: Session, generation: Generation, seconds: float) -> bool
     try:
         with _locked_within(session, generation, seconds) as lock:
             if lock.loose:
-                store.pack(lock, {})
+                store.pack(lock)
     except errors.LockNotAvailable:
         return False
     except NotFoundError:

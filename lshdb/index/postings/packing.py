@@ -13,12 +13,10 @@ import numpy as np
 
 from lshdb.sketch.arrays.ragged import Array, Ragged, ranges, runs_of
 from lshdb.sketch.banding import HASH_BITS
-from lshdb.sketch.joins.prefixes import scoped_shingles
-from lshdb.sketch.shingles import Sets
 
 # The kinds of run. A sketch's set hash is a posting among its bands, by which a copy finds it. Its shingles, where
 # they are indexed, lie among the fingerprints.
-BANDS, FINGERPRINTS = 0, 1
+KINDS = BANDS, FINGERPRINTS = 0, 1
 SLOT_BITS = 28  # of a slot's number; the run's id stands above them
 USUAL_ENTRIES = 128  # a slot has between half this and this many, on average
 MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
@@ -45,12 +43,12 @@ def keys_of(hashes: Array) -> Array:
     return keys
 
 
-def shingle_hashes(sets: Sets) -> Ragged:
+def shingle_keys(shingles: Ragged, set_sizes: Array) -> Array:
     """A shingle's key is its 32 bits, in its scope, above its set's size. So its postings alone give a similarity."""
-    keys = scoped_shingles(sets).values.view(np.uint32).astype(np.int64)
+    keys = shingles.values.view(np.uint32).astype(np.int64)
     keys <<= _SIZE_BITS
-    keys |= np.minimum(sets.shingles.sizes, (1 << _SIZE_BITS) - 1).astype(np.uint16).repeat(sets.shingles.sizes)
-    return Ragged(keys_of(keys), sets.shingles.offsets)
+    keys |= np.minimum(set_sizes, (1 << _SIZE_BITS) - 1).astype(np.uint16).repeat(shingles.sizes)
+    return keys
 
 
 class Run(NamedTuple):

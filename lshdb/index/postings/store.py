@@ -6,84 +6,69 @@ skips the loose rows if their stored counter is zero, so the first is counted at
 """
 
 from collections.abc import Iterable
+from itertools import starmap
 
 import numpy as np
 
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
-from lshdb.index.postings.packing import BANDS, FINGERPRINTS, Postings, Run, keys_of, shingle_hashes
+from lshdb.index.postings.deriving import EVERY_KEY, NO_SKETCHES, Derived, key_ranges
+from lshdb.index.postings.packing import BANDS, KINDS, Postings, Run, keys_of
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
-from lshdb.sketch.shingles import Sets
 
 SQL = Statements(__file__)
 WORTH_A_RUN = 4096  # postings in one write
 MOST_LOOSE = 1 << 15
-_LOOSE_AT_A_TIME = 1 << 19
 _HASHES_AT_A_TIME = 1 << 17
 
 
-def of_sketches(
-    ids: Array, bands: Array, set_hashes: Array, fingerprints: Ragged | None, sets: Sets | None
-) -> dict[int, Buckets]:
-    """By kind, the untagged hashes of some sketches, each with its id. ``sets`` are given if shingles are indexed."""
-    hashes = np.column_stack([bands, set_hashes])
-    found = {BANDS: Buckets(hashes.ravel(), ids.repeat(hashes.shape[1]))}
-    parts = [rows for rows in (fingerprints, None if sets is None else shingle_hashes(sets)) if rows is not None]
-    if parts and len((rows := Ragged.stack(parts)).values):
-        found[FINGERPRINTS] = Buckets(rows.values, np.tile(ids, len(parts)).repeat(rows.sizes))
-    return found
-
-
-def add(lock: Lock, postings: dict[int, Buckets]) -> None:
+def add(lock: Lock, new: Derived) -> None:
     """For sketches that have just been given their ids."""
-    count = sum(len(entries.keys) for entries in postings.values())
+    count = sum(map(new.size, KINDS))
     if count >= WORTH_A_RUN or lock.loose + count >= MOST_LOOSE:
-        pack(lock, postings)
+        pack(lock, new)
     elif count:
-        parts = [(keys_of(entries.keys) | lock.generation.tag) ^ -kind for kind, entries in postings.items()]
-        sketches = np.concatenate([entries.nodes for entries in postings.values()])
+        parts = {kind: new.within(kind, *EVERY_KEY) for kind in KINDS}
+        stored = [Postings((keys | lock.generation.tag) ^ -kind, ids) for kind, (keys, ids) in parts.items()]
         # A sketch whose bands happen to share a hash has it once.
-        keys, sketches = np.unique(np.stack([np.concatenate(parts), sketches]), axis=1)
+        keys, sketches = np.unique(np.stack(Postings.joined(stored)), axis=1)
         bulk.copy(lock.session, "loose_postings", key=keys, place=sketches, sketch=sketches)
         lock.loose += count
         if lock.loose == count:
             lock.save()
 
 
-def pack(lock: Lock, postings: dict[int, Buckets]) -> None:
+def pack(lock: Lock, new: Derived = NO_SKETCHES) -> None:
     """Make a run of each kind from the loose postings and these new ones. The rows of small writes' locks go too."""
     session, generation = lock.session, lock.generation
     base, span = generation.blank + lock.packed_serial - 1, lock.next_serial - lock.packed_serial
-    for kind in (BANDS, FINGERPRINTS):
-        new = [Postings(keys_of(postings[kind].keys), postings[kind].nodes)] if kind in postings else []
-        count, pieces = _with_loose(lock, kind, new) if lock.loose else (sum(len(part.keys) for part in new), new)
+    for kind in KINDS:
+        count, pieces = _with_loose(lock, kind, new) if lock.loose else (new.size(kind), new.pieces(kind))
         if count:
             runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True)
             lock.wrote_a_run = True
     lock.packed_serial, lock.loose = lock.next_serial, 0
 
 
-def _with_loose(lock: Lock, kind: int, new: list[Postings]) -> tuple[int, Iterable[Postings]]:
+def _with_loose(lock: Lock, kind: int, new: Derived) -> tuple[int, Iterable[Postings]]:
     """How many there are, and they in ranges of keys, each of which deletes its loose rows as it is read."""
 
     def take(first: int, end: int) -> Postings:
         sent = lock.session.rows(SQL.take_loose, **_loose_span(lock.generation, kind, first, end))[0]
-        within = [part.keep((part.keys >= first) & (part.keys < end)) for part in new]
-        return Postings.joined([_as_postings(lock.generation, kind, sent), *within])
+        return Postings.joined([_as_postings(lock.generation, kind, sent), new.within(kind, first, end)])
 
-    # Small writes wait meanwhile, so few are not counted first.
-    count = _count_loose(lock.session, lock.generation, kind) if lock.loose >= _LOOSE_AT_A_TIME else 0
-    if count < _LOOSE_AT_A_TIME:
-        postings = take(0, 1 << HASH_BITS)
-        return len(postings.keys), [postings]
-    step = 1 << HASH_BITS - (count // _LOOSE_AT_A_TIME).bit_length()
-    pieces = (take(first, first + step) for first in range(0, 1 << HASH_BITS, step))
-    return count + sum(len(part.keys) for part in new), pieces
+    # Small writes wait meanwhile, so the loose rows are counted first only if they may be many.
+    if len(key_ranges(lock.loose + new.size(kind))) > 1:
+        count = _count_loose(lock.session, lock.generation, kind) + new.size(kind)
+        if len(ranges := key_ranges(count)) > 1:
+            return count, starmap(take, ranges)
+    postings = take(*EVERY_KEY)
+    return len(postings.keys), [postings]
 
 
 def find(

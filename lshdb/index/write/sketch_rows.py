@@ -6,12 +6,12 @@ from lshdb.index import reading
 from lshdb.index.clusters.joining import Inserted
 from lshdb.index.generations import Lock
 from lshdb.index.postings import store
-from lshdb.index.postings.packing import BANDS
+from lshdb.index.postings.deriving import Derived
 from lshdb.index.write.batches import Prepared
 from lshdb.index.write.cache import LoadCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Array, changes, distinct
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.sketches import Sketches
 
@@ -37,15 +37,15 @@ def insert(lock: Lock, prepared: Prepared, known: Array, cache: LoadCache) -> In
     prepared.sketch_rows.fill(id=ids)
     bulk.copy_rows(lock.session, "sketches", prepared.sketch_rows, is_new)
     buckets, indexed = sketches.buckets, sketches.sets if lock.generation.settings.containment else None
-    postings = store.of_sketches(ids, sketches.hashes, sketches.set_hashes, sketches.fingerprints, indexed)
+    postings = Derived.of(ids, sketches.hashes, sketches.set_hashes, sketches.fingerprints, indexed)
     if not is_new.all():
         buckets = buckets.keep(is_new[buckets.nodes])
-        postings = {kind: entries.keep(among(entries.nodes, ids[is_new])) for kind, entries in postings.items()}
+        postings = postings.take(is_new.nonzero()[0])
     store.add(lock, postings)
     buckets = Buckets(buckets.keys | lock.generation.tag, buckets.nodes)
     hashes = buckets.keys[changes(buckets.keys)]
     shared = hashes[cache.stored.may_exist(hashes)]
-    cache.stored.add(postings[BANDS].keys)
+    cache.stored.add(postings.hashes.ravel())
     return Inserted(ids, is_new, buckets, shared)
 
 
