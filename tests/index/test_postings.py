@@ -241,6 +241,19 @@ def test_a_migration_that_is_killed_leaves_the_old_schema_and_can_run_again(empt
         assert answers(db) == json.loads(dump.with_suffix(".json").read_text())
 
 
+@pytest.mark.parametrize("others", [1, 20])
+def test_a_first_load_replaces_what_another_writer_adds_meanwhile(db, others):
+    texts = db.create("texts")
+
+    def intrude(done, _):
+        if "99" not in texts:
+            db["texts"].add({99 - number: f"an early version of {number}" for number in range(others)})
+
+    result = texts.add({number: oracle.sentence(number) for number in range(100)}, batch_size=20, progress=intrude)
+    assert (result.added, result.updated) == (100 - others, others)
+    assert texts.get("99")[0].text == oracle.sentence(99)
+
+
 def test_a_write_sees_its_own_first_loose_rows_and_removals(db, packed):
     db.create("texts").add({number: oracle.sentence(number) for number in range(10)})
     with db._connections.session() as session, generations.locked(session, "texts") as lock:

@@ -20,10 +20,14 @@ class Changes:
     replaced: list[str]  # the ids among them that have a stored version
 
     @classmethod
+    def all_new(cls, batch: Batch) -> Changes:
+        return cls(batch, list(range(len(batch))), [])
+
+    @classmethod
     def find(cls, session: Session, generation: Generation, batch: Batch) -> Changes:
         ids = batch.column("id")
         if not (stored := dict(session.rows(SQL.digests, generation=generation.id, ids=ids))):
-            return cls(batch, list(range(len(batch))), [])
+            return cls.all_new(batch)
         rows = [row for row, key in enumerate(ids) if stored.get(key) != batch.digests[row]]
         if same := _same_but_for_digest(
             session, generation, batch, {row: stored[ids[row]] for row in rows if ids[row] in stored}

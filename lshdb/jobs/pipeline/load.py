@@ -62,6 +62,8 @@ class Load:
         self._mostly_changes = not self.generation.documents
         self._pending: tuple[Future[Outcome | Changes], int] | None = None
         self._unreported = self._broken = False
+        # While no one else has added to a collection that was empty: its generation and its next ordinal.
+        self._alone_until: tuple[int, int] | None = None
 
     def run(self) -> None:
         """If the source fails, what came before is committed first, unless a guard objects."""
@@ -168,13 +170,20 @@ class Load:
     def _write(self, lock: Lock, batch: Batch, may_hold: bool) -> Outcome | Changes:
         writing.refuse_if_followed(lock.generation)
         writing.refuse_other_kind(lock.generation, self.generation)
-        self.generation, changes = lock.generation, Changes.find(lock.session, lock.generation, batch)
+        self.generation = lock.generation
+        holds_only_ours = not lock.documents or self._alone_until == (lock.generation.id, lock.next_ordinal)
+        if holds_only_ours and may_hold and not self.intake.ids.overridden:  # so none of these ids has come before
+            changes = Changes.all_new(batch)
+        else:
+            changes = Changes.find(lock.session, lock.generation, batch)
         if may_hold:
             for guard in self.guards:
                 guard.observe(lock.session, lock.generation, changes)
             if self._held or self._in_doubt or self._are_few(changes):
                 return changes
-        return writing.write(lock, changes, self._cache, self.originals)
+        outcome = writing.write(lock, changes, self._cache, self.originals)
+        self._alone_until = (lock.generation.id, lock.next_ordinal) if holds_only_ours else None
+        return outcome
 
     def _is_small(self, batch: Batch) -> bool:
         return not (self.guards or self._held) and singly.suits(batch.entries)
