@@ -8,9 +8,10 @@ SELECT id, size, oldest, name FROM lshdb.components WHERE id = ANY (%(ids)s);
 SELECT * FROM lshdb.count_clusters(%(ids)s);
 
 -- name: listing
+-- By sketch and not by cluster, so that the documents are read in the order in which they lie.
 SELECT c.name, r.id, c.size
-FROM lshdb.components c JOIN lshdb.members m ON m.cluster = c.id JOIN lshdb.records r ON r.sketch = m.sketch
-WHERE c.id BETWEEN %(first)s AND %(last)s
+FROM lshdb.members m JOIN lshdb.components c ON c.id = m.cluster JOIN lshdb.records r ON r.sketch = m.sketch
+WHERE m.sketch BETWEEN %(first)s AND %(last)s
 ORDER BY c.size DESC, c.oldest, r.ordinal;
 
 -- name: join
