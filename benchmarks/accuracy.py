@@ -15,6 +15,7 @@ from benchmarks.harness import bench, table
 from lshdb.records.values import storable
 
 _BLOCK = 500
+_CHARACTERS_FOR_SQL = 2_000_000
 
 
 def brute_force(sets, threshold):
@@ -84,8 +85,9 @@ def main(files):
 
 
 def _sql_differences(run, connection, file):
-    """Documents whose shingles or signature differ when SQL sketches them, plus sampled searches that differ."""
+    """In a sample: documents whose shingles or signature differ when SQL sketches them, plus searches that differ."""
     collection, documents = run.db.create("all"), list(corpora.read(file))
+    documents = documents[:: 1 + sum(len(text) for _, text in documents) // _CHARACTERS_FOR_SQL]
     collection.add(documents)
     (sketches,) = connection.execute(
         """SELECT count(*) FROM lshdb.documents d LEFT JOIN lshdb.sketches s ON s.id = d.sketch,
