@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.index.postings.packing import BANDS, Postings, keys_of, shingle_keys
+from lshdb.index.postings.packing import BANDS, Postings, keys_of, ranges_of_keys, shingle_keys
 from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.prefixes import scoped_shingles
@@ -46,11 +46,7 @@ class Derived(NamedTuple):
         """Those from one key up to another, which are ends of ``key_ranges``."""
         if kind == BANDS:
             postings = Postings(keys_of(self.hashes.ravel()), self.ids.repeat(self.hashes.shape[1]))
-            return (
-                postings
-                if (first, end) == EVERY_KEY
-                else postings.keep((postings.keys >= first) & (postings.keys < end))
-            )
+            return postings if (first, end) == EVERY_KEY else postings.between(first, end)
         parts = [Postings(NOTHING, NOTHING)]
         if (rows := self.fingerprints) is not None:
             if (first, end) != EVERY_KEY:
@@ -69,8 +65,7 @@ NO_SKETCHES = Derived(NOTHING, NOTHING.reshape(0, 0))
 
 def key_ranges(postings: int) -> list[tuple[int, int]]:
     """As many as keep so many postings in bounded memory. No two share a slot of their run."""
-    step = 1 << HASH_BITS - (postings // _AT_A_TIME).bit_length()
-    return [(first, first + step) for first in range(0, 1 << HASH_BITS, step)]
+    return ranges_of_keys(1 << HASH_BITS - (postings // _AT_A_TIME).bit_length())
 
 
 def _lies_within(tops: Array, first: int, end: int) -> Array:

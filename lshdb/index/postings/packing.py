@@ -36,11 +36,19 @@ class Postings(NamedTuple):
     def keep(self, chosen: Array) -> Postings:
         return Postings(self.keys[chosen], self.sketches[chosen])
 
+    def between(self, first_key: int, end_key: int) -> Postings:
+        return self.keep((self.keys >= first_key) & (self.keys < end_key))
+
 
 def keys_of(hashes: Array) -> Array:
     """And the reverse: the hashes of keys, without a generation's tag."""
     keys: Array = (hashes & _LOW_HALF) << _HALF | hashes >> _HALF & _LOW_HALF
     return keys
+
+
+def ranges_of_keys(step: int) -> list[tuple[int, int]]:
+    """That cover them all, each from its first up to its end."""
+    return [(first, first + step) for first in range(0, 1 << HASH_BITS, step)]
 
 
 def shingle_keys(shingles: Ragged, set_sizes: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from lshdb.index.postings.packing import BANDS, SLOT_BITS, Postings, Run, keys_of
+from lshdb.index.postings.packing import BANDS, SLOT_BITS, Postings, Run, keys_of, ranges_of_keys
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -45,7 +45,7 @@ def read(session: Session, sources: list[Run], shift: int) -> Iterator[Postings]
         parts = [run.unpack(*_of_run(run, *rows)) for run in sources]
         yield Postings.joined(
             [
-                part if 1 << run.shift <= end - first else part.keep((part.keys >= first) & (part.keys < end))
+                part if 1 << run.shift <= end - first else part.between(first, end)
                 for run, part in zip(sources, parts, strict=True)
             ]
         )
@@ -67,9 +67,8 @@ def delete(session: Session, ids: Iterable[int]) -> None:
         session.run(SQL.delete, first=run << SLOT_BITS, last=((run + 1) << SLOT_BITS) - 1)
 
 
-def _ranges(shift: int) -> Iterator[tuple[int, int]]:
-    step = min(_SLOTS_AT_A_TIME << shift, 1 << HASH_BITS)
-    return ((first, first + step) for first in range(0, 1 << HASH_BITS, step))
+def _ranges(shift: int) -> list[tuple[int, int]]:
+    return ranges_of_keys(min(_SLOTS_AT_A_TIME << shift, 1 << HASH_BITS))
 
 
 def _rows(session: Session, slots: Array) -> tuple[Array, Ragged]:
