@@ -161,6 +161,17 @@ def test_texts_that_are_checked_together_get_what_each_gets_alone(db, monkeypatc
     assert len(alone) > 500
 
 
+def test_one_text_in_two_languages_is_read_in_each(db):
+    in_c = "for (int i = 0; i < n; i++) { if (a[i] > b[i]) { t += a[i] * 2; } else { t -= b[i] / 3; } }"
+    in_python = "while x is not None and y in z: yield [k for k in x if k] or {y: lambda q: q ** 2 % 7}, (x, y)"
+    library = db.create("library", unit="code", passages=True)
+    library.add(dict.fromkeys(["both.c", "both.py"], f"/*\n{in_python}\n#*/ {in_c}\n"))
+    queries = [("q.c", in_c), ("q.py", in_python)]
+    alone = [row for query in queries for row in library.passages_from([query])]
+    assert list(library.passages_from(queries)) == alone
+    assert [row[:2] for row in alone] == [("q.c", "both.c"), ("q.py", "both.py")]
+
+
 def test_a_run_around_a_common_phrase_is_found_and_so_is_an_edited_common_text(db):
     library, phrase, licence = db.create("library", passages=True), sentence("phrase", 7), sentence("licence", 100)
     library.add({n: f"{sentence(n, 9)} {phrase} x{n} {sentence(-n - 1, 9)} {licence}" for n in range(100)})

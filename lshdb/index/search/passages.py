@@ -14,7 +14,7 @@ from lshdb.errors import UsageError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
 from lshdb.index.search.hits import Hits
-from lshdb.index.search.shelf import Document, Shelf, as_source
+from lshdb.index.search.shelf import Shelf, Shelved, source_text
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.settings import Settings, check_count, resolve
@@ -143,7 +143,7 @@ class _Check:
 
     def read(self, sketches: Array, spans: bool) -> list[Source]:
         """The documents of these sketches that share a passage with the query. Copies of one text are read once."""
-        copies: dict[bytes, list[Document]] = {}
+        copies: dict[bytes, list[Shelved]] = {}
         asked, is_stored, found = self._asked, False, []
         for document in self._shelf.documents(sketches, asked.scope):
             if document.id == asked.except_id:
@@ -164,7 +164,7 @@ def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[
     holders: dict[int, list[int]] = {}
     if len(phrases.values):
         for records in reading.all_records(session, generation):
-            texts = [as_source(generation, record.id, record.text) for record in records]
+            texts = [source_text(generation, record.id, record.text) for record in records]
             for phrase, text in occurrences(phrases, tokens_of(texts, word_unit(texts), generation.settings.rules)):
                 holders.setdefault(phrase, []).append(records[text].sketch)
     return holders

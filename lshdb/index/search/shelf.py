@@ -25,7 +25,7 @@ _COST_OF_A_DOCUMENT = 100  # in characters
 _COMMON = 16  # postings
 
 
-class Document(NamedTuple):
+class Shelved(NamedTuple):
     digest: bytes  # of its text
     size: int
     ordinal: int
@@ -47,9 +47,9 @@ class Shelf:
     ) -> None:
         self.session, self.generation, self._conditions, self._spans = session, generation, conditions, spans
         self._room = _MOST_CHARACTERS if remembers else 0
-        self._documents: dict[tuple[int, int | None], list[Document]] = {}
+        self._documents: dict[tuple[int, int | None], list[Shelved]] = {}
         self._common: dict[int, Array] = {}
-        self._texts: dict[bytes, _Remembered] = {}
+        self._texts: dict[str, _Remembered] = {}  # by id, which may decide a program's language
 
     def fingerprints(self, hashes: Array) -> Buckets:
         """The postings of distinct, untagged hashes. Those of boilerplate are remembered."""
@@ -65,9 +65,9 @@ class Shelf:
         known = [self._common[key] for key in hashes[is_known].tolist()]
         return Buckets(np.append(keys, hashes[is_known].repeat(list(map(len, known)))), np.concatenate([nodes, *known]))
 
-    def documents(self, sketches: Array, scope: int | None) -> list[Document]:
+    def documents(self, sketches: Array, scope: int | None) -> list[Shelved]:
         """Those that have these sketches, and pass the filter."""
-        found, fetched = list[Document](), dict[tuple[int, int | None], list[Document]]()
+        found, fetched = list[Shelved](), dict[tuple[int, int | None], list[Shelved]]()
         for sketch in sketches.tolist():
             if (known := self._documents.get((sketch, scope))) is None:
                 fetched[sketch, scope] = []
@@ -76,26 +76,26 @@ class Shelf:
         if fetched:
             ids = np.array([sketch for sketch, _ in fetched])
             rows = self.session.rows(SQL.documents, ids=ids, scope=scope, conditions=self._conditions)
-            found += (new := list(map(Document._make, rows)))
+            found += (new := list(map(Shelved._make, rows)))
             if self._takes(_COST_OF_A_DOCUMENT * (len(new) + len(fetched))):
                 for document in new:
                     fetched[document.sketch, scope].append(document)
                 self._documents |= fetched
         return found
 
-    def read(self, documents: list[Document]) -> Iterator[tuple[list[Document], list[str], Texts | Located]]:
+    def read(self, documents: list[Shelved]) -> Iterator[tuple[list[Shelved], list[str], Texts | Located]]:
         """Some at a time, with their texts and their words."""
-        new = [document for document in documents if document.digest not in self._texts]
-        known = [document for document in documents if document.digest in self._texts]
+        new = [document for document in documents if document.id not in self._texts]
+        known = [document for document in documents if document.id in self._texts]
         for some in _in_parts(known, 2 * PIECE):
-            held, tokens, places = zip(*(self._texts[document.digest] for document in some), strict=True)
+            held, tokens, places = zip(*(self._texts[document.id] for document in some), strict=True)
             joined = Ragged.from_sizes(np.concatenate(tokens), list(map(len, tokens)))
             yield some, list(held), Located(joined, np.concatenate(places))
         for page in _in_parts(new, reading.PAGE_BYTES):
             ids = [document.id for document in page]
             stored = dict(self.session.rows(SQL.texts, generation=self.generation.id, ids=ids))
             for some in _in_parts(page, 2 * PIECE):
-                texts = [as_source(self.generation, document.id, stored.get(document.id)) for document in some]
+                texts = [source_text(self.generation, document.id, stored.get(document.id)) for document in some]
                 words = words_of(texts, self.generation.settings.rules)
                 if self._takes(sum(map(len, texts))):
                     self._remember(some, texts, words)
@@ -105,16 +105,16 @@ class Shelf:
         self._room -= characters
         return self._room > 0
 
-    def _remember(self, documents: list[Document], texts: list[str], words: Texts) -> None:
+    def _remember(self, documents: list[Shelved], texts: list[str], words: Texts) -> None:
         spans = np.column_stack(words.all_spans()) if self._spans else np.empty((0, 2))
         places = Ragged(spans.astype(np.int32), words.tokens.offsets)
         for row, (document, text) in enumerate(zip(documents, texts, strict=True)):
-            self._texts[document.digest] = _Remembered(text, words.tokens[row], places[row])
+            self._texts[document.id] = _Remembered(text, words.tokens[row], places[row])
 
 
-def as_source(generation: Generation, key: str, text: str | None) -> str:
+def source_text(generation: Generation, key: str, text: str | None) -> str:
     return as_code(text or "", generation.settings.language, key) if generation.settings.unit == "code" else text or ""
 
 
-def _in_parts(documents: list[Document], characters: int) -> Iterator[list[Document]]:
+def _in_parts(documents: list[Shelved], characters: int) -> Iterator[list[Shelved]]:
     return (documents[part] for part in slices([document.size + 1 for document in documents], characters))
