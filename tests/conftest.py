@@ -124,7 +124,10 @@ def packed(monkeypatch):
         "runs._SLOTS_AT_A_TIME": 64,
         "merging.MOST_RUNS": 3,
         "merging.FEWEST_REMOVED": 4,
-        "filtering.FEWEST_DOCUMENTS": 2,
+        "probing.FEWEST_DOCUMENTS": 2,
+        "packing.WORTH_A_FILTER": 200,
+        "run_cache._MOST_BYTES": 8000,
+        "run_cache._FEWEST_POSTINGS": 300,
     }.items():
         monkeypatch.setattr(f"lshdb.index.postings.{name}", value)
     monkeypatch.setattr("lshdb.index.write.singly.MOST_DOCUMENTS", 1)

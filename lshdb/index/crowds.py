@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.index.generations import Generation
-from lshdb.index.postings import store
+from lshdb.index.postings import probing, store
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct
@@ -32,13 +33,15 @@ class Crowd(NamedTuple):
     outsiders: list[int]
 
 
-def look_up(session: Session, generation: Generation, hashes: Array, last: int) -> tuple[Buckets, dict[int, Crowd]]:
+def look_up(
+    session: Session, generation: Generation, hashes: Array, last: int, cache: RunCache
+) -> tuple[Buckets, dict[int, Crowd]]:
     """For sorted hashes: the sketches of the ordinary buckets, up to the id ``last``, and the crowded ones by hash."""
     if not len(hashes):
         return Buckets(NOTHING, NOTHING), {}
     crowds = find(session, generation, hashes)
     ordinary = hashes[~among(hashes, np.array(sorted(crowds)))] if crowds else hashes
-    return store.find(session, generation, ordinary, last=last), crowds
+    return probing.find(session, generation, ordinary, last, cache), crowds
 
 
 def find(session: Session, generation: Generation, hashes: Array) -> dict[int, Crowd]:

@@ -21,7 +21,7 @@ class SetCache:
         self._blocks: list[tuple[Array, Sets]] = []
         self._room = _MOST_SHINGLES
 
-    def sets(self, session: Session, ids: Array) -> Sets:
+    def get(self, session: Session, ids: Array) -> Sets:
         """For sorted ids."""
         parts, places, missing = [], [], np.ones(len(ids), bool)
         for held, sets in self._blocks:

@@ -8,7 +8,7 @@ from typing import TypeVar, TypeVarTuple
 from lshdb.errors import LshdbError
 from lshdb.index import generations, selecting
 from lshdb.index.generations import Generation
-from lshdb.index.postings.filtering import StoredHashes
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
@@ -23,7 +23,7 @@ class Snapshots:
 
     def __init__(self, connections: Connections, generation: Generation) -> None:
         self.connections, self.generation, self.name = connections, generation, generation.name
-        self.spare_filters: list[StoredHashes] = []  # kept from one load to the next
+        self.spare_caches: list[RunCache] = []  # kept from one load to the next
 
     def live(self, conditions: Filter | None = None) -> Generation:
         """It checks a filter on the way."""

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from lshdb.errors import BadRecordError
+from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import singly, writing
 from lshdb.index.write.batches import Batch
-from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.writing import Outcome
 from lshdb.jobs.pipeline import small
@@ -103,7 +103,7 @@ def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None
         guards.append(CutRowGuard(intake.source))
         if intake.source.fields.ids != "last":
             guards.append(MassReplacementGuard(generation, intake))
-    return Load(snapshots.connections, generation, intake, progress, guards, snapshots.spare_filters)
+    return Load(snapshots.connections, generation, intake, progress, guards, snapshots.spare_caches)
 
 
 def _result(snapshots: Snapshots, load: Load) -> AddResult:

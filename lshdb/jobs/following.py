@@ -17,7 +17,8 @@ from lshdb.index import generations, selecting
 from lshdb.index.follow import queue, rows, tables, triggers
 from lshdb.index.follow.tables import Follow
 from lshdb.index.generations import Generation
-from lshdb.index.write.cache import LoadCache
+from lshdb.index.load_cache import LoadCache
+from lshdb.index.postings import probing
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.records.filters import TIME_KEYS, Filter
@@ -169,7 +170,7 @@ class Follower:
         cache, self._cache = self._cache, LoadCache()  # it is kept only from one full and successful step to the next
         result, self._retry_seconds = queue.apply_some(session, self.name, follow.id, cache), _POLL_SECONDS
         if result and (written := result.added + result.updated) > rows.KEYS_AT_A_TIME // 2:
-            cache.stored.prepare(session, generations.live(session, self.name), written, None)
+            probing.prepare(session, generations.live(session, self.name), cache.runs, written, None)
             self._cache = cache
         if result:
             self._total = SyncResult(*map(sum, zip(self._total, result, strict=True)))

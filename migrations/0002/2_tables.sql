@@ -29,6 +29,7 @@ CREATE TABLE lshdb.runs (
     kind integer NOT NULL,
     shift integer NOT NULL,
     width integer NOT NULL,
+    filter_words integer NOT NULL DEFAULT 0,
     state text NOT NULL CHECK (state IN ('waiting', 'live', 'retired')),
     -- When one that is not live may be deleted.
     expires_at timestamptz,

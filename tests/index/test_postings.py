@@ -55,7 +55,7 @@ def test_sql_finds_in_a_run_exactly_what_was_packed(db, packed):
                 Run.shaped(BANDS, generation.blank, 40 * stride, len(hashes)),
             )
             run = shape._replace(
-                id=runs.write(session, generation.id, shape, [Postings(keys_of(hashes), sketches)], True)
+                id=runs.write(session, generation.id, shape, [Postings(keys_of(hashes), sketches).in_order()], True)
             )
             first, last = generation.blank + first * stride, generation.blank + (first + 9) * stride
             found = store.find(session, generation, np.union1d(hashes, EDGES), first=first, last=last)
@@ -81,7 +81,7 @@ def test_runs_stay_few_at_little_cost(more_to_come):
         if count := merging.newest_to_merge(sizes, more_to_come):
             sizes[-count:] = [sum(sizes[-count:])]
             rewritten += sizes[-1]
-        assert len(sizes) <= merging.MOST_RUNS
+        assert len(sizes) <= merging.MOST_RUNS + 3 * more_to_come
     assert rewritten < 20 * 100 * batches
 
 

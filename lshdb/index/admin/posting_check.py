@@ -66,8 +66,7 @@ class PostingCheck:
     def _repeated_keys(self) -> Iterator[Array]:
         if sources := runs.live(self._session, self._generation.id, BANDS):
             for piece in runs.read(self._session, sources, min(run.shift for run in sources)):
-                keys = np.sort(piece.keys)
-                yield distinct(keys[~changes(keys)])
+                yield distinct(piece.keys[~changes(piece.keys)])
 
 
 def _checksum(postings: Postings) -> int:

@@ -9,8 +9,8 @@ from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linkable, Linker
 from lshdb.index.clusters.membership import Component
 from lshdb.index.generations import Lock
-from lshdb.index.set_cache import SetCache
-from lshdb.sketch.arrays.ragged import Array, among
+from lshdb.index.load_cache import LoadCache
+from lshdb.sketch.arrays.ragged import Array, among, changes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.sketches import Sketches
 
@@ -21,7 +21,6 @@ class Inserted(NamedTuple):
     ids: Array
     is_new: Array
     buckets: Buckets  # the band hashes of the new ones, sorted
-    shared_hashes: Array  # those of them that an older sketch may have too
 
 
 class Arrivals(NamedTuple):
@@ -33,15 +32,16 @@ class Arrivals(NamedTuple):
     ordinals: Array
 
 
-def link(lock: Lock, sketches: Sketches, inserted: Inserted, cache: SetCache, match_nothing: bool) -> Linker:
+def link(lock: Lock, sketches: Sketches, inserted: Inserted, cache: LoadCache, match_nothing: bool) -> Linker:
     """Find what the new sketches match, among themselves and among the older ones."""
-    session, generation, (ids, is_new, buckets, shared_hashes) = lock.session, lock.generation, inserted
+    session, generation, (ids, is_new, buckets) = lock.session, lock.generation, inserted
     keys = ids.copy()
     keys[~is_new] = membership.keys(session, ids[~is_new])
     linker = Linker(session, generation, Linkable(ids, keys, sketches.sets, buckets), cache)
     linker.merges.join(ids[sketches.links], keys[sketches.links])
     last_older = int(ids[is_new].min()) - 1 if is_new.any() else generation.span["last"]
-    crowds.save(session, generation, (linker.count if match_nothing else linker.link)(shared_hashes, last_older))
+    hashes = buckets.keys[changes(buckets.keys)]
+    crowds.save(session, generation, (linker.count if match_nothing else linker.link)(hashes, last_older))
     return linker
 
 

@@ -18,7 +18,7 @@ from lshdb.index.clusters import membership
 from lshdb.index.clusters.membership import Merges
 from lshdb.index.crowds import Crowd, CrowdSummary
 from lshdb.index.generations import Generation
-from lshdb.index.set_cache import SetCache
+from lshdb.index.load_cache import LoadCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array, among, distinct, equal_ranges, ranges, runs_of
 from lshdb.sketch.joins.buckets import Buckets
@@ -39,8 +39,10 @@ class Linkable(NamedTuple):
 class Linker:
     """Collects the links of ``ours`` in ``merges``. Each way of linking returns the crowds that have changed."""
 
-    def __init__(self, session: Session, generation: Generation, ours: Linkable, cache: SetCache | None = None) -> None:
-        self.session, self.generation, self.ours, self.cache = session, generation, ours, cache or SetCache()
+    def __init__(
+        self, session: Session, generation: Generation, ours: Linkable, cache: LoadCache | None = None
+    ) -> None:
+        self.session, self.generation, self.ours, self.cache = session, generation, ours, cache or LoadCache()
         self.merges = Merges()
         self._summaries: dict[int, CrowdSummary] = {}  # by hash, for the crowded buckets that are being read
 
@@ -51,17 +53,17 @@ class Linker:
 
     def link(self, hashes: Array, last: int) -> dict[int, Crowd]:
         """For new sketches: compare them with those up to the id ``last`` in the buckets of these hashes."""
-        found, known = crowds.look_up(self.session, self.generation, hashes, last)
+        found, known = crowds.look_up(self.session, self.generation, hashes, last, self.cache.runs)
         return self._link(found, known, _with_delegates(known), last)
 
     def relink(self, hashes: Array) -> dict[int, Crowd]:
         """For stored sketches after a split, when a crowd's members may no longer be in its delegate's cluster."""
         last = self.generation.span["last"]
-        return self._link(*crowds.look_up(self.session, self.generation, hashes, last), {}, last)
+        return self._link(*crowds.look_up(self.session, self.generation, hashes, last, self.cache.runs), {}, last)
 
     def count(self, hashes: Array, last: int) -> dict[int, Crowd]:
         """For new sketches that are known to match nothing: only count them into the crowds."""
-        found, known = crowds.look_up(self.session, self.generation, hashes, last)
+        found, known = crowds.look_up(self.session, self.generation, hashes, last, self.cache.runs)
         delegated = _with_delegates(known)
         delegate_keys = self._begin(self._crowded(found, known) - (known.keys() - delegated.keys()), delegated)
         self._visit(_with_named_members(found, delegated), compare=False)
@@ -147,7 +149,7 @@ class Linker:
         ours = ours.keep(among(ours.keys, distinct(theirs.keys)))
         own, other = distinct(ours.nodes), distinct(theirs.nodes)
         node_ids, node_keys = np.append(self.ours.ids[own], ids[other]), np.append(self.ours.keys[own], keys[other])
-        sets = Sets.stack([self.ours.sets.take(own), self.cache.sets(self.session, ids[other])])
+        sets = Sets.stack([self.ours.sets.take(own), self.cache.sets.get(self.session, ids[other])])
         nodes = np.append(own.searchsorted(ours.nodes), len(own) + other.searchsorted(theirs.nodes))
         settings, forest = self.generation.settings, Forest.of_groups(self.merges.roots(node_keys))
         graph = Graph(sets, settings.threshold, settings.banding, split=len(own))

@@ -9,10 +9,9 @@ from lshdb.index import reading
 from lshdb.index.follow import rows, tables
 from lshdb.index.follow.tables import Follow
 from lshdb.index.generations import Generation, Lock
+from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
-from lshdb.index.postings.filtering import StoredHashes
 from lshdb.index.write import writing
-from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
 from lshdb.postgres import bulk
 from lshdb.postgres.session import Session
@@ -49,7 +48,6 @@ def apply_some(session: Session, name: str, follow: int, cache: LoadCache | None
     try:
         return _apply_some(session, name, cache, more_to_come, start_over=False)
     except errors.DataError:
-        cache.stored = StoredHashes()
         if _keys_fit(session, follow):
             raise
         return _apply_some(session, name, cache, more_to_come, start_over=True)
@@ -105,7 +103,10 @@ def _keys_fit(session: Session, follow_id: int) -> bool:
 def _apply_some(
     session: Session, name: str, cache: LoadCache, more_to_come: bool, start_over: bool
 ) -> SyncResult | None:
-    with merging.locked(session, name, more_to_come) as lock, session.transactions.settings(tables.READING_SETTINGS):
+    with (
+        merging.locked(session, name, more_to_come, cache.runs) as lock,
+        session.transactions.settings(tables.READING_SETTINGS),
+    ):
         if (follow := tables.find(session, lock.generation.follow)) is None:
             return None
         # Queue rows are deleted as they are read: a high-water mark would lose a late commit.

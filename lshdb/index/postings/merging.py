@@ -15,6 +15,7 @@ from lshdb.index import generations
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs, store
 from lshdb.index.postings.packing import BANDS, Run
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -23,6 +24,7 @@ from lshdb.sketch.arrays.ragged import Array, among
 
 SQL = Statements(__file__)
 MOST_RUNS = 5
+_MORE_IN_A_LOAD = 3  # runs, which halve what its merges rewrite
 _RATIO_AT_REST = 4  # when a write ends, each run is more than this many times as large as it, and as all newer ones
 FEWEST_REMOVED = 1024
 _SHARE_REMOVED = 8  # once one sketch in this many is gone, everything is merged
@@ -30,12 +32,14 @@ _WORTH_VACUUMING = 1 << 20  # deleted postings
 
 
 @contextmanager
-def locked(session: Session, target: str | Generation, more_to_come: bool = False) -> Iterator[Lock]:
+def locked(
+    session: Session, target: str | Generation, more_to_come: bool = False, cache: RunCache | None = None
+) -> Iterator[Lock]:
     """``generations.locked``, and after the commit whatever merge the write has made due."""
     with generations.locked(session, target) as lock:
         yield lock
     if may_be_due(lock):
-        tend(session, lock.generation, more_to_come)
+        tend(session, lock.generation, more_to_come, cache=cache)
 
 
 def pack_loose(session: Session, generation: Generation, seconds: float) -> bool:
@@ -70,7 +74,12 @@ def _are_many(removed: int, sketches: int) -> bool:
 
 
 def tend(
-    session: Session, generation: Generation, more_to_come: bool = False, written: int = 0, everything: bool = False
+    session: Session,
+    generation: Generation,
+    more_to_come: bool = False,
+    written: int = 0,
+    everything: bool = False,
+    cache: RunCache | None = None,
 ) -> bool:
     """Merge the newest runs if that is due. ``written`` counts a load's sketches. False if others were in the way."""
     with session.transactions.writing():
@@ -92,7 +101,7 @@ def tend(
             Run.shaped(kind, base, last - base, int(_postings(sources, kind) * staying))
             for kind in sorted({run.kind for run in sources})
         ]
-        merged = [_merge(session, generation, sources, shape, gone) for shape in shapes]
+        merged = [_merge(session, generation, sources, shape, gone, cache) for shape in shapes]
     swapped = _swap(session, generation, _ids(sources), np.array(merged), gone)
     sweep(session)
     return is_all and swapped
@@ -104,10 +113,11 @@ def newest_to_merge(sizes: list[int], more_to_come: bool, written: int = 0) -> i
     With k places for runs and n batches, the least rewriting is about n to the power 1/k times for each posting. So
     a run is merged once the newer ones come within that ratio of it, for the places that are left from it on.
     """
+    most = MOST_RUNS + _MORE_IN_A_LOAD * more_to_come
     for at, size in enumerate(sizes[:-1]):
         ratio: float = 0 if more_to_come else _RATIO_AT_REST
-        if len(sizes) > MOST_RUNS:
-            places = MOST_RUNS - at
+        if len(sizes) > most:
+            places = most - at
             ratio = max(ratio, (size / max(sizes[-1], 1)) ** (1 / places) / 2 if places > 1 else size)
         if size <= max(ratio * sum(sizes[at + 1 :]), _RATIO_AT_REST * written):
             return len(sizes) - at
@@ -127,10 +137,12 @@ def sweep(session: Session, now: bool = False) -> None:
             session.script(SQL.vacuum)
 
 
-def _merge(session: Session, generation: Generation, sources: list[Run], shape: Run, gone: Array) -> int:
-    pieces = runs.read(session, [run for run in sources if run.kind == shape.kind], shape.shift)
+def _merge(
+    session: Session, generation: Generation, sources: list[Run], shape: Run, gone: Array, cache: RunCache | None
+) -> int:
+    pieces = runs.read(session, [run for run in sources if run.kind == shape.kind], shape.shift, cache)
     kept = (piece.keep(~among(piece.sketches, gone)) if len(gone) else piece for piece in pieces)
-    return runs.write(session, generation.id, shape, kept, is_live=False)
+    return runs.write(session, generation.id, shape, kept, is_live=False, cache=cache)
 
 
 def _claim(session: Session, generation: Generation) -> tuple[list[Run], bool]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, Ragged, ranges, runs_of
+from lshdb.sketch.arrays.ragged import Array, Ragged, ranges, runs_of, sorted_as_one
 from lshdb.sketch.banding import HASH_BITS
 
 # The kinds of run. A sketch's set hash is a posting among its bands, by which a copy finds it. Its shingles, where
@@ -20,6 +20,7 @@ KINDS = BANDS, FINGERPRINTS = 0, 1
 SLOT_BITS = 28  # of a slot's number; the run's id stands above them
 USUAL_ENTRIES = 128  # a slot has between half this and this many, on average
 MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
+WORTH_A_FILTER = 1 << 19  # postings; a smaller run's filter is made when it is needed
 _SIZE_BITS = 16
 _HALF = HASH_BITS // 2
 _LOW_HALF = (1 << _HALF) - 1
@@ -35,6 +36,11 @@ class Postings(NamedTuple):
 
     def keep(self, chosen: Array) -> Postings:
         return Postings(self.keys[chosen], self.sketches[chosen])
+
+    def in_order(self, is_merge: bool = False) -> Postings:
+        """By key and then by sketch. ``is_merge`` says that they are a few stretches which are in order."""
+        ordered = sorted_as_one(self.keys, self.sketches, is_merge)
+        return Postings(*ordered) if ordered else self.keep(np.lexsort((self.sketches, self.keys)))
 
     def between(self, first_key: int, end_key: int) -> Postings:
         return self.keep((self.keys >= first_key) & (self.keys < end_key))
@@ -69,37 +75,35 @@ class Run(NamedTuple):
     postings: int
     shift: int  # from a key to its slot
     width: int  # of the distance in an entry
+    filter_words: int = 0  # for each slot, if its Bloom filter is stored
 
     @classmethod
     def shaped(cls, kind: int, base: int, span: int, postings: int) -> Run:
         """One that has no id yet."""
         width = span.bit_length()
-        slot_bits = min((max(postings - 1, 0) // USUAL_ENTRIES).bit_length(), SLOT_BITS)
-        return cls(0, kind, base, span, postings, min(HASH_BITS - slot_bits, 63 - width), width)
+        slot_bits = min((max(postings - 1, 0) // USUAL_ENTRIES).bit_length(), SLOT_BITS - 1)
+        run = cls(0, kind, base, span, postings, min(HASH_BITS - slot_bits, 63 - width), width)
+        return run._replace(filter_words=run.words_needed) if kind == BANDS and postings >= WORTH_A_FILTER else run
+
+    @property
+    def words_needed(self) -> int:
+        """For each slot, by a Bloom filter of a byte a posting."""
+        return (self.postings >> HASH_BITS - self.shift + 3) + 1
 
     def slots(self, first_key: int, end_key: int) -> Array:
         return np.arange(first_key >> self.shift, ((end_key - 1) >> self.shift) + 1) | self.id << SLOT_BITS
 
-    def pack(self, postings: Postings) -> tuple[Array, Ragged, Array]:
-        """Each row's slot and entries, and the keys in order."""
-        keys, distances = _in_order(postings.keys, postings.sketches - self.base, self.width)
+    def pack(self, in_order: Postings) -> tuple[Array, Ragged]:
+        """Each row's slot and entries."""
+        keys, distances = in_order.keys, in_order.sketches - self.base
         starts, sizes = runs_of(keys >> self.shift)
         if len(sizes) and sizes.max() > MOST_ENTRIES:
             rows = -(-sizes // MOST_ENTRIES)
             starts = starts.repeat(rows) + ranges(np.zeros_like(rows), rows) * MOST_ENTRIES
         entries = Ragged(keys << self.width | distances, np.append(starts, len(keys)))
-        return keys[starts] >> self.shift | self.id << SLOT_BITS, entries, keys
+        return keys[starts] >> self.shift | self.id << SLOT_BITS, entries
 
     def unpack(self, slots: Array, entries: Ragged) -> Postings:
         tops = ((slots & (1 << SLOT_BITS) - 1) << self.shift).repeat(entries.sizes)
         keys = entries.values >> self.width & (1 << self.shift) - 1 | tops
         return Postings(keys, (entries.values & (1 << self.width) - 1) + self.base)
-
-
-def _in_order(keys: Array, distances: Array, width: int) -> tuple[Array, Array]:
-    if len(keys) and int(keys.max() - (lowest := keys.min())).bit_length() + width <= 63:
-        both = (keys - lowest) << width | distances  # ten times as quick to sort as the two columns
-        both.sort()
-        return (both >> width) + lowest, both & (1 << width) - 1
-    order = np.lexsort((distances, keys))
-    return keys[order], distances[order]

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from lshdb.index.postings import bloom
+from lshdb.index.postings.bloom import Bloom
 from lshdb.index.postings.packing import BANDS, SLOT_BITS, Postings, Run, keys_of, ranges_of_keys
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -21,16 +24,23 @@ def live(session: Session, generation: int, kind: int | None = None) -> list[Run
     return [run for run in map(Run._make, session.rows(SQL.live, generation=generation)) if kind in (None, run.kind)]
 
 
-def write(session: Session, generation: int, shape: Run, pieces: Iterable[Postings], is_live: bool) -> int:
-    """Store the postings, which come in ranges that do not share a slot, and return the run's id."""
+def write(
+    session: Session,
+    generation: int,
+    shape: Run,
+    pieces: Iterable[Postings],
+    is_live: bool,
+    cache: RunCache | None = None,
+) -> int:
+    """Store the postings, which come in order and in ranges that do not share a slot, and return the run's id."""
     run, count, hottest, heat = shape._replace(id=session.value(SQL.next_id)), 0, NOTHING, NOTHING
-    for piece in pieces:
+    for piece in pieces if cache is None else cache.keeping(run, pieces):
         if len(piece.keys):
-            slots, entries, keys = run.pack(piece)
-            bulk.copy_rows(session, "postings", wire.Rows(slot=slots, entries=entries))
-            count += len(keys)
+            for slots, entries in [run.pack(piece), *([bloom.rows(run, piece.keys)] if run.filter_words else [])]:
+                bulk.copy_rows(session, "postings", wire.Rows(slot=slots, entries=entries))
+            count += len(piece.keys)
             if run.kind == BANDS:
-                hottest, heat = _hottest(keys, hottest, heat)
+                hottest, heat = _hottest(piece.keys, hottest, heat)
     values = run._replace(postings=count)._asdict()
     session.run(
         SQL.insert, generation=generation, hottest=keys_of(hottest), state="live" if is_live else "waiting", **values
@@ -38,26 +48,43 @@ def write(session: Session, generation: int, shape: Run, pieces: Iterable[Postin
     return run.id
 
 
-def read(session: Session, sources: list[Run], shift: int) -> Iterator[Postings]:
-    """All their postings, in ranges of keys that suit a run with this shift."""
+def read(session: Session, sources: list[Run], shift: int, cache: RunCache | None = None) -> Iterator[Postings]:
+    """All their postings, in order, in ranges of keys that suit a run with this shift."""
+    cached = {run: found for run in sources if cache and (found := cache.postings.get(run))}
+    stored = [run for run in sources if run not in cached]
     for first, end in _ranges(shift):
-        rows = _rows(session, np.concatenate([run.slots(first, end) for run in sources]))
-        parts = [run.unpack(*_of_run(run, *rows)) for run in sources]
-        yield Postings.joined(
-            [
-                part if 1 << run.shift <= end - first else part.between(first, end)
-                for run, part in zip(sources, parts, strict=True)
-            ]
-        )
+        parts = [run.between(first, end) for run in cached.values()]
+        if stored:
+            rows = _rows(session, np.concatenate([run.slots(first, end) for run in stored]))
+            for run in stored:
+                part = run.unpack(*_of_run(run, *rows))
+                parts.append(part if 1 << run.shift <= end - first else part.between(first, end))
+        yield Postings.joined(parts).in_order(is_merge=True)
+
+
+def read_filter(session: Session, run: Run, folds: int) -> Bloom:
+    made = Bloom(run, folds)
+    if run.filter_words:
+        slots = bloom.row_slots(run)
+        for first in slots[::_SLOTS_AT_A_TIME]:
+            made.add_rows(*_rows(session, np.arange(first, min(first + _SLOTS_AT_A_TIME, slots.stop))))
+    else:
+        for piece in read(session, [run], run.shift):
+            made.add(piece.keys)
+    return made
 
 
 def inspect(session: Session, run: Run) -> Iterator[tuple[Postings, int]]:
-    """Its postings, and how many of their rows a search would misread."""
+    """Its postings, and how many of their rows a search would misread, or its stored filter would hide."""
+    folds = (bloom.size(run) // bloom.MOST_WORDS).bit_length()
+    stored_filter = read_filter(session, run, folds) if run.filter_words else None
     for first, end in _ranges(run.shift):
         slots, entries = _rows(session, run.slots(first, end))
         postings = run.unpack(slots, entries)
         wrong = postings.keys << run.width != entries.values >> run.width << run.width
         wrong[1:] |= (entries.values[1:] <= entries.values[:-1]) & (np.diff(entries.owners()) == 0)
+        if stored_filter:
+            wrong |= ~stored_filter.passes(bloom.Probes.of(postings.keys))
         yield postings, len(set(entries.owners()[wrong].tolist())) + int((entries.sizes == 0).sum())
 
 

@@ -14,10 +14,11 @@ from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
 from lshdb.index.postings.deriving import EVERY_KEY, NO_SKETCHES, Derived, key_ranges
 from lshdb.index.postings.packing import BANDS, KINDS, Postings, Run, keys_of
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct, offsets_of, slices
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
 
@@ -27,11 +28,11 @@ MOST_LOOSE = 1 << 15
 _HASHES_AT_A_TIME = 1 << 17
 
 
-def add(lock: Lock, new: Derived) -> None:
+def add(lock: Lock, new: Derived, cache: RunCache | None = None) -> None:
     """For sketches that have just been given their ids."""
     count = sum(map(new.size, KINDS))
     if count >= WORTH_A_RUN or lock.loose + count >= MOST_LOOSE:
-        pack(lock, new)
+        pack(lock, new, cache)
     elif count:
         parts = {kind: new.within(kind, *EVERY_KEY) for kind in KINDS}
         stored = [Postings((keys | lock.generation.tag) ^ -kind, ids) for kind, (keys, ids) in parts.items()]
@@ -43,14 +44,15 @@ def add(lock: Lock, new: Derived) -> None:
             lock.save()
 
 
-def pack(lock: Lock, new: Derived = NO_SKETCHES) -> None:
+def pack(lock: Lock, new: Derived = NO_SKETCHES, cache: RunCache | None = None) -> None:
     """Make a run of each kind from the loose postings and these new ones. The rows of small writes' locks go too."""
     session, generation = lock.session, lock.generation
     base, span = generation.blank + lock.packed_serial - 1, lock.next_serial - lock.packed_serial
     for kind in KINDS:
         count, pieces = _with_loose(lock, kind, new) if lock.loose else (new.size(kind), new.pieces(kind))
         if count:
-            runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True)
+            shape = Run.shaped(kind, base, span, count)
+            runs.write(session, generation.id, shape, map(Postings.in_order, pieces), is_live=True, cache=cache)
             lock.wrote_a_run = True
     lock.packed_serial, lock.loose = lock.next_serial, 0
 
@@ -81,14 +83,31 @@ def find(
     most: int | None = None,
 ) -> Buckets:
     """The postings of distinct hashes, for the sketch ids from ``first`` to ``last``; at most ``most`` of them."""
-    # In the order of their keys, the probes walk each run once.
-    hashes = keys_of(np.sort(keys_of(hashes))) | generation.tag
-    span, step = generation.span, max(len(hashes), 1) if most else _HASHES_AT_A_TIME
-    limits = {"first": first or span["first"], "last": last or span["last"], "most": most}
-    rows = [
-        session.rows(SQL.find, generation=generation.id, kind=kind, hashes=hashes[at : at + step], **limits)[0]
-        for at in range(0, len(hashes), step)
+    span = generation.span
+    asked = np.sort(keys_of(hashes)), first or span["first"], last or span["last"]
+    return find_in_ranges(session, generation, [asked], kind, most)
+
+
+def find_in_ranges(
+    session: Session,
+    generation: Generation,
+    asked: list[tuple[Array, int, int]],
+    kind: int = BANDS,
+    most: int | None = None,
+) -> Buckets:
+    """For keys that are each asked with a first and a last sketch id. They are sorted, so that a run is walked once."""
+    pieces = [
+        (keys[at : at + step], first, last)
+        for keys, first, last in asked
+        for step in [max(len(keys), 1) if most else _HASHES_AT_A_TIME]
+        for at in range(0, len(keys), step)
     ]
+    rows = []
+    for part in slices([len(piece[0]) for piece in pieces], _HASHES_AT_A_TIME):
+        keys, firsts, lasts = zip(*pieces[part], strict=True)
+        offsets, hashes = offsets_of(list(map(len, keys))), keys_of(np.concatenate(keys)) | generation.tag
+        given = {"hashes": hashes, "offsets": offsets, "firsts": np.array(firsts), "lasts": np.array(lasts)}
+        rows += session.rows(SQL.find, generation=generation.id, kind=kind, most=most, **given)
     return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], np.int64).values for at in (0, 1)))
 
 

@@ -1,6 +1,7 @@
 -- name: find
 SELECT array_send(array_agg(hash)), array_send(array_agg(sketch))
-FROM lshdb.look_up(%(generation)s, %(kind)s, %(hashes)s, %(first)s, %(last)s, %(most)s);
+FROM unnest(%(firsts)s, %(lasts)s) WITH ORDINALITY AS asked (first, last, place),
+     lshdb.look_up(%(generation)s, %(kind)s, (%(hashes)s)[(%(offsets)s)[place] + 1 : (%(offsets)s)[place + 1]], first, last, %(most)s);
 
 -- name: sizes
 SELECT count(*) FROM lshdb.look_up(%(generation)s, 0, %(hashes)s, %(first)s, %(last)s, NULL)

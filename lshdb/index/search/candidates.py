@@ -1,12 +1,12 @@
 """Many sets against a stored collection at once: the batch counterpart of ``lshdb.matches``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from lshdb.index import crowds, reading
 from lshdb.index.generations import Generation
-from lshdb.index.set_cache import SetCache
+from lshdb.index.load_cache import LoadCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges
 from lshdb.sketch.joins.buckets import Buckets
@@ -24,8 +24,7 @@ def by_bands(
     sets: Sets,
     threshold: float,
     wanted: Array | None = None,
-    cache: SetCache | None = None,
-    may_exist: Callable[[Array], Array] | None = None,
+    cache: LoadCache | None = None,
 ) -> Iterator[Edges]:
     """Edges from rows of ``sets`` to stored sketch ids, each once.
 
@@ -36,8 +35,8 @@ def by_bands(
     ours = Buckets.of_bands(banding.hash_sets(sets) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
     hashes = distinct(ours.keys)
-    last, cache = generation.span["last"], cache or SetCache()
-    ordinary, crowded = crowds.look_up(session, generation, hashes[may_exist(hashes)] if may_exist else hashes, last)
+    last, cache = generation.span["last"], cache or LoadCache()
+    ordinary, crowded = crowds.look_up(session, generation, hashes, last, cache.runs)
     size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
 
     def open_buckets(hashes: Array) -> Buckets:
@@ -52,7 +51,9 @@ def by_bands(
         for ids, theirs in crowds.by_sketch(found, next_size):
             probes, matched = open_buckets(distinct(theirs.keys)), 0
             if len(rows := distinct(probes.nodes)):
-                graph = Graph(Sets.stack([sets.take(rows), cache.sets(session, ids)]), threshold, banding, len(rows))
+                graph = Graph(
+                    Sets.stack([sets.take(rows), cache.sets.get(session, ids)]), threshold, banding, len(rows)
+                )
                 nodes = np.append(rows.searchsorted(probes.nodes), len(rows) + theirs.nodes)
                 for edges in banded_edges(graph, Buckets(np.append(probes.keys, theirs.keys), nodes)):
                     matched += len(edges.first)

@@ -11,9 +11,9 @@ import numpy as np
 
 from lshdb.index import reading
 from lshdb.index.generations import Generation, Lock
+from lshdb.index.load_cache import LoadCache
 from lshdb.index.search import candidates
 from lshdb.index.write.batches import Batch
-from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -115,7 +115,7 @@ def first_originals(
     ``original_of`` gives the id of the document that stands for a sketch, for those of some sketches that have one.
     """
     threshold = generation.settings.threshold
-    for edges in candidates.by_bands(session, generation, sets, threshold, wanted, cache.sets, cache.stored.may_exist):
+    for edges in candidates.by_bands(session, generation, sets, threshold, wanted, cache):
         edges = edges.keep(np.lexsort((edges.second, edges.first)))
         if not len(edges.first):
             continue

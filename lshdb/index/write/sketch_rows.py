@@ -5,13 +5,13 @@ import numpy as np
 from lshdb.index import reading
 from lshdb.index.clusters.joining import Inserted
 from lshdb.index.generations import Lock
-from lshdb.index.postings import store
+from lshdb.index.load_cache import LoadCache
+from lshdb.index.postings import probing, store
 from lshdb.index.postings.deriving import Derived
 from lshdb.index.write.batches import Prepared
-from lshdb.index.write.cache import LoadCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, changes, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.sketches import Sketches
 
@@ -21,8 +21,8 @@ UNSTORED = 0
 
 def find(lock: Lock, sketches: Sketches, cache: LoadCache) -> Array:
     """The id under which each is stored already, or ``UNSTORED``."""
-    hashes = sketches.set_hashes
-    alike = store.find(lock.session, lock.generation, distinct(hashes[cache.stored.may_exist(hashes)])).nodes
+    hashes, last = sketches.set_hashes, lock.generation.blank + lock.next_serial - 1
+    alike = probing.find(lock.session, lock.generation, distinct(hashes), last, cache.runs).nodes
     if not len(alike):
         return np.full(len(hashes), UNSTORED)
     found = {digest: sketch for sketch, digest in reading.digests(lock.session, alike).items()}
@@ -41,12 +41,8 @@ def insert(lock: Lock, prepared: Prepared, known: Array, cache: LoadCache) -> In
     if not is_new.all():
         buckets = buckets.keep(is_new[buckets.nodes])
         postings = postings.take(is_new.nonzero()[0])
-    store.add(lock, postings)
-    buckets = Buckets(buckets.keys | lock.generation.tag, buckets.nodes)
-    hashes = buckets.keys[changes(buckets.keys)]
-    shared = hashes[cache.stored.may_exist(hashes)]
-    cache.stored.add(postings.hashes.ravel())
-    return Inserted(ids, is_new, buckets, shared)
+    store.add(lock, postings, cache.runs)
+    return Inserted(ids, is_new, Buckets(buckets.keys | lock.generation.tag, buckets.nodes))
 
 
 def delete_unused(lock: Lock, ids: Array) -> Array:

@@ -14,10 +14,10 @@ from lshdb.errors import LshdbError
 from lshdb.index.clusters import joining, splitting
 from lshdb.index.clusters.joining import Arrivals
 from lshdb.index.generations import Generation, Lock
+from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
 from lshdb.index.write import record_rows, screening, sketch_rows
 from lshdb.index.write.batches import Batch
-from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.record_rows import Deleted, NewRecords
 from lshdb.postgres.session import Session
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 def write(lock: Lock, changes: Changes, cache: LoadCache, originals: str | None = None) -> Outcome:
     """With ``originals``, a filter or ``EVERY_DOCUMENT``, a record that matches one which passes is refused."""
     batch, replaced, duplicates = changes.changed, changes.replaced, {}
-    cache.stored.begin(lock, len(batch))
+    cache.runs.expect_server(lock.server_start)
     if originals:
         found = screening.find_duplicates(lock, changes, cache, None if originals == EVERY_DOCUMENT else originals)
         duplicates = {changes.rows[row]: found[row] for row in sorted(found)}
@@ -50,7 +50,6 @@ def write(lock: Lock, changes: Changes, cache: LoadCache, originals: str | None 
         replaced = [key for key in replaced if key not in refused]
     if len(batch):
         _store_and_link(lock, batch, replaced, cache, match_nothing=originals == EVERY_DOCUMENT)
-    cache.stored.end(lock)
     return Outcome(changes.batch, len(batch) - len(replaced), replaced, changes.unchanged, duplicates)
 
 
@@ -100,7 +99,7 @@ def _store_and_link(lock: Lock, batch: Batch, replaced: list[str], cache: LoadCa
     rows = (~keeps_sketch & (sketches.of_document != BLANK)).nonzero()[0]
     arrivals = Arrivals(names, rows, sketches.of_document[rows], records.ordinals[rows])
     # Linking counts the documents that a sketch had before, so the new ones go in last.
-    joining.join(lock, joining.link(lock, sketches, inserted, cache.sets, match_nothing), inserted.is_new, arrivals)
+    joining.join(lock, joining.link(lock, sketches, inserted, cache, match_nothing), inserted.is_new, arrivals)
     records.insert(_for_each_document(lock, inserted.ids, sketches.of_document), ~keeps_sketch)
     record_rows.tell_rebuild(lock, names)
 

@@ -12,10 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from lshdb.errors import BadRecordError, LshdbError, UsageError
+from lshdb.index.load_cache import LoadCache
+from lshdb.index.postings import probing
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import screening, writing
 from lshdb.index.write.batches import Batch
-from lshdb.index.write.cache import LoadCache
 from lshdb.jobs import adding
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
 from lshdb.jobs.pipeline.intake import Intake, Progress
@@ -53,6 +54,7 @@ class Memory:
             def oldest(sketches: Array) -> dict[int, str]:
                 return dict(session.rows(SQL.oldest, ids=sketches, own=self._repeated))
 
+            probing.prepare(session, generation, self._cache.runs, int(wanted.sum()), None)
             yield from screening.first_originals(session, generation, sets, wanted, oldest, self._cache)
 
     def check_output(self, folder: str) -> None:

@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 from lshdb.index import generations
 from lshdb.index.admin.vacuuming import analyse_after
 from lshdb.index.generations import Generation, Lock
-from lshdb.index.postings.filtering import StoredHashes
+from lshdb.index.load_cache import LoadCache
+from lshdb.index.postings import probing
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.index.write import singly, writing
 from lshdb.index.write.batches import Batch
-from lshdb.index.write.cache import LoadCache
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.writing import Outcome
 from lshdb.jobs.pipeline import small
@@ -50,14 +51,15 @@ class Load:
     intake: Intake
     progress: Progress | None = None
     guards: list[Guard] = field(default_factory=list)
-    spare_filters: list[StoredHashes] = field(default_factory=list)  # a load takes one, and leaves it if it succeeds
+    spare_caches: list[RunCache] = field(default_factory=list)  # a load takes one, and leaves it if it succeeds
     originals: str | None = None  # to skip duplicates: the filter that an original must pass
     on_commit: Callable[[Outcome], None] | None = None
 
     def __post_init__(self) -> None:
-        self.totals, self._cache, self._upkeep = Totals(), LoadCache(), Upkeep(self.connections)
+        self.totals, self._cache = Totals(), LoadCache()
         with suppress(IndexError):
-            self._cache.stored = self.spare_filters.pop()
+            self._cache.runs = self.spare_caches.pop()
+        self._upkeep = Upkeep(self.connections, self._cache.runs)
         self._held = HeldChanges(self.generation.settings.unit)
         self._mostly_changes = not self.generation.documents
         self._pending: tuple[Future[Outcome | Changes], int] | None = None
@@ -91,8 +93,8 @@ class Load:
 
     def finish(self) -> Totals:
         self._upkeep.finish(self.generation, self.totals.added + self.totals.updated)
-        if self.connections.allows_threads:  # a lent connection may yet roll back what the filter has noted
-            self.spare_filters[:] = [self._cache.stored]
+        self._cache.runs.postings.clear()  # an idle process keeps only the filters
+        self.spare_caches[:] = [self._cache.runs]
         if (written := self.totals.added + self.totals.updated) > singly.MOST_DOCUMENTS:
             with self.connections.session() as session:
                 analyse_after(session, self.generation, written)
@@ -161,7 +163,7 @@ class Load:
 
     def _attempt_alone(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         with self.connections.session() as session:
-            self._cache.stored.prepare(session, self.generation, len(batch), batch.fraction_read)
+            probing.prepare(session, self.generation, self._cache.runs, len(batch), batch.fraction_read)
             with generations.locked(session, self.generation.name) as lock:
                 result = self._write(lock, batch, may_hold)
         self._upkeep.after_commit(lock, self._submit_merge)

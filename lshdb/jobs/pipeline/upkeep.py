@@ -4,6 +4,7 @@ from concurrent.futures import Future
 
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import merging
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.session import Session
 
@@ -21,8 +22,8 @@ def pack_later(connections: Connections, generation: Generation) -> None:
 
 
 class Upkeep:
-    def __init__(self, connections: Connections) -> None:
-        self._connections = connections
+    def __init__(self, connections: Connections, cache: RunCache) -> None:
+        self._connections, self._cache = connections, cache
         self._merging: Future[None] | None = None
         self._unmerged = 0
 
@@ -47,4 +48,4 @@ class Upkeep:
 
     def _tend(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:
         with self._connections.session() as session:
-            merging.tend(session, generation, more_to_come, written)
+            merging.tend(session, generation, more_to_come, written, cache=self._cache)

@@ -98,15 +98,15 @@ class Growing:
     """Collects values in one array, which is resized in place. Joining pieces would hold them all twice."""
 
     def __init__(self, dtype: type) -> None:
-        self._values: Array = np.empty(0, dtype)
+        self.values: Array = np.empty(0, dtype)
 
     def extend(self, values: Array) -> None:
-        self._values.resize(len(self._values) + len(values), refcheck=False)
-        self._values[len(self._values) - len(values) :] = values
+        self.values.resize(len(self.values) + len(values), refcheck=False)
+        self.values[len(self.values) - len(values) :] = values
 
     def as_set(self) -> Array:
         """The distinct values, sorted. Nothing can be added afterwards."""
-        values, size = self._values, 0
+        values, size = self.values, 0
         values.sort()
         differs = changes(values)
         for start in range(0, len(values), 1 << 20):
@@ -166,6 +166,24 @@ def distinct(values: Array) -> Array:
     ordered.sort()
     unique: Array = ordered[changes(ordered)]
     return unique
+
+
+def sorted_as_one(keys: Array, values: Array, is_merge: bool = False) -> tuple[Array, Array] | None:
+    """Two ``int64`` columns, by key and then by value, if both fit one number. That is twice as quick as ``argsort``.
+
+    ``is_merge`` says that they are a few sorted stretches, which a stable sort joins five times as quickly again.
+    """
+    if not len(keys):
+        return keys, values
+    lowest_key, lowest_value = int(keys.min()), int(values.min())
+    width = (int(values.max()) - lowest_value).bit_length()
+    if (int(keys.max()) - lowest_key).bit_length() + width > 63:
+        return None
+    both = keys - lowest_key
+    both <<= width
+    both |= values - lowest_value
+    both.sort(kind="stable" if is_merge else None)
+    return (both >> width) + lowest_key, (both & (1 << width) - 1) + lowest_value
 
 
 def equal_ranges(ordered: Array, values: Array) -> tuple[Array, Array]:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import mix
-from lshdb.sketch.arrays.ragged import Array, equal_ranges, ranges, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, equal_ranges, ranges, runs_of, slices, sorted_as_one
 
 CHUNK = 1 << 18  # candidate pairs held at a time
+_WORTH_JOINING = 2048  # entries; fewer are sorted before their columns would be joined
 
 
 class Buckets(NamedTuple):
@@ -30,7 +31,10 @@ class Buckets(NamedTuple):
         return Buckets(self.keys[which], self.nodes[which])
 
     def by_key(self) -> Buckets:
-        return self if (self.keys[1:] >= self.keys[:-1]).all() else self.keep(self.keys.argsort())
+        if (self.keys[1:] >= self.keys[:-1]).all():
+            return self
+        ordered = sorted_as_one(self.keys, self.nodes) if len(self.keys) >= _WORTH_JOINING else None
+        return Buckets(*ordered) if ordered else self.keep(self.keys.argsort())
 
     def shared(self) -> Buckets:
         """The buckets of two or more, sorted by key and then by node."""

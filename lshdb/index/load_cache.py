@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from lshdb.index.postings.filtering import StoredHashes
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.index.set_cache import SetCache
 
 
 @dataclass
 class LoadCache:
-    stored: StoredHashes = field(default_factory=StoredHashes)
     sets: SetCache = field(default_factory=SetCache)
+    runs: RunCache = field(default_factory=RunCache)

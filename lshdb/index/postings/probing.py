@@ -1,0 +1,74 @@
+"""A load's look-ups of band hashes. Each run is asked only for those that pass its filter."""
+
+import numpy as np
+
+from lshdb.index.generations import Generation
+from lshdb.index.postings import bloom, runs, store
+from lshdb.index.postings.bloom import Probes
+from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
+from lshdb.index.postings.run_cache import RunCache
+from lshdb.postgres.session import Session
+from lshdb.sketch.arrays.ragged import NOTHING, Array, among
+from lshdb.sketch.joins.buckets import Buckets
+
+FEWEST_DOCUMENTS = 256  # in a batch that reads filters
+# In the time of one look-up, the filter of so many postings can be read; or where none is stored, made.
+_READ_FOR_A_LOOK_UP, _MADE_FOR_A_LOOK_UP = 250, 25
+_MOST_FOLDS = 2  # after more, nearly every key would pass
+
+
+def prepare(
+    session: Session, generation: Generation, cache: RunCache, documents: int, fraction_read: float | None
+) -> None:
+    """Outside the lock, before a batch of so many documents: read the filters that will pay for themselves."""
+    if documents < FEWEST_DOCUMENTS:
+        return
+    cache.looked_up += documents
+    # Where the end is not in sight, what has been spent on look-ups is likely to be spent again.
+    to_come = documents + cache.looked_up * (max(1 / fraction_read - 1, 1) if fraction_read else 1)
+    look_ups, room = to_come * (generation.settings.bands + 1), bloom.MOST_WORDS
+    cache.forget_merged(live := runs.live(session, generation.id))
+    for run in reversed(live):  # a small run's filter spares as many look-ups as a large one's
+        folds = (bloom.size(run) // max(room, 1)).bit_length()
+        if run.kind != BANDS or folds > _MOST_FOLDS:
+            cache.filters.pop(run, None)
+            continue
+        room -= bloom.size(run) >> folds
+        pays = run.postings <= look_ups * (_READ_FOR_A_LOOK_UP if run.filter_words else _MADE_FOR_A_LOOK_UP)
+        if pays if run not in cache.filters else cache.filters[run].folds < folds:
+            _read_filter(session, generation, run, folds, cache)
+
+
+def _read_filter(session: Session, generation: Generation, run: Run, folds: int, cache: RunCache) -> None:
+    cache.filters.pop(run, None)
+    session.topology.await_commits("lshdb.generations")
+    made = runs.read_filter(session, run, folds)
+    if run in runs.live(session, generation.id):  # or a merge may have deleted some of its rows meanwhile
+        cache.filters[run] = made
+
+
+def find(session: Session, generation: Generation, hashes: Array, last: int, cache: RunCache) -> Buckets:
+    """The postings of distinct hashes, for the sketch ids up to ``last``."""
+    if not (cache.filters and len(hashes)):
+        return store.find(session, generation, hashes, last=last)
+    probes, own = Probes.of(np.sort(keys_of(hashes))), [Postings(NOTHING, NOTHING)]
+    asked, done = list[tuple[Array, int, int]](), generation.blank  # keys with a range of ids; the last id so far
+    for run in runs.live(session, generation.id, BANDS):
+        if run.base < last and (run_filter := cache.filters.get(run)):
+            if done < run.base:
+                asked.append((probes.keys, done + 1, run.base))
+            keys, done = probes.keys[run_filter.passes(probes)], min(run.base + run.span, last)
+            if cached := cache.postings.get(run):
+                own.append(cached.find(keys))
+            else:
+                asked.append((keys, run.base + 1, done))
+    if done < last:
+        asked.append((probes.keys, done + 1, last))
+    found = Postings.joined(own)
+    if len(found.keys):
+        gone = store.removed(session, int(found.sketches.min()), last)
+        found = found.keep((found.sketches <= last) & ~among(found.sketches, gone))
+    stored = store.find_in_ranges(session, generation, asked)
+    return Buckets(
+        np.append(stored.keys, keys_of(found.keys) | generation.tag), np.append(stored.nodes, found.sketches)
+    )

@@ -1,0 +1,85 @@
+"""What a load keeps of the runs: their Bloom filters, and the postings of the small ones that it has written.
+
+The small runs are the ones that are merged again and again. A run never changes, so nothing here goes stale. A load's
+writer and its merges use the cache from two threads.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from lshdb.index.postings.bloom import Bloom
+from lshdb.index.postings.packing import BANDS, Postings, Run
+from lshdb.sketch.arrays.ragged import Array, Growing, equal_ranges, ranges
+
+_MOST_BYTES = 88 << 20  # of postings and filters together, except that so many postings always have room:
+_FEWEST_POSTINGS = 1 << 20
+_BYTES_A_POSTING = 12
+_KEYS_AT_A_TIME = 1 << 16
+
+
+class CachedPostings:
+    def __init__(self, base: int, keys: Array, distances: Array) -> None:
+        self.size, self._base, self._keys, self._distances = len(keys), base, keys, distances
+
+    def between(self, first_key: int, end_key: int) -> Postings:
+        return self._at(slice(*self._keys.searchsorted([first_key, end_key])))
+
+    def find(self, keys: Array) -> Postings:
+        return self._at(ranges(*equal_ranges(self._keys, keys)))
+
+    def _at(self, places: Array | slice) -> Postings:
+        return Postings(self._keys[places], self._distances[places] + np.int64(self._base))
+
+
+class RunCache:
+    def __init__(self) -> None:
+        self.filters: dict[Run, Bloom] = {}
+        self.postings: dict[Run, CachedPostings] = {}
+        self.looked_up = 0  # documents
+        self._server_start: bytes | None = None
+
+    def keeping(self, run: Run, pieces: Iterable[Postings]) -> Iterator[Postings]:
+        """Passes on a new run's pieces, which are in order. It is kept if there is room for it beside its sources."""
+        in_filters = sum(made.words.nbytes for made in self.filters.copy().values())
+        room = max((_MOST_BYTES - in_filters) // _BYTES_A_POSTING, _FEWEST_POSTINGS)
+        if 2 * run.postings > room or run.width > 31:
+            yield from pieces
+            return
+        self._shrink_to(room - run.postings)
+        keys, distances = Growing(np.int64), Growing(np.int32)
+        for piece in pieces:
+            keys.extend(piece.keys)
+            distances.extend(piece.sketches - run.base)
+            yield piece
+        run = run._replace(postings=len(keys.values))
+        self.postings[run] = CachedPostings(run.base, keys.values, distances.values)
+        if run.kind == BANDS:
+            made = Bloom(run)
+            for start in range(0, run.postings, _KEYS_AT_A_TIME):
+                made.add(keys.values[start : start + _KEYS_AT_A_TIME])
+            self.filters[run] = made
+
+    def forget_merged(self, live: list[Run]) -> None:
+        """A run that is not among the live ones may yet become so, unless one that was made later has its sketches."""
+        for known in (self.filters, self.postings):
+            for run in known.copy():
+                if any(
+                    later.id > run.id and run.base - later.base in range(later.span)
+                    for later in live
+                    if later.kind == run.kind
+                ):
+                    known.pop(run, None)
+
+    def expect_server(self, start: bytes) -> None:
+        """A server that has started again may have lost runs, and may give their ids to others."""
+        if self._server_start not in (None, start):
+            self.filters.clear()
+            self.postings.clear()
+        self._server_start = start
+
+    def _shrink_to(self, postings: int) -> None:
+        """The oldest go first."""
+        for run, cached in reversed(self.postings.copy().items()):
+            if (postings := postings - cached.size) < 0:
+                self.postings.pop(run, None)
