@@ -131,6 +131,7 @@ def packed(monkeypatch):
     }.items():
         monkeypatch.setattr(f"lshdb.index.postings.{name}", value)
     monkeypatch.setattr("lshdb.index.write.singly.MOST_DOCUMENTS", 1)
+    monkeypatch.setattr("lshdb.jobs.pipeline.new_ids.NEW_BEFORE_A_GUESS", 4)
 
 
 class Run(NamedTuple):

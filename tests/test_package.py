@@ -22,8 +22,8 @@ LEVELS = {
     "lshdb.jobs": ["syncing cleaning", "adding removing updating searching checking_passages following tuning",
                    "pipeline"],
     "lshdb.index": [
-        "admin", "follow deduplicating", "write", "clusters search", "crowds set_cache snapshots",
-        "postings", "reading", "selecting", "generations",
+        "admin", "follow deduplicating", "write", "clusters search", "crowds load_cache snapshots",
+        "postings set_cache", "reading", "selecting", "generations",
     ],
 }  # fmt: skip
 # The command line calls the public names. Beside them it knows only their vocabulary, and how to print.

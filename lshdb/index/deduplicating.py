@@ -7,13 +7,14 @@ import numpy as np
 from lshdb.index import reading, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
+from lshdb.index.reading import Clusters
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.filters import Filter
 from lshdb.records.keeping import Keep
 from lshdb.results import Duplicate
-from lshdb.sketch.arrays.ragged import Array, slices
+from lshdb.sketch.arrays.ragged import slices
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
 from lshdb.sketch.joins.graph import Graph
@@ -34,20 +35,12 @@ def duplicates(
     session: Session, generation: Generation, keep: Keep, conditions: Filter | None
 ) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
-    for sketches, clusters in reading.cluster_groups(session, generation):
-        yield within(session, generation, sketches, clusters, keep, conditions)
+    for group in reading.cluster_groups(session, generation, conditions):
+        yield within(session, generation, group, keep)
 
 
-def within(
-    session: Session,
-    generation: Generation,
-    sketches: Array,
-    clusters: Array,
-    keep: Keep = OLDEST,
-    conditions: Filter | None = None,
-) -> list[Duplicate]:
-    """For the sketches of whole clusters."""
-    settings, owners = generation.settings, reading.owners(session, sketches, conditions)
+def within(session: Session, generation: Generation, group: Clusters, keep: Keep = OLDEST) -> list[Duplicate]:
+    settings, (sketches, clusters, owners) = generation.settings, group
     ordinals, node = owners.ordinals.values, owners.ordinals.owners()
     if not len(ordinals):
         return []
@@ -76,11 +69,8 @@ def count(session: Session, generation: Generation) -> tuple[int, bool]:
     step, dropped, sampled = 1 if spare <= _MOST_COUNTED else spare // _JUDGED_FOR_AN_ESTIMATE, 0, 0
     ids, sizes = session.integers(SQL.larger, step=step, **generation.span)
     for part in slices(sizes, _JUDGED_AT_A_TIME):
-        sketches, clusters = session.integers(SQL.members, ids=ids[part])
-        dropped, sampled = (
-            dropped + len(within(session, generation, sketches, clusters)),
-            sampled + int((sizes[part] - 1).sum()),
-        )
+        dropped += len(within(session, generation, Clusters.of(session, *session.integers(SQL.members, ids=ids[part]))))
+        sampled += int((sizes[part] - 1).sum())
     return pairs + round(dropped * spare / max(sampled, 1)), sampled < spare
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from lshdb.records.entries import Entry
 from lshdb.records.filters import Filter
 from lshdb.results import Document, Signature
 from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, slices
+from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, runs_of, slices
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import Content, Sets
 from lshdb.sketch.sketches import digests as digests_of
@@ -74,6 +74,22 @@ class Owners(NamedTuple):
     ordinals: Ragged
     ids: Array
     sizes: Array
+
+    def take(self, rows: Array) -> Owners:
+        at = Ragged(np.arange(len(self.ids)), self.ordinals.offsets).take(rows)
+        return Owners(Ragged(self.ordinals.values[at.values], at.offsets), self.ids[at.values], self.sizes[at.values])
+
+
+class Clusters(NamedTuple):
+    """Whole clusters. Each field has a row for each of their sketches."""
+
+    sketches: Array
+    clusters: Array
+    owners: Owners
+
+    @classmethod
+    def of(cls, session: Session, sketches: Array, clusters: Array, conditions: Filter | None = None) -> Clusters:
+        return cls(sketches, clusters, owners(session, sketches, conditions))
 
 
 def parse_metadata(text: str) -> dict[str, Any]:
@@ -228,28 +244,41 @@ def all_sets(
 def owners(session: Session, sketches: Array, conditions: Filter | None = None) -> Owners:
     ordered = distinct(sketches)
     rows = session.rows(SQL.owners, ids=ordered, conditions=conditions)
-    sketch, ordinals, sizes = (np.array([row[at] for row in rows], np.int64) for at in range(3))
-    order = np.lexsort((ordinals, sketch))
+    sketch, ordinals, sizes = (np.fromiter(map(itemgetter(at), rows), np.int64, len(rows)) for at in range(3))
+    ids, order = np.fromiter(map(itemgetter(3), rows), object, len(rows)), np.lexsort((ordinals, sketch))
     offsets = np.append(sketch[order].searchsorted(ordered), len(rows))
-    at = Ragged(order, offsets).take(ordered.searchsorted(sketches))
-    ids = np.array([row[3] for row in rows], object)
-    return Owners(Ragged(ordinals[at.values], at.offsets), ids[at.values], sizes[at.values])
+    return Owners(Ragged(ordinals[order], offsets), ids[order], sizes[order]).take(ordered.searchsorted(sketches))
 
 
-def cluster_groups(session: Session, generation: Generation) -> Iterator[tuple[Array, Array]]:
-    """Sketch ids and their clusters, a few whole clusters at a time."""
+def cluster_groups(session: Session, generation: Generation, conditions: Filter | None = None) -> Iterator[Clusters]:
+    """A few at a time, by cluster and then by sketch. The sets of the documents that pass are light enough to fetch."""
+    for sketches, clusters in _whole_clusters(session, generation):
+        page = Clusters.of(session, sketches, clusters, conditions)
+        # A document's size bounds its set's, which spares a pass over the sketches.
+        ordinals, starts = page.owners.ordinals, runs_of(clusters)[0]
+        costs = np.append(page.owners.sizes, 0)[ordinals.offsets[:-1]] * (ordinals.sizes > 0)
+        bounds = np.append(starts, len(sketches))
+        for part in slices(np.add.reduceat(costs * generation.settings.bytes_per_unit, starts), PAGE_BYTES):
+            rows = np.arange(bounds[part.start], bounds[part.stop])
+            yield Clusters(sketches[rows], clusters[rows], page.owners.take(rows))
+
+
+def _whole_clusters(session: Session, generation: Generation) -> Iterator[Array]:
+    """Shape (2, members): sketch ids and their clusters."""
     held: list[Array] = []
     for page in bulk.pages(session, SQL.members, **generation.span):
-        rows = np.array(page)
-        for part in slices(rows[:, 2], PAGE_BYTES):
-            piece = rows[part]
-            # The last cluster may go on in the next piece.
-            cut = int(piece[:, 1].searchsorted(piece[-1, 1]))
-            if cut or (held and held[-1][-1, 1] != piece[0, 1]):
-                group = np.concatenate([*held, piece[:cut]])
-                yield group[:, 0], group[:, 1]
-                held = []
-            held.append(piece[cut:])
+        rows = np.fromiter(chain.from_iterable(page), np.int64).reshape(-1, 2)
+        # The last cluster may go on in the next page.
+        cut = int(rows[:, 1].searchsorted(rows[-1, 1]))
+        if cut or (held and held[-1][-1, 1] != rows[0, 1]):
+            yield _by_cluster([*held, rows[:cut]])
+            held = []
+        held.append(rows[cut:])
     if held:
-        group = np.concatenate(held)
-        yield group[:, 0], group[:, 1]
+        yield _by_cluster(held)
+
+
+def _by_cluster(parts: list[Array]) -> Array:
+    rows = np.concatenate(parts)
+    ordered: Array = rows[np.lexsort(rows.T)].T
+    return ordered

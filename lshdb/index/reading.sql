@@ -32,13 +32,7 @@ SELECT sketch, ordinal, size, id FROM lshdb.records
 WHERE sketch = ANY (%(ids)s) AND lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb) IS NOT FALSE;
 
 -- name: members
--- The sets are read in the order in which they lie, which is twice as quick from a disk.
-SELECT * FROM (
-    SELECT m.sketch, m.cluster, pg_column_size(s.shingles)
-    FROM lshdb.members m JOIN lshdb.sketches s ON s.id = m.sketch
-    WHERE m.sketch BETWEEN %(first)s AND %(last)s OFFSET 0
-) AS found
-ORDER BY cluster, sketch;
+SELECT sketch, cluster FROM lshdb.members WHERE cluster BETWEEN %(first)s AND %(last)s ORDER BY cluster;
 
 -- name: sketches_of
 SELECT id, sketch FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s ORDER BY ordinal;

@@ -1,18 +1,21 @@
 """Many rows at once: in by binary COPY, and out through a cursor on the server."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import count
+from contextlib import closing, suppress
+from itertools import count, islice
 from typing import Any
 
 import psycopg
-from psycopg import sql
+from psycopg import capabilities, sql
+from psycopg.rows import tuple_row
 
 from lshdb.postgres import wire
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array
+from lshdb.spool import Spool
 
 _ROWS_AT_A_TIME = 1 << 20
+_ROWS_IN_A_CHUNK = 4096
 _cursor_numbers = count()
 
 
@@ -34,6 +37,20 @@ def copy_rows(session: Session, table: str, rows: wire.Rows, chosen: Array | Non
         for piece in rows.stream(chosen):
             session.libpq.flush()  # or libpq would buffer all that the server has not yet read
             stream.write(piece)
+
+
+def spooled(session: Session, statement: str, /, **parameters: Any) -> Spool[tuple[Any, ...]]:
+    """All of a query's rows, in a temporary file. Unlike one behind a cursor, it may run in several processes."""
+    session.check_process()
+    rows, size = Spool[tuple[Any, ...]](_ROWS_IN_A_CHUNK), _ROWS_IN_A_CHUNK
+    with session.turns, psycopg.Cursor(session.connection, row_factory=tuple_row) as cursor:
+        stream: Any = cursor.stream(
+            statement, parameters, binary=True, size=size if capabilities.has_stream_chunked() else 1
+        )
+        with closing(stream):  # which ends the query, if the file cannot be written
+            while page := list(islice(stream, size)):
+                rows.extend(page)
+    return rows
 
 
 def pages(

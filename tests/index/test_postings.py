@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import lshdb
 from lshdb.index import generations
-from lshdb.index.postings import merging, runs, store
+from lshdb.index.postings import bloom, merging, runs, store
 from lshdb.index.postings.deriving import Derived
 from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
 from lshdb.index.write import writing
@@ -199,7 +199,10 @@ def test_vacuum_gives_a_merge_up_for_a_long_write_and_says_so(db, url, packed, i
     assert_whole(db, texts, list(TEXTS)[2:])
 
 
-FULLEST = "slot = (SELECT slot FROM lshdb.postings ORDER BY cardinality(entries) DESC, slot LIMIT 1)"
+FULLEST = """slot = (
+    SELECT slot FROM lshdb.postings, lshdb.runs WHERE slot < (id << 28) + (1::bigint << (48 - shift))
+    ORDER BY cardinality(entries) DESC, slot LIMIT 1
+)"""
 
 
 @pytest.mark.parametrize(
@@ -210,6 +213,7 @@ FULLEST = "slot = (SELECT slot FROM lshdb.postings ORDER BY cardinality(entries)
         (f"UPDATE lshdb.postings SET entries = entries[2:] || entries[1] WHERE {FULLEST}", "garbled runs"),
         (f"INSERT INTO lshdb.postings SELECT * FROM lshdb.postings WHERE {FULLEST}", "stray bands"),
         ("UPDATE lshdb.runs SET shift = shift + 1", "missing bands"),
+        ("DELETE FROM lshdb.postings WHERE slot = (SELECT max(slot) FROM lshdb.postings)", "garbled runs"),
         ("DELETE FROM lshdb.runs", "rows of no collection"),
         ("INSERT INTO lshdb.removed SELECT min(id) FROM lshdb.sketches", "wrong counters"),
     ],
@@ -263,3 +267,46 @@ def test_a_write_sees_its_own_first_loose_rows_and_removals(db, packed):
         assert store.find(session, lock.generation, hashes).nodes.tolist() == []
         store.add(lock, Derived(lock.new_ids(1), hashes[None, :1]))
         assert store.find(session, lock.generation, hashes).nodes.tolist() == [blank + 11]
+
+
+@pytest.mark.parametrize("from_a_file", [False, True])
+def test_a_load_that_has_met_only_new_ids_still_replaces_a_stored_one(db, packed, tmp_path, from_a_file):
+    texts, (changed, same, *keys) = db.create("texts"), TEXTS
+    texts.add({changed: TEXTS[changed] + " at first", same: TEXTS[same]})
+    records = [{"id": key, "text": TEXTS[key]} for key in [*keys[:50], changed, *keys[50:], same]]
+    (path := tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, records)))
+    result = texts.add(path if from_a_file else records, batch_size=10)
+    assert (result.added, result.updated, result.unchanged) == (len(keys), 1, 1)
+    assert_whole(db, texts)
+
+
+@given(
+    st.sets(st.sampled_from(EDGES) | st.integers(0, 2**48 - 1), min_size=1), st.integers(0, 2), st.integers(1, 50_000)
+)
+def test_a_stored_filter_passes_every_key_of_its_run(keys, folds, postings):
+    keys, shape = np.array(sorted(keys)), Run.shaped(BANDS, 0, 9, postings)
+    run = shape._replace(id=3, filter_words=shape.words_needed)
+    made, read = bloom.Bloom(run, folds), bloom.Bloom(run, folds)
+    made.add(keys)
+    read.add_rows(*bloom.rows(run, keys))
+    assert read.words.tolist() == made.words.tolist()
+    assert read.passes(bloom.Probes.of(keys)).all()
+
+
+def test_a_filter_lets_few_absent_keys_pass():
+    present, absent = np.sort(np.random.default_rng(1).integers(0, 2**48, (2, 100_000)))
+    (made := bloom.Bloom(Run.shaped(BANDS, 0, 9, len(present)))).add(present)
+    assert 0 < made.passes(bloom.Probes.of(absent)).mean() < 0.01
+
+
+def test_a_load_does_not_link_to_what_is_removed_from_its_cached_runs(db, packed):
+    texts, removed = db.create("texts"), []
+
+    def remove_the_newest(done, _):
+        if done < len(TEXTS):
+            removed.append(list(TEXTS)[done - 1])
+            db["texts"].remove(removed[-1])
+
+    texts.add(TEXTS, batch_size=6, progress=remove_the_newest)
+    assert len(removed) > 5
+    assert_whole(db, texts, [key for key in TEXTS if key not in removed])

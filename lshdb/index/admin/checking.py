@@ -201,7 +201,7 @@ class _Inspection:
 
     def _clusters(self) -> None:
         session, settings = self._session, self._settings
-        for sketches, cluster in reading.cluster_groups(session, self._generation):
+        for sketches, cluster, _ in reading.cluster_groups(session, self._generation):
             order = sketches.argsort()
             sketches, cluster, ids = sketches[order], cluster[order], distinct(cluster)
             stored, counted = membership.components(session, ids), membership.count(session, ids)

@@ -6,6 +6,7 @@ from lshdb.index import deduplicating, reading
 from lshdb.index.admin import statistics
 from lshdb.index.clusters import membership
 from lshdb.index.generations import Generation
+from lshdb.index.reading import Clusters
 from lshdb.index.search import candidates
 from lshdb.postgres.session import Session
 from lshdb.results import Document, Family, Pair, Relative, Survey
@@ -42,15 +43,14 @@ def survey(session: Session, generation: Generation, examples: int) -> Survey:
 
 
 def _family(session: Session, generation: Generation, cluster: int) -> Family:
-    sketches, clusters = session.integers(deduplicating.SQL.members, ids=np.array([cluster]))
-    dropped = {row.id: row[1:] for row in deduplicating.within(session, generation, sketches, clusters)}
+    family = Clusters.of(session, *session.integers(deduplicating.SQL.members, ids=np.array([cluster])))
+    owners, dropped = family.owners, {row.id: row[1:] for row in deduplicating.within(session, generation, family)}
     partners = {original: (key, score) for key, (original, score) in reversed(dropped.items())} | dropped
-    owners = reading.owners(session, sketches)
     oldest = owners.ordinals.values.argsort()[:_MEMBERS_SHOWN]
     oldest = oldest[: max(2, int(owners.sizes[oldest].cumsum().searchsorted(_BYTES_OF_A_FAMILY)))]
     # A kept member that nothing is dropped for still matches someone.
     alone = [at for at in oldest.tolist() if owners.ids[at] not in partners]
-    sets, node = reading.sets(session, sketches if alone else sketches[:0]), owners.ordinals.owners()
+    sets, node = reading.sets(session, family.sketches[: None if alone else 0]), owners.ordinals.owners()
     for at in alone:
         scores = jaccard(sets, np.full(len(sets), node[at]), np.arange(len(sets)))
         scores[node[at]] = 0
@@ -89,8 +89,7 @@ def _similarities(
     edges_of_bins = np.linspace(settings.threshold, 1, _BINS + 1)
     counts, identical, sampled = np.zeros(_BINS), 0, False
     best: dict[int, dict[int, Pair]] = {1: {}, -1: {}}  # by cluster, the highest and the lowest
-    for sketches, clusters in reading.cluster_groups(session, generation):
-        owners = reading.owners(session, sketches)
+    for sketches, clusters, owners in reading.cluster_groups(session, generation):
         copies = owners.ordinals.sizes
         identical += int((copies * (copies - 1) // 2).sum())
         _, sizes = runs_of(clusters)

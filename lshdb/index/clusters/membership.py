@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -91,5 +92,6 @@ def count(session: Session, ids: Array) -> dict[int, Component]:
 
 
 def members(session: Session, generation: Generation) -> Iterator[Member]:
-    for page in bulk.pages(session, SQL.listing, **generation.span):
-        yield from map(Member._make, page)
+    with session.transactions.scanning():
+        rows = bulk.spooled(session, SQL.listing, **generation.span)
+    yield from map(partial(tuple.__new__, Member), rows)

@@ -8,11 +8,14 @@ SELECT id, size, oldest, name FROM lshdb.components WHERE id = ANY (%(ids)s);
 SELECT * FROM lshdb.count_clusters(%(ids)s);
 
 -- name: listing
--- By sketch and not by cluster, so that the documents are read in the order in which they lie.
-SELECT c.name, r.id, c.size
-FROM lshdb.members m JOIN lshdb.components c ON c.id = m.cluster JOIN lshdb.records r ON r.sketch = m.sketch
-WHERE m.sketch BETWEEN %(first)s AND %(last)s
-ORDER BY c.size DESC, c.oldest, r.ordinal;
+SELECT name, id, size FROM (
+    -- With the numbers first, the sort reads them at fixed places.
+    SELECT c.size, c.oldest, r.ordinal, c.name, r.id
+    FROM lshdb.members m JOIN lshdb.components c ON c.id = m.cluster JOIN lshdb.records r ON r.sketch = m.sketch
+    WHERE m.sketch BETWEEN %(first)s AND %(last)s AND r.sketch BETWEEN %(first)s AND %(last)s AND c.id BETWEEN %(first)s AND %(last)s
+    ORDER BY c.size DESC, c.oldest, r.ordinal
+) AS listed
+ORDER BY size DESC, oldest, ordinal;
 
 -- name: join
 SELECT lshdb.join_clusters(%(keys)s, %(groups)s, %(sizes)s, %(ordinals)s, %(names)s, %(sketches)s, %(others)s);

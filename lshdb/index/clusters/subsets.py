@@ -22,8 +22,7 @@ from lshdb.spool import Spool
 def members(session: Session, generation: Generation, conditions: Filter) -> Iterator[Member]:
     """The largest cluster first, and its oldest member first."""
     settings, ids, found = generation.settings, Spool[str](page_size=32), [np.empty((3, 0), np.int64)]
-    for sketches, clusters in reading.cluster_groups(session, generation):
-        owners = reading.owners(session, sketches, conditions)
+    for sketches, clusters, owners in reading.cluster_groups(session, generation, conditions):
         if not len(nodes := owners.ordinals.sizes.nonzero()[0]):
             continue
         sets, forest = reading.sets(session, sketches[nodes]), Forest(np.arange(len(nodes)))

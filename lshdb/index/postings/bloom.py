@@ -16,7 +16,7 @@ from lshdb.sketch.arrays.hashing import MULTIPLIER, mix
 from lshdb.sketch.arrays.ragged import Array, Ragged, changes, ranges
 from lshdb.sketch.banding import HASH_BITS
 
-MOST_WORDS = 1 << 24  # in memory: 128 MiB, for some eight million documents
+MOST_WORDS = 18 << 20  # in memory: 144 MiB, for some eight million documents
 _PATTERN_BITS = 13
 _SLOTS_IN_A_ROW = 8
 

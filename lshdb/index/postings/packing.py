@@ -21,6 +21,7 @@ SLOT_BITS = 28  # of a slot's number; the run's id stands above them
 USUAL_ENTRIES = 128  # a slot has between half this and this many, on average
 MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
 WORTH_A_FILTER = 1 << 19  # postings; a smaller run's filter is made when it is needed
+_SMALL_FILTER_BYTES = 48 << 20
 _SIZE_BITS = 16
 _HALF = HASH_BITS // 2
 _LOW_HALF = (1 << _HALF) - 1
@@ -87,8 +88,9 @@ class Run(NamedTuple):
 
     @property
     def words_needed(self) -> int:
-        """For each slot, by a Bloom filter of a byte a posting."""
-        return (self.postings >> HASH_BITS - self.shift + 3) + 1
+        """For each slot, by its Bloom filter. Two bytes a posting let 0.5% of absent keys pass, and one byte 3%."""
+        bytes_in_all = min(2 * self.postings, max(self.postings, _SMALL_FILTER_BYTES))
+        return (bytes_in_all >> HASH_BITS - self.shift + 3) + 1
 
     def slots(self, first_key: int, end_key: int) -> Array:
         return np.arange(first_key >> self.shift, ((end_key - 1) >> self.shift) + 1) | self.id << SLOT_BITS

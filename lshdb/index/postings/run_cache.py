@@ -12,7 +12,7 @@ from lshdb.index.postings.bloom import Bloom
 from lshdb.index.postings.packing import BANDS, Postings, Run
 from lshdb.sketch.arrays.ragged import Array, Growing, equal_ranges, ranges
 
-_MOST_BYTES = 88 << 20  # of postings and filters together, except that so many postings always have room:
+_MOST_BYTES = 80 << 20  # of postings and filters together, except that so many postings always have room:
 _FEWEST_POSTINGS = 1 << 20
 _BYTES_A_POSTING = 12
 _KEYS_AT_A_TIME = 1 << 16

@@ -85,16 +85,18 @@ def _within_clusters(
     session: Session, generation: Generation, threshold: float, conditions: Filter | None
 ) -> Iterator[Found]:
     banding = generation.settings.banding
-    for sketches, clusters in reading.cluster_groups(session, generation):
-        sets, owners = reading.sets(session, sketches), reading.owners(session, sketches, conditions)
+    for group in reading.cluster_groups(session, generation, conditions):
+        passing, is_two = group.owners.ordinals.sizes.nonzero()[0], (sizes := runs_of(group.clusters)[1]) == 2
+        clusters, owners, is_two = group.clusters[passing], group.owners.take(passing), is_two.repeat(sizes)[passing]
         yield Found(None, owners, owners)
-        graph, (starts, sizes) = Graph(sets, threshold, banding), runs_of(clusters)
-        rows = ((sizes > 2).repeat(sizes) & (owners.ordinals.sizes > 0)).nonzero()[0]
+        sets, rows = reading.sets(session, group.sketches[passing]), (~is_two).nonzero()[0]
+        graph = Graph(sets, threshold, banding)
         buckets = Buckets.of_bands(banding.hash_sets(sets.take(rows)), apart=clusters[rows])
         for edges in banded_edges(graph, Buckets(buckets.keys, rows[buckets.nodes])):
             yield Found(edges, owners, owners)
         # The two sketches of a cluster are known to share a band.
-        yield Found(graph.verify(starts[sizes == 2], starts[sizes == 2] + 1), owners, owners)
+        firsts = (is_two[:-1] & (clusters[:-1] == clusters[1:])).nonzero()[0]
+        yield Found(graph.verify(firsts, firsts + 1), owners, owners)
 
 
 def _exactly(session: Session, generation: Generation, threshold: float, conditions: Filter | None) -> Iterator[Found]:
@@ -130,8 +132,8 @@ def _against(
 
 def _candidates(session: Session, generation: Generation, conditions: Filter | None) -> Iterator[Found]:
     """Every pair that shares a band, verified or not."""
-    for sketches, _ in reading.cluster_groups(session, generation):
-        yield Found(None, owners := reading.owners(session, sketches, conditions), owners)
+    for group in reading.cluster_groups(session, generation, conditions):
+        yield Found(None, group.owners, group.owners)
     for pairs in _sharing_a_band(session, generation):
         sketches = distinct(pairs)
         first, second = sketches.searchsorted(pairs)

@@ -11,6 +11,8 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from psycopg import errors
+
 from lshdb.index import generations
 from lshdb.index.admin.vacuuming import analyse_after
 from lshdb.index.generations import Generation, Lock
@@ -25,9 +27,11 @@ from lshdb.jobs.pipeline import small
 from lshdb.jobs.pipeline.guards import Guard
 from lshdb.jobs.pipeline.held import HeldChanges
 from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.jobs.pipeline.new_ids import NewIds
 from lshdb.jobs.pipeline.upkeep import Upkeep
 from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.connecting.lent import run_at_once
+from lshdb.postgres.session import Session
 
 _HEAD_START_SECONDS = 0.02
 # A lone batch with fewer entries is written before a thread would have started.
@@ -56,7 +60,7 @@ class Load:
     on_commit: Callable[[Outcome], None] | None = None
 
     def __post_init__(self) -> None:
-        self.totals, self._cache = Totals(), LoadCache()
+        self.totals, self._cache, self._new_ids = Totals(), LoadCache(), NewIds()
         with suppress(IndexError):
             self._cache.runs = self.spare_caches.pop()
         self._upkeep = Upkeep(self.connections, self._cache.runs)
@@ -64,8 +68,6 @@ class Load:
         self._mostly_changes = not self.generation.documents
         self._pending: tuple[Future[Outcome | Changes], int] | None = None
         self._unreported = self._broken = False
-        # While no one else has added to a collection that was empty: its generation and its next ordinal.
-        self._alone_until: tuple[int, int] | None = None
 
     def run(self) -> None:
         """If the source fails, what came before is committed first, unless a guard objects."""
@@ -164,28 +166,45 @@ class Load:
     def _attempt_alone(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         with self.connections.session() as session:
             probing.prepare(session, self.generation, self._cache.runs, len(batch), batch.fraction_read)
-            with generations.locked(session, self.generation.name) as lock:
-                result = self._write(lock, batch, may_hold)
+            guess = may_hold and session.transactions.independent and self._may_guess
+            try:
+                lock, result = self._write(session, batch, may_hold, guess)
+            except errors.UniqueViolation:
+                if not guess:
+                    raise
+                self._new_ids.note_wrong_guess()
+                lock, result = self._write(session, batch, may_hold, guess=False)
         self._upkeep.after_commit(lock, self._submit_merge)
         return result
 
-    def _write(self, lock: Lock, batch: Batch, may_hold: bool) -> Outcome | Changes:
-        writing.refuse_if_followed(lock.generation)
-        writing.refuse_other_kind(lock.generation, self.generation)
-        self.generation = lock.generation
-        holds_only_ours = not lock.documents or self._alone_until == (lock.generation.id, lock.next_ordinal)
-        if holds_only_ours and may_hold and not self.intake.ids.overridden:  # so none of these ids has come before
-            changes = Changes.all_new(batch)
-        else:
-            changes = Changes.find(lock.session, lock.generation, batch)
-        if may_hold:
-            for guard in self.guards:
-                guard.observe(lock.session, lock.generation, changes)
-            if self._held or self._in_doubt or self._are_few(changes):
-                return changes
-        outcome = writing.write(lock, changes, self._cache, self.originals)
-        self._alone_until = (lock.generation.id, lock.next_ordinal) if holds_only_ours else None
-        return outcome
+    def _write(self, session: Session, batch: Batch, may_hold: bool, guess: bool) -> tuple[Lock, Outcome | Changes]:
+        """``guess`` takes every id for new, and fails if one is not."""
+        with generations.locked(session, self.generation.name) as lock:
+            writing.refuse_if_followed(lock.generation)
+            writing.refuse_other_kind(lock.generation, self.generation)
+            self.generation, is_alone = lock.generation, self._new_ids.are_certain(lock)
+            if guess or (is_alone and may_hold and not self.intake.ids.overridden):
+                changes = Changes.all_new(batch)
+            else:
+                changes = Changes.find(session, lock.generation, batch)
+            if may_hold and not guess:
+                self._show_guards(lock, changes)
+                if self._held or self._in_doubt or self._are_few(changes):
+                    return lock, changes
+            outcome = writing.write(lock, changes, self._cache, self.originals)
+            if guess:
+                self._show_guards(lock, changes)
+            self._new_ids.note_write(lock, changes, is_alone)
+            return lock, outcome
+
+    @property
+    def _may_guess(self) -> bool:
+        """Only if the whole batch would be inserted now, for nothing else puts a guess to the test."""
+        return self._new_ids.are_likely and not (self.originals or self._held or self._in_doubt)
+
+    def _show_guards(self, lock: Lock, changes: Changes) -> None:
+        for guard in self.guards:
+            guard.observe(lock.session, lock.generation, changes)
 
     def _is_small(self, batch: Batch) -> bool:
         return not (self.guards or self._held) and singly.suits(batch.entries)

@@ -8,7 +8,7 @@ from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.session import Session
 
-_MOST_UNMERGED = 2  # runs that are written while a merge goes on
+_MOST_UNMERGED = 4  # runs that are written while a merge goes on
 _SECONDS_FOR_THE_LOCK = 0.3
 
 
