@@ -39,9 +39,18 @@ def look_up(
     """For sorted hashes: the sketches of the ordinary buckets, up to the id ``last``, and the crowded ones by hash."""
     if not len(hashes):
         return Buckets(NOTHING, NOTHING), {}
-    crowds = find(session, generation, hashes)
-    ordinary = hashes[~among(hashes, np.array(sorted(crowds)))] if crowds else hashes
+    ordinary, crowds = _without_crowds(session, generation, hashes)
     return probing.find(session, generation, ordinary, last, cache), crowds
+
+
+def look_ahead(session: Session, generation: Generation, hashes: Array, cache: RunCache) -> None:
+    """Does most of the server's work for a coming ``look_up``, and needs no lock."""
+    probing.look_ahead(session, generation, _without_crowds(session, generation, hashes)[0], cache)
+
+
+def _without_crowds(session: Session, generation: Generation, hashes: Array) -> tuple[Array, dict[int, Crowd]]:
+    crowds = find(session, generation, hashes)
+    return hashes[~among(hashes, np.array(sorted(crowds)))] if crowds else hashes, crowds
 
 
 def find(session: Session, generation: Generation, hashes: Array) -> dict[int, Crowd]:

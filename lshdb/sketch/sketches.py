@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from lshdb.sketch.arrays.ragged import Array, Ragged
+from lshdb.sketch.arrays.ragged import Array, Ragged, changes
 from lshdb.sketch.banding import HASH_BITS, Banding, in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
@@ -67,6 +67,13 @@ class Sketches:
         if len(self.sets) > 1:
             connect(Graph(self.sets, self.threshold, self.banding), self.buckets, forest)
         return forest.links
+
+    def all_hashes(self) -> Array:
+        """The distinct ones, of bands and of whole sets."""
+        both = np.append(self.buckets.keys, np.sort(self.set_hashes))
+        both.sort(kind="stable")
+        found: Array = both[changes(both)]
+        return found
 
 
 def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:

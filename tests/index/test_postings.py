@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 import lshdb
 from lshdb.index import generations
-from lshdb.index.postings import bloom, merging, runs, store
+from lshdb.index.postings import bloom, merging, probing, runs, store
 from lshdb.index.postings.deriving import Derived
 from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
+from lshdb.index.postings.run_cache import RunCache
 from lshdb.index.write import writing
 from lshdb.schema import revisions
 from tests import oracle
@@ -310,3 +311,25 @@ def test_a_load_does_not_link_to_what_is_removed_from_its_cached_runs(db, packed
     texts.add(TEXTS, batch_size=6, progress=remove_the_newest)
     assert len(removed) > 5
     assert_whole(db, texts, [key for key in TEXTS if key not in removed])
+
+
+@pytest.mark.parametrize("most_words", [10**6, 150])
+def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, most_words):
+    monkeypatch.setattr(bloom, "MOST_WORDS", most_words)
+    texts, keys, cache = db.create("texts"), list(TEXTS), RunCache()
+    for start, end in [(0, 90), (90, 100), (100, 101)]:
+        texts.add({key: TEXTS[key] for key in keys[start:end]})
+    with db._connections.session() as session:
+        generation = generations.live(session, "texts")
+        settings, last = generation.settings, generation.span["last"]
+        hashes = np.unique(settings.banding.hash_sets(settings.shingle(list(TEXTS.values())))) | generation.tag
+        probing.prepare(session, generation, cache, 1000, None)
+        probing.look_ahead(session, generation, hashes[::2], cache)
+        assert any(answers.postings.size for answers in cache.answers[0].values())
+        assert any(made.folds for made in cache.filters.values()) == (most_words == 150)
+        for change in (lambda: texts.remove(keys[:3]), lambda: texts.add({key: TEXTS[key] for key in keys[101:]})):
+            change()
+            found = probing.find(session, generation, hashes, last, cache)
+            assert sorted(zip(*found, strict=True)) == sorted(
+                zip(*store.find(session, generation, hashes), strict=True)
+            )

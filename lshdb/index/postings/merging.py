@@ -118,7 +118,7 @@ def newest_to_merge(sizes: list[int], more_to_come: bool, written: int = 0) -> i
         ratio: float = 0 if more_to_come else _RATIO_AT_REST
         if len(sizes) > most:
             places = most - at
-            ratio = max(ratio, (size / max(sizes[-1], 1)) ** (1 / places) / 2 if places > 1 else size)
+            ratio = max(ratio, (size / max(sizes[-1], 1)) ** (1 / places) / 3.5 if places > 1 else size)
         if size <= max(ratio * sum(sizes[at + 1 :]), _RATIO_AT_REST * written):
             return len(sizes) - at
     return 0

@@ -4,9 +4,9 @@ import numpy as np
 
 from lshdb.index.generations import Generation
 from lshdb.index.postings import bloom, runs, store
-from lshdb.index.postings.bloom import Probes
+from lshdb.index.postings.bloom import Bloom, Probes
 from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
-from lshdb.index.postings.run_cache import RunCache
+from lshdb.index.postings.run_cache import Answers, CachedPostings, RunCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among
 from lshdb.sketch.joins.buckets import Buckets
@@ -47,6 +47,29 @@ def _read_filter(session: Session, generation: Generation, run: Run, folds: int,
         cache.filters[run] = made
 
 
+def may_look_ahead(cache: RunCache) -> bool:
+    return bool(_on_the_server(cache))
+
+
+def look_ahead(session: Session, generation: Generation, hashes: Array, cache: RunCache) -> None:
+    """Without the lock: ask the runs for distinct hashes now, so that ``find`` need not."""
+    live, probes = runs.live(session, generation.id, BANDS), Probes.of(np.sort(keys_of(hashes)))
+    session.topology.await_commits("lshdb.generations")
+    keys = {run: probes.keys[own.passes(probes)] for run, own in _on_the_server(cache).items() if run in live}
+    found = store.find_in_ranges(
+        session, generation, [(own, run.base + 1, run.base + run.span) for run, own in keys.items()]
+    )
+    postings, answers = Postings(keys_of(found.keys), found.nodes).in_order(), {}
+    for run, own in keys.items():
+        inside = postings.keep((postings.sketches > run.base) & (postings.sketches <= run.base + run.span))
+        answers[run] = Answers(own, CachedPostings(0, *inside))
+    cache.answers = [*cache.answers[-1:], answers]
+
+
+def _on_the_server(cache: RunCache) -> dict[Run, Bloom]:
+    return {run: run_filter for run, run_filter in cache.filters.copy().items() if run not in cache.postings}
+
+
 def find(session: Session, generation: Generation, hashes: Array, last: int, cache: RunCache) -> Buckets:
     """The postings of distinct hashes, for the sketch ids up to ``last``."""
     if not (cache.filters and len(hashes)):
@@ -60,8 +83,12 @@ def find(session: Session, generation: Generation, hashes: Array, last: int, cac
             keys, done = probes.keys[run_filter.passes(probes)], min(run.base + run.span, last)
             if cached := cache.postings.get(run):
                 own.append(cached.find(keys))
-            else:
-                asked.append((keys, run.base + 1, done))
+                continue
+            for answers in (batch[run] for batch in cache.answers if run in batch):
+                is_answered = among(keys, answers.keys)
+                own.append(answers.postings.find(keys[is_answered]))
+                keys = keys[~is_answered]
+            asked.append((keys, run.base + 1, done))
     if done < last:
         asked.append((probes.keys, done + 1, last))
     found = Postings.joined(own)

@@ -5,6 +5,7 @@ writer and its merges use the cache from two threads.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,10 +33,18 @@ class CachedPostings:
         return Postings(self._keys[places], self._distances[places] + np.int64(self._base))
 
 
+class Answers(NamedTuple):
+    """A run's postings for some sorted keys."""
+
+    keys: Array
+    postings: CachedPostings
+
+
 class RunCache:
     def __init__(self) -> None:
         self.filters: dict[Run, Bloom] = {}
         self.postings: dict[Run, CachedPostings] = {}
+        self.answers: list[dict[Run, Answers]] = []  # for the batch that is being written, and for the next
         self.looked_up = 0  # documents
         self._server_start: bytes | None = None
 
@@ -75,8 +84,11 @@ class RunCache:
         """A server that has started again may have lost runs, and may give their ids to others."""
         if self._server_start not in (None, start):
             self.filters.clear()
-            self.postings.clear()
+            self.keep_only_filters()
         self._server_start = start
+
+    def keep_only_filters(self) -> None:
+        self.postings, self.answers = {}, []
 
     def _shrink_to(self, postings: int) -> None:
         """The oldest go first."""

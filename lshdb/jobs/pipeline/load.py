@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from psycopg import errors
 
-from lshdb.index import generations
+from lshdb.index import crowds, generations
 from lshdb.index.admin.vacuuming import analyse_after
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.load_cache import LoadCache
@@ -95,7 +95,7 @@ class Load:
 
     def finish(self) -> Totals:
         self._upkeep.finish(self.generation, self.totals.added + self.totals.updated)
-        self._cache.runs.postings.clear()  # an idle process keeps only the filters
+        self._cache.runs.keep_only_filters()
         self.spare_caches[:] = [self._cache.runs]
         if (written := self.totals.added + self.totals.updated) > singly.MOST_DOCUMENTS:
             with self.connections.session() as session:
@@ -106,6 +106,7 @@ class Load:
         # Sketching unchanged documents would be wasted; then the writer sketches the few that changed.
         if self._mostly_changes and not self._held and not self._is_small(batch):
             batch.sketch(self.generation.settings)
+            self._look_ahead(batch)
         waited = self._settle()
         if self._held and self._held.are_due and not self._in_doubt:
             self._release()
@@ -135,6 +136,14 @@ class Load:
             yield
             self._settle()
         self.report()
+
+    def _look_ahead(self, batch: Batch) -> None:
+        """On another connection, if the writer is still busy with the batch before."""
+        if len(batch) and self._pending and not self._pending[0].done() and probing.may_look_ahead(self._cache.runs):
+            generation = self.generation
+            hashes = batch.prepared(generation.settings).sketches.all_hashes() | generation.tag
+            with self.connections.session() as session, session.transactions.reading():
+                crowds.look_ahead(session, generation, hashes, self._cache.runs)
 
     def _release(self) -> None:
         held, self._held = self._held, HeldChanges(self.generation.settings.unit)
