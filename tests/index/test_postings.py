@@ -313,9 +313,8 @@ def test_a_load_does_not_link_to_what_is_removed_from_its_cached_runs(db, packed
     assert_whole(db, texts, [key for key in TEXTS if key not in removed])
 
 
-@pytest.mark.parametrize("most_words", [10**6, 150])
-def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, most_words):
-    monkeypatch.setattr(bloom, "MOST_WORDS", most_words)
+@pytest.mark.parametrize("lacks_room", [False, True])
+def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, lacks_room):
     texts, keys, cache = db.create("texts"), list(TEXTS), RunCache()
     for start, end in [(0, 90), (90, 100), (100, 101)]:
         texts.add({key: TEXTS[key] for key in keys[start:end]})
@@ -323,13 +322,30 @@ def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, mo
         generation = generations.live(session, "texts")
         settings, last = generation.settings, generation.span["last"]
         hashes = np.unique(settings.banding.hash_sets(settings.shingle(list(TEXTS.values())))) | generation.tag
+        if lacks_room:
+            monkeypatch.setattr(bloom, "MOST_WORDS", sum(map(bloom.size, runs.live(session, generation.id))) - 1)
         probing.prepare(session, generation, cache, 1000, None)
         probing.look_ahead(session, generation, hashes[::2], cache)
         assert any(answers.postings.size for answers in cache.answers[0].values())
-        assert any(made.folds for made in cache.filters.values()) == (most_words == 150)
+        assert any(made.folds for made in cache.filters.values()) == lacks_room
         for change in (lambda: texts.remove(keys[:3]), lambda: texts.add({key: TEXTS[key] for key in keys[101:]})):
             change()
             found = probing.find(session, generation, hashes, last, cache)
             assert sorted(zip(*found, strict=True)) == sorted(
                 zip(*store.find(session, generation, hashes), strict=True)
             )
+
+
+@pytest.mark.parametrize("beside_a_reader", [False, True])
+def test_a_load_gives_back_what_its_merges_leave_unless_someone_is_at_work(db, url, sql, monkeypatch, beside_a_reader):
+    monkeypatch.setattr("lshdb.index.admin.vacuuming._WORTH_GIVING_BACK", 1)
+    monkeypatch.setattr(merging, "_WORTH_VACUUMING", 1)
+    texts, size = db.create("texts", passages=True, store_text=True), "SELECT pg_relation_size('lshdb.postings')"
+    with psycopg.connect(url) as reader:
+        if beside_a_reader:
+            reader.execute("SELECT FROM lshdb.postings")
+        texts.add({number: oracle.sentence(number, 400) for number in range(400)}, batch_size=100)
+    [(as_loaded,)] = sql(size)
+    db.vacuum(full=True)
+    assert (as_loaded > 1.5 * sql(size)[0][0]) == beside_a_reader
+    assert db.check() == []

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from functools import partial
 
 from psycopg import errors, sql
@@ -32,6 +33,7 @@ _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8
 _TRIES = 10  # for the writers' lock
 _BLOAT = 1.25
+_WORTH_GIVING_BACK = 16 << 20  # bytes
 
 
 def analyse_after(session: Session, generation: Generation, written: int) -> None:
@@ -40,6 +42,21 @@ def analyse_after(session: Session, generation: Generation, written: int) -> Non
         with session.transactions.writing():
             session.script("SET LOCAL default_statistics_target = 10")
             session.script(sql.SQL("ANALYZE (SKIP_LOCKED) {}").format(_names(*INDEX_TABLES, "generations")))
+
+
+def shrink_after_merging(session: Session) -> None:
+    """Give back the space of the runs that were merged, if that is much of the index, and nobody else is at work.
+
+    Less is left for the next merge to use.
+    """
+    if not session.transactions.independent or session.topology.is_distributed("lshdb.records"):
+        return
+    free, total = session.rows(SQL.free_in_postings, tables=[f"lshdb.{table}" for table in INDEX_TABLES])[0]
+    is_much = free >= max(_WORTH_GIVING_BACK, total // 4)
+    if is_much and grants.is_owner(session) and not session.column(SQL.transactions):
+        with suppress(errors.QueryCanceled):  # by the server's timeout
+            if _compact(session, "postings") and not session.column(SQL.transactions):
+                session.script("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) lshdb.postings")
 
 
 def vacuum(session: Session, full: bool) -> None:

@@ -18,7 +18,7 @@ from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct, offsets_of, slices
+from lshdb.sketch.arrays.ragged import NOTHING, Array, among, distinct, offsets_of, slices
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
 
@@ -109,6 +109,18 @@ def find_in_ranges(
         given = {"hashes": hashes, "offsets": offsets, "firsts": np.array(firsts), "lasts": np.array(lasts)}
         rows += session.rows(SQL.find, generation=generation.id, kind=kind, most=most, **given)
     return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], np.int64).values for at in (0, 1)))
+
+
+def fingerprints(session: Session, generation: Generation, hashes: Array) -> Buckets:
+    """``find`` for distinct, untagged fingerprints. Boilerplate has thousands of postings, so they come packed."""
+    keys = np.sort(keys_of(hashes))
+    if not (rows := session.rows(SQL.fingerprints, generation=generation.id, keys=keys) if len(keys) else []):
+        return Buckets(NOTHING, NOTHING)
+    entries = wire.read_arrays([row[3] for row in rows], np.int64)
+    places, bases, widths = np.array([row[:3] for row in rows], np.int64).repeat(entries.sizes, axis=0).T
+    found = Buckets(keys_of(keys)[places - 1], (entries.values & (1 << widths) - 1) + bases)
+    (gone,) = session.integers(SQL.removed_among, ids=distinct(found.nodes), **generation.span)
+    return found.keep(~among(found.nodes, np.sort(gone))) if len(gone) else found
 
 
 def holders(

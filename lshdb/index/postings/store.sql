@@ -29,7 +29,14 @@ GROUP BY key ORDER BY count(sketch) DESC LIMIT %(most)s;
 -- name: holders
 SELECT (%(shingles)s)[place], base, width,
        CASE WHEN sum(cardinality(entries)) OVER (PARTITION BY place) <= %(most)s THEN array_send(entries) END
-FROM lshdb.shingle_postings(%(generation)s, ARRAY(SELECT lshdb.shingle_key(unnest(%(shingles)s), %(scope)s)));
+FROM lshdb.packed_postings(%(generation)s, ARRAY(SELECT lshdb.shingle_key(unnest(%(shingles)s), %(scope)s)), 65536);
+
+-- name: fingerprints
+SELECT place, base, width, array_send(entries) FROM lshdb.packed_postings(%(generation)s, %(keys)s, 1);
+
+-- name: removed_among
+SELECT sketch FROM lshdb.removed
+WHERE sketch = ANY (%(ids)s) AND (SELECT min(sketch) FROM lshdb.removed WHERE sketch BETWEEN %(first)s AND %(last)s) IS NOT NULL;
 
 -- name: loose
 SELECT array_send(array_agg(key)), array_send(array_agg(sketch)) FROM lshdb.loose_postings

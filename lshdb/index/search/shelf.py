@@ -8,13 +8,11 @@ import numpy as np
 from lshdb.index import reading
 from lshdb.index.generations import Generation
 from lshdb.index.postings import store
-from lshdb.index.postings.packing import FINGERPRINTS
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code
 from lshdb.records.filters import Filter
 from lshdb.sketch.arrays.ragged import Array, Ragged, runs_of, slices
-from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.text.offsets import Located, Texts, words_of
 from lshdb.sketch.text.words import PIECE
@@ -54,8 +52,7 @@ class Shelf:
     def fingerprints(self, hashes: Array) -> Buckets:
         """The postings of distinct, untagged hashes. Those of boilerplate are remembered."""
         is_known = np.fromiter(map(self._common.__contains__, hashes.tolist()), bool, len(hashes))
-        found = store.find(self.session, self.generation, hashes[~is_known], FINGERPRINTS)
-        keys, nodes = found.keys & (1 << HASH_BITS) - 1, found.nodes
+        keys, nodes = store.fingerprints(self.session, self.generation, hashes[~is_known])
         if self._room > 0:
             ordered = Buckets(keys, nodes).by_key()
             starts, sizes = runs_of(ordered.keys)

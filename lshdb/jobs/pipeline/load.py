@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from psycopg import errors
 
 from lshdb.index import crowds, generations
-from lshdb.index.admin.vacuuming import analyse_after
+from lshdb.index.admin.vacuuming import analyse_after, shrink_after_merging
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import probing
@@ -94,11 +94,14 @@ class Load:
                 self._start(batch, records=0, may_hold=False)
 
     def finish(self) -> Totals:
-        self._upkeep.finish(self.generation, self.totals.added + self.totals.updated)
+        written = self.totals.added + self.totals.updated
+        may_have_merged = self._upkeep.finish(self.generation, written)
         self._cache.runs.keep_only_filters()
         self.spare_caches[:] = [self._cache.runs]
-        if (written := self.totals.added + self.totals.updated) > singly.MOST_DOCUMENTS:
+        if written > singly.MOST_DOCUMENTS:
             with self.connections.session() as session:
+                if may_have_merged:
+                    shrink_after_merging(session)
                 analyse_after(session, self.generation, written)
         return self.totals
 

@@ -40,11 +40,13 @@ class Upkeep:
             return
         self._merging, self._unmerged = submit(self._tend, lock.generation, True), 0
 
-    def finish(self, generation: Generation, written: int) -> None:
+    def finish(self, generation: Generation, written: int) -> bool:
+        """Return whether any merge may have been due."""
         if self._merging:
             self._merging.result()
-        if self._merging or self._unmerged:
+        if may_be_due := bool(self._merging or self._unmerged):
             self._connections.aside(self._tend, generation, False, written)
+        return may_be_due
 
     def _tend(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:
         with self._connections.session() as session:

@@ -41,7 +41,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.weighted_score IS 'Internal: the sum of the lesser weights, over that of the greater or of b''s.';
 
-CREATE FUNCTION lshdb.shingle_postings(generation integer, keys bigint[])
+CREATE FUNCTION lshdb.packed_postings(generation integer, keys bigint[], reach bigint)
 RETURNS TABLE (place integer, entries bigint[], base bigint, width integer)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 #variable_conflict use_variable
@@ -49,19 +49,20 @@ DECLARE
     tag bigint := (generation & 32767)::bigint << 48;
 BEGIN
     RETURN QUERY
-    SELECT q.place, lshdb.entries_between(p.entries, q.origin, q.origin + ((65536::bigint << q.width) - 1)), q.base, q.width
+    SELECT q.place, lshdb.entries_between(p.entries, q.origin, q.origin + ((reach << q.width) - 1)), q.base, q.width
     FROM (
         SELECT k.place::integer, r.base, r.width, (r.id << 28) | (k.key >> r.shift) AS slot, k.key << r.width AS origin
         FROM lshdb.runs r, unnest(keys) WITH ORDINALITY AS k (key, place)
         WHERE r.generation = generation AND r.kind = 1 AND r.state = 'live' OFFSET 0
     ) AS q JOIN lshdb.postings p ON p.slot = q.slot
-    WHERE p.entries[width_bucket(q.origin + ((65536::bigint << q.width) - 1), p.entries)] > q.origin;
+    WHERE p.entries[width_bucket(q.origin + ((reach << q.width) - 1), p.entries)] > q.origin;
     RETURN QUERY
     SELECT k.place::integer, ARRAY[((~l.key & 65535) << 40) | (l.sketch & 1099511627775)], generation::bigint << 40, 40
     FROM unnest(keys) WITH ORDINALITY AS k (key, place)
-    JOIN lshdb.loose_postings l ON l.key BETWEEN ~(tag | k.key | 65535) AND ~(tag | k.key) AND l.sketch >> 40 = generation;
+    JOIN lshdb.loose_postings l ON l.key BETWEEN ~(tag | k.key | (reach - 1)) AND ~(tag | k.key) AND l.sketch >> 40 = generation;
 END $$;
-COMMENT ON FUNCTION lshdb.shingle_postings IS 'Internal: the packed postings of some shingles, each known by its place among the keys.';
+COMMENT ON FUNCTION lshdb.packed_postings IS
+    'Internal: the postings of fingerprints or shingles, still packed, from each key over so many. Some may be removed ones.';
 
 CREATE FUNCTION lshdb.best_of(
     candidates bigint[], own lshdb.sketches, by_containment boolean, most bigint, conditions jsonb,
@@ -116,7 +117,7 @@ BEGIN
     SELECT array_agg(key), array_agg(share), array_agg(rest), array_agg(read) INTO keys, shares, rests, reads FROM (
         SELECT keys[place] AS key, shares[place] AS share, sum(size) OVER (ORDER BY size, place) AS read,
                sum(shares[place]) OVER (ORDER BY size DESC, place DESC) AS rest
-        FROM (SELECT place, sum(cardinality(entries)) AS size FROM lshdb.shingle_postings(generation, keys) GROUP BY place) AS counted
+        FROM (SELECT place, sum(cardinality(entries)) AS size FROM lshdb.packed_postings(generation, keys, 65536) GROUP BY place) AS counted
         ORDER BY size, place
     ) AS ranked;
     LOOP
@@ -135,7 +136,7 @@ BEGIN
                            min((entry >> width) & 65535)::double precision / cardinality(own.shingles) AS size
                     FROM (
                         SELECT shares[place] AS share, base, width, unnest(entries) AS entry
-                        FROM lshdb.shingle_postings(generation, keys[:probed])
+                        FROM lshdb.packed_postings(generation, keys[:probed], 65536)
                     ) AS postings
                     GROUP BY 1 OFFSET 0
                 ) AS summed OFFSET 0

@@ -31,7 +31,9 @@ from lshdb.sketch.text.rules import Rules, default_rules
 
 USUAL_GAP = 4
 _SHORTEST_SEED = 3
-_MORE_FOR_A_CHAIN = 3  # matched words beyond ``min_words``, since a chain comes about by chance more easily
+# A chain comes about by chance more easily than a run. So it needs more matched words than ``min_words``: this many for
+# each word by which its longest run falls short, up to the second number.
+_MORE_FOR_A_WORD_SHORT, _MOST_MORE = 3, 6
 
 
 @dataclass
@@ -139,8 +141,9 @@ class Query:
         starts, counts = runs_of(chain)
         begins, ends = reach[runs.at], reach[runs.at + runs.size]
         matched = np.add.reduceat(_gains(chain, begins, ends), starts)
-        is_long = np.maximum.reduceat(ends - begins, starts) >= self._shortest
-        chosen = (is_long | (matched >= self._shortest + _MORE_FOR_A_CHAIN * WHOLE_WORD)).nonzero()[0]
+        short_by = np.maximum(self._shortest - np.maximum.reduceat(ends - begins, starts), 0)
+        needed = self._shortest + np.minimum(_MORE_FOR_A_WORD_SHORT * short_by, _MOST_MORE * WHOLE_WORD)
+        chosen = (matched >= needed).nonzero()[0]
         # A place in the query keeps its best alignment: a passage that lies inside another goes.
         first, last = starts[chosen], (starts + counts - 1)[chosen]
         source, end = runs.source[first], (runs.at + runs.size)[last]
