@@ -39,17 +39,17 @@ class Hits:
         found = shelf.fingerprints(hashes if bridges else own)
         grams = hashes.searchsorted(found.keys)
         self.sketches, candidates = np.unique(found.nodes, return_inverse=True)
-        ordered = np.sort(candidates << 32 | places[grams])
-        farthest = ordered[ordered.searchsorted(ordered + _NEAR, "right") - 1]
-        self._has_two = np.zeros(len(self.sketches), bool)
-        self._has_two[ordered[farthest - ordered >= self._size] >> 32] = True
+        order = (keys := candidates << 32 | places[grams]).argsort()
+        keys, grams, candidates = keys[order], grams[order], candidates[order]
+        before, after = keys[keys.searchsorted(keys - _NEAR)], keys[keys.searchsorted(keys + _NEAR, "right") - 1]
         # Common phrases lie near each other by chance.
         rare = np.bincount(candidates, np.bincount(grams)[grams] < _COMMON)
-        stretches = np.bincount(ordered >> 32, np.diff(ordered, prepend=-self._size) >= self._size)
-        self._has_two &= (rare > 0) | (stretches >= _COMMON_STRETCHES)
-        self._is_own = among(hashes, own)
-        counts = self._has_two[candidates] | self._is_own[grams]
-        self.grams, self.candidates = grams[counts], candidates[counts]
+        stretches = np.bincount(candidates, np.diff(keys, prepend=-self._size) >= self._size)
+        is_credible = (rare > 0) | (stretches >= _COMMON_STRETCHES)
+        self._has_neighbour = (np.maximum(keys - before, after - keys) >= self._size) & is_credible[candidates]
+        self._is_own, self.grams, self.candidates = among(hashes, own), grams, candidates
+        self._is_open_at = np.ones(len(every), bool)  # for each place of a gram: whether a word of it is unexplained
+        self._keep(self._has_neighbour | self._is_own[grams])
 
     def best(self, most: int, for_each_gram: bool) -> Array:
         """The candidates with the most hits."""
@@ -64,22 +64,23 @@ class Hits:
     def forget(self, read: Array, explained: Array) -> None:
         """The hits of these sorted candidates, and those that lie wholly in explained words."""
         done, is_open = offsets_of(explained), np.zeros(len(self._is_own), bool)
-        is_open[self._gram_at[done[self._size :] - done[: -self._size] < self._size]] = True
+        self._is_open_at = done[self._size :] - done[: -self._size] < self._size
+        is_open[self._gram_at[self._is_open_at]] = True
         self._keep(is_open[self.grams] & ~among(self.candidates, read))
 
     def sift(self) -> None:
-        """Forget the lone hits of a common gram whose sketches lack the shingles of a long run around it."""
+        """Forget a common gram's lone hits in sketches that lack the shingles of a long run around its open places."""
         size, min_words = self._settings.shingle_size, self._settings.min_words or 0
         if self._settings.unit not in ("word", "code") or size > min_words:
             return
-        is_lone, stays = ~self._has_two[self.candidates], np.ones(len(self.grams), bool)
+        is_lone, stays = ~self._has_neighbour, np.ones(len(self.grams), bool)
         shingles = (
             (windows(Ragged.single(self._query.tokens), size).values >> np.uint64(32)).astype(np.uint32).view(np.int32)
         )
         ends = self._query.ends_of_long_runs()
         runs_at: dict[int, list[Array]] = {}  # by gram, the shingles of each long run around it
         for gram in (np.bincount(self.grams[is_lone]) >= _COMMON).nonzero()[0].tolist():
-            if len(places := (self._gram_at == gram).nonzero()[0].tolist()) <= _COMMON:
+            if len(places := ((self._gram_at == gram) & self._is_open_at).nonzero()[0].tolist()) <= _COMMON:
                 starts = [at for place in places for at in range(ends.searchsorted(place + self._size), place + 1)]
                 runs_at[gram] = [shingles[at : ends[at] - size + 1] for at in starts if ends[at] <= len(ends)]
         wanted = distinct(np.concatenate([shingles[:0], *chain.from_iterable(runs_at.values())]))
@@ -95,6 +96,7 @@ class Hits:
 
     def _keep(self, which: Array) -> None:
         self.grams, self.candidates = self.grams[which], self.candidates[which]
+        self._has_neighbour = self._has_neighbour[which]
 
 
 def _in_all(ids: Array, lists: list[Array]) -> Array:
