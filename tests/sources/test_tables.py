@@ -48,6 +48,7 @@ SAVED = {
     "quoted.csv": delimited(quoting=csv.QUOTE_ALL),
     "header.csv": delimited([[" ID", "Text ", "SOURCE"], *ROWS]),
     "title.csv": 'Export of "news, 2020\nText\n\n' + delimited(),
+    "from a chat.csv": f"```csv\n{delimited()}```\n",
     "empty rows.csv": delimited([[], HEADER, [], ROWS[0], ["", "", ""], [" "], *ROWS[1:], []]),
     "trailing.csv": delimited([[*row, ""] for row in (HEADER, *ROWS)]),
     "leading.csv": delimited([["", *row] for row in (HEADER, *ROWS)]),

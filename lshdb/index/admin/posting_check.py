@@ -4,17 +4,16 @@ Both are summed up in a way that ignores their order. Only if the sums differ is
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import runs, store
 from lshdb.index.postings.deriving import Derived
-from lshdb.index.postings.packing import BANDS, KINDS, Postings, keys_of
+from lshdb.index.postings.packing import KINDS, Postings, keys_of
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.hashing import mix
-from lshdb.sketch.arrays.ragged import Array, among, changes, distinct
+from lshdb.sketch.arrays.ragged import Array, among, distinct
 
 
 class PostingCheck:
@@ -32,7 +31,7 @@ class PostingCheck:
             for postings, garbled in runs.inspect(session, run):
                 self._count(run.kind, postings.keep(~among(postings.sketches, self.gone)))
                 self.garbled += garbled
-        self._shared = distinct(keys_of(np.concatenate([loose[BANDS].keys, *self._repeated_keys()])) | generation.tag)
+        self._shared = store.shared_bands(session, generation)
 
     def shared(self, hashes: Array) -> Array:
         """Those of some distinct band hashes that more than one sketch may have."""
@@ -62,11 +61,6 @@ class PostingCheck:
     def _count(self, kind: int, postings: Postings) -> None:
         self.stored[kind] += len(postings.keys)
         self._balance[kind] += _checksum(postings)
-
-    def _repeated_keys(self) -> Iterator[Array]:
-        if sources := runs.live(self._session, self._generation.id, BANDS):
-            for piece in runs.read(self._session, sources, min(run.shift for run in sources)):
-                yield distinct(piece.keys[~changes(piece.keys)])
 
 
 def _checksum(postings: Postings) -> int:

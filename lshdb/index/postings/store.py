@@ -18,7 +18,7 @@ from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among, distinct, offsets_of, slices
+from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, offsets_of, slices
 from lshdb.sketch.banding import HASH_BITS
 from lshdb.sketch.joins.buckets import Buckets
 
@@ -135,6 +135,17 @@ def holders(
         else:
             found[shingle].append((wire.read_arrays([sent], np.int64).values & (1 << width) - 1) + base)
     return {shingle: np.sort(np.concatenate(parts)) for shingle, parts in found.items()}
+
+
+def shared_bands(session: Session, generation: Generation) -> Array:
+    """Sorted: the band hashes that more than one sketch may have. Reading the runs is quicker than asking for each."""
+    while True:
+        found, sources = [all_loose(session, generation, BANDS).keys], runs.live(session, generation.id, BANDS)
+        for piece in runs.read(session, sources, min(run.shift for run in sources)) if sources else ():
+            found.append(distinct(piece.keys[~changes(piece.keys)]))
+        # Without one snapshot, as on Citus or a lent connection, a merge may have taken a run away meanwhile.
+        if set(sources) <= set(runs.live(session, generation.id, BANDS)):
+            return distinct(keys_of(np.concatenate(found)) | generation.tag)
 
 
 def all_loose(session: Session, generation: Generation, kind: int) -> Postings:

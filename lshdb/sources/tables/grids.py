@@ -84,7 +84,7 @@ def records(
     for number, cells in rows:
         if isinstance(cells, BadRecordError):
             yield number, cells
-        elif all(map(_is_empty, cells)) or cells == header.cells:
+        elif all(map(_is_empty, cells)) or cells == header.cells or (width > 1 and _ends_a_code_block(cells)):
             continue
         elif len(cells) != width and (len(cells) < needed or not all(map(_is_empty, cells[width:]))):
             advice = "Quote a cell that holds the separator" if len(cells) > width else "Complete or delete the row"
@@ -102,3 +102,8 @@ def records(
 
 def _is_empty(cell: Any) -> bool:
     return cell is None or (type(cell) is str and (not cell or cell.isspace()))
+
+
+def _ends_a_code_block(cells: Sequence[Any]) -> bool:
+    """As when a table was copied from a chat or from Markdown."""
+    return len(cells) == 1 and str(cells[0]).strip() == "```"
