@@ -21,6 +21,7 @@ from lshdb.index.write import writing
 from lshdb.schema import revisions
 from tests import oracle
 from tests.fixtures.make import answers
+from tests.fixtures.test_releases import MASK, M, mix
 from tests.servers import postgres
 
 TEXTS = oracle.texts(120, seed=3)
@@ -337,15 +338,25 @@ def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, la
 
 
 @pytest.mark.parametrize("beside_a_reader", [False, True])
-def test_a_load_gives_back_what_its_merges_leave_unless_someone_is_at_work(db, url, sql, monkeypatch, beside_a_reader):
+def test_a_load_gives_back_what_its_merges_leave_unless_someone_is_at_work(empty_url, monkeypatch, beside_a_reader):
     monkeypatch.setattr("lshdb.index.admin.vacuuming._WORTH_GIVING_BACK", 1)
     monkeypatch.setattr(merging, "_WORTH_VACUUMING", 1)
-    texts, size = db.create("texts", passages=True, store_text=True), "SELECT pg_relation_size('lshdb.postings')"
-    with psycopg.connect(url) as reader:
-        if beside_a_reader:
-            reader.execute("SELECT FROM lshdb.postings")
-        texts.add({number: oracle.sentence(number, 400) for number in range(400)}, batch_size=100)
-    [(as_loaded,)] = sql(size)
-    db.vacuum(full=True)
-    assert (as_loaded > 1.5 * sql(size)[0][0]) == beside_a_reader
-    assert db.check() == []
+    with lshdb.connect(empty_url) as db:
+        texts, size = db.create("texts", passages=True), "SELECT pg_relation_size('lshdb.postings')"
+        with psycopg.connect(empty_url) as reader:
+            if beside_a_reader:
+                reader.execute("SELECT FROM lshdb.postings")
+            texts.add({number: oracle.sentence(number, 400) for number in range(400)}, batch_size=100)
+        [(as_loaded,)] = db.sql(size).rows
+        db.vacuum(full=True)
+        assert (as_loaded > 1.5 * db.sql(size).rows[0][0]) == beside_a_reader
+        assert db.check() == []
+
+
+def test_the_filter_is_as_documented():
+    run, key = Run(3, BANDS, 0, 9, 1, 40, 4, filter_words=2), 0xABCDEF012345
+    pattern, word = (key * M & MASK) >> 51, key * 2 >> 40
+    slots, rows = bloom.rows(run, np.array([key]))
+    assert slots.tolist() == [3 << 28 | 2**8 + word // 16]
+    bits = sum({1 << (mix(8192 * i + pattern + 1) >> 58) for i in range(4)})
+    assert rows.values.view(np.uint64).tolist() == [bits * (at == word % 16) for at in range(16)]

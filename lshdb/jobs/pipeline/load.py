@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from psycopg import errors
 
+from lshdb.errors import DatabaseError
 from lshdb.index import crowds, generations
 from lshdb.index.admin.vacuuming import analyse_after, shrink_after_merging
 from lshdb.index.generations import Generation, Lock
@@ -67,7 +68,7 @@ class Load:
         self._held = HeldChanges(self.generation.settings.unit)
         self._mostly_changes = not self.generation.documents
         self._pending: tuple[Future[Outcome | Changes], int] | None = None
-        self._unreported = self._broken = False
+        self._unreported, self._broken, self._may_look_ahead = False, False, True
 
     def run(self) -> None:
         """If the source fails, what came before is committed first, unless a guard objects."""
@@ -141,12 +142,15 @@ class Load:
         self.report()
 
     def _look_ahead(self, batch: Batch) -> None:
-        """On another connection, if the writer is still busy with the batch before."""
-        if len(batch) and self._pending and not self._pending[0].done() and probing.may_look_ahead(self._cache.runs):
-            generation = self.generation
+        """On another connection, if the writer is still busy with the batch before. Without one, the writer does it."""
+        is_busy, generation = self._pending and not self._pending[0].done(), self.generation
+        if len(batch) and is_busy and self._may_look_ahead and probing.may_look_ahead(self._cache.runs):
             hashes = batch.prepared(generation.settings).sketches.all_hashes() | generation.tag
-            with self.connections.session() as session, session.transactions.reading():
-                crowds.look_ahead(session, generation, hashes, self._cache.runs)
+            try:
+                with self.connections.session() as session, session.transactions.reading():
+                    crowds.look_ahead(session, generation, hashes, self._cache.runs)
+            except DatabaseError:
+                self._may_look_ahead = False
 
     def _release(self) -> None:
         held, self._held = self._held, HeldChanges(self.generation.settings.unit)
