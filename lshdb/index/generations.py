@@ -75,7 +75,8 @@ class Lock:
 
     def __init__(self, session: Session, row: tuple[Any, ...]) -> None:
         self.session, self.generation = session, Generation.from_row(row)
-        self.now, self.server_start = row[-2:]
+        # The epoch changes when the server starts again or the tables are made again. Ids of runs may then be reused.
+        self.now, self.epoch = row[-2:]
         self.documents, self.next_serial, self.next_ordinal = row[-9:-6]
         # ``loose`` is an upper bound on loose rows, and ``removed`` counts the sketches that are gone but in a run.
         self.sketches, self.packed_serial, self.loose, self.removed = row[-6:-2]

@@ -17,7 +17,7 @@ ON CONFLICT (collection) WHERE state = 'live' DO NOTHING
 RETURNING {columns}, documents;
 
 -- name: lock
-SELECT {columns}, timestamptz_send(now()), timestamptz_send(pg_postmaster_start_time())
+SELECT {columns}, timestamptz_send(now()), timestamptz_send(pg_postmaster_start_time()) || oidsend('lshdb.runs'::regclass)
 FROM lshdb.lock_collection(%(name)s, %(given)s, %(revision)s);
 
 -- name: count

@@ -1,8 +1,8 @@
 """Many rows at once: in by binary COPY, and out through a cursor on the server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 import psycopg
@@ -39,8 +39,10 @@ def copy_rows(session: Session, table: str, rows: wire.Rows, chosen: Array | Non
             stream.write(piece)
 
 
-def spooled(session: Session, statement: str, /, **parameters: Any) -> Spool[tuple[Any, ...]]:
-    """All of a query's rows, in a temporary file. Unlike one behind a cursor, it may run in several processes."""
+def all_rows(session: Session, statement: str, /, **parameters: Any) -> Iterable[tuple[Any, ...]]:
+    """They wait in a temporary file, since a query behind a cursor cannot run in several processes."""
+    if not session.transactions.independent:  # cutting a stream short would abort the caller's transaction
+        return chain.from_iterable(pages(session, statement, **parameters))
     session.check_process()
     rows, size = Spool[tuple[Any, ...]](_ROWS_IN_A_CHUNK), _ROWS_IN_A_CHUNK
     with session.turns, psycopg.Cursor(session.connection, row_factory=tuple_row) as cursor:

@@ -38,7 +38,7 @@ class SingleServer:
         """Before a write: finish any commit that a stopped node left half done."""
 
     def await_commits(self, table: str) -> None:
-        """After locking a row of ``table``: wait until all that its last holder wrote can be seen."""
+        """Wait until all can be seen that was written by those who have held a row of ``table``, and have committed."""
 
     def outlast_readers(self) -> None:
         time.sleep(self.seconds_for_readers)

@@ -360,3 +360,39 @@ def test_the_filter_is_as_documented():
     assert slots.tolist() == [3 << 28 | 2**8 + word // 16]
     bits = sum({1 << (mix(8192 * i + pattern + 1) >> 58) for i in range(4)})
     assert rows.values.view(np.uint64).tolist() == [bits * (at == word % 16) for at in range(16)]
+
+
+def test_a_collection_keeps_only_the_filters_of_live_runs(db, sql, packed, monkeypatch):
+    monkeypatch.setattr(probing, "FEWEST_DOCUMENTS", 256)
+    texts, keys = db.create("texts"), list(TEXTS)
+    for start in range(0, len(keys), 6):
+        texts.add({key: TEXTS[key] for key in keys[start : start + 6]})
+        if start == 60:
+            texts.rebuild()
+    kept = {run.id for run in texts._snapshots.spare_caches[0].filters}
+    assert kept
+    assert kept <= {row[0] for row in sql("SELECT id FROM lshdb.runs WHERE state = 'live'")}
+
+
+def test_filters_do_not_outlive_the_schema(empty_url, packed):
+    def texts(name, ending=""):
+        return {f"{name}{number}{ending}": oracle.sentence(f"{name}{number}", 40) + ending for number in range(9)}
+
+    with lshdb.connect(empty_url) as db, lshdb.connect(empty_url) as other:
+        (kept := db.create("texts")).add(texts("old"))
+        db.sql("DROP SCHEMA lshdb CASCADE")
+        other.migrate()
+        other.create("texts").add(texts("new"))
+        kept.add(texts("new", " again"))
+        assert len(list(kept.pairs())) == 9
+
+
+def test_a_merge_goes_on_when_no_thread_can_start(db, sql, packed, monkeypatch):
+    class Ended(ThreadPoolExecutor):
+        def submit(self, *_):
+            raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+
+    monkeypatch.setattr(runs, "ThreadPoolExecutor", Ended)
+    (texts := db.create("texts")).add(TEXTS, batch_size=40)
+    assert live_runs(sql) == 1
+    assert_whole(db, texts)

@@ -13,7 +13,7 @@ from lshdb.index.postings.deriving import Derived
 from lshdb.index.postings.packing import KINDS, Postings, keys_of
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.hashing import mix
-from lshdb.sketch.arrays.ragged import Array, among, distinct
+from lshdb.sketch.arrays.ragged import among, distinct
 
 
 class PostingCheck:
@@ -31,12 +31,7 @@ class PostingCheck:
             for postings, garbled in runs.inspect(session, run):
                 self._count(run.kind, postings.keep(~among(postings.sketches, self.gone)))
                 self.garbled += garbled
-        self._shared = store.shared_bands(session, generation)
-
-    def shared(self, hashes: Array) -> Array:
-        """Those of some distinct band hashes that more than one sketch may have."""
-        found: Array = hashes[among(hashes, self._shared)]
-        return found
+        self.shared = store.shared_bands(session, generation)
 
     def expect(self, wanted: Derived) -> None:
         for kind in KINDS:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -45,18 +46,24 @@ def analyse_after(session: Session, generation: Generation, written: int) -> Non
 
 
 def shrink_after_merging(session: Session) -> None:
-    """Give back the space of the runs that were merged, if that is much of the index, and nobody else is at work.
+    """Give back the space of merged runs, if it is much of the index; a smaller gap will serve the next merge.
 
-    Less is left for the next merge to use.
+    Moving rows holds writers up, so it ends as soon as anyone else is at work.
     """
     if not session.transactions.independent or session.topology.is_distributed("lshdb.records"):
         return
     free, total = session.rows(SQL.free_in_postings, tables=[f"lshdb.{table}" for table in INDEX_TABLES])[0]
     is_much = free >= max(_WORTH_GIVING_BACK, total // 4)
-    if is_much and grants.is_owner(session) and not session.column(SQL.transactions):
-        with suppress(errors.QueryCanceled):  # by the server's timeout
-            if _compact(session, "postings") and not session.column(SQL.transactions):
-                session.script("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) lshdb.postings")
+    if not (is_much and grants.is_owner(session)):
+        return
+    writes = session.rows(SQL.writes)
+
+    def is_quiet() -> bool:
+        return session.rows(SQL.writes) == writes and not session.column(SQL.transactions)
+
+    with suppress(errors.QueryCanceled):  # by the server's timeout
+        if _compact(session, "postings", is_quiet) and is_quiet():
+            session.script("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) lshdb.postings")
 
 
 def vacuum(session: Session, full: bool) -> None:
@@ -142,14 +149,14 @@ def _pages(session: Session, table: str) -> int:
     return int(session.value(SQL.pages, table=f"lshdb.{table}"))
 
 
-def _compact(session: Session, table: str) -> int | None:
+def _compact(session: Session, table: str, may_go_on: Callable[[], bool] = lambda: True) -> int | None:
     """Move the last pages' rows into the gaps before them: VACUUM can only cut empty pages off the end.
 
     If any moved, return about how many pages it needs now.
     """
     end = pages = _pages(session, table)
     step, tries = 4, _TRIES
-    while end > _FEW_PAGES:
+    while end > _FEW_PAGES and may_go_on():
         start = max(end - step, 0)
         try:
             with session.transactions.writing(), session.transactions.settings(waiting.BRIEF_TRY):

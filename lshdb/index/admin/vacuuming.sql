@@ -19,6 +19,10 @@ SELECT pg_relation_size(%(table)s::regclass) / current_setting('block_size')::in
 SELECT pg_relation_size('lshdb.postings') - 10 * (SELECT coalesce(sum(postings), 0)::bigint FROM lshdb.runs),
        (SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest(%(tables)s) AS name);
 
+-- name: writes
+-- A small write moves the first on, and any other the second.
+SELECT (SELECT last_value FROM lshdb.ticks), (SELECT sum(version) FROM lshdb.generations);
+
 -- name: stop_writers
 LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;
 

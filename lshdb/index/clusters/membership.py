@@ -93,5 +93,5 @@ def count(session: Session, ids: Array) -> dict[int, Component]:
 
 def members(session: Session, generation: Generation) -> Iterator[Member]:
     with session.transactions.scanning():
-        rows = bulk.spooled(session, SQL.listing, **generation.span)
+        rows = bulk.all_rows(session, SQL.listing, **generation.span)
     yield from map(partial(tuple.__new__, Member), rows)

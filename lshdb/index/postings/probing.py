@@ -27,27 +27,36 @@ def prepare(
     # Where the end is not in sight, what has been spent on look-ups is likely to be spent again.
     to_come = documents + cache.looked_up * (max(1 / fraction_read - 1, 1) if fraction_read else 1)
     look_ups, room = to_come * (generation.settings.bands + 1), bloom.MOST_WORDS
-    cache.forget_merged(live := runs.live(session, generation.id))
-    for run in reversed(live):  # a small run's filter spares as many look-ups as a large one's
+    for run in reversed(live_bands(session, generation, cache)):  # a small run's filter spares as much as a large one's
         folds = (bloom.size(run) // max(room, 1)).bit_length()
-        if run.kind != BANDS or folds > _MOST_FOLDS:
+        if folds > _MOST_FOLDS:
             cache.filters.pop(run, None)
             continue
         room -= bloom.size(run) >> folds
-        pays = run.postings <= look_ups * (_READ_FOR_A_LOOK_UP if run.filter_words else _MADE_FOR_A_LOOK_UP)
-        if pays if run not in cache.filters else cache.filters[run].folds < folds:
+        if known := cache.filters.get(run):
+            is_due = known.folds < folds
+        else:
+            is_due = run.postings <= look_ups * (_READ_FOR_A_LOOK_UP if run.filter_words else _MADE_FOR_A_LOOK_UP)
+        if is_due:
             _read_filter(session, generation, run, folds, cache)
+
+
+def live_bands(session: Session, generation: Generation, cache: RunCache) -> list[Run]:
+    """The runs of bands, oldest first. On the way the cache forgets those that are dead."""
+    cache.forget_dead(generation, live := runs.live(session, generation.id))
+    return [run for run in live if run.kind == BANDS]
 
 
 def _read_filter(session: Session, generation: Generation, run: Run, folds: int, cache: RunCache) -> None:
     cache.filters.pop(run, None)
-    session.topology.await_commits("lshdb.generations")
-    made = runs.read_filter(session, run, folds)
-    if run in runs.live(session, generation.id):  # or a merge may have deleted some of its rows meanwhile
+    with session.transactions.reading():
+        session.topology.await_commits("lshdb.generations")
+        made = runs.read_filter(session, run, folds)
+    if run in runs.live(session, generation.id):  # or a merge may have deleted its rows first
         cache.filters[run] = made
 
 
-def may_look_ahead(cache: RunCache) -> bool:
+def has_runs_to_ask(cache: RunCache) -> bool:
     return bool(_on_the_server(cache))
 
 
@@ -76,7 +85,7 @@ def find(session: Session, generation: Generation, hashes: Array, last: int, cac
         return store.find(session, generation, hashes, last=last)
     probes, own = Probes.of(np.sort(keys_of(hashes))), [Postings(NOTHING, NOTHING)]
     asked, done = list[tuple[Array, int, int]](), generation.blank  # keys with a range of ids; the last id so far
-    for run in runs.live(session, generation.id, BANDS):
+    for run in live_bands(session, generation, cache):
         if run.base < last and (run_filter := cache.filters.get(run)):
             if done < run.base:
                 asked.append((probes.keys, done + 1, run.base))
@@ -92,9 +101,7 @@ def find(session: Session, generation: Generation, hashes: Array, last: int, cac
     if done < last:
         asked.append((probes.keys, done + 1, last))
     found = Postings.joined(own)
-    if len(found.keys):
-        gone = store.removed(session, int(found.sketches.min()), last)
-        found = found.keep((found.sketches <= last) & ~among(found.sketches, gone))
+    found = found.keep((found.sketches <= last) & ~store.are_removed(session, generation, found.sketches))
     stored = store.find_in_ranges(session, generation, asked)
     return Buckets(
         np.append(stored.keys, keys_of(found.keys) | generation.tag), np.append(stored.nodes, found.sketches)

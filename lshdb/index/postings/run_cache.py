@@ -1,7 +1,7 @@
 """What a load keeps of the runs: their Bloom filters, and the postings of the small ones that it has written.
 
-The small runs are the ones that are merged again and again. A run never changes, so nothing here goes stale. A load's
-writer and its merges use the cache from two threads.
+The small runs are the ones that are merged again and again. A run never changes, so what is known of a live one is
+right. A load's reader, its writer and its merges use the cache from their own threads.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings.bloom import Bloom
 from lshdb.index.postings.packing import BANDS, Postings, Run
 from lshdb.sketch.arrays.ragged import Array, Growing, equal_ranges, ranges
 
-_MOST_BYTES = 80 << 20  # of postings and filters together, except that so many postings always have room:
-_FEWEST_POSTINGS = 1 << 20
+_MOST_BYTES = 80 << 20  # of postings and filters together
+_FEWEST_POSTINGS = 1 << 20  # that have room, however large the filters are
 _BYTES_A_POSTING = 12
 _KEYS_AT_A_TIME = 1 << 16
 
@@ -46,7 +47,7 @@ class RunCache:
         self.postings: dict[Run, CachedPostings] = {}
         self.answers: list[dict[Run, Answers]] = []  # for the batch that is being written, and for the next
         self.looked_up = 0  # documents
-        self._server_start: bytes | None = None
+        self._epoch: bytes | None = None
 
     def keeping(self, run: Run, pieces: Iterable[Postings]) -> Iterator[Postings]:
         """Passes on a new run's pieces, which are in order. It is kept if there is room for it beside its sources."""
@@ -69,23 +70,20 @@ class RunCache:
                 made.add(keys.values[start : start + _KEYS_AT_A_TIME])
             self.filters[run] = made
 
-    def forget_merged(self, live: list[Run]) -> None:
-        """A run that is not among the live ones may yet become so, unless one that was made later has its sketches."""
+    def forget_dead(self, generation: Generation, live: list[Run]) -> None:
+        """Those of other generations, and those whose sketches a later run has. Any other may still become live."""
         for known in (self.filters, self.postings):
             for run in known.copy():
-                if any(
-                    later.id > run.id and run.base - later.base in range(later.span)
-                    for later in live
-                    if later.kind == run.kind
-                ):
+                later = (other for other in live if other.id > run.id and other.kind == run.kind)
+                is_replaced = any(other.base <= run.base < other.base + other.span for other in later)
+                if is_replaced or run.base >> SERIAL_BITS != generation.id:
                     known.pop(run, None)
 
-    def expect_server(self, start: bytes) -> None:
-        """A server that has started again may have lost runs, and may give their ids to others."""
-        if self._server_start not in (None, start):
+    def expect_epoch(self, epoch: bytes) -> None:
+        if self._epoch not in (None, epoch):
             self.filters.clear()
             self.keep_only_filters()
-        self._server_start = start
+        self._epoch = epoch
 
     def keep_only_filters(self) -> None:
         self.postings, self.answers = {}, []

@@ -1,7 +1,8 @@
 """Runs, written and read a range of keys at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -72,11 +73,19 @@ def read(session: Session, sources: list[Run], shift: int, cache: RunCache | Non
         return
     # One range is unpacked while the server works on the one before it and the one after.
     with ThreadPoolExecutor(1, "lshdb-unpacking") as helper:
-        waiting = helper.submit(joined, *first_range, fetch(*first_range))
+
+        def start(first: int, end: int) -> Callable[[], Postings]:
+            work = partial(joined, first, end, fetch(first, end))
+            try:
+                return helper.submit(work).result
+            except RuntimeError:  # upkeep may outlast the main thread, after which no thread starts
+                return work
+
+        waiting = start(*first_range)
         for keys in others:
-            ready, waiting = waiting, helper.submit(joined, *keys, fetch(*keys))
-            yield ready.result()
-        yield waiting.result()
+            ready, waiting = waiting, start(*keys)
+            yield ready()
+        yield waiting()
 
 
 def read_filter(session: Session, run: Run, folds: int) -> Bloom:

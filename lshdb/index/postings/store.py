@@ -5,7 +5,7 @@ are loose. Removing a packed sketch only notes its id, and the next merge of its
 skips the loose rows if their stored counter is zero, so the first is counted at once.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import starmap
 
 import numpy as np
@@ -119,8 +119,7 @@ def fingerprints(session: Session, generation: Generation, hashes: Array) -> Buc
     entries = wire.read_arrays([row[3] for row in rows], np.int64)
     places, bases, widths = np.array([row[:3] for row in rows], np.int64).repeat(entries.sizes, axis=0).T
     found = Buckets(keys_of(keys)[places - 1], (entries.values & (1 << widths) - 1) + bases)
-    (gone,) = session.integers(SQL.removed_among, ids=distinct(found.nodes), **generation.span)
-    return found.keep(~among(found.nodes, np.sort(gone))) if len(gone) else found
+    return found.keep(~are_removed(session, generation, found.nodes))
 
 
 def holders(
@@ -137,15 +136,16 @@ def holders(
     return {shingle: np.sort(np.concatenate(parts)) for shingle, parts in found.items()}
 
 
-def shared_bands(session: Session, generation: Generation) -> Array:
-    """Sorted: the band hashes that more than one sketch may have. Reading the runs is quicker than asking for each."""
-    while True:
-        found, sources = [all_loose(session, generation, BANDS).keys], runs.live(session, generation.id, BANDS)
-        for piece in runs.read(session, sources, min(run.shift for run in sources)) if sources else ():
-            found.append(distinct(piece.keys[~changes(piece.keys)]))
-        # Without one snapshot, as on Citus or a lent connection, a merge may have taken a run away meanwhile.
-        if set(sources) <= set(runs.live(session, generation.id, BANDS)):
-            return distinct(keys_of(np.concatenate(found)) | generation.tag)
+def shared_bands(session: Session, generation: Generation) -> Callable[[Array], Array]:
+    """Gives those of some band hashes that more than one sketch may have. Reading the runs beats asking for each."""
+    found, sources = [all_loose(session, generation, BANDS).keys], runs.live(session, generation.id, BANDS)
+    for piece in runs.read(session, sources, min(run.shift for run in sources)) if sources else ():
+        found.append(distinct(piece.keys[~changes(piece.keys)]))
+    # Without one snapshot, as on Citus or a lent connection, a merge may have taken a run away meanwhile.
+    if not set(sources) <= set(runs.live(session, generation.id, BANDS)):
+        return lambda hashes: hashes
+    shared = distinct(keys_of(np.concatenate(found)) | generation.tag)
+    return lambda hashes: hashes[among(hashes, shared)]
 
 
 def all_loose(session: Session, generation: Generation, kind: int) -> Postings:
@@ -159,6 +159,13 @@ def _as_postings(generation: Generation, kind: int, sent: tuple[bytes | None, ..
 
 def _count_loose(session: Session, generation: Generation, kind: int) -> int:
     return int(session.value(SQL.count_loose, **_loose_span(generation, kind)))
+
+
+def are_removed(session: Session, generation: Generation, sketches: Array) -> Array:
+    gone = (
+        session.integers(SQL.removed_among, ids=distinct(sketches), **generation.span)[0] if len(sketches) else NOTHING
+    )
+    return among(sketches, np.sort(gone))
 
 
 def removed(session: Session, first: int, last: int) -> Array:

@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 def write(lock: Lock, changes: Changes, cache: LoadCache, originals: str | None = None) -> Outcome:
     """With ``originals``, a filter or ``EVERY_DOCUMENT``, a record that matches one which passes is refused."""
     batch, replaced, duplicates = changes.changed, changes.replaced, {}
-    cache.runs.expect_server(lock.server_start)
+    cache.runs.expect_epoch(lock.epoch)
     if originals:
         found = screening.find_duplicates(lock, changes, cache, None if originals == EVERY_DOCUMENT else originals)
         duplicates = {changes.rows[row]: found[row] for row in sorted(found)}

@@ -68,7 +68,7 @@ class Load:
         self._held = HeldChanges(self.generation.settings.unit)
         self._mostly_changes = not self.generation.documents
         self._pending: tuple[Future[Outcome | Changes], int] | None = None
-        self._unreported, self._broken, self._may_look_ahead = False, False, True
+        self._unreported, self._broken, self._has_third_connection = False, False, True
 
     def run(self) -> None:
         """If the source fails, what came before is committed first, unless a guard objects."""
@@ -102,6 +102,7 @@ class Load:
         if written > singly.MOST_DOCUMENTS:
             with self.connections.session() as session:
                 if may_have_merged:
+                    probing.live_bands(session, self.generation, self._cache.runs)  # which forgets the merged ones
                     shrink_after_merging(session)
                 analyse_after(session, self.generation, written)
         return self.totals
@@ -144,13 +145,13 @@ class Load:
     def _look_ahead(self, batch: Batch) -> None:
         """On another connection, if the writer is still busy with the batch before. Without one, the writer does it."""
         is_busy, generation = self._pending and not self._pending[0].done(), self.generation
-        if len(batch) and is_busy and self._may_look_ahead and probing.may_look_ahead(self._cache.runs):
+        if len(batch) and is_busy and self._has_third_connection and probing.has_runs_to_ask(self._cache.runs):
             hashes = batch.prepared(generation.settings).sketches.all_hashes() | generation.tag
             try:
                 with self.connections.session() as session, session.transactions.reading():
                     crowds.look_ahead(session, generation, hashes, self._cache.runs)
             except DatabaseError:
-                self._may_look_ahead = False
+                self._has_third_connection = False
 
     def _release(self) -> None:
         held, self._held = self._held, HeldChanges(self.generation.settings.unit)

@@ -62,7 +62,7 @@ BEGIN
     JOIN lshdb.loose_postings l ON l.key BETWEEN ~(tag | k.key | (reach - 1)) AND ~(tag | k.key) AND l.sketch >> 40 = generation;
 END $$;
 COMMENT ON FUNCTION lshdb.packed_postings IS
-    'Internal: the postings of fingerprints or shingles, still packed, from each key over so many. Some may be removed ones.';
+    'Internal: packed postings of kind 1, also removed ones. reach is 1 for a fingerprint, and 65536 for all keys of a shingle.';
 
 CREATE FUNCTION lshdb.best_of(
     candidates bigint[], own lshdb.sketches, by_containment boolean, most bigint, conditions jsonb,
