@@ -53,7 +53,7 @@ def shrink_after_merging(session: Session) -> None:
     if not session.transactions.independent or session.topology.is_distributed("lshdb.records"):
         return
     free, total = session.rows(SQL.free_in_postings, tables=[f"lshdb.{table}" for table in INDEX_TABLES])[0]
-    is_much = free >= max(_WORTH_GIVING_BACK, total // 4)
+    is_much = free >= max(_WORTH_GIVING_BACK, total // 5)
     if not (is_much and grants.is_owner(session)):
         return
     writes = session.rows(SQL.writes)
