@@ -374,6 +374,13 @@ def test_a_collection_keeps_only_the_filters_of_live_runs(db, sql, packed, monke
     assert kept <= {row[0] for row in sql("SELECT id FROM lshdb.runs WHERE state = 'live'")}
 
 
+def test_a_load_looks_its_ids_up_if_no_index_would_refuse_a_stored_one(empty_url, packed):
+    with lshdb.connect(empty_url) as db:
+        (texts := db.create("texts")).add({"d100": "at first"})
+        db.sql("ALTER TABLE lshdb.records REPLICA IDENTITY FULL; DROP INDEX lshdb.records_id")
+        assert texts.add(TEXTS, batch_size=10)[:2] == (len(TEXTS) - 1, 1)
+
+
 def test_filters_do_not_outlive_the_schema(empty_url, packed):
     def texts(name, ending=""):
         return {f"{name}{number}{ending}": oracle.sentence(f"{name}{number}", 40) + ending for number in range(9)}

@@ -25,6 +25,11 @@ def delete(lock: Lock, ids: list[str]) -> dict[str, Deleted]:
     return {row[0]: Deleted(*row[1:]) for row in rows}
 
 
+def refuses_a_stored_id(lock: Lock) -> bool:
+    """Whether an insert would. On Citus the index on ids cannot be unique."""
+    return bool(lock.session.value(SQL.has_unique_ids))
+
+
 class NewRecords:
     """A batch's rows, ready to insert. One that replaces a ``previous`` version keeps that version's age."""
 

@@ -20,7 +20,7 @@ from lshdb.index.generations import Generation, Lock
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import probing
 from lshdb.index.postings.run_cache import RunCache
-from lshdb.index.write import singly, writing
+from lshdb.index.write import record_rows, singly, writing
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.writing import Outcome
@@ -200,6 +200,7 @@ class Load:
             writing.refuse_if_followed(lock.generation)
             writing.refuse_other_kind(lock.generation, self.generation)
             self.generation, is_alone = lock.generation, self._new_ids.are_certain(lock)
+            guess = guess and record_rows.refuses_a_stored_id(lock)
             if guess or (is_alone and may_hold and not self.intake.ids.overridden):
                 changes = Changes.all_new(batch)
             else:
