@@ -32,19 +32,15 @@ def main(rounds, documents, full_disk):
         for turn in range(11):
             current = list(corpora.natural(documents, 60, seed=turn))
             corpus.sync(current, force=True)
-            if turn in (0, 10):
-                run.db.vacuum()
+            for vacuumed in (False, True) if turn in (0, 10) else ():
+                if vacuumed:
+                    run.db.vacuum()
                 run.settle()
-                rows.append(
-                    [
-                        turn,
-                        corpus.stats().bytes_per_document,
-                        median_ms(corpus.search, [text for _, text in current[:3000]]),
-                    ]
-                )
+                searching = median_ms(corpus.search, [text for _, text in current[:3000]])
+                rows.append([turn, "after" if vacuumed else "before", corpus.stats().bytes_per_document, searching])
         table(
             f"{documents:,} documents, vacuumed only at the start and the end",
-            ["turnovers", "bytes/document", "search, ms"],
+            ["turnovers", "vacuum", "bytes/document", "search, ms"],
             rows,
         )
 
