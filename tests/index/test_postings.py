@@ -392,14 +392,3 @@ def test_filters_do_not_outlive_the_schema(empty_url, packed):
         other.create("texts").add(texts("new"))
         kept.add(texts("new", " again"))
         assert len(list(kept.pairs())) == 9
-
-
-def test_a_merge_goes_on_when_no_thread_can_start(db, sql, packed, monkeypatch):
-    class Ended(ThreadPoolExecutor):
-        def submit(self, *_):
-            raise RuntimeError("cannot schedule new futures after interpreter shutdown")
-
-    monkeypatch.setattr(runs, "ThreadPoolExecutor", Ended)
-    (texts := db.create("texts")).add(TEXTS, batch_size=40)
-    assert live_runs(sql) == 1
-    assert_whole(db, texts)

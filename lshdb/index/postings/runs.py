@@ -1,9 +1,6 @@
 """Runs, written and read a range of keys at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -20,7 +17,6 @@ from lshdb.sketch.banding import HASH_BITS
 SQL = Statements(__file__)
 _SLOTS_AT_A_TIME = 1024
 _HOTTEST = 32
-_Sent: TypeAlias = list[tuple[int, bytes]]  # each row's slot, and its entries as the server sends them
 
 
 def live(session: Session, generation: int, kind: int | None = None) -> list[Run]:
@@ -56,36 +52,14 @@ def read(session: Session, sources: list[Run], shift: int, cache: RunCache | Non
     """All their postings, in order, in ranges of keys that suit a run with this shift."""
     cached = {run: found for run in sources if cache and (found := cache.postings.get(run))}
     stored = [run for run in sources if run not in cached]
-
-    def fetch(first: int, end: int) -> _Sent:
-        return _fetch(session, np.concatenate([run.slots(first, end) for run in stored])) if stored else []
-
-    def joined(first: int, end: int, sent: _Sent) -> Postings:
-        parts, rows = [run.between(first, end) for run in cached.values()], _decoded(sent)
-        for run in stored:
-            part = run.unpack(*_of_run(run, *rows))
-            parts.append(part if 1 << run.shift <= end - first else part.between(first, end))
-        return Postings.joined(parts).in_order(is_merge=True)
-
-    first_range, *others = _ranges(shift)
-    if not (others and stored):
-        yield from (joined(*keys, fetch(*keys)) for keys in [first_range, *others])
-        return
-    # One range is unpacked while the server works on the one before it and the one after.
-    with ThreadPoolExecutor(1, "lshdb-unpacking") as helper:
-
-        def start(first: int, end: int) -> Callable[[], Postings]:
-            work = partial(joined, first, end, fetch(first, end))
-            try:
-                return helper.submit(work).result
-            except RuntimeError:  # upkeep may outlast the main thread, after which no thread starts
-                return work
-
-        waiting = start(*first_range)
-        for keys in others:
-            ready, waiting = waiting, start(*keys)
-            yield ready()
-        yield waiting()
+    for first, end in _ranges(shift):
+        parts = [run.between(first, end) for run in cached.values()]
+        if stored:
+            rows = _rows(session, np.concatenate([run.slots(first, end) for run in stored]))
+            for run in stored:
+                part = run.unpack(*_of_run(run, *rows))
+                parts.append(part if 1 << run.shift <= end - first else part.between(first, end))
+        yield Postings.joined(parts).in_order(is_merge=True)
 
 
 def read_filter(session: Session, run: Run, folds: int) -> Bloom:
@@ -125,15 +99,8 @@ def _ranges(shift: int) -> list[tuple[int, int]]:
 
 
 def _rows(session: Session, slots: Array) -> tuple[Array, Ragged]:
-    return _decoded(_fetch(session, slots))
-
-
-def _fetch(session: Session, slots: Array) -> _Sent:
-    return session.rows(SQL.rows, slots=slots)
-
-
-def _decoded(sent: _Sent) -> tuple[Array, Ragged]:
-    return np.array([row[0] for row in sent], np.int64), wire.read_arrays([row[1] for row in sent], np.int64)
+    rows = session.rows(SQL.rows, slots=slots)
+    return np.array([row[0] for row in rows], np.int64), wire.read_arrays([row[1] for row in rows], np.int64)
 
 
 def _of_run(run: Run, slots: Array, entries: Ragged) -> tuple[Array, Ragged]:
