@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from lshdb.sketch.arrays.ragged import Array, Ragged, changes
+from lshdb.sketch.arrays.ragged import Array, Ragged, distinct
 from lshdb.sketch.banding import HASH_BITS, Banding, in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
@@ -70,10 +70,7 @@ class Sketches:
 
     def all_hashes(self) -> Array:
         """The distinct ones, of bands and of whole sets."""
-        both = np.append(self.buckets.keys, np.sort(self.set_hashes))
-        both.sort(kind="stable")
-        found: Array = both[changes(both)]
-        return found
+        return distinct(np.append(self.hashes, self.set_hashes))
 
 
 def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:

@@ -96,12 +96,8 @@ def find_in_ranges(
     most: int | None = None,
 ) -> Buckets:
     """For keys that are each asked with a first and a last sketch id. They are sorted, so that a run is walked once."""
-    pieces = [
-        (keys[at : at + step], first, last)
-        for keys, first, last in asked
-        for step in [max(len(keys), 1) if most else _HASHES_AT_A_TIME]
-        for at in range(0, len(keys), step)
-    ]
+    step = max([1, *(len(keys) for keys, _, _ in asked)]) if most else _HASHES_AT_A_TIME
+    pieces = [(keys[at : at + step], first, last) for keys, first, last in asked for at in range(0, len(keys), step)]
     rows = []
     for part in slices([len(piece[0]) for piece in pieces], _HASHES_AT_A_TIME):
         keys, firsts, lasts = zip(*pieces[part], strict=True)
