@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from lshdb.index import reading, selecting
+from lshdb.index.clusters import couples
 from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
 from lshdb.index.reading import Clusters
@@ -35,7 +36,10 @@ def duplicates(
     session: Session, generation: Generation, keep: Keep, conditions: Filter | None
 ) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
-    for group in reading.cluster_groups(session, generation, conditions):
+    if by_couples := keep == OLDEST and couples.can_serve(session, conditions):
+        for page in couples.pages(session, generation, generation.settings.threshold):
+            yield [Duplicate(newer, older, similarity) for older, newer, similarity in page]
+    for group in reading.cluster_groups(session, generation, conditions, but_couples=by_couples):
         yield within(session, generation, group, keep)
 
 

@@ -250,9 +250,11 @@ def owners(session: Session, sketches: Array, conditions: Filter | None = None) 
     return Owners(Ragged(ordinals[order], offsets), ids[order], sizes[order]).take(ordered.searchsorted(sketches))
 
 
-def cluster_groups(session: Session, generation: Generation, conditions: Filter | None = None) -> Iterator[Clusters]:
+def cluster_groups(
+    session: Session, generation: Generation, conditions: Filter | None = None, but_couples: bool = False
+) -> Iterator[Clusters]:
     """A few at a time, by cluster and then by sketch. The sets of the documents that pass are light enough to fetch."""
-    for sketches, clusters in _whole_clusters(session, generation):
+    for sketches, clusters in _whole_clusters(session, generation, but_couples):
         page = Clusters.of(session, sketches, clusters, conditions)
         # A document's size bounds its set's, which spares a pass over the sketches.
         ordinals, starts = page.owners.ordinals, runs_of(clusters)[0]
@@ -263,10 +265,10 @@ def cluster_groups(session: Session, generation: Generation, conditions: Filter 
             yield Clusters(sketches[rows], clusters[rows], page.owners.take(rows))
 
 
-def _whole_clusters(session: Session, generation: Generation) -> Iterator[Array]:
+def _whole_clusters(session: Session, generation: Generation, but_couples: bool) -> Iterator[Array]:
     """Shape (2, members): sketch ids and their clusters."""
     held: list[Array] = []
-    for page in bulk.pages(session, SQL.members, **generation.span):
+    for page in bulk.pages(session, SQL.members_but_of_couples if but_couples else SQL.members, **generation.span):
         rows = np.fromiter(chain.from_iterable(page), np.int64).reshape(-1, 2)
         # The last cluster may go on in the next page.
         cut = int(rows[:, 1].searchsorted(rows[-1, 1]))

@@ -34,6 +34,10 @@ WHERE sketch = ANY (%(ids)s) AND lshdb.meets(metadata, added_at, updated_at, %(c
 -- name: members
 SELECT sketch, cluster FROM lshdb.members WHERE cluster BETWEEN %(first)s AND %(last)s ORDER BY cluster;
 
+-- name: members_but_of_couples
+SELECT m.sketch, m.cluster FROM lshdb.components c JOIN lshdb.members m ON m.cluster = c.id
+WHERE c.id BETWEEN %(first)s AND %(last)s AND c.partner IS NULL ORDER BY c.id;
+
 -- name: sketches_of
 SELECT id, sketch FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s ORDER BY ordinal;
 

@@ -30,6 +30,10 @@ class Bigints(bytes):
     oid = 1016
 
 
+class Doubles(bytes):
+    oid = 1022
+
+
 class Texts(bytes):
     oid = 1009
 
@@ -51,7 +55,8 @@ def _dumper(array_oid: int) -> type[Dumper]:
     return Encoded
 
 
-_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Texts, Untyped)}
+_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Doubles, Texts, Untyped)}
+_ARRAYS: dict[np.dtype[Any], type[bytes]] = {np.dtype("i4"): Integers, np.dtype("i8"): Bigints, np.dtype("f8"): Doubles}
 
 
 def register(adapters: AdaptersMap) -> None:
@@ -65,9 +70,9 @@ def binary_array(values: Array) -> bytes:
 
 
 def parameter(value: Any) -> Any:
-    """A NumPy array becomes ``integer[]`` or ``bigint[]``, and a list of strings ``text[]``."""
+    """A NumPy array becomes an array of its type, and a list of strings ``text[]``."""
     if isinstance(value, np.ndarray):
-        return (Integers if value.itemsize == 4 else Bigints)(binary_array(value))
+        return _ARRAYS[value.dtype](binary_array(value))
     if isinstance(value, list):
         return Texts(_variable_array(_TEXT_OID, list(map(str.encode, value))))
     return value

@@ -12,7 +12,7 @@ from lshdb.sketch.arrays.ragged import Array, Ragged, distinct
 from lshdb.sketch.banding import HASH_BITS, Banding, in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
-from lshdb.sketch.joins.graph import Graph
+from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import Sets
 
@@ -61,8 +61,8 @@ class Sketches:
         return Buckets.of_bands(self.hashes).by_key()
 
     @cached_property
-    def links(self) -> Array:
-        """Shape (links, 2): a spanning forest of the edges among these rows."""
+    def links(self) -> Edges:
+        """A spanning forest of the edges among these rows."""
         forest = Forest(np.arange(len(self.sets)))
         if len(self.sets) > 1:
             connect(Graph(self.sets, self.threshold, self.banding), self.buckets, forest)

@@ -94,3 +94,6 @@ ALTER TABLE lshdb.generations ADD weighted boolean NOT NULL DEFAULT false, ADD c
 UPDATE lshdb.generations SET containment = true WHERE min_words IS NOT NULL;
 ALTER TABLE lshdb.sketches ADD weights double precision[];
 ALTER TABLE lshdb.sketches ALTER weights SET STORAGE EXTERNAL, ALTER weights SET STATISTICS 0;
+
+-- A cluster of two can be listed from its own row.
+ALTER TABLE lshdb.components ADD partner text COLLATE "C", ADD similarity double precision;

@@ -1065,7 +1065,8 @@ RETURN (((key >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
 COMMENT ON FUNCTION lshdb.new_cluster IS 'Internal: an id in the upper half of the key''s generation, where no sketch has one.';
 
 CREATE FUNCTION lshdb.join_clusters(
-    keys bigint[], groups bigint[], arrivals bigint[], ordinals bigint[], names text[], link_from bigint[], link_to bigint[]
+    keys bigint[], groups bigint[], arrivals bigint[], ordinals bigint[], names text[], similarities double precision[],
+    link_from bigint[], link_to bigint[]
 ) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
@@ -1076,32 +1077,37 @@ BEGIN
     SELECT array_agg(r.sketch) AS keys, array_agg(r.ordinal) AS ordinals, array_agg(r.id) AS names INTO lone
     FROM lshdb.records r WHERE r.sketch = ANY (keys);
     WITH parts AS (
-        SELECT *, NULL::tid AS stored FROM unnest(keys, groups, arrivals, ordinals, names) AS a (key, grp, size, oldest, name)
+        SELECT *, NULL::tid AS stored
+        FROM unnest(keys, groups, arrivals, ordinals, names, similarities) AS a (key, grp, size, oldest, name, similarity)
         UNION ALL
-        SELECT key, NULL, 1, oldest, name, NULL FROM unnest(lone.keys, lone.ordinals, lone.names) AS l (key, oldest, name)
+        SELECT key, NULL, 1, oldest, name, NULL, NULL FROM unnest(lone.keys, lone.ordinals, lone.names) AS l (key, oldest, name)
         UNION ALL
         -- Backwards, the index meets the newest version first, however many one transaction has left.
-        SELECT c.id, NULL, c.size, c.oldest, c.name, c.ctid FROM unnest(keys) AS key, LATERAL (
+        SELECT c.id, NULL, c.size, c.oldest, c.name, NULL, c.ctid FROM unnest(keys) AS key, LATERAL (
             SELECT *, ctid FROM lshdb.components WHERE id >= key AND id <= key ORDER BY id DESC LIMIT 1
         ) AS c
     ), by_key AS (
         SELECT key, max(grp) AS grp, sum(size) AS size, min(ARRAY[lpad(oldest::text, 19, '0'), name COLLATE "C"]) AS first,
-               max(stored) AS stored
+               min(name COLLATE "C") AS lowest, max(name COLLATE "C") AS highest, max(similarity) AS similarity, max(stored) AS stored
         FROM parts GROUP BY key
     ), totals AS MATERIALIZED (
         -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
         SELECT coalesce((max(ARRAY[size::bigint, key]) FILTER (WHERE stored IS NOT NULL))[2], lshdb.new_cluster(grp)) AS id,
-               sum(size) AS size, min(first) AS first, array_agg(key) AS keys, array_agg(stored) AS stored
+               sum(size) AS size, min(first) AS first, array_agg(key) AS keys, array_agg(stored) AS stored,
+               coalesce(nullif(min(lowest), (min(first))[2]), max(highest)) AS partner,
+               CASE WHEN sum(size) > 2 OR min(lowest) = max(highest) THEN NULL WHEN count(*) = 1 THEN 1 ELSE max(similarity) END AS similarity
         FROM by_key GROUP BY grp HAVING sum(size) > 1
     ), placed AS (
         SELECT t.id, t.size, t.first, k.key, k.stored FROM totals t, unnest(t.keys, t.stored) AS k (key, stored)
     ), grown AS (
-        UPDATE lshdb.components c SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2]
+        UPDATE lshdb.components c SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2], partner = NULL, similarity = NULL
         FROM placed p WHERE c.ctid = p.stored AND p.key = p.id
     ), absorbed AS (
         DELETE FROM lshdb.components c USING placed p WHERE c.ctid = p.stored AND p.key <> p.id
     ), started AS (
-        INSERT INTO lshdb.components SELECT t.id, t.size, t.first[1]::bigint, t.first[2] FROM totals t WHERE t.id <> ALL (t.keys)
+        INSERT INTO lshdb.components
+        SELECT t.id, t.size, t.first[1]::bigint, t.first[2], CASE WHEN t.similarity IS NOT NULL THEN t.partner END, t.similarity
+        FROM totals t WHERE t.id <> ALL (t.keys)
     )
     SELECT array_agg(key) FILTER (WHERE stored IS NULL) AS sketches, array_agg(id) FILTER (WHERE stored IS NULL) AS clusters,
            array_agg(key) FILTER (WHERE stored IS NOT NULL) AS losers, array_agg(id) FILTER (WHERE stored IS NOT NULL) AS winners
@@ -1118,7 +1124,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb.join_clusters IS
-    'Internal: makes one cluster of each group of keys. For each key: how many documents are about to arrive, and the oldest.';
+    'Internal: makes one cluster of each group of keys. For each key: how many documents are about to arrive, the oldest, and the similarity of a link.';
 
 CREATE FUNCTION lshdb.cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -1190,7 +1196,7 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     -- The padded ordinal lets one aggregate, which Citus can push down, find the oldest document's id.
     RETURN QUERY
-    SELECT cluster, size, left(first, 19)::bigint, substr(first, 20) FROM (
+    SELECT cluster, size, left(first, 19)::bigint, substr(first, 20), NULL::text, NULL::double precision FROM (
         SELECT m.cluster, count(*) AS size, min(lpad(r.ordinal::text, 19, '0') || r.id) AS first
         FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
         WHERE m.cluster = ANY (clusters)
@@ -1642,7 +1648,7 @@ BEGIN
         PERFORM lshdb.spend(joined.compared);
         IF joined.others <> '{}' THEN
             PERFORM lshdb.join_clusters(
-                joined.keys, array_fill(own.id, ARRAY[cardinality(joined.keys)]), NULL, NULL, NULL,
+                joined.keys, array_fill(own.id, ARRAY[cardinality(joined.keys)]), NULL, NULL, NULL, NULL,
                 array_fill(own.id, ARRAY[cardinality(joined.others)]), joined.others
             );
         END IF;
@@ -1859,6 +1865,7 @@ DECLARE
     is_busy boolean;  -- whether its buckets hold enough sketches that one may be a crowd
     others bigint[];
     keys bigint[];
+    closeness double precision;  -- to a sole match that is in no cluster yet
 BEGIN
     IF shared.id IS NULL THEN
         RETURN;
@@ -1957,6 +1964,10 @@ BEGIN
             IF is_busy THEN
                 PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
             END IF;
+            IF cardinality(others) = 1 AND others = keys THEN
+                SELECT lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) INTO closeness
+                FROM lshdb.sketches s WHERE s.id = others[1];
+            END IF;
             keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
@@ -1974,7 +1985,7 @@ BEGIN
     END IF;
     IF cardinality(keys) > 0 THEN
         PERFORM lshdb.join_clusters(
-            keys, array_fill(own.id, ARRAY[cardinality(keys)]), '{1}', ARRAY[new.ordinal], ARRAY[new.id],
+            keys, array_fill(own.id, ARRAY[cardinality(keys)]), '{1}', ARRAY[new.ordinal], ARRAY[new.id], ARRAY[closeness],
             array_fill(own.id, ARRAY[coalesce(cardinality(others), 0)]), coalesce(others, '{}')
         );
     END IF;

@@ -31,6 +31,7 @@ DAMAGE = {
     "pairs in different clusters": "TRUNCATE lshdb.members, lshdb.links, lshdb.components",
     "clusters that do not hold together": "UPDATE lshdb.members SET cluster = (SELECT min(id) FROM lshdb.components)",
     "wrong cluster sizes or names": "UPDATE lshdb.components SET size = size + 1",
+    "wrong pairs": "UPDATE lshdb.components SET partner = name, similarity = 0.9",
     "stray clusters": "INSERT INTO lshdb.components SELECT id + 9999, size, oldest, name FROM lshdb.components",
     "stray cluster members": f"INSERT INTO lshdb.members SELECT sketch + 9999, cluster "
     f"FROM lshdb.members WHERE sketch = {FIRST}",

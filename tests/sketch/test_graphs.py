@@ -68,7 +68,7 @@ def test_components(case, split):
     items, graph, buckets, findable = case
     graph.split, forest = split, Forest(np.arange(len(items)))
     connect(graph, buckets, forest)
-    links = [tuple(link) for link in forest.links.tolist()]
+    links = list(zip(forest.links.first.tolist(), forest.links.second.tolist(), strict=True))
     assert set(links) <= set(findable)
     assert oracle.components(links, items) == oracle.components(across(findable, split), items)
     assert len(links) == len(items) - len(set(forest.labels.tolist()))

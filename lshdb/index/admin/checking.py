@@ -8,7 +8,7 @@ import numpy as np
 from lshdb.index import generations, reading
 from lshdb.index.admin import integrity, rebuilding
 from lshdb.index.admin.posting_check import PostingCheck
-from lshdb.index.clusters import membership
+from lshdb.index.clusters import couples, membership
 from lshdb.index.clusters.linking import Linkable, Linker
 from lshdb.index.follow import queue
 from lshdb.index.generations import Generation, Lock
@@ -26,7 +26,7 @@ from lshdb.sketch.arrays.ragged import Array, among, distinct
 from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest
-from lshdb.sketch.joins.graph import Graph
+from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import Sets
 from lshdb.sketch.sketches import digests, set_hashes
@@ -201,7 +201,7 @@ class _Inspection:
 
     def _clusters(self) -> None:
         session, settings = self._session, self._settings
-        for sketches, cluster, _ in reading.cluster_groups(session, self._generation):
+        for sketches, cluster, owners in reading.cluster_groups(session, self._generation):
             order = sketches.argsort()
             sketches, cluster, ids = sketches[order], cluster[order], distinct(cluster)
             stored, counted = membership.components(session, ids), membership.count(session, ids)
@@ -217,8 +217,19 @@ class _Inspection:
             edges = graph.sharing_a_band(graph.verify(first[inside], second[inside]))
             self.damage["false links"] += links.shape[1] - len(edges.first)
             forest = Forest(np.arange(len(sketches)))
-            forest.join(edges.first, edges.second)
+            forest.join(edges)
             self.damage["clusters that do not hold together"] += len(distinct(forest.labels)) - len(ids)
+            self._couples(cluster, owners.take(order), edges)
+
+    def _couples(self, cluster: Array, owners: reading.Owners, links: Edges) -> None:
+        """``cluster`` and ``owners`` have a row for each sketch, which the verified links join."""
+        similarity = dict(zip(cluster[links.first].tolist(), links.similarity.tolist(), strict=True))
+        order = owners.ordinals.values.argsort()
+        newest = dict(zip(cluster[owners.ordinals.owners()[order]].tolist(), owners.ids[order].tolist(), strict=True))
+        self.damage["wrong pairs"] += sum(
+            (partner, stored) != (newest.get(key), similarity.get(key, 1))
+            for key, (_, partner, stored) in couples.among(self._session, distinct(cluster)).items()
+        )
 
     def _crowds(self) -> None:
         session, generation = self._session, self._generation

@@ -38,7 +38,7 @@ def link(lock: Lock, sketches: Sketches, inserted: Inserted, cache: LoadCache, m
     keys = ids.copy()
     keys[~is_new] = membership.keys(session, ids[~is_new])
     linker = Linker(session, generation, Linkable(ids, keys, sketches.sets, buckets), cache)
-    linker.merges.join(ids[sketches.links], keys[sketches.links])
+    linker.merges.join(sketches.links, ids, keys)
     last_older = int(ids[is_new].min()) - 1 if is_new.any() else generation.span["last"]
     hashes = buckets.keys[changes(buckets.keys)]
     crowds.save(session, generation, (linker.count if match_nothing else linker.link)(hashes, last_older))

@@ -154,7 +154,7 @@ class Linker:
         settings, forest = self.generation.settings, Forest.of_groups(self.merges.roots(node_keys))
         graph = Graph(sets, settings.threshold, settings.banding, split=len(own))
         connect(graph, Buckets(np.append(ours.keys, theirs.keys), nodes), forest)
-        self.merges.join(node_ids[forest.links], node_keys[forest.links])
+        self.merges.join(forest.links, node_ids, node_keys)
 
 
 def _with_delegates(known: dict[int, Crowd]) -> dict[int, Crowd]:

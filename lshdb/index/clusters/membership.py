@@ -14,6 +14,7 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import Member
 from lshdb.sketch.arrays.ragged import Array, among, distinct
+from lshdb.sketch.joins.graph import Edges
 
 SQL = Statements(__file__)
 
@@ -33,6 +34,7 @@ class Merges:
         self.parents: dict[int, int] = {}
         self.links: list[tuple[int, int]] = []
         self.key_of: dict[int, int] = {}  # for each sketch that a link touches
+        self.similarity: dict[int, float] = {}  # for each key that was joined to a lower one, of that link
 
     def root(self, key: int) -> int:
         parents = self.parents
@@ -48,14 +50,15 @@ class Merges:
         roots: Array = np.fromiter(map(self.root, ordered.tolist()), np.int64, len(ordered))[ordered.searchsorted(keys)]
         return roots
 
-    def join(self, sketches: Array, keys: Array) -> None:
-        """Both have shape (edges, 2)."""
-        for a, b, key_a, key_b in np.hstack([sketches, keys]).tolist():
+    def join(self, edges: Edges, sketches: Array, keys: Array) -> None:
+        """For edges between places in these sketches and their keys."""
+        columns = sketches[edges.first], sketches[edges.second], keys[edges.first], keys[edges.second], edges.similarity
+        for a, b, key_a, key_b, similarity in zip(*(column.tolist() for column in columns), strict=True):
             root_a, root_b = self.root(key_a), self.root(key_b)
             if root_a != root_b:
-                self.parents[max(root_a, root_b)] = min(root_a, root_b)
+                self.parents[higher := max(root_a, root_b)] = min(root_a, root_b)
                 self.links.append((a, b))
-                self.key_of[a], self.key_of[b] = key_a, key_b
+                self.key_of[a], self.key_of[b], self.similarity[higher] = key_a, key_b, similarity
 
 
 def keys(session: Session, sketches: Array) -> Array:
@@ -79,7 +82,9 @@ def merge(session: Session, merges: Merges, arrived: dict[int, Component]) -> No
     sizes, ordinals = np.array([part[:2] for part in parts], np.int64).reshape(-1, 2).T
     sketches, others = np.array(merges.links, np.int64).reshape(-1, 2).T
     arrivals = {"sizes": sizes, "ordinals": ordinals, "names": [part.name for part in parts]}
-    session.run(SQL.join, keys=keys, groups=merges.roots(keys), sketches=sketches, others=others, **arrivals)
+    similarities = np.array([merges.similarity.get(key, 0.0) for key in touched])
+    links = {"similarities": similarities, "sketches": sketches, "others": others}
+    session.run(SQL.join, keys=keys, groups=merges.roots(keys), **arrivals, **links)
 
 
 def components(session: Session, ids: Array) -> dict[int, Component]:
@@ -93,5 +98,9 @@ def count(session: Session, ids: Array) -> dict[int, Component]:
 
 def members(session: Session, generation: Generation) -> Iterator[Member]:
     with session.transactions.scanning():
-        rows = bulk.all_rows(session, SQL.listing, **generation.span)
-    yield from map(partial(tuple.__new__, Member), rows)
+        rows = bulk.all_rows(session, SQL.all_but_the_oldest, **generation.span)
+    as_member, name = partial(tuple.__new__, Member), None
+    for row in rows:
+        if row[0] != name:
+            yield as_member((name := row[0], name, row[2]))
+        yield as_member(row)

@@ -5,17 +5,20 @@ SELECT sketch, cluster FROM lshdb.members WHERE sketch = ANY (%(ids)s);
 SELECT id, size, oldest, name FROM lshdb.components WHERE id = ANY (%(ids)s);
 
 -- name: count
-SELECT * FROM lshdb.count_clusters(%(ids)s);
+SELECT id, size, oldest, name FROM lshdb.count_clusters(%(ids)s);
 
--- name: listing
+-- name: all_but_the_oldest
 SELECT name, id, size FROM (
     -- With the numbers first, the sort reads them at fixed places.
     SELECT c.size, c.oldest, r.ordinal, c.name, r.id
     FROM lshdb.members m JOIN lshdb.components c ON c.id = m.cluster JOIN lshdb.records r ON r.sketch = m.sketch
     WHERE m.sketch BETWEEN %(first)s AND %(last)s AND r.sketch BETWEEN %(first)s AND %(last)s AND c.id BETWEEN %(first)s AND %(last)s
-    ORDER BY c.size DESC, c.oldest, r.ordinal
+        AND c.partner IS NULL AND r.ordinal <> c.oldest
+    UNION ALL
+    SELECT size, oldest, oldest, name, partner FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s AND partner IS NOT NULL
+    ORDER BY 1 DESC, 2, 3
 ) AS listed
 ORDER BY size DESC, oldest, ordinal;
 
 -- name: join
-SELECT lshdb.join_clusters(%(keys)s, %(groups)s, %(sizes)s, %(ordinals)s, %(names)s, %(sketches)s, %(others)s);
+SELECT lshdb.join_clusters(%(keys)s, %(groups)s, %(sizes)s, %(ordinals)s, %(names)s, %(similarities)s, %(sketches)s, %(others)s);

@@ -16,7 +16,7 @@ from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, runs_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
-from lshdb.sketch.joins.graph import Graph
+from lshdb.sketch.joins.graph import Edges, Graph
 
 SQL = Statements(__file__)
 
@@ -48,7 +48,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     inner, internal = np.asarray(removed.searchsorted(inner)), among(outer, removed)
     # Removed sketches that were linked to each other leave one gap together.
     gaps = Forest(np.arange(len(removed)))
-    gaps.join(inner[internal], removed.searchsorted(outer[internal]))
+    gaps.join(Edges.unscored(inner[internal], removed.searchsorted(outer[internal])))
     gap, ends = np.unique(np.stack([gaps.labels[inner[~internal]], outer[~internal]]), axis=1)
     _, sizes = runs_of(gap)
     gap, ends = gap[(sizes > 1).repeat(sizes)], ends[(sizes > 1).repeat(sizes)]
@@ -57,6 +57,6 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     sets, forest = reading.sets(session, ends), Forest(np.arange(len(ends)))
     buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=gap)
     connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
-    bulk.copy(session, "links", sketch=ends[forest.links[:, 0]], other=ends[forest.links[:, 1]])
+    bulk.copy(session, "links", sketch=ends[forest.links.first], other=ends[forest.links.second])
     disconnected: Array = ends[changes(forest.labels) & ~changes(gap)]
     return disconnected

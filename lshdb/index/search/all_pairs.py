@@ -8,12 +8,13 @@ import numpy as np
 
 from lshdb.errors import UsageError
 from lshdb.index import generations, reading, selecting
+from lshdb.index.clusters import couples
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import store
 from lshdb.index.reading import Owners
 from lshdb.index.search import candidates, matches
 from lshdb.index.search.matches import Search
-from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Found, every_pair, one_to_one
+from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Found, as_pair, every_pair, one_to_one
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.results import Pair
@@ -62,8 +63,13 @@ def pairs(session: Session, generation: Generation, request: Request) -> Iterato
         )
     if other:
         found = _against(session, generation, other, threshold, conditions, request.exact)
+    elif request.exact:
+        found = _exactly(session, generation, threshold, conditions)
+    elif request.one_to_one or not couples.can_serve(session, conditions):
+        found = _within_clusters(session, generation, threshold, conditions)
     else:
-        found = (_exactly if request.exact else _within_clusters)(session, generation, threshold, conditions)
+        others = every_pair(_within_clusters(session, generation, threshold, but_couples=True), is_across=False)
+        return chain(map(as_pair, chain.from_iterable(couples.pages(session, generation, threshold))), others)
     return (one_to_one if request.one_to_one else every_pair)(found, is_across=other is not None)
 
 
@@ -82,10 +88,14 @@ def check_comparable(ours: Generation, theirs: Generation) -> None:
 
 
 def _within_clusters(
-    session: Session, generation: Generation, threshold: float, conditions: Filter | None
+    session: Session,
+    generation: Generation,
+    threshold: float,
+    conditions: Filter | None = None,
+    but_couples: bool = False,
 ) -> Iterator[Found]:
     banding = generation.settings.banding
-    for group in reading.cluster_groups(session, generation, conditions):
+    for group in reading.cluster_groups(session, generation, conditions, but_couples):
         passing, is_two = group.owners.ordinals.sizes.nonzero()[0], (sizes := runs_of(group.clusters)[1]) == 2
         clusters, owners, is_two = group.clusters[passing], group.owners.take(passing), is_two.repeat(sizes)[passing]
         yield Found(None, owners, owners)

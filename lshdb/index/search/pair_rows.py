@@ -15,7 +15,7 @@ from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.joins.matching import best_first
 
 ROWS_AT_A_TIME = 1 << 15
-_as_pair = partial(tuple.__new__, Pair)  # skips a call in Python, which is a quarter of a long list's time
+as_pair = partial(tuple.__new__, Pair)  # skips a call in Python, which is a quarter of a long list's time
 
 
 class Found(NamedTuple):
@@ -97,6 +97,6 @@ def _pairs(
             swap = left.ordinals.values[a] > right.ordinals.values[b]
             id_a, id_b = np.where(swap, id_b, id_a), np.where(swap, id_a, id_b)
         yield from map(
-            _as_pair,
+            as_pair,
             zip(id_a.tolist(), id_b.tolist(), similarity[part].repeat(counts[part]).tolist(), strict=True),
         )

@@ -55,7 +55,7 @@ def find_duplicates(lock: Lock, to_write: Changes, cache: LoadCache, conditions:
     rows = judged.nonzero()[0]
     sets, hashes = batch.sets(settings).take(rows), sketches.hashes[sketches.of_document[rows]]
     forest = Forest(np.arange(len(sketches.sets)))
-    forest.join(*sketches.links.T)
+    forest.join(sketches.links)
     node_of = {ids[row]: node for node, row in enumerate(rows.tolist())}
     old_matches = _stored_versions(lock, sets, hashes, rows, leaving, row_of)
 

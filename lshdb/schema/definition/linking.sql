@@ -221,7 +221,7 @@ BEGIN
         PERFORM lshdb.spend(joined.compared);
         IF joined.others <> '{}' THEN
             PERFORM lshdb.join_clusters(
-                joined.keys, array_fill(own.id, ARRAY[cardinality(joined.keys)]), NULL, NULL, NULL,
+                joined.keys, array_fill(own.id, ARRAY[cardinality(joined.keys)]), NULL, NULL, NULL, NULL,
                 array_fill(own.id, ARRAY[cardinality(joined.others)]), joined.others
             );
         END IF;

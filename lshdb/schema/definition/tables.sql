@@ -188,7 +188,10 @@ CREATE TABLE lshdb.components (
     id bigint PRIMARY KEY,
     size bigint NOT NULL,
     oldest bigint NOT NULL,
-    name text COLLATE "C" NOT NULL
+    name text COLLATE "C" NOT NULL,
+    -- If it began with two documents and has not changed: the newer one's id, and their similarity.
+    partner text COLLATE "C",
+    similarity double precision
 );
 CREATE INDEX components_name ON lshdb.components (name);
 

@@ -213,6 +213,7 @@ DECLARE
     is_busy boolean;  -- whether its buckets hold enough sketches that one may be a crowd
     others bigint[];
     keys bigint[];
+    closeness double precision;  -- to a sole match that is in no cluster yet
 BEGIN
     IF shared.id IS NULL THEN
         RETURN;
@@ -311,6 +312,10 @@ BEGIN
             IF is_busy THEN
                 PERFORM lshdb.enter_crowds(shared.id, own.id, hashes[:shared.bands], keys);
             END IF;
+            IF cardinality(others) = 1 AND others = keys THEN
+                SELECT lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) INTO closeness
+                FROM lshdb.sketches s WHERE s.id = others[1];
+            END IF;
             keys := CASE WHEN others = '{}' THEN keys ELSE own.id || keys END;
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
@@ -328,7 +333,7 @@ BEGIN
     END IF;
     IF cardinality(keys) > 0 THEN
         PERFORM lshdb.join_clusters(
-            keys, array_fill(own.id, ARRAY[cardinality(keys)]), '{1}', ARRAY[new.ordinal], ARRAY[new.id],
+            keys, array_fill(own.id, ARRAY[cardinality(keys)]), '{1}', ARRAY[new.ordinal], ARRAY[new.id], ARRAY[closeness],
             array_fill(own.id, ARRAY[coalesce(cardinality(others), 0)]), coalesce(others, '{}')
         );
     END IF;

@@ -6,7 +6,7 @@ import numpy as np
 
 from lshdb.sketch.arrays.ragged import NOTHING, Array, changes, distinct, runs_of
 from lshdb.sketch.joins.buckets import Buckets, Join
-from lshdb.sketch.joins.graph import Graph
+from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.joins.prefixes import prefixes, sifted
 
 # Pairs verified between two looks at the labels, which let later ones be skipped.
@@ -19,7 +19,7 @@ class Forest:
 
     def __init__(self, labels: Array) -> None:
         self.labels = labels
-        self._links = [np.empty((0, 2), np.int64)]
+        self._links: list[Edges] = []
 
     @classmethod
     def of_groups(cls, groups: Array) -> Forest:
@@ -28,27 +28,25 @@ class Forest:
         return cls(firsts[group])
 
     @property
-    def links(self) -> Array:
-        """Shape (links, 2): the pairs that joined two components."""
-        return np.concatenate(self._links)
+    def links(self) -> Edges:
+        """Those that joined two components."""
+        return Edges.joined(self._links)
 
     def apart(self, first: Array, second: Array) -> tuple[Array, Array]:
         differ = self.labels[first] != self.labels[second]
         return first[differ], second[differ]
 
-    def join(self, first: Array, second: Array) -> None:
+    def join(self, edges: Edges) -> None:
         """Each round hooks every component to its lowest neighbour, which cannot close a cycle."""
-        first, second = self.apart(first, second)
-        while len(first):
-            ends = self.labels[first], self.labels[second]
+        while len((edges := edges.keep(self.labels[edges.first] != self.labels[edges.second])).first):
+            ends = self.labels[edges.first], self.labels[edges.second]
             low, high = np.minimum(*ends), np.maximum(*ends)
             order = (high << 32 | low).argsort()
             hooks = order[changes(high[order])]
-            self._links.append(np.column_stack([first[hooks], second[hooks]]))
+            self._links.append(edges.keep(hooks))
             self.labels[high[hooks]] = low[hooks]
             while not np.array_equal(above := self.labels[self.labels], self.labels):
                 self.labels = above
-            first, second = self.apart(first, second)
 
 
 def connect(graph: Graph, buckets: Buckets, forest: Forest) -> None:
@@ -97,7 +95,7 @@ class _Linker:
             edges = self.graph.verify(*pairs)
             if self.by_prefix:
                 edges = self.graph.sharing_a_band(edges)
-            self.forest.join(edges.first, edges.second)
+            self.forest.join(edges)
 
     def pivot(self, buckets: Buckets, leads: Array, count: int) -> tuple[Buckets, Array]:
         """Test up to ``count`` leads of each bucket against its other components, and return what is left.

@@ -27,6 +27,10 @@ class Edges(NamedTuple):
     def joined(cls, parts: Iterable[Edges]) -> Edges:
         return cls(*map(np.concatenate, zip((NOTHING, NOTHING, np.empty(0)), *parts, strict=True)))
 
+    @classmethod
+    def unscored(cls, first: Array, second: Array) -> Edges:
+        return cls(first, second, np.zeros(len(first)))
+
     def keep(self, which: Array) -> Edges:
         return Edges(self.first[which], self.second[which], self.similarity[which])
 

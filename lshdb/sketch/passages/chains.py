@@ -4,6 +4,7 @@ import numpy as np
 
 from lshdb.sketch.arrays.ragged import Array, changes, ranges
 from lshdb.sketch.joins.components import Forest
+from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.passages.seeds import Runs
 from lshdb.sketch.text.offsets import WHOLE_WORD
 
@@ -30,5 +31,5 @@ def chains(runs: Runs, reach: Array, max_gap: int) -> Array:
         order = np.lexsort((cost, own := (later, earlier)[side]))
         nearest = order[changes(own[order])]
         later, earlier, cost = later[nearest], earlier[nearest], cost[nearest]
-    forest.join(earlier, later)
+    forest.join(Edges.unscored(earlier, later))
     return forest.labels
