@@ -124,6 +124,7 @@ def packed(monkeypatch):
         "runs._SLOTS_AT_A_TIME": 64,
         "merging.MOST_RUNS": 3,
         "merging.FEWEST_REMOVED": 4,
+        "merging._WORTH_TWO_CONNECTIONS": 600,
         "probing.FEWEST_DOCUMENTS": 2,
         "packing.WORTH_A_FILTER": 200,
         "run_cache._MOST_BYTES": 8000,

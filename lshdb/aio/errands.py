@@ -86,6 +86,10 @@ class Errand(Connections):
     def background(self) -> AbstractContextManager[Submit]:
         return self.source.background()
 
+    @property
+    def has_spare(self) -> bool:
+        return self.source.has_spare
+
     def later(self, chore: Callable[[Session], bool]) -> None:
         self.source.later(chore)
 

@@ -20,6 +20,7 @@ from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct
+from lshdb.sketch.banding import keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
@@ -34,30 +35,30 @@ class Crowd(NamedTuple):
 
 
 def look_up(
-    session: Session, generation: Generation, hashes: Array, last: int, cache: RunCache
+    session: Session, generation: Generation, bands: Array, last: int, cache: RunCache
 ) -> tuple[Buckets, dict[int, Crowd]]:
-    """For sorted hashes: the sketches of the ordinary buckets, up to the id ``last``, and the crowded ones by hash."""
-    if not len(hashes):
+    """For sorted keys: the sketches of the ordinary buckets, up to the id ``last``, and the crowded ones, by hash."""
+    if not len(bands):
         return Buckets(NOTHING, NOTHING), {}
-    ordinary, crowds = _without_crowds(session, generation, hashes)
+    ordinary, crowds = _without_crowds(session, generation, bands)
     return probing.find(session, generation, ordinary, last, cache), crowds
 
 
-def look_ahead(session: Session, generation: Generation, hashes: Array, cache: RunCache) -> None:
-    """Does most of the server's work for a coming ``look_up``, and needs no lock."""
-    probing.look_ahead(session, generation, _without_crowds(session, generation, hashes)[0], cache)
+def look_ahead(session: Session, generation: Generation, bands: Array, cache: RunCache) -> None:
+    """Does most of the work of a coming ``look_up``, and needs no lock."""
+    probing.look_ahead(session, generation, _without_crowds(session, generation, bands)[0], cache)
 
 
-def _without_crowds(session: Session, generation: Generation, hashes: Array) -> tuple[Array, dict[int, Crowd]]:
-    crowds = find(session, generation, hashes)
-    return hashes[~among(hashes, np.array(sorted(crowds)))] if crowds else hashes, crowds
-
-
-def find(session: Session, generation: Generation, hashes: Array) -> dict[int, Crowd]:
-    if len(hashes) > 1000:  # there are few crowds, so listing them beats probing for each hash
-        listed = np.sort(session.integers(SQL.hashes, generation=generation.id, **generation.hash_span)[0])
-        hashes = hashes[among(hashes, listed)]
-    return {row[0]: Crowd(*row[1:]) for row in session.rows(SQL.find, hashes=hashes, generation=generation.id)}
+def _without_crowds(session: Session, generation: Generation, bands: Array) -> tuple[Array, dict[int, Crowd]]:
+    asked = bands
+    if len(bands) > 1000:  # there are few crowds, so listing them beats probing for each hash
+        listed = keys_of(session.integers(SQL.hashes, generation=generation.id, **generation.hash_span)[0])
+        asked = listed[among(listed, bands)]
+    rows = (
+        session.rows(SQL.find, hashes=keys_of(asked) | generation.tag, generation=generation.id) if len(asked) else []
+    )
+    crowds = {row[0]: Crowd(*row[1:]) for row in rows}
+    return np.delete(bands, bands.searchsorted(keys_of(np.array([*crowds])))) if crowds else bands, crowds
 
 
 def scan(

@@ -26,6 +26,8 @@ _MIN_ROWS = 2
 # Signature values need no mixing, and with a base below 2**15 SQL can hash a band in plain bigint arithmetic.
 _BASE = 32749
 _HASH_MASK = np.array((1 << HASH_BITS) - 1)
+_HALF = HASH_BITS // 2
+_LOW_HALF = (1 << _HALF) - 1
 
 
 class Banding(NamedTuple):
@@ -50,6 +52,12 @@ class Banding(NamedTuple):
 
     def hash_sets(self, sets: Sets) -> Array:
         return in_scopes(self.hash_signatures(signatures(sets.shingles, self.num_perm, sets.weights)), sets.scopes)
+
+
+def keys_of(hashes: Array) -> Array:
+    """A hash's *key*, by which it is sorted, is its 48 bits with the well-mixed low half first. This also undoes it."""
+    keys: Array = (hashes & _LOW_HALF) << _HALF | hashes >> _HALF & _LOW_HALF
+    return keys
 
 
 def in_scopes(hashes: Array, scopes: Array | None) -> Array:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from lshdb.sketch.arrays.ragged import Array, Ragged, distinct
+from lshdb.sketch.arrays.ragged import Array, Ragged
 from lshdb.sketch.banding import HASH_BITS, Banding, in_scopes
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
@@ -58,7 +58,7 @@ class Sketches:
 
     @cached_property
     def buckets(self) -> Buckets:
-        return Buckets.of_bands(self.hashes).by_key()
+        return Buckets.in_key_order(self.hashes)
 
     @cached_property
     def links(self) -> Edges:
@@ -67,10 +67,6 @@ class Sketches:
         if len(self.sets) > 1:
             connect(Graph(self.sets, self.threshold, self.banding), self.buckets, forest)
         return forest.links
-
-    def all_hashes(self) -> Array:
-        """The distinct ones, of bands and of whole sets."""
-        return distinct(np.append(self.hashes, self.set_hashes))
 
 
 def digests(sets: Sets, fingerprints: Ragged | None) -> list[bytes]:

@@ -15,10 +15,11 @@ import lshdb
 from lshdb.index import generations
 from lshdb.index.postings import bloom, merging, probing, runs, store
 from lshdb.index.postings.deriving import Derived
-from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
+from lshdb.index.postings.packing import BANDS, Postings, Run
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.index.write import writing
 from lshdb.schema import revisions
+from lshdb.sketch.banding import keys_of
 from tests import oracle
 from tests.fixtures.make import answers
 from tests.fixtures.test_releases import MASK, M, mix
@@ -267,7 +268,7 @@ def test_a_write_sees_its_own_first_loose_rows_and_removals(db, packed):
         hashes = settings.banding.hash_sets(settings.shingle([oracle.sentence(0)]))[0]
         writing.remove(lock, ["0"])
         assert store.find(session, lock.generation, hashes).nodes.tolist() == []
-        store.add(lock, Derived(lock.new_ids(1), hashes[None, :1]))
+        store.add(lock, Derived(lock.new_ids(1), Postings(keys_of(hashes[:1]), np.array([0]))))
         assert store.find(session, lock.generation, hashes).nodes.tolist() == [blank + 11]
 
 
@@ -326,15 +327,17 @@ def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, la
         if lacks_room:
             monkeypatch.setattr(bloom, "MOST_WORDS", sum(map(bloom.size, runs.live(session, generation.id))) - 1)
         probing.prepare(session, generation, cache, 1000, None)
-        probing.look_ahead(session, generation, hashes[::2], cache)
-        assert any(answers.postings.size for answers in cache.answers[0].values())
+        bands = np.sort(keys_of(hashes))
+        for early in (bands[:-1], bands):
+            probing.look_ahead(session, generation, early, cache)
+        assert any(len(postings.keys) for postings in cache.answers[0].by_run.values())
         assert any(made.folds for made in cache.filters.values()) == lacks_room
         for change in (lambda: texts.remove(keys[:3]), lambda: texts.add({key: TEXTS[key] for key in keys[101:]})):
             change()
-            found = probing.find(session, generation, hashes, last, cache)
-            assert sorted(zip(*found, strict=True)) == sorted(
-                zip(*store.find(session, generation, hashes), strict=True)
-            )
+            for asked in (bands, bands[::2]):
+                found = probing.find(session, generation, asked, last, cache)
+                stored = store.find(session, generation, keys_of(asked))
+                assert sorted(zip(*found, strict=True)) == sorted(zip(*stored, strict=True))
 
 
 @pytest.mark.parametrize("beside_a_reader", [False, True])

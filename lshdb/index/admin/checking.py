@@ -172,17 +172,16 @@ class _Inspection:
 
     def _sketches(self, check: PostingCheck) -> None:
         session = self._session
-        for ids, sets, hashes, damage, postings in self._as_they_should_be():
+        for ids, sets, buckets, damage, postings in self._as_they_should_be():
             self.damage.update(damage)
             self._sketches_seen += len(ids)
             check.expect(postings)
-            buckets = Buckets.of_bands(hashes | self._generation.tag).by_key()
             linker = Linker(session, self._generation, Linkable(ids, membership.keys(session, ids), sets, buckets))
             linker.relink(check.shared(distinct(buckets.keys)))
             self.damage["pairs in different clusters"] += len(linker.merges.links)
 
-    def _as_they_should_be(self) -> Iterator[tuple[Array, Sets, Array, dict[str, int], Derived]]:
-        """For each block of sketches: ids, sets, band hashes, the damage in their own rows, and their postings."""
+    def _as_they_should_be(self) -> Iterator[tuple[Array, Sets, Buckets, dict[str, int], Derived]]:
+        """For each block of sketches: ids, sets, bands, the damage in their own rows, and their postings."""
         banding = self._settings.banding
         for ids, sets in reading.all_sets(self._session, self._generation):
             rows = sorted(self._session.rows(SQL.sketches, ids=ids))
@@ -195,9 +194,9 @@ class _Inspection:
                     row[1] not in (name, None) for row, name in zip(rows, digests(sets, prints), strict=True)
                 ),
             }
-            hashes = in_scopes(banding.hash_signatures(signature), sets.scopes)
+            buckets = Buckets.in_key_order(in_scopes(banding.hash_signatures(signature), sets.scopes))
             indexed = sets if self._settings.containment else None
-            yield ids, sets, hashes, damage, Derived.of(ids, hashes, set_hashes(sets), prints, indexed)
+            yield ids, sets, buckets, damage, Derived.of(ids, buckets, set_hashes(sets), prints, indexed)
 
     def _clusters(self) -> None:
         session, settings = self._session, self._settings

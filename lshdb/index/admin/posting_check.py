@@ -10,10 +10,11 @@ import numpy as np
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import runs, store
 from lshdb.index.postings.deriving import Derived
-from lshdb.index.postings.packing import KINDS, Postings, keys_of
+from lshdb.index.postings.packing import KINDS, Postings
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.hashing import mix
 from lshdb.sketch.arrays.ragged import among, distinct
+from lshdb.sketch.banding import keys_of
 
 
 class PostingCheck:

@@ -34,7 +34,7 @@ _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8
 _TRIES = 10  # for the writers' lock
 _BLOAT = 1.25
-_WORTH_GIVING_BACK = 16 << 20  # bytes
+_WORTH_GIVING_BACK, _MOST_LEFT_FREE = 16 << 20, 768 << 20  # bytes
 
 
 def analyse_after(session: Session, generation: Generation, written: int) -> None:
@@ -53,7 +53,7 @@ def shrink_after_merging(session: Session) -> None:
     if not session.transactions.independent or session.topology.is_distributed("lshdb.records"):
         return
     free, total = session.rows(SQL.free_in_postings, tables=[f"lshdb.{table}" for table in INDEX_TABLES])[0]
-    is_much = free >= max(_WORTH_GIVING_BACK, total // 5)
+    is_much = free >= max(_WORTH_GIVING_BACK, min(total // 5, _MOST_LEFT_FREE))
     if not (is_much and grants.is_owner(session)):
         return
     writes = session.rows(SQL.writes)

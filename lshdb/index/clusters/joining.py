@@ -20,7 +20,7 @@ class Inserted(NamedTuple):
 
     ids: Array
     is_new: Array
-    buckets: Buckets  # the band hashes of the new ones, sorted
+    buckets: Buckets  # the bands of the new ones, in key order
 
 
 class Arrivals(NamedTuple):
@@ -40,8 +40,8 @@ def link(lock: Lock, sketches: Sketches, inserted: Inserted, cache: LoadCache, m
     linker = Linker(session, generation, Linkable(ids, keys, sketches.sets, buckets), cache)
     linker.merges.join(sketches.links, ids, keys)
     last_older = int(ids[is_new].min()) - 1 if is_new.any() else generation.span["last"]
-    hashes = buckets.keys[changes(buckets.keys)]
-    crowds.save(session, generation, (linker.count if match_nothing else linker.link)(hashes, last_older))
+    bands = buckets.keys[changes(buckets.keys)]
+    crowds.save(session, generation, (linker.count if match_nothing else linker.link)(bands, last_older))
     return linker
 
 

@@ -21,6 +21,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array, among, distinct, equal_ranges, ranges, runs_of
+from lshdb.sketch.banding import keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Graph
@@ -33,7 +34,7 @@ class Linkable(NamedTuple):
     ids: Array
     keys: Array  # each one's cluster, or its own id if it has none
     sets: Sets
-    buckets: Buckets  # their tagged band hashes, sorted
+    buckets: Buckets  # their bands, in key order
 
 
 class Linker:
@@ -48,22 +49,22 @@ class Linker:
 
     @classmethod
     def of_stored(cls, session: Session, generation: Generation, ids: Array, sets: Sets) -> Linker:
-        buckets = Buckets.of_bands(generation.settings.banding.hash_sets(sets) | generation.tag).by_key()
+        buckets = Buckets.in_key_order(generation.settings.banding.hash_sets(sets))
         return cls(session, generation, Linkable(ids, membership.keys(session, ids), sets, buckets))
 
-    def link(self, hashes: Array, last: int) -> dict[int, Crowd]:
-        """For new sketches: compare them with those up to the id ``last`` in the buckets of these hashes."""
-        found, known = crowds.look_up(self.session, self.generation, hashes, last, self.cache.runs)
+    def link(self, bands: Array, last: int) -> dict[int, Crowd]:
+        """For new sketches: compare them with those up to the id ``last`` in the buckets of these sorted band keys."""
+        found, known = crowds.look_up(self.session, self.generation, bands, last, self.cache.runs)
         return self._link(found, known, _with_delegates(known), last)
 
-    def relink(self, hashes: Array) -> dict[int, Crowd]:
+    def relink(self, bands: Array) -> dict[int, Crowd]:
         """For stored sketches after a split, when a crowd's members may no longer be in its delegate's cluster."""
         last = self.generation.span["last"]
-        return self._link(*crowds.look_up(self.session, self.generation, hashes, last, self.cache.runs), {}, last)
+        return self._link(*crowds.look_up(self.session, self.generation, bands, last, self.cache.runs), {}, last)
 
-    def count(self, hashes: Array, last: int) -> dict[int, Crowd]:
+    def count(self, bands: Array, last: int) -> dict[int, Crowd]:
         """For new sketches that are known to match nothing: only count them into the crowds."""
-        found, known = crowds.look_up(self.session, self.generation, hashes, last, self.cache.runs)
+        found, known = crowds.look_up(self.session, self.generation, bands, last, self.cache.runs)
         delegated = _with_delegates(known)
         delegate_keys = self._begin(self._crowded(found, known) - (known.keys() - delegated.keys()), delegated)
         self._visit(_with_named_members(found, delegated), compare=False)
@@ -108,18 +109,17 @@ class Linker:
 
     def _own(self, key: int) -> Array:
         """Which of these sketches lie in a bucket."""
-        return self.ours.buckets.nodes[
-            self.ours.buckets.keys.searchsorted(key) : self.ours.buckets.keys.searchsorted(key, "right")
-        ]
+        start, size = equal_ranges(self.ours.buckets.keys, keys_of(np.array(key)))
+        return self.ours.buckets.nodes[start : start + size]
 
     def _crowded(self, found: Buckets, known: dict[int, Crowd]) -> set[int]:
         """The buckets that were crowded, or are with our sketches in them."""
         if len(found.keys) + len(self.ours.ids) <= crowds.CROWD:
             return set(known)
         starts, sizes = runs_of(self.ours.buckets.keys)
-        hashes = self.ours.buckets.keys[starts]
-        np.add.at(sizes, hashes.searchsorted(found.keys), 1)
-        return {*known, *hashes[sizes > crowds.CROWD].tolist()}
+        bands = self.ours.buckets.keys[starts]
+        np.add.at(sizes, bands.searchsorted(keys_of(found.keys)), 1)
+        return {*known, *(keys_of(bands[sizes > crowds.CROWD]) | self.generation.tag).tolist()}
 
     def _visit(self, found: Buckets, compare: bool) -> None:
         """Compare these stored members of our buckets with ours, and count them into the summaries."""
@@ -137,8 +137,8 @@ class Linker:
 
     def _connect(self, ids: Array, keys: Array, theirs: Buckets) -> None:
         hashes = distinct(theirs.keys)
-        starts, sizes = equal_ranges(self.ours.buckets.keys, hashes)
-        ours = self.ours.buckets.keep(ranges(starts, sizes))
+        starts, sizes = equal_ranges(self.ours.buckets.keys, keys_of(hashes))
+        ours = Buckets(hashes.repeat(sizes), self.ours.buckets.nodes[ranges(starts, sizes)])
         # Sets are fetched only for the stored sketches that share a bucket with another cluster.
         own_roots, offsets = self.merges.roots(self.ours.keys[ours.nodes]), sizes.cumsum() - sizes
         bucket, roots = hashes.searchsorted(theirs.keys), self.merges.roots(keys)[theirs.nodes]

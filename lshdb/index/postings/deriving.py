@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.index.postings.packing import BANDS, Postings, keys_of, ranges_of_keys, shingle_keys
+from lshdb.index.postings.packing import BANDS, Postings, ranges_of_keys, shingle_keys
 from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged
-from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.banding import HASH_BITS, keys_of
+from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.prefixes import scoped_shingles
 from lshdb.sketch.shingles import Sets
 
@@ -18,35 +19,41 @@ _AT_A_TIME = 1 << 20
 
 
 class Derived(NamedTuple):
-    """Each has a row for each sketch, and untagged hashes. ``shingles`` are there if they are indexed."""
+    """``shingles`` are there if they are indexed. They and the fingerprints have a row for each of the rising ids."""
 
     ids: Array
-    hashes: Array  # of the bands, and then of the whole set
+    bands: Postings  # with the whole sets' hashes, in order; its sketches are places among the ids
     fingerprints: Ragged | None = None
     shingles: Ragged | None = None
 
     @classmethod
-    def of(cls, ids: Array, bands: Array, set_hashes: Array, fingerprints: Ragged | None, sets: Sets | None) -> Derived:
-        return cls(
-            ids, np.column_stack([bands, set_hashes]), fingerprints, None if sets is None else scoped_shingles(sets)
-        )
+    def of(
+        cls, ids: Array, buckets: Buckets, set_hashes: Array, fingerprints: Ragged | None, sets: Sets | None
+    ) -> Derived:
+        """``buckets`` are the bands in key order."""
+        parts = [Postings(*buckets), Postings(keys_of(set_hashes), np.arange(len(ids))).in_order()]
+        bands = Postings.joined(parts).in_order(is_merge=True)
+        return cls(ids, bands, fingerprints, None if sets is None else scoped_shingles(sets))
 
-    def take(self, rows: Array) -> Derived:
-        return Derived(
-            self.ids[rows], self.hashes[rows], *(None if own is None else own.take(rows) for own in self[2:])
-        )
+    def keep(self, chosen: Array) -> Derived:
+        """The sketches that a mask marks."""
+        (keys, places), rows = self.bands.keep(chosen[self.bands.sketches]), chosen.nonzero()[0]
+        bands = Postings(keys, (chosen.cumsum() - 1)[places])
+        return Derived(self.ids[rows], bands, *(None if own is None else own.take(rows) for own in self[2:]))
 
     def size(self, kind: int) -> int:
-        return self.hashes.size if kind == BANDS else sum(len(rows.values) for rows in self[2:] if rows is not None)
+        if kind == BANDS:
+            return len(self.bands.keys)
+        return sum(len(rows.values) for rows in self[2:] if rows is not None)
 
     def pieces(self, kind: int) -> Iterator[Postings]:
         return (self.within(kind, *keys) for keys in key_ranges(self.size(kind)))
 
     def within(self, kind: int, first: int, end: int) -> Postings:
-        """Those from one key up to another, which are ends of ``key_ranges``."""
+        """Those from one key up to another, which are ends of ``key_ranges``. Only bands come in order."""
         if kind == BANDS:
-            postings = Postings(keys_of(self.hashes.ravel()), self.ids.repeat(self.hashes.shape[1]))
-            return postings if (first, end) == EVERY_KEY else postings.between(first, end)
+            part = slice(*self.bands.keys.searchsorted([first, end]))
+            return Postings(self.bands.keys[part], self.ids[self.bands.sketches[part]])
         parts = [Postings(NOTHING, NOTHING)]
         if (rows := self.fingerprints) is not None:
             if (first, end) != EVERY_KEY:
@@ -60,7 +67,7 @@ class Derived(NamedTuple):
         return Postings.joined(parts)
 
 
-NO_SKETCHES = Derived(NOTHING, NOTHING.reshape(0, 0))
+NO_SKETCHES = Derived(NOTHING, Postings(NOTHING, NOTHING))
 
 
 def key_ranges(postings: int) -> list[tuple[int, int]]:

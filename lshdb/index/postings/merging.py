@@ -5,7 +5,7 @@ for its sources, and deletes those. Whatever a kill leaves unused, a later merge
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 from psycopg import errors
@@ -14,9 +14,10 @@ from lshdb.errors import NotFoundError
 from lshdb.index import generations
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs, store
-from lshdb.index.postings.packing import BANDS, Run
+from lshdb.index.postings.packing import BANDS, Postings, Run
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import waiting
+from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.schema import grants
@@ -29,6 +30,7 @@ _RATIO_AT_REST = 4  # when a write ends, each run is more than this many times a
 FEWEST_REMOVED = 1024
 _SHARE_REMOVED = 8  # once one sketch in this many is gone, everything is merged
 _WORTH_VACUUMING = 1 << 20  # deleted postings
+_WORTH_TWO_CONNECTIONS = 1 << 19  # postings
 
 
 @contextmanager
@@ -80,8 +82,12 @@ def tend(
     written: int = 0,
     everything: bool = False,
     cache: RunCache | None = None,
+    spare: Connections | None = None,
 ) -> bool:
-    """Merge the newest runs if that is due. ``written`` counts a load's sketches. False if others were in the way."""
+    """Merge the newest runs if that is due. False if others were in the way.
+
+    ``written`` counts a load's sketches. A large merge reads on a ``spare`` connection, and so uses two cores.
+    """
     with session.transactions.writing():
         found, is_all = _claim(session, generation)
         bases = sorted({run.base for run in found})
@@ -101,7 +107,7 @@ def tend(
             Run.shaped(kind, base, last - base, int(_postings(sources, kind) * staying))
             for kind in sorted({run.kind for run in sources})
         ]
-        merged = [_merge(session, generation, sources, shape, gone, cache) for shape in shapes]
+        merged = [_merge(session, generation, sources, shape, gone, cache, spare) for shape in shapes]
     swapped = _swap(session, generation, _ids(sources), np.array(merged), gone)
     sweep(session)
     return is_all and swapped
@@ -138,11 +144,21 @@ def sweep(session: Session, now: bool = False) -> None:
 
 
 def _merge(
-    session: Session, generation: Generation, sources: list[Run], shape: Run, gone: Array, cache: RunCache | None
+    session: Session,
+    generation: Generation,
+    sources: list[Run],
+    shape: Run,
+    gone: Array,
+    cache: RunCache | None,
+    spare: Connections | None,
 ) -> int:
-    pieces = runs.read(session, [run for run in sources if run.kind == shape.kind], shape.shift, cache)
-    kept = (piece.keep(~among(piece.sketches, gone)) if len(gone) else piece for piece in pieces)
-    return runs.write(session, generation.id, shape, kept, is_live=False, cache=cache)
+    def read(reader: Session) -> Iterator[Postings]:
+        for piece in runs.read(reader, [run for run in sources if run.kind == shape.kind], shape.shift, cache):
+            yield piece.keep(~among(piece.sketches, gone)) if len(gone) else piece
+
+    is_large = shape.postings >= _WORTH_TWO_CONNECTIONS
+    with spare.ahead(session, read) if spare and is_large else nullcontext(read(session)) as pieces:
+        return runs.write(session, generation.id, shape, pieces, is_live=False, cache=cache)
 
 
 def _claim(session: Session, generation: Generation) -> tuple[list[Run], bool]:

@@ -1,8 +1,7 @@
 """How a run holds its postings. This is part of the stored format, and SQL reads it in ``lshdb.look_up``.
 
-A hash's *key* is its 48 bits with the two halves swapped, since the low half is the well-mixed one. The top bits of the
-key choose a *slot*. A slot's postings are a sorted array of *entries*: the key shifted left, without the bits that
-overflow, above the sketch's distance from the run's base.
+The top bits of a hash's key (``banding.keys_of``) choose a *slot*. A slot's postings are a sorted array of *entries*:
+the key shifted left, without the bits that overflow, above the sketch's distance from the run's base.
 """
 
 from __future__ import annotations
@@ -23,8 +22,6 @@ MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has severa
 WORTH_A_FILTER = 1 << 19  # postings; a smaller run's filter is made when it is needed
 _SMALL_FILTER_BYTES = 24 << 20
 _SIZE_BITS = 16
-_HALF = HASH_BITS // 2
-_LOW_HALF = (1 << _HALF) - 1
 
 
 class Postings(NamedTuple):
@@ -45,12 +42,6 @@ class Postings(NamedTuple):
 
     def between(self, first_key: int, end_key: int) -> Postings:
         return self.keep((self.keys >= first_key) & (self.keys < end_key))
-
-
-def keys_of(hashes: Array) -> Array:
-    """And the reverse: the hashes of keys, without a generation's tag."""
-    keys: Array = (hashes & _LOW_HALF) << _HALF | hashes >> _HALF & _LOW_HALF
-    return keys
 
 
 def ranges_of_keys(step: int) -> list[tuple[int, int]]:

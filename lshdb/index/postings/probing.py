@@ -4,11 +4,12 @@ import numpy as np
 
 from lshdb.index.generations import Generation
 from lshdb.index.postings import bloom, runs, store
-from lshdb.index.postings.bloom import Bloom, Probes
-from lshdb.index.postings.packing import BANDS, Postings, Run, keys_of
-from lshdb.index.postings.run_cache import Answers, CachedPostings, RunCache
+from lshdb.index.postings.bloom import Probes
+from lshdb.index.postings.packing import BANDS, Postings, Run
+from lshdb.index.postings.run_cache import Answers, RunCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among
+from lshdb.sketch.banding import keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
 FEWEST_DOCUMENTS = 256  # in a batch that reads filters
@@ -56,50 +57,45 @@ def _read_filter(session: Session, generation: Generation, run: Run, folds: int,
         cache.filters[run] = made
 
 
-def has_runs_to_ask(cache: RunCache) -> bool:
-    return bool(_on_the_server(cache))
-
-
-def look_ahead(session: Session, generation: Generation, hashes: Array, cache: RunCache) -> None:
-    """Without the lock: ask the runs for distinct hashes now, so that ``find`` need not."""
-    live, probes = runs.live(session, generation.id, BANDS), Probes.of(np.sort(keys_of(hashes)))
+def look_ahead(session: Session, generation: Generation, keys: Array, cache: RunCache) -> None:
+    """Without the lock: ask the filtered runs for sorted keys now, so that ``find`` need not."""
+    live, probes = runs.live(session, generation.id, BANDS), Probes.of(keys)
     session.topology.await_commits("lshdb.generations")
-    keys = {run: probes.keys[own.passes(probes)] for run, own in _on_the_server(cache).items() if run in live}
-    found = store.find_in_ranges(
-        session, generation, [(own, run.base + 1, run.base + run.span) for run, own in keys.items()]
-    )
-    postings, answers = Postings(keys_of(found.keys), found.nodes).in_order(), {}
-    for run, own in keys.items():
-        inside = postings.keep((postings.sketches > run.base) & (postings.sketches <= run.base + run.span))
-        answers[run] = Answers(own, CachedPostings(0, *inside))
-    cache.answers = [*cache.answers[-1:], answers]
+    answers, asked = dict[Run, Postings](), dict[Run, Array]()
+    for run in live:
+        if (run_filter := cache.filters.get(run)) and (cached := cache.postings.get(run)):
+            answers[run] = cached.find(keys[run_filter.passes(probes)])
+        elif run_filter:
+            asked[run] = keys[run_filter.passes(probes)]
+    ranges = [(own, run.base + 1, run.base + run.span) for run, own in asked.items()]
+    hashes, sketches = store.find_in_ranges(session, generation, ranges)
+    for run in asked:
+        answers[run] = Postings(keys_of(hashes), sketches).keep(
+            (sketches > run.base) & (sketches <= run.base + run.span)
+        )
+    cache.answers = [*cache.answers[-1:], Answers(keys, answers)]
 
 
-def _on_the_server(cache: RunCache) -> dict[Run, Bloom]:
-    return {run: run_filter for run, run_filter in cache.filters.copy().items() if run not in cache.postings}
-
-
-def find(session: Session, generation: Generation, hashes: Array, last: int, cache: RunCache) -> Buckets:
-    """The postings of distinct hashes, for the sketch ids up to ``last``."""
-    if not (cache.filters and len(hashes)):
-        return store.find(session, generation, hashes, last=last)
-    probes, own = Probes.of(np.sort(keys_of(hashes))), [Postings(NOTHING, NOTHING)]
+def find(session: Session, generation: Generation, keys: Array, last: int, cache: RunCache) -> Buckets:
+    """The postings of sorted, distinct keys, by hash, for the sketch ids up to ``last``."""
+    if not (cache.filters and len(keys)):
+        return store.find_in_ranges(session, generation, [(keys, generation.blank, last)])
+    probes, own = Probes.of(keys), [Postings(NOTHING, NOTHING)]
+    answers = next((early.by_run for early in cache.answers if early.cover(keys)), {})
     asked, done = list[tuple[Array, int, int]](), generation.blank  # keys with a range of ids; the last id so far
     for run in live_bands(session, generation, cache):
         if run.base < last and (run_filter := cache.filters.get(run)):
             if done < run.base:
-                asked.append((probes.keys, done + 1, run.base))
-            keys, done = probes.keys[run_filter.passes(probes)], min(run.base + run.span, last)
-            if cached := cache.postings.get(run):
-                own.append(cached.find(keys))
-                continue
-            for answers in (batch[run] for batch in cache.answers if run in batch):
-                is_answered = among(keys, answers.keys)
-                own.append(answers.postings.find(keys[is_answered]))
-                keys = keys[~is_answered]
-            asked.append((keys, run.base + 1, done))
+                asked.append((keys, done + 1, run.base))
+            done = min(run.base + run.span, last)
+            if run in answers:
+                own.append(answers[run].keep(among(answers[run].keys, keys)))
+            elif cached := cache.postings.get(run):
+                own.append(cached.find(keys[run_filter.passes(probes)]))
+            else:
+                asked.append((keys[run_filter.passes(probes)], run.base + 1, done))
     if done < last:
-        asked.append((probes.keys, done + 1, last))
+        asked.append((keys, done + 1, last))
     found = Postings.joined(own)
     found = found.keep((found.sketches <= last) & ~store.are_removed(session, generation, found.sketches))
     stored = store.find_in_ranges(session, generation, asked)

@@ -12,7 +12,7 @@ import numpy as np
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings.bloom import Bloom
 from lshdb.index.postings.packing import BANDS, Postings, Run
-from lshdb.sketch.arrays.ragged import Array, Growing, equal_ranges, ranges
+from lshdb.sketch.arrays.ragged import Array, Growing, among, equal_ranges, ranges
 
 _MOST_BYTES = 80 << 20  # of postings and filters together
 _FEWEST_POSTINGS = 1 << 20  # that have room, however large the filters are
@@ -35,17 +35,20 @@ class CachedPostings:
 
 
 class Answers(NamedTuple):
-    """A run's postings for some sorted keys."""
+    """The postings that some runs have for these sorted keys."""
 
     keys: Array
-    postings: CachedPostings
+    by_run: dict[Run, Postings]
+
+    def cover(self, keys: Array) -> bool:
+        return bool(among(keys[:8], self.keys).all() and among(keys, self.keys).all())
 
 
 class RunCache:
     def __init__(self) -> None:
         self.filters: dict[Run, Bloom] = {}
         self.postings: dict[Run, CachedPostings] = {}
-        self.answers: list[dict[Run, Answers]] = []  # for the batch that is being written, and for the next
+        self.answers: list[Answers] = []  # for the batch that is being written, and for the next
         self.looked_up = 0  # documents
         self._epoch: bytes | None = None
 

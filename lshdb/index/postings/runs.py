@@ -6,13 +6,13 @@ import numpy as np
 
 from lshdb.index.postings import bloom
 from lshdb.index.postings.bloom import Bloom
-from lshdb.index.postings.packing import BANDS, SLOT_BITS, Postings, Run, keys_of, ranges_of_keys
+from lshdb.index.postings.packing import BANDS, SLOT_BITS, Postings, Run, ranges_of_keys
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, runs_of
-from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.banding import HASH_BITS, keys_of
 
 SQL = Statements(__file__)
 _SLOTS_AT_A_TIME = 1024

@@ -13,13 +13,13 @@ import numpy as np
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
 from lshdb.index.postings.deriving import EVERY_KEY, NO_SKETCHES, Derived, key_ranges
-from lshdb.index.postings.packing import BANDS, KINDS, Postings, Run, keys_of
+from lshdb.index.postings.packing import BANDS, KINDS, Postings, Run
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, offsets_of, slices
-from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.banding import HASH_BITS, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
@@ -51,8 +51,8 @@ def pack(lock: Lock, new: Derived = NO_SKETCHES, cache: RunCache | None = None) 
     for kind in KINDS:
         count, pieces = _with_loose(lock, kind, new) if lock.loose else (new.size(kind), new.pieces(kind))
         if count:
-            shape = Run.shaped(kind, base, span, count)
-            runs.write(session, generation.id, shape, map(Postings.in_order, pieces), is_live=True, cache=cache)
+            pieces = pieces if kind == BANDS and not lock.loose else map(Postings.in_order, pieces)
+            runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True, cache=cache)
             lock.wrote_a_run = True
     lock.packed_serial, lock.loose = lock.next_serial, 0
 
@@ -133,15 +133,15 @@ def holders(
 
 
 def shared_bands(session: Session, generation: Generation) -> Callable[[Array], Array]:
-    """Gives those of some band hashes that more than one sketch may have. Reading the runs beats asking for each."""
+    """Gives those of some bands' keys that more than one sketch may have. Reading the runs beats asking for each."""
     found, sources = [all_loose(session, generation, BANDS).keys], runs.live(session, generation.id, BANDS)
     for piece in runs.read(session, sources, min(run.shift for run in sources)) if sources else ():
         found.append(distinct(piece.keys[~changes(piece.keys)]))
     # Without one snapshot, as on Citus or a lent connection, a merge may have taken a run away meanwhile.
     if not set(sources) <= set(runs.live(session, generation.id, BANDS)):
-        return lambda hashes: hashes
-    shared = distinct(keys_of(np.concatenate(found)) | generation.tag)
-    return lambda hashes: hashes[among(hashes, shared)]
+        return lambda keys: keys
+    shared = distinct(np.concatenate(found))
+    return lambda keys: keys[among(keys, shared)]
 
 
 def all_loose(session: Session, generation: Generation, kind: int) -> Postings:

@@ -9,6 +9,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges
+from lshdb.sketch.banding import keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges, exact_edges_to
 from lshdb.sketch.joins.graph import Edges, Graph
@@ -34,9 +35,8 @@ def by_bands(
     banding = generation.settings.banding
     ours = Buckets.of_bands(banding.hash_sets(sets) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
-    hashes = distinct(ours.keys)
     last, cache = generation.span["last"], cache or LoadCache()
-    ordinary, crowded = crowds.look_up(session, generation, hashes, last, cache.runs)
+    ordinary, crowded = crowds.look_up(session, generation, distinct(keys_of(ours.keys)), last, cache.runs)
     size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
 
     def open_buckets(hashes: Array) -> Buckets:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from xxhash import xxh3_64_digest
 
+from lshdb.index.postings.deriving import Derived
 from lshdb.postgres.wire import Column, Rows
 from lshdb.records.contents import as_code
 from lshdb.records.entries import Entry
@@ -67,9 +68,10 @@ class History(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """All the work that needs no lock. The rows lack only their ids and history."""
+    """All the work that needs no lock. The postings and rows lack only their ids and history."""
 
     sketches: Sketches
+    postings: Derived
     record_rows: Rows
     sketch_rows: Rows
 
@@ -137,7 +139,9 @@ class Batch:
             sketches = Sketches.of(
                 self.sets(settings), self.fingerprints(settings), settings.threshold, settings.banding
             )
-            self._prepared[settings] = Prepared(sketches, self._record_rows(settings), _sketch_rows(sketches))
+            indexed, places = sketches.sets if settings.containment else None, np.arange(len(sketches.sets))
+            postings = Derived.of(places, sketches.buckets, sketches.set_hashes, sketches.fingerprints, indexed)
+            self._prepared[settings] = Prepared(sketches, postings, self._record_rows(settings), _sketch_rows(sketches))
         return self._prepared[settings]
 
     def contents(self, settings: Settings) -> list[Any]:

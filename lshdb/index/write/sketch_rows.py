@@ -7,12 +7,11 @@ from lshdb.index.clusters.joining import Inserted
 from lshdb.index.generations import Lock
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import probing, store
-from lshdb.index.postings.deriving import Derived
 from lshdb.index.write.batches import Prepared
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct
-from lshdb.sketch.joins.buckets import Buckets
+from lshdb.sketch.banding import keys_of
 from lshdb.sketch.sketches import Sketches
 
 SQL = Statements(__file__)
@@ -22,7 +21,7 @@ UNSTORED = 0
 def find(lock: Lock, sketches: Sketches, cache: LoadCache) -> Array:
     """The id under which each is stored already, or ``UNSTORED``."""
     hashes, last = sketches.set_hashes, lock.generation.blank + lock.next_serial - 1
-    alike = probing.find(lock.session, lock.generation, distinct(hashes), last, cache.runs).nodes
+    alike = probing.find(lock.session, lock.generation, distinct(keys_of(hashes)), last, cache.runs).nodes
     if not len(alike):
         return np.full(len(hashes), UNSTORED)
     found = {digest: sketch for sketch, digest in reading.digests(lock.session, alike).items()}
@@ -36,13 +35,11 @@ def insert(lock: Lock, prepared: Prepared, known: Array, cache: LoadCache) -> In
     lock.sketches += int(is_new.sum())
     prepared.sketch_rows.fill(id=ids)
     bulk.copy_rows(lock.session, "sketches", prepared.sketch_rows, is_new)
-    buckets, indexed = sketches.buckets, sketches.sets if lock.generation.settings.containment else None
-    postings = Derived.of(ids, sketches.hashes, sketches.set_hashes, sketches.fingerprints, indexed)
+    buckets, postings = sketches.buckets, prepared.postings._replace(ids=ids)
     if not is_new.all():
-        buckets = buckets.keep(is_new[buckets.nodes])
-        postings = postings.take(is_new.nonzero()[0])
+        buckets, postings = buckets.keep(is_new[buckets.nodes]), postings.keep(is_new)
     store.add(lock, postings, cache.runs)
-    return Inserted(ids, is_new, Buckets(buckets.keys | lock.generation.tag, buckets.nodes))
+    return Inserted(ids, is_new, buckets)
 
 
 def delete_unused(lock: Lock, ids: Array) -> Array:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.index.postings.packing import keys_of
 from lshdb.records.keeping import Keep
 from lshdb.settings import Settings
 from lshdb.sketch.arrays.ragged import Array, Ragged, changes, distinct, offsets_of, runs_of, slices
-from lshdb.sketch.banding import HASH_BITS
+from lshdb.sketch.banding import HASH_BITS, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match

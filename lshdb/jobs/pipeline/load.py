@@ -33,6 +33,7 @@ from lshdb.jobs.pipeline.upkeep import Upkeep
 from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.connecting.lent import run_at_once
 from lshdb.postgres.session import Session
+from lshdb.sketch.arrays import ragged
 
 _HEAD_START_SECONDS = 0.02
 # A lone batch with fewer entries is written before a thread would have started.
@@ -145,11 +146,11 @@ class Load:
     def _look_ahead(self, batch: Batch) -> None:
         """On another connection, if the writer is still busy with the batch before. Without one, the writer does it."""
         is_busy, generation = self._pending and not self._pending[0].done(), self.generation
-        if len(batch) and is_busy and self._has_third_connection and probing.has_runs_to_ask(self._cache.runs):
-            hashes = batch.prepared(generation.settings).sketches.all_hashes() | generation.tag
+        if len(batch) and is_busy and self._has_third_connection and self._cache.runs.filters:
+            keys = batch.prepared(generation.settings).postings.bands.keys
             try:
                 with self.connections.session() as session, session.transactions.reading():
-                    crowds.look_ahead(session, generation, hashes, self._cache.runs)
+                    crowds.look_ahead(session, generation, keys[ragged.changes(keys)], self._cache.runs)
             except DatabaseError:
                 self._has_third_connection = False
 

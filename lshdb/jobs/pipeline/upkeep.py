@@ -50,4 +50,5 @@ class Upkeep:
 
     def _tend(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:
         with self._connections.session() as session:
-            merging.tend(session, generation, more_to_come, written, cache=self._cache)
+            spare = None if more_to_come else self._connections  # until the end, the load keeps the cores busy
+            merging.tend(session, generation, more_to_come, written, cache=self._cache, spare=spare)

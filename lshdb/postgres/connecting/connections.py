@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import TracebackType
 from typing import Any, TypeAlias, TypeVar, TypeVarTuple
 
@@ -43,6 +43,25 @@ class Connections(ABC):
     def aside(self, heavy: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """Call a function that may compute for long. Under asyncio that takes a thread."""
         return heavy(*arguments)
+
+    @property
+    def has_spare(self) -> bool:
+        """Whether a further session could be had without a wait."""
+        return False
+
+    @contextmanager
+    def ahead(self, session: Session, read: Callable[[Session], Iterator[T]]) -> Iterator[Iterator[T]]:
+        """What ``read`` gives, of rows that no longer change. A spare session, if any, reads one item ahead."""
+        with ExitStack() as stack:
+            try:
+                spare = stack.enter_context(self.session()) if self.has_spare else None
+            except DatabaseError:  # the server has no connection left
+                spare = None
+            if spare:
+                stack.enter_context(spare.transactions.reading())
+                yield _one_ahead(read(spare), stack.enter_context(self.background()))
+            else:
+                yield read(session)
 
     @abstractmethod
     def later(self, chore: Callable[[Session], bool]) -> None:
@@ -84,6 +103,13 @@ class Lease:
             if isinstance(error.__context__, KeyboardInterrupt):  # the connection was cut to end the statement
                 raise error.__context__ from None
             raise self._connections.explain(error) from error
+
+
+def _one_ahead(items: Iterator[T], submit: Submit) -> Iterator[T]:
+    coming = submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = submit(next, items, None)
+        yield item
 
 
 def check_server(connection: psycopg.Connection[Any]) -> None:

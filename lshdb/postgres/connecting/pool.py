@@ -90,6 +90,10 @@ class Pool(Connections):
                 self.abort(threads)
                 raise
 
+    @property
+    def has_spare(self) -> bool:
+        return not self._permits.empty()
+
     def abort(self, threads: list[int]) -> None:
         for session, user in self._users.copy().items():
             if user in threads:

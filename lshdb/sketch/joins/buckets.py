@@ -9,6 +9,7 @@ import numpy as np
 
 from lshdb.sketch.arrays.hashing import mix
 from lshdb.sketch.arrays.ragged import Array, equal_ranges, ranges, runs_of, slices, sorted_as_one
+from lshdb.sketch.banding import keys_of
 
 CHUNK = 1 << 18  # candidate pairs held at a time
 _WORTH_JOINING = 2048  # entries; fewer are sorted before their columns would be joined
@@ -26,6 +27,11 @@ class Buckets(NamedTuple):
         if apart is not None:
             hashes = hashes ^ mix(apart.astype(np.uint64)).view(np.int64)[:, None]
         return cls(hashes.ravel(), np.arange(len(hashes)).repeat(hashes.shape[1]))
+
+    @classmethod
+    def in_key_order(cls, hashes: Array) -> Buckets:
+        """The same under the hashes' keys, sorted. It is the order of the index, so one sort serves all of a write."""
+        return cls.of_bands(keys_of(hashes)).by_key()
 
     def keep(self, which: Array) -> Buckets:
         return Buckets(self.keys[which], self.nodes[which])
