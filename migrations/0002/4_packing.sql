@@ -23,7 +23,7 @@ DROP TABLE lshdb.counted;
 
 INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, state, hottest)
 SELECT nextval('lshdb.run_ids'), g.id, c.kind, g.id::bigint << 40, g.next_serial - 1, c.postings,
-       least(48 - least(length(ltrim(((c.postings - 1) / 128)::bit(64)::text, '0')), 27), 63 - w.width), w.width, 'live', '{}'
+       least(48 - least(length(ltrim(((c.postings - 1) / CASE c.kind WHEN 0 THEN 480 ELSE 128 END)::bit(64)::text, '0')), 27), 63 - w.width), w.width, 'live', '{}'
 FROM (SELECT generation, kind, count(*) AS postings FROM lshdb.converting GROUP BY 1, 2) AS c
 JOIN lshdb.generations g ON g.id = c.generation,
 LATERAL (SELECT length(ltrim((g.next_serial - 1)::bit(64)::text, '0')) AS width) AS w;

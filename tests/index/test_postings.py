@@ -84,7 +84,7 @@ def test_runs_stay_few_at_little_cost(more_to_come):
         if count := merging.newest_to_merge(sizes, more_to_come):
             sizes[-count:] = [sum(sizes[-count:])]
             rewritten += sizes[-1]
-        assert len(sizes) <= merging.MOST_RUNS + 3 * more_to_come
+        assert len(sizes) <= merging.MOST_RUNS + 4 * more_to_come
     assert rewritten < 20 * 100 * batches
 
 

@@ -34,7 +34,7 @@ _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8
 _TRIES = 10  # for the writers' lock
 _BLOAT = 1.25
-_WORTH_GIVING_BACK, _MOST_LEFT_FREE = 16 << 20, 768 << 20  # bytes
+_WORTH_GIVING_BACK, _MOST_LEFT_FREE = 16 << 20, 512 << 20  # bytes
 
 
 def analyse_after(session: Session, generation: Generation, written: int) -> None:

@@ -48,9 +48,14 @@ class Bloom:
 
     def add_rows(self, slots: Array, rows: Ragged) -> None:
         """From the stored ones. What damage has put past the end is left out."""
-        places = ranges((slots - row_slots(self._run).start) * _row_length(self._run), rows.sizes) >> self.folds
-        is_inside = places < len(self.words)
-        np.bitwise_or.at(self.words, places[is_inside], rows.values[is_inside])
+        starts = (slots - row_slots(self._run).start) * _row_length(self._run)
+        if self.folds:
+            places = ranges(starts, rows.sizes) >> self.folds
+            np.bitwise_or.at(self.words, places[is_inside := places < len(self.words)], rows.values[is_inside])
+            return
+        for row, start in enumerate(starts.tolist()):
+            words = self.words[start : start + len(rows[row])]
+            words |= rows[row][: len(words)]
 
     def passes(self, probes: Probes) -> Array:
         """True for each key that the run may have."""

@@ -24,8 +24,8 @@ from lshdb.schema import grants
 from lshdb.sketch.arrays.ragged import Array, among
 
 SQL = Statements(__file__)
-MOST_RUNS = 5
-_MORE_IN_A_LOAD = 3  # runs, which halve what its merges rewrite
+MOST_RUNS = 4
+_MORE_IN_A_LOAD = 4  # runs, which halve what its merges rewrite
 _RATIO_AT_REST = 4  # when a write ends, each run is more than this many times as large as it, and as all newer ones
 FEWEST_REMOVED = 1024
 _SHARE_REMOVED = 8  # once one sketch in this many is gone, everything is merged

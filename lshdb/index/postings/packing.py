@@ -17,7 +17,9 @@ from lshdb.sketch.banding import HASH_BITS
 # they are indexed, lie among the fingerprints.
 KINDS = BANDS, FINGERPRINTS = 0, 1
 SLOT_BITS = 28  # of a slot's number; the run's id stands above them
-USUAL_ENTRIES = 128  # a slot has between half this and this many, on average
+# A slot has between half this and this many, on average. Long rows keep the table's index in the processor's cache, but
+# those of shingles vary so much that they would fill their pages badly.
+USUAL_ENTRIES = {BANDS: 480, FINGERPRINTS: 128}
 MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
 WORTH_A_FILTER = 1 << 19  # postings; a smaller run's filter is made when it is needed
 _SMALL_FILTER_BYTES = 24 << 20
@@ -73,7 +75,7 @@ class Run(NamedTuple):
     def shaped(cls, kind: int, base: int, span: int, postings: int) -> Run:
         """One that has no id yet."""
         width = span.bit_length()
-        slot_bits = min((max(postings - 1, 0) // USUAL_ENTRIES).bit_length(), SLOT_BITS - 1)
+        slot_bits = min((max(postings - 1, 0) // USUAL_ENTRIES[kind]).bit_length(), SLOT_BITS - 1)
         run = cls(0, kind, base, span, postings, min(HASH_BITS - slot_bits, 63 - width), width)
         return run._replace(filter_words=run.words_needed) if kind == BANDS and postings >= WORTH_A_FILTER else run
 

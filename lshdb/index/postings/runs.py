@@ -6,7 +6,7 @@ import numpy as np
 
 from lshdb.index.postings import bloom
 from lshdb.index.postings.bloom import Bloom
-from lshdb.index.postings.packing import BANDS, SLOT_BITS, Postings, Run, ranges_of_keys
+from lshdb.index.postings.packing import BANDS, FINGERPRINTS, SLOT_BITS, Postings, Run, ranges_of_keys
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
@@ -15,7 +15,7 @@ from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, runs_of
 from lshdb.sketch.banding import HASH_BITS, keys_of
 
 SQL = Statements(__file__)
-_SLOTS_AT_A_TIME = 1024
+_SLOTS_AT_A_TIME = {BANDS: 256, FINGERPRINTS: 1024}
 _HOTTEST = 32
 
 
@@ -52,7 +52,7 @@ def read(session: Session, sources: list[Run], shift: int, cache: RunCache | Non
     """All their postings, in order, in ranges of keys that suit a run with this shift."""
     cached = {run: found for run in sources if cache and (found := cache.postings.get(run))}
     stored = [run for run in sources if run not in cached]
-    for first, end in _ranges(shift):
+    for first, end in _ranges(sources[0].kind, shift):
         parts = [run.between(first, end) for run in cached.values()]
         if stored:
             rows = _rows(session, np.concatenate([run.slots(first, end) for run in stored]))
@@ -65,9 +65,9 @@ def read(session: Session, sources: list[Run], shift: int, cache: RunCache | Non
 def read_filter(session: Session, run: Run, folds: int) -> Bloom:
     made = Bloom(run, folds)
     if run.filter_words:
-        slots = bloom.row_slots(run)
-        for first in slots[::_SLOTS_AT_A_TIME]:
-            made.add_rows(*_rows(session, np.arange(first, min(first + _SLOTS_AT_A_TIME, slots.stop))))
+        slots, step = bloom.row_slots(run), _SLOTS_AT_A_TIME[BANDS]
+        for first in slots[::step]:
+            made.add_rows(*_rows(session, np.arange(first, min(first + step, slots.stop))))
     else:
         for piece in read(session, [run], run.shift):
             made.add(piece.keys)
@@ -78,7 +78,7 @@ def inspect(session: Session, run: Run) -> Iterator[tuple[Postings, int]]:
     """Its postings, and how many of their rows a search would misread, or its stored filter would hide."""
     folds = (bloom.size(run) // bloom.MOST_WORDS).bit_length()
     stored_filter = read_filter(session, run, folds) if run.filter_words else None
-    for first, end in _ranges(run.shift):
+    for first, end in _ranges(run.kind, run.shift):
         slots, entries = _rows(session, run.slots(first, end))
         postings = run.unpack(slots, entries)
         wrong = postings.keys << run.width != entries.values >> run.width << run.width
@@ -94,8 +94,8 @@ def delete(session: Session, ids: Iterable[int]) -> None:
         session.run(SQL.delete, first=run << SLOT_BITS, last=((run + 1) << SLOT_BITS) - 1)
 
 
-def _ranges(shift: int) -> list[tuple[int, int]]:
-    return ranges_of_keys(min(_SLOTS_AT_A_TIME << shift, 1 << HASH_BITS))
+def _ranges(kind: int, shift: int) -> list[tuple[int, int]]:
+    return ranges_of_keys(min(_SLOTS_AT_A_TIME[kind] << shift, 1 << HASH_BITS))
 
 
 def _rows(session: Session, slots: Array) -> tuple[Array, Ragged]:
