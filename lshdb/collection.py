@@ -488,7 +488,7 @@ class Collection:
 
     def check(self, *, repair: bool = False, progress: Progress | None = None) -> list[Problem]:
         """Find damage; with ``repair``, index the documents afresh if there is any."""
-        from lshdb.index.admin import checking
+        from lshdb.index.checks import checking
 
         with self._connections.session() as session:
             problems = checking.check_indexes(session, repair)

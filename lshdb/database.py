@@ -166,7 +166,7 @@ class Database:
         self, name: str | None = None, *, repair: bool = False, progress: Progress | None = None
     ) -> builtins.list[Problem]:
         """Compare sketches, bands and clusters with what the documents give. An empty list means no damage."""
-        from lshdb.index.admin import checking
+        from lshdb.index.checks import checking
 
         problems: builtins.list[Problem] = []
         for collection in [self[name]] if name is not None else [self[info.name] for info in self.list()]:

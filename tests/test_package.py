@@ -22,7 +22,7 @@ LEVELS = {
     "lshdb.jobs": ["syncing cleaning", "adding removing updating searching checking_passages following tuning",
                    "pipeline"],
     "lshdb.index": [
-        "admin", "follow deduplicating", "write", "clusters search", "crowds load_cache snapshots",
+        "checks", "admin", "follow deduplicating", "write", "clusters search", "couples crowds load_cache snapshots",
         "postings set_cache", "reading", "selecting", "generations",
     ],
 }  # fmt: skip

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lshdb.index import reading, selecting
-from lshdb.index.clusters import couples
+from lshdb.index import couples, reading, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
 from lshdb.index.reading import Clusters

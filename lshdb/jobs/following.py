@@ -168,7 +168,8 @@ class Follower:
         if (unwatched := triggers.watch(session, follow, mend=due)) and due:
             self._compare_everything(session, follow, unwatched)
         cache, self._cache = self._cache, LoadCache()  # it is kept only from one full and successful step to the next
-        result, self._retry_seconds = queue.apply_some(session, self.name, follow.id, cache), _POLL_SECONDS
+        with self.connections.background() as submit:
+            result, self._retry_seconds = queue.apply_some(session, self.name, follow.id, cache, submit), _POLL_SECONDS
         if result and (written := result.added + result.updated) > rows.KEYS_AT_A_TIME // 2:
             probing.prepare(session, generations.live(session, self.name), cache.runs, written, None)
             self._cache = cache

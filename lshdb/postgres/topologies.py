@@ -40,6 +40,10 @@ class SingleServer:
     def await_commits(self, table: str) -> None:
         """Wait until all can be seen that was written by those who have held a row of ``table``, and have committed."""
 
+    def export_snapshot(self) -> str | None:
+        """The name under which another connection can read what this transaction sees, if it can."""
+        return str(self._session.value("SELECT pg_export_snapshot()"))
+
     def outlast_readers(self) -> None:
         time.sleep(self.seconds_for_readers)
 
@@ -79,6 +83,9 @@ class Citus(SingleServer):
     def await_commits(self, table: str) -> None:
         while self._session.value(SQL.is_committing, table=table):
             pass
+
+    def export_snapshot(self) -> None:
+        return None
 
     def is_distributed(self, table: str) -> bool:
         return bool(self._session.value(SQL.is_distributed, table=table))

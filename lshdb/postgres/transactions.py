@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import psycopg
-from psycopg import errors
+from psycopg import errors, sql
 
 from lshdb.postgres import waiting
 from lshdb.postgres.libpq import Prepared
@@ -35,11 +35,12 @@ class Transactions:
     def __init__(self, session: Session) -> None:
         self._session, self._writing = session, False
 
-    def reading(self) -> AbstractContextManager[None]:
-        """One snapshot for several statements."""
+    def reading(self, snapshot: str | None = None) -> AbstractContextManager[None]:
+        """One snapshot for several statements: a new one, or one that another connection has exported."""
         if not self._session.idle:
             return nullcontext()
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        return self._transaction(f"{begin}; SET TRANSACTION SNAPSHOT {sql.quote(snapshot)}" if snapshot else begin)
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -1,1 +1,1 @@
-"""Looking after the index: statistics, checking, rebuilding and vacuuming."""
+"""Looking after the index: statistics, rebuilding and vacuuming."""

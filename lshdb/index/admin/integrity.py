@@ -29,11 +29,15 @@ def alteration(record: Record, entry: Entry, settings: Settings) -> str | None:
     """What has happened to the record, whose ``entry`` is given; None if it is as it was written."""
     if record.digest == LOST:
         return AWAITING_SOURCE
-    if settings.store_text and record.digest[:8] not in (xxh3_64_digest(entry.body), sql_digest(entry.body)):
+    if settings.store_text and not _has_digest(entry.body, record.digest[:8]):
         return ALTERED_TEXT
-    if sql_digest(record.metadata.encode()) == record.digest[8:]:
+    if _has_digest(entry.metadata, record.digest[8:]):
         return None
     return None if _is_intact(record.metadata, record.digest[8:]) else ALTERED_METADATA
+
+
+def _has_digest(data: bytes, digest: bytes) -> bool:
+    return xxh3_64_digest(data) == digest or sql_digest(data) == digest
 
 
 def _is_intact(stored: str, digest: bytes) -> bool:

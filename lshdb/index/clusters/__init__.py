@@ -2,5 +2,4 @@
 
 ``joining`` handles documents that arrive, with ``linking`` to find their matches; ``splitting`` handles those that
 leave; and ``membership`` stores the result, through the functions of ``schema/definition/clusters.sql``.
-``couples`` and ``subsets`` are for reading.
 """

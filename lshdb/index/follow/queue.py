@@ -1,6 +1,8 @@
 """The queue of changed keys, and applying it to the collection. A NULL key asks for every row."""
 
 import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 
 from psycopg import errors
 
@@ -14,6 +16,8 @@ from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.index.write.changes import Changes
 from lshdb.postgres import bulk
+from lshdb.postgres.connecting.connections import Submit
+from lshdb.postgres.connecting.lent import run_at_once
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import SyncResult
@@ -21,6 +25,7 @@ from lshdb.spool import Spool
 
 SQL = Statements(__file__)
 logger = logging.getLogger("lshdb")
+_KEYS_IN_A_STEP = 4 * rows.KEYS_AT_A_TIME  # several batches, so that one is sketched while another is written
 
 
 def request_resync(session: Session, follow: int) -> None:
@@ -35,22 +40,24 @@ def backlog(session: Session, generation: Generation) -> tuple[str | None, int |
 
 def is_short(session: Session, follow: int) -> bool:
     """Whether one more step would empty the queue."""
-    return not session.value(SQL.waiting, follow=follow, skipped=rows.KEYS_AT_A_TIME) and not session.value(
+    return not session.value(SQL.waiting, follow=follow, skipped=_KEYS_IN_A_STEP) and not session.value(
         SQL.resync_waits, follow=follow
     )
 
 
-def apply_some(session: Session, name: str, follow: int, cache: LoadCache | None = None) -> SyncResult | None:
+def apply_some(
+    session: Session, name: str, follow: int, cache: LoadCache | None = None, submit: Submit = run_at_once
+) -> SyncResult | None:
     """Apply some queued changes in one transaction. None if there were none. After an error, use a new cache."""
     if not session.value(SQL.waiting, follow=follow, skipped=0):
         return None
     cache, more_to_come = cache or LoadCache(), not is_short(session, follow)
     try:
-        return _apply_some(session, name, cache, more_to_come, start_over=False)
+        return _apply_some(session, name, cache, submit, more_to_come, start_over=False)
     except errors.DataError:
         if _keys_fit(session, follow):
             raise
-        return _apply_some(session, name, cache, more_to_come, start_over=True)
+        return _apply_some(session, name, cache, submit, more_to_come, start_over=True)
 
 
 def without_a_row(session: Session, generation: Generation, follow: Follow) -> Spool[str]:
@@ -101,7 +108,7 @@ def _keys_fit(session: Session, follow_id: int) -> bool:
 
 
 def _apply_some(
-    session: Session, name: str, cache: LoadCache, more_to_come: bool, start_over: bool
+    session: Session, name: str, cache: LoadCache, submit: Submit, more_to_come: bool, start_over: bool
 ) -> SyncResult | None:
     with (
         merging.locked(session, name, more_to_come, cache.runs) as lock,
@@ -110,9 +117,9 @@ def _apply_some(
         if (follow := tables.find(session, lock.generation.follow)) is None:
             return None
         # Queue rows are deleted as they are read: a high-water mark would lose a late commit.
-        keys = list(dict.fromkeys(session.column(SQL.dequeue, follow=follow.id, most=rows.KEYS_AT_A_TIME)))
+        keys = list(dict.fromkeys(session.column(SQL.dequeue, follow=follow.id, most=_KEYS_IN_A_STEP)))
         if None not in keys and not start_over:
-            return _apply(lock, follow, keys, cache)
+            return _apply(lock, follow, keys, cache, submit)
         tables.column_types(session, follow)
         session.run(SQL.clear, follow=follow.id)
         gone = without_a_row(session, lock.generation, follow)
@@ -121,16 +128,33 @@ def _apply_some(
         return SyncResult(0, 0, 0, sum(writing.remove(lock, ids) for ids in gone.pages()))
 
 
-def _apply(lock: Lock, follow: Follow, keys: list[str], cache: LoadCache) -> SyncResult:
+def _apply(lock: Lock, follow: Follow, keys: list[str], cache: LoadCache, submit: Submit) -> SyncResult:
     """A bad row is named and has no document, as in a fresh follow. It must not hold up the queue."""
     gone, bad, added, updated, unchanged = set(keys), list[BadRecordError](), 0, 0, 0
-    for batch in rows.read(lock.session, follow, keys, lock.generation.settings, bad.append):
-        outcome = writing.write(lock, Changes.find(lock.session, lock.generation, batch), cache)
-        gone.difference_update(batch.column("id"))
+    for changes in _sketched(lock, follow, keys, bad.append, submit):
+        outcome = writing.write(lock, changes, cache)
+        gone.difference_update(changes.batch.column("id"))
         added, updated, unchanged = added + outcome.added, updated + len(outcome.updated), unchanged + outcome.unchanged
     for error in bad:
         logger.warning("Skipped %s", error)
     return SyncResult(added, updated, unchanged, writing.remove(lock, list(gone)), len(bad))
+
+
+def _sketched(
+    lock: Lock, follow: Follow, keys: list[str], reject: Callable[[BadRecordError], None], submit: Submit
+) -> Iterator[Changes]:
+    """Each batch comes once the next has been read, and is being sketched."""
+    settings, waiting = lock.generation.settings, list[tuple[Changes, Future[None]]]()
+    for start in range(0, len(keys), rows.KEYS_AT_A_TIME):
+        for batch in rows.read(lock.session, follow, keys[start : start + rows.KEYS_AT_A_TIME], settings, reject):
+            changes = Changes.find(lock.session, lock.generation, batch)
+            waiting.append((changes, submit(changes.changed.sketch, settings)))
+            if len(waiting) > 1:
+                waiting[0][1].result()
+                yield waiting.pop(0)[0]
+    for changes, sketching in waiting:
+        sketching.result()
+        yield changes
 
 
 def _mention_keyless(session: Session, follow: Follow) -> None:

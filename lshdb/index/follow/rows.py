@@ -17,8 +17,8 @@ from lshdb.index.write.batches import Batch, in_batches
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_content, joined, too_large
-from lshdb.records.entries import Entry, Origin, as_id
-from lshdb.records.metadata import as_metadata
+from lshdb.records.entries import Entry, Origin, as_id, given_id
+from lshdb.records.metadata import NO_METADATA, as_metadata
 from lshdb.records.paths import EVERY_FIELD, FieldPath, every_field, inside
 from lshdb.records.scopes import scope_of
 from lshdb.settings import Settings
@@ -95,7 +95,8 @@ def _entry(follow: Follow, key: str, versions: set[str | None], unit: Unit) -> E
             for value, field, keys in zip(contents, follow.text_fields, follow.text_paths, strict=True)
         ]
     content, body = as_content(contents[0] if len(contents) == 1 else joined(contents, unit), unit)
-    return Entry(as_id(key), content, body, as_metadata(dict(zip(follow.metadata_fields, metadata, strict=True))))
+    fields = dict(zip(follow.metadata_fields, metadata, strict=True))
+    return Entry(given_id(key) or as_id(key), content, body, as_metadata(fields) if fields else NO_METADATA)
 
 
 def _from_hexadecimal(value: Any) -> Any:

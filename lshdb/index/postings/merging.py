@@ -17,6 +17,7 @@ from lshdb.index.postings import runs, store
 from lshdb.index.postings.packing import BANDS, Postings, Run
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import waiting
+from lshdb.postgres.connecting import second_core
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -157,7 +158,7 @@ def _merge(
             yield piece.keep(~among(piece.sketches, gone)) if len(gone) else piece
 
     is_large = shape.postings >= _WORTH_TWO_CONNECTIONS
-    with spare.ahead(session, read) if spare and is_large else nullcontext(read(session)) as pieces:
+    with second_core.one_ahead(spare, session, read) if spare and is_large else nullcontext(read(session)) as pieces:
         return runs.write(session, generation.id, shape, pieces, is_live=False, cache=cache)
 
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lshdb.errors import UsageError
-from lshdb.index import generations, reading, selecting
-from lshdb.index.clusters import couples
+from lshdb.index import couples, generations, reading, selecting
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import store
 from lshdb.index.reading import Owners

@@ -18,7 +18,7 @@ from lshdb.index import crowds, generations
 from lshdb.index.admin.vacuuming import analyse_after, shrink_after_merging
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.load_cache import LoadCache
-from lshdb.index.postings import probing
+from lshdb.index.postings import probing, runs
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.index.write import record_rows, singly, writing
 from lshdb.index.write.batches import Batch
@@ -103,7 +103,7 @@ class Load:
         if written > singly.MOST_DOCUMENTS:
             with self.connections.session() as session:
                 if may_have_merged:
-                    probing.live_bands(session, self.generation, self._cache.runs)  # which forgets the merged ones
+                    self._cache.runs.forget_dead(self.generation, runs.live(session, self.generation.id))
                     shrink_after_merging(session)
                 analyse_after(session, self.generation, written)
         return self.totals

@@ -50,18 +50,14 @@ class Connections(ABC):
         return False
 
     @contextmanager
-    def ahead(self, session: Session, read: Callable[[Session], Iterator[T]]) -> Iterator[Iterator[T]]:
-        """What ``read`` gives, of rows that no longer change. A spare session, if any, reads one item ahead."""
+    def spare(self) -> Iterator[Session | None]:
+        """A further session for work that can do without one. None if the pool or the server has none left."""
         with ExitStack() as stack:
             try:
                 spare = stack.enter_context(self.session()) if self.has_spare else None
-            except DatabaseError:  # the server has no connection left
+            except DatabaseError:
                 spare = None
-            if spare:
-                stack.enter_context(spare.transactions.reading())
-                yield _one_ahead(read(spare), stack.enter_context(self.background()))
-            else:
-                yield read(session)
+            yield spare
 
     @abstractmethod
     def later(self, chore: Callable[[Session], bool]) -> None:
@@ -103,13 +99,6 @@ class Lease:
             if isinstance(error.__context__, KeyboardInterrupt):  # the connection was cut to end the statement
                 raise error.__context__ from None
             raise self._connections.explain(error) from error
-
-
-def _one_ahead(items: Iterator[T], submit: Submit) -> Iterator[T]:
-    coming = submit(next, items, None)
-    while (item := coming.result()) is not None:
-        coming = submit(next, items, None)
-        yield item
 
 
 def check_server(connection: psycopg.Connection[Any]) -> None:

@@ -66,7 +66,7 @@ class _CallersTransaction(Transactions):
 
     independent = False
 
-    def reading(self) -> AbstractContextManager[None]:
+    def reading(self, snapshot: str | None = None) -> AbstractContextManager[None]:
         return nullcontext()
 
     def enclosed(self) -> AbstractContextManager[None]:

@@ -10,8 +10,10 @@ SELECT count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
 -- name: crowds
 SELECT hash, delegate, outsiders FROM lshdb.crowds WHERE generation = %(generation)s AND delegate IS NOT NULL;
 
--- name: highest
+-- name: last_ordinal
 SELECT max(ordinal) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;
+
+-- name: last_sketch
 SELECT max(id) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s;
 
 -- name: stray_sketches
@@ -48,31 +50,3 @@ SELECT count(*) FROM (
 -- name: stray_links
 SELECT count(*) FROM lshdb.links l
 WHERE sketch BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM lshdb.members m WHERE m.sketch = l.sketch);
-
--- name: generations
-SELECT id FROM lshdb.generations;
-
--- name: runs
-SELECT id FROM lshdb.runs;
-
--- name: owners_used
-SELECT DISTINCT {owner} FROM lshdb.{table};
-
--- name: misplaced_hash
-greatest(key, ~key) >> 48 <> (place >> 40) & 32767
-
--- name: strays
-{action} FROM lshdb.{table} WHERE {owner} = ANY (%(unknown)s) OR {misplaced};
-
--- name: take_misplaced
-WITH taken AS (
-    DELETE FROM lshdb.records WHERE generation = %(generation)s AND sketch NOT BETWEEN %(first)s AND %(last)s RETURNING *
-)
-SELECT to_jsonb(taken)::text FROM taken;
-
--- name: put_back
-INSERT INTO lshdb.records
-SELECT * FROM jsonb_populate_record(NULL::lshdb.records, %(row)s::jsonb || jsonb_build_object('sketch', %(last)s::bigint));
-
--- name: reach_intarray
-SELECT lshdb.overlap('{1}', '{1}');

@@ -1,0 +1,71 @@
+"""Reading on a spare connection in another thread, since on one connection the client and the server take turns.
+
+Without a spare connection, the caller's own does the same work in turn.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TypeVar, cast
+
+from psycopg import errors
+
+from lshdb.postgres import interrupts
+from lshdb.postgres.connecting.connections import Connections, Submit
+from lshdb.postgres.session import Session
+
+T = TypeVar("T")
+
+
+@contextmanager
+def one_ahead(
+    connections: Connections, session: Session, read: Callable[[Session], Iterator[T]]
+) -> Iterator[Iterator[T]]:
+    """The items of ``read``, each made while the one before is in use. They must be of rows that no longer change."""
+
+    def early(items: Iterator[T], submit: Submit) -> Iterator[T]:
+        if isinstance((coming := submit(next, items, None)).exception(), errors.LockNotAvailable):
+            yield from read(session)
+            return
+        while (item := coming.result()) is not None:
+            coming = submit(next, items, None)
+            yield item
+
+    with _helper(connections, session, snapshot=None) as helper:
+        yield early(read(helper[0]), helper[1]) if helper else read(session)
+
+
+@contextmanager
+def beside(connections: Connections, session: Session, read: Callable[[Session], T]) -> Iterator[Callable[[], T]]:
+    """Starts ``read`` in the snapshot that the session is reading, and gives the function that waits for its result."""
+    snapshot = session.topology.export_snapshot() if connections.has_spare else None
+    with _helper(connections, session, snapshot) if snapshot else nullcontext() as helper:
+        started = helper[1](read, helper[0]) if helper else None
+
+        def result() -> T:
+            with suppress(errors.LockNotAvailable):
+                if started:
+                    return cast(T, started.result())
+            return read(session)
+
+        yield result
+
+
+@contextmanager
+def _helper(
+    connections: Connections, session: Session, snapshot: str | None
+) -> Iterator[tuple[Session, Submit] | None]:
+    """The session waits for the helper, unknown to the server, so the helper must never wait for the session.
+
+    It could behind a pooler, for a connection; or in a lock's queue, behind someone who waits for the session.
+    """
+    with connections.spare() if session.keeps_state else nullcontext() as spare:
+        if spare is None:
+            yield None
+            return
+        with spare.transactions.reading(snapshot), connections.background() as submit:
+            spare.topology.set_local({"lock_timeout": "1s"})
+            try:
+                yield spare, submit
+            except BaseException:
+                interrupts.abort(spare.connection)  # or the error would wait for the thread's work
+                raise
