@@ -160,3 +160,12 @@ def test_a_row_gives_the_text_that_a_file_of_it_would(db, sql, articles, text_fi
     db.create("read").add(lshdb.read_table([record], text_field=text_field))
     assert db["texts"]["1"].text == db["read"]["1"].text != ""
     assert db["texts"].check() == []
+
+
+def test_a_step_of_several_batches(db, sql, articles, monkeypatch):
+    monkeypatch.setattr("lshdb.index.follow.rows.KEYS_AT_A_TIME", 7)
+    texts = dict(enumerate(oracle.texts(40, seed=5).values()))
+    sql("INSERT INTO articles (id, body) SELECT * FROM unnest(%s::integer[], %s::text[])", [*texts], [*texts.values()])
+    assert catch_up(db).added == len(texts)
+    sets = {str(key): oracle.word_shingles(text) for key, text in texts.items()}
+    assert oracle.scores(db["texts"].pairs()) == oracle.true_pairs(sets, 0.8)
