@@ -149,6 +149,8 @@ def test_where_finds_whatever_value_was_stored(db):
         texts.remove(b"12")
 
 
-def test_a_long_list_of_queries_keeps_its_order(texts):
+def test_a_long_list_of_queries_keeps_its_order(texts, monkeypatch):
     queries = list(TEXTS.values())
-    assert texts.search_many(queries * 5) == texts.search_many(queries) * 5
+    answers = texts.search_many(queries)
+    monkeypatch.setattr("lshdb.index.search.matches._SHINGLES_AT_A_TIME", 2000)
+    assert texts.search_many(queries * 5) == answers * 5

@@ -12,6 +12,7 @@ import numpy as np
 
 from lshdb.errors import UsageError
 from lshdb.index.generations import Generation
+from lshdb.index.load_cache import LoadCache
 from lshdb.index.reading import no_document, parse_metadata
 from lshdb.index.search import candidates, nearest
 from lshdb.postgres.libpq import Prepared
@@ -22,7 +23,7 @@ from lshdb.records import filters
 from lshdb.records.filters import Filter, Where
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
-from lshdb.sketch.arrays.ragged import Array, among_first, changes, distinct, equal_ranges, ranges
+from lshdb.sketch.arrays.ragged import Array, among_first, changes, distinct, equal_ranges, ranges, slices
 from lshdb.sketch.banding import HASH_BITS, PROMISED_RECALL, Banding
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.minhash import signature
@@ -36,6 +37,7 @@ _NO_CONFIRM = binary_array(np.empty(0, np.int32))
 MEASURES = ("jaccard", "containment")
 # Against the time in which a pass over a collection reads one document.
 _COST_OF_A_QUERY, _COST_OF_A_SHINGLE = 200, 3
+_SHINGLES_AT_A_TIME = 1 << 20
 
 
 class Search(NamedTuple):
@@ -165,13 +167,22 @@ def _try_many(
     if not has_bands and generation.settings.containment and cost < generation.documents:
         return list(_one_by_one(session, generation, sets, search._replace(exact=True)))
     if has_bands or not (search.by_containment or search.limit):
-        found = (candidates.by_bands if has_bands else candidates.exactly)(session, generation, sets, threshold)
+        found = (_by_bands if has_bands else candidates.exactly)(session, generation, sets, threshold)
         # Without a filter every sketch yields a document, so the best few sketches of each query are enough.
         edges = _best(found, search.limit if search.conditions is None else None)
     else:
         how = threshold, search.by_containment, search.limit, search.conditions
         edges = nearest.by_counting(session, generation, sets, *how)
     return _ranked(session, edges, len(sets), search)
+
+
+def _by_bands(session: Session, generation: Generation, sets: Sets, threshold: float) -> Iterator[Edges]:
+    """Some at a time: in crowded buckets, a join takes a hundred bytes for each of their shingles."""
+    cache = LoadCache()
+    for part in slices(sets.shingles.sizes, _SHINGLES_AT_A_TIME):
+        some = sets.take(np.arange(part.start, part.stop))
+        for edges in candidates.by_bands(session, generation, some, threshold, cache=cache):
+            yield edges._replace(first=edges.first + part.start)
 
 
 def _one_by_one(session: Session, generation: Generation, sets: Sets, search: Search) -> Iterator[list[Match]]:
