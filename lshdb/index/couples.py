@@ -1,7 +1,7 @@
 """Clusters of two, which are most clusters.
 
 One that began with two documents, and has not changed, is a *couple*: its row has both ids and their similarity. So
-listing it reads no document and no set.
+listing it reads no document and no set. Two copies that arrive in one batch are not noted, and are read as any cluster.
 """
 
 from collections.abc import Iterator

@@ -20,7 +20,7 @@ from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct
-from lshdb.sketch.banding import keys_of
+from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
@@ -55,7 +55,7 @@ def _without_crowds(session: Session, generation: Generation, bands: Array) -> t
         listed = keys_of(session.integers(SQL.hashes, generation=generation.id, **generation.hash_span)[0])
         asked = listed[among(listed, bands)]
     rows = (
-        session.rows(SQL.find, hashes=keys_of(asked) | generation.tag, generation=generation.id) if len(asked) else []
+        session.rows(SQL.find, hashes=hashes_of(asked) | generation.tag, generation=generation.id) if len(asked) else []
     )
     crowds = {row[0]: Crowd(*row[1:]) for row in rows}
     return np.delete(bands, bands.searchsorted(keys_of(np.array([*crowds])))) if crowds else bands, crowds

@@ -55,9 +55,14 @@ class Banding(NamedTuple):
 
 
 def keys_of(hashes: Array) -> Array:
-    """A hash's *key*, by which it is sorted, is its 48 bits with the well-mixed low half first. This also undoes it."""
+    """A hash's *key*, by which it is sorted, is its 48 bits with the well-mixed low half first."""
     keys: Array = (hashes & _LOW_HALF) << _HALF | hashes >> _HALF & _LOW_HALF
     return keys
+
+
+def hashes_of(keys: Array) -> Array:
+    """Without a generation's tag."""
+    return keys_of(keys)
 
 
 def in_scopes(hashes: Array, scopes: Array | None) -> Array:

@@ -169,3 +169,12 @@ def test_a_step_of_several_batches(db, sql, articles, monkeypatch):
     assert catch_up(db).added == len(texts)
     sets = {str(key): oracle.word_shingles(text) for key, text in texts.items()}
     assert oracle.scores(db["texts"].pairs()) == oracle.true_pairs(sets, 0.8)
+
+
+def test_two_spellings_of_a_key_in_one_step(db, sql, articles, monkeypatch):
+    monkeypatch.setattr("lshdb.index.follow.rows.KEYS_AT_A_TIME", 1)
+    sql("ALTER TABLE articles ALTER id TYPE numeric")
+    catch_up(db)
+    sql("INSERT INTO articles VALUES (1.0, 'some text'); UPDATE articles SET id = 1.00")
+    catch_up(db)
+    assert [document.id for document in db["texts"]] == ["1.00"]

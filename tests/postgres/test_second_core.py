@@ -38,7 +38,7 @@ def by_one_ahead(connections, session):
 @pytest.mark.parametrize("spare", [0, 1])
 def test_it_takes_a_spare_connection_if_there_is_one(empty_url, read, spare):
     with reading(empty_url) as (connections, session), ExitStack() as others:
-        for _ in range(3 - spare):
+        for _ in range(2 - spare):
             others.enter_context(connections.session())
         found, processes = zip(*read(connections, session), strict=True)
         assert found == (1, 2, 3)
@@ -70,3 +70,9 @@ def test_the_callers_error_ends_the_helpers_statement(empty_url):
         second_core.beside(connections, session, lambda own: own.value("SELECT pg_sleep(3600)")),
     ):
         raise ZeroDivisionError
+
+
+def test_it_does_without_a_connection_that_cannot_see_the_snapshot(empty_url, monkeypatch):
+    with reading(empty_url) as (connections, session):
+        monkeypatch.setattr(session.topology, "export_snapshot", lambda: "00000099-00000099-1")
+        assert by_beside(connections, session) == list(numbers(session))

@@ -14,7 +14,7 @@ from lshdb.index.postings.packing import KINDS, Postings
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.hashing import mix
 from lshdb.sketch.arrays.ragged import among, distinct
-from lshdb.sketch.banding import keys_of
+from lshdb.sketch.banding import hashes_of
 
 
 class PostingCheck:
@@ -46,11 +46,11 @@ class PostingCheck:
         if not len(wanted.keys):
             return 0
         tag, first, last = self._generation.tag, int(wanted.sketches.min()), int(wanted.sketches.max())
-        hashes = distinct(keys_of(wanted.keys)) | tag
+        hashes = distinct(hashes_of(wanted.keys)) | tag
         found = store.find(self._session, self._generation, hashes, kind, first, last)
         ours, theirs = (
             hashes.searchsorted(own | tag) << SERIAL_BITS | sketches - first
-            for own, sketches in [(keys_of(wanted.keys), wanted.sketches), found]
+            for own, sketches in [(hashes_of(wanted.keys), wanted.sketches), found]
         )
         return int(among(ours, distinct(theirs)).sum())
 

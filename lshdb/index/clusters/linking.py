@@ -21,7 +21,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array, among, distinct, equal_ranges, ranges, runs_of
-from lshdb.sketch.banding import keys_of
+from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Graph
@@ -107,9 +107,9 @@ class Linker:
             now[key] = summary.result(root, root(delegate_keys[key]) if key in delegate_keys else None)
         return {key: crowd for key, crowd in now.items() if crowd != known.get(key)}
 
-    def _own(self, key: int) -> Array:
+    def _own(self, band_hash: int) -> Array:
         """Which of these sketches lie in a bucket."""
-        start, size = equal_ranges(self.ours.buckets.keys, keys_of(np.array(key)))
+        start, size = equal_ranges(self.ours.buckets.keys, keys_of(np.array(band_hash)))
         return self.ours.buckets.nodes[start : start + size]
 
     def _crowded(self, found: Buckets, known: dict[int, Crowd]) -> set[int]:
@@ -119,7 +119,7 @@ class Linker:
         starts, sizes = runs_of(self.ours.buckets.keys)
         bands = self.ours.buckets.keys[starts]
         np.add.at(sizes, bands.searchsorted(keys_of(found.keys)), 1)
-        return {*known, *(keys_of(bands[sizes > crowds.CROWD]) | self.generation.tag).tolist()}
+        return {*known, *(hashes_of(bands[sizes > crowds.CROWD]) | self.generation.tag).tolist()}
 
     def _visit(self, found: Buckets, compare: bool) -> None:
         """Compare these stored members of our buckets with ours, and count them into the summaries."""

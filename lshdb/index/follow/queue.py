@@ -144,9 +144,12 @@ def _sketched(
     lock: Lock, follow: Follow, keys: list[str], reject: Callable[[BadRecordError], None], submit: Submit
 ) -> Iterator[Changes]:
     """Each batch comes once the next has been read, and is being sketched."""
-    settings, waiting = lock.generation.settings, list[tuple[Changes, Future[None]]]()
+    settings, seen, waiting = lock.generation.settings, set[str](), list[tuple[Changes, Future[None]]]()
     for start in range(0, len(keys), rows.KEYS_AT_A_TIME):
         for batch in rows.read(lock.session, follow, keys[start : start + rows.KEYS_AT_A_TIME], settings, reject):
+            # Two spellings of a key, such as 1.0 and 1.00, give one row twice.
+            batch = batch.take([row for row, entry in enumerate(batch.entries) if entry.id not in seen])
+            seen.update(batch.column("id"))
             changes = Changes.find(lock.session, lock.generation, batch)
             waiting.append((changes, submit(changes.changed.sketch, settings)))
             if len(waiting) > 1:

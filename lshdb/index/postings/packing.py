@@ -18,7 +18,7 @@ from lshdb.sketch.banding import HASH_BITS
 KINDS = BANDS, FINGERPRINTS = 0, 1
 SLOT_BITS = 28  # of a slot's number; the run's id stands above them
 # A slot has between half this and this many, on average. Long rows keep the table's index in the processor's cache, but
-# those of shingles vary so much that they would fill their pages badly.
+# those of shingles vary so much that they would fill their pages badly. A row of a filter has twice as many words.
 USUAL_ENTRIES = {BANDS: 480, FINGERPRINTS: 128}
 MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
 WORTH_A_FILTER = 1 << 19  # postings; a smaller run's filter is made when it is needed

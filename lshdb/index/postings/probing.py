@@ -9,7 +9,7 @@ from lshdb.index.postings.packing import BANDS, Postings, Run
 from lshdb.index.postings.run_cache import Answers, RunCache
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among
-from lshdb.sketch.banding import keys_of
+from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
 FEWEST_DOCUMENTS = 256  # in a batch that reads filters
@@ -100,5 +100,5 @@ def find(session: Session, generation: Generation, keys: Array, last: int, cache
     found = found.keep((found.sketches <= last) & ~store.are_removed(session, generation, found.sketches))
     stored = store.find_in_ranges(session, generation, asked)
     return Buckets(
-        np.append(stored.keys, keys_of(found.keys) | generation.tag), np.append(stored.nodes, found.sketches)
+        np.append(stored.keys, hashes_of(found.keys) | generation.tag), np.append(stored.nodes, found.sketches)
     )

@@ -12,7 +12,7 @@ from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, runs_of
-from lshdb.sketch.banding import HASH_BITS, keys_of
+from lshdb.sketch.banding import HASH_BITS, hashes_of
 
 SQL = Statements(__file__)
 _SLOTS_AT_A_TIME = {BANDS: 256, FINGERPRINTS: 1024}
@@ -43,7 +43,7 @@ def write(
                 hottest, heat = _hottest(piece.keys, hottest, heat)
     values = run._replace(postings=count)._asdict()
     session.run(
-        SQL.insert, generation=generation, hottest=keys_of(hottest), state="live" if is_live else "waiting", **values
+        SQL.insert, generation=generation, hottest=hashes_of(hottest), state="live" if is_live else "waiting", **values
     )
     return run.id
 

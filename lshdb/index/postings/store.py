@@ -19,7 +19,7 @@ from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, offsets_of, slices
-from lshdb.sketch.banding import HASH_BITS, keys_of
+from lshdb.sketch.banding import HASH_BITS, hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
@@ -101,7 +101,7 @@ def find_in_ranges(
     rows = []
     for part in slices([len(piece[0]) for piece in pieces], _HASHES_AT_A_TIME):
         keys, firsts, lasts = zip(*pieces[part], strict=True)
-        offsets, hashes = offsets_of(list(map(len, keys))), keys_of(np.concatenate(keys)) | generation.tag
+        offsets, hashes = offsets_of(list(map(len, keys))), hashes_of(np.concatenate(keys)) | generation.tag
         given = {"hashes": hashes, "offsets": offsets, "firsts": np.array(firsts), "lasts": np.array(lasts)}
         rows += session.rows(SQL.find, generation=generation.id, kind=kind, most=most, **given)
     return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], np.int64).values for at in (0, 1)))
@@ -114,7 +114,7 @@ def fingerprints(session: Session, generation: Generation, hashes: Array) -> Buc
         return Buckets(NOTHING, NOTHING)
     entries = wire.read_arrays([row[3] for row in rows], np.int64)
     places, bases, widths = np.array([row[:3] for row in rows], np.int64).repeat(entries.sizes, axis=0).T
-    found = Buckets(keys_of(keys)[places - 1], (entries.values & (1 << widths) - 1) + bases)
+    found = Buckets(hashes_of(keys)[places - 1], (entries.values & (1 << widths) - 1) + bases)
     return found.keep(~are_removed(session, generation, found.nodes))
 
 
@@ -173,7 +173,7 @@ def hottest_buckets(session: Session, generation: Generation, most: int) -> list
     """The sizes of the largest buckets, among those that were the largest of some run or of the loose rows."""
     noted = [np.array(hashes, np.int64) for hashes in session.column(SQL.hottest, generation=generation.id)]
     loose = session.column(SQL.hottest_loose, most=most, **_loose_span(generation, BANDS))
-    noted.append(keys_of(np.array(loose, np.int64)))
+    noted.append(hashes_of(np.array(loose, np.int64)))
     wanted = distinct(np.concatenate(noted) | generation.tag)
     return session.column(SQL.sizes, generation=generation.id, hashes=wanted, most=most, **generation.span)
 

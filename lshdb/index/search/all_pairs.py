@@ -18,7 +18,7 @@ from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.results import Pair
 from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges, runs_of, slices
-from lshdb.sketch.banding import keys_of
+from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges, exact_edges
 from lshdb.sketch.joins.graph import Edges, Graph
@@ -157,7 +157,9 @@ def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]
     shared = store.shared_bands(session, generation)
     for ids, sets in reading.all_sets(session, generation):
         hashes = generation.settings.banding.hash_sets(sets) | generation.tag
-        later = store.find(session, generation, keys_of(shared(distinct(keys_of(hashes)))), first=int(ids[0])).by_key()
+        later = store.find(
+            session, generation, hashes_of(shared(distinct(keys_of(hashes)))), first=int(ids[0])
+        ).by_key()
         starts, counts = (column.reshape(hashes.shape) for column in equal_ranges(later.keys, hashes.ravel()))
         for part in slices(counts.sum(axis=1), ROWS_AT_A_TIME):
             rows = np.arange(len(ids))[part].repeat(counts[part].sum(axis=1))

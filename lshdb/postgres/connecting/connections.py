@@ -46,7 +46,7 @@ class Connections(ABC):
 
     @property
     def has_spare(self) -> bool:
-        """Whether a further session could be had without a wait."""
+        """Whether a further session could be had without a wait, and leave one for the caller's callbacks."""
         return False
 
     @contextmanager

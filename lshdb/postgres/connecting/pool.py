@@ -92,7 +92,7 @@ class Pool(Connections):
 
     @property
     def has_spare(self) -> bool:
-        return not self._permits.empty()
+        return self._permits.qsize() > 1
 
     def abort(self, threads: list[int]) -> None:
         for session, user in self._users.copy().items():

@@ -4,7 +4,7 @@ Without a spare connection, the caller's own does the same work in turn.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import TypeVar, cast
 
 from psycopg import errors
@@ -58,14 +58,20 @@ def _helper(
 
     It could behind a pooler, for a connection; or in a lock's queue, behind someone who waits for the session.
     """
-    with connections.spare() if session.keeps_state else nullcontext() as spare:
+    with ExitStack() as stack:
+        spare = stack.enter_context(connections.spare()) if session.keeps_state else None
+        try:
+            if spare:
+                stack.enter_context(spare.transactions.reading(snapshot))
+        except (errors.InvalidParameterValue, errors.UndefinedObject):  # a URL of several hosts led it elsewhere
+            spare = None
         if spare is None:
             yield None
             return
-        with spare.transactions.reading(snapshot), connections.background() as submit:
-            spare.topology.set_local({"lock_timeout": "1s"})
-            try:
-                yield spare, submit
-            except BaseException:
-                interrupts.abort(spare.connection)  # or the error would wait for the thread's work
-                raise
+        spare.topology.set_local({"lock_timeout": "1s"})
+        submit = stack.enter_context(connections.background())
+        try:
+            yield spare, submit
+        except BaseException:
+            interrupts.abort(spare.connection)  # or the error would wait for the thread's work
+            raise

@@ -189,7 +189,7 @@ CREATE TABLE lshdb.components (
     size bigint NOT NULL,
     oldest bigint NOT NULL,
     name text COLLATE "C" NOT NULL,
-    -- If it began with two documents and has not changed: the newer one's id, and their similarity.
+    -- The newer document's id and the similarity, for most clusters that began with two and have not changed.
     partner text COLLATE "C",
     similarity double precision
 );
