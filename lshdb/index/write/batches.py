@@ -108,11 +108,8 @@ class Batch:
     def use_sets(self, settings: Settings, sets: Sets) -> None:
         self._sets[settings.shingling] = sets
 
-    def is_shingled(self, settings: Settings) -> bool:
-        return settings.shingling in self._sets
-
     def sets(self, settings: Settings) -> Sets:
-        if not self.is_shingled(settings):
+        if settings.shingling not in self._sets:
             self.use_sets(settings, settings.shingle(self.contents(settings)))
         return self._sets[settings.shingling].within(self.scopes(settings))
 

@@ -111,10 +111,8 @@ class Load:
     def accept(self, batch: Batch) -> None:
         # Sketching unchanged documents would be wasted; then the writer sketches the few that changed.
         if self._mostly_changes and not self._held and not self._is_small(batch):
-            batch.sets(self.generation.settings)
-            if self._is_writing:  # an idle writer does the rest itself
-                batch.sketch(self.generation.settings)
-                self._look_ahead(batch)
+            batch.sketch(self.generation.settings)
+            self._look_ahead(batch)
         waited = self._settle()
         if self._held and self._held.are_due and not self._in_doubt:
             self._release()
@@ -138,10 +136,6 @@ class Load:
     def _in_doubt(self) -> bool:
         return any(guard.in_doubt for guard in self.guards)
 
-    @property
-    def _is_writing(self) -> bool:
-        return self._pending is not None and not self._pending[0].done()
-
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with self.connections.background() as self._submit_merge, self.connections.background() as self._submit:
@@ -151,8 +145,8 @@ class Load:
 
     def _look_ahead(self, batch: Batch) -> None:
         """On another connection, if the writer is still busy with the batch before. Without one, the writer does it."""
-        generation = self.generation
-        if len(batch) and self._is_writing and self._has_third_connection and self._cache.runs.filters:
+        is_busy, generation = self._pending and not self._pending[0].done(), self.generation
+        if len(batch) and is_busy and self._has_third_connection and self._cache.runs.filters:
             keys = batch.prepared(generation.settings).postings.bands.keys
             try:
                 with self.connections.session() as session, session.transactions.reading():
@@ -188,8 +182,6 @@ class Load:
         return self.connections.aside(self._attempt_alone, batch, may_hold)
 
     def _attempt_alone(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
-        if batch.is_shingled(self.generation.settings):
-            batch.sketch(self.generation.settings)
         with self.connections.session() as session:
             probing.prepare(session, self.generation, self._cache.runs, len(batch), batch.fraction_read)
             guess = may_hold and session.transactions.independent and self._may_guess
