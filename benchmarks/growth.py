@@ -77,8 +77,11 @@ def main(millions, shared_buffers, corpus):
         grown = run.db["grown"]
         texts = (text for _, text in islice(corpora.read(file(millions // 2)), 0, None, 20))
         at_rest = _searching(grown, texts)
-        costs = [(name, *run.command(name, "grown")) for name in ("stats", "clusters", "pairs")]
-        table("The whole process", ["command", "seconds", "peak MB"], costs)
+        costs = [
+            (name, *run.command(name, "grown"), run.command(name, "grown").seconds)
+            for name in ("stats", "clusters", "pairs")
+        ]
+        table("The whole process", ["command", "seconds", "peak MB", "again, with its pages cached"], costs)
         more = corpora.read(file(millions))
         rate = (
             200_000
