@@ -15,8 +15,8 @@ WHERE a.datname = current_database() AND l.pid <> pg_backend_pid() AND a.usesysi
 SELECT pg_relation_size(%(table)s::regclass) / current_setting('block_size')::integer;
 
 -- name: free_in_postings
--- A posting takes eight bytes, and with its share of its row, its page and its filter about eleven.
-SELECT pg_relation_size('lshdb.postings') - 11 * (SELECT coalesce(sum(postings), 0)::bigint FROM lshdb.runs),
+-- A posting takes eight bytes, and about nine with its share of its row. A band's longer row and filter make it eleven.
+SELECT pg_relation_size('lshdb.postings') - (SELECT coalesce(sum(postings * CASE kind WHEN 0 THEN 11 ELSE 9 END), 0)::bigint FROM lshdb.runs),
        (SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest(%(tables)s) AS name);
 
 -- name: writes
