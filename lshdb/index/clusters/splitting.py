@@ -57,6 +57,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     sets, forest = reading.sets(session, ends), Forest(np.arange(len(ends)))
     buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=gap)
     connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
-    bulk.copy(session, "links", sketch=ends[forest.links.first], other=ends[forest.links.second])
+    links = forest.links
+    bulk.copy(session, "links", sketch=ends[links.first], other=ends[links.second])
     disconnected: Array = ends[changes(forest.labels) & ~changes(gap)]
     return disconnected

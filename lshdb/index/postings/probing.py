@@ -63,16 +63,17 @@ def look_ahead(session: Session, generation: Generation, keys: Array, cache: Run
     session.topology.await_commits("lshdb.generations")
     answers, asked = dict[Run, Postings](), dict[Run, Array]()
     for run in live:
-        if (run_filter := cache.filters.get(run)) and (cached := cache.postings.get(run)):
-            answers[run] = cached.find(keys[run_filter.passes(probes)])
-        elif run_filter:
-            asked[run] = keys[run_filter.passes(probes)]
+        if run_filter := cache.filters.get(run):
+            passing = keys[run_filter.passes(probes)]
+            if cached := cache.postings.get(run):
+                answers[run] = cached.find(passing)
+            else:
+                asked[run] = passing
     ranges = [(own, run.base + 1, run.base + run.span) for run, own in asked.items()]
     hashes, sketches = store.find_in_ranges(session, generation, ranges)
+    found = Postings(keys_of(hashes), sketches)
     for run in asked:
-        answers[run] = Postings(keys_of(hashes), sketches).keep(
-            (sketches > run.base) & (sketches <= run.base + run.span)
-        )
+        answers[run] = found.keep((sketches > run.base) & (sketches <= run.base + run.span))
     cache.answers = [*cache.answers[-1:], Answers(keys, answers)]
 
 

@@ -5,7 +5,7 @@ Without a spare connection, the caller's own does the same work in turn.
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from psycopg import errors
 
@@ -14,6 +14,11 @@ from lshdb.postgres.connecting.connections import Connections, Submit
 from lshdb.postgres.session import Session
 
 T = TypeVar("T")
+
+
+class _Helper(NamedTuple):
+    session: Session
+    submit: Submit
 
 
 @contextmanager
@@ -31,7 +36,7 @@ def one_ahead(
             yield item
 
     with _helper(connections, session, snapshot=None) as helper:
-        yield early(read(helper[0]), helper[1]) if helper else read(session)
+        yield early(read(helper.session), helper.submit) if helper else read(session)
 
 
 @contextmanager
@@ -39,7 +44,7 @@ def beside(connections: Connections, session: Session, read: Callable[[Session],
     """Starts ``read`` in the snapshot that the session is reading, and gives the function that waits for its result."""
     snapshot = session.topology.export_snapshot() if connections.has_spare else None
     with _helper(connections, session, snapshot) if snapshot else nullcontext() as helper:
-        started = helper[1](read, helper[0]) if helper else None
+        started = helper.submit(read, helper.session) if helper else None
 
         def result() -> T:
             with suppress(errors.LockNotAvailable):
@@ -51,9 +56,7 @@ def beside(connections: Connections, session: Session, read: Callable[[Session],
 
 
 @contextmanager
-def _helper(
-    connections: Connections, session: Session, snapshot: str | None
-) -> Iterator[tuple[Session, Submit] | None]:
+def _helper(connections: Connections, session: Session, snapshot: str | None) -> Iterator[_Helper | None]:
     """The session waits for the helper, unknown to the server, so the helper must never wait for the session.
 
     It could behind a pooler, for a connection; or in a lock's queue, behind someone who waits for the session.
@@ -71,7 +74,7 @@ def _helper(
         spare.topology.set_local({"lock_timeout": "1s"})
         submit = stack.enter_context(connections.background())
         try:
-            yield spare, submit
+            yield _Helper(spare, submit)
         except BaseException:
             interrupts.abort(spare.connection)  # or the error would wait for the thread's work
             raise
