@@ -38,6 +38,8 @@ collections = _view(
     scope=ARRAY(Text),
     weighted=Boolean,
     containment=Boolean,
+    names=Boolean,
+    role=ARRAY(Text),
 )
 documents = _view(
     "documents",

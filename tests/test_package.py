@@ -23,7 +23,7 @@ LEVELS = {
                    "pipeline"],
     "lshdb.index": [
         "checks", "admin", "follow deduplicating", "write", "clusters search", "couples crowds load_cache snapshots",
-        "postings set_cache", "reading", "selecting", "generations",
+        "postings set_cache", "reading", "selecting", "claims generations",
     ],
 }  # fmt: skip
 # The command line calls the public names. Beside them it knows only their vocabulary, and how to print.

@@ -1,5 +1,6 @@
-"""The schema. ``definition/`` says what it is today; the revisions in ``migrations/`` say how a database gets there.
+"""The schema. ``definition/`` says what it is today; the revisions in ``migrations/`` say how the tables get there.
 
-A test holds the two equal. After every migration, ``migrating`` applies again what depends on the place: where
-intarray is, who has access (``grants``), and how the tables lie on Citus (``distribution``).
+After every migration, ``migrating`` applies the definition's functions and views, and then what depends on the place:
+who has access (``grants``), and how the tables lie on Citus (``distribution``). A test compares a migrated database
+with the definition.
 """

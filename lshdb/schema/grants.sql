@@ -19,7 +19,7 @@ GRANT SELECT (follow) ON lshdb.follow_queue TO {role};
 -- name: write
 GRANT SELECT, INSERT, UPDATE, DELETE ON lshdb.generations, lshdb.records, lshdb.sketches, lshdb.runs, lshdb.postings,
     lshdb.loose_postings, lshdb.removed, lshdb.crowds, lshdb.components, lshdb.members, lshdb.links, lshdb.rebuild_queue,
-    lshdb.rebuild_claims, lshdb.follow_queue, lshdb.tallies TO {role};
+    lshdb.claims, lshdb.outputs, lshdb.follow_queue, lshdb.tallies TO {role};
 GRANT USAGE, SELECT ON lshdb.run_ids, lshdb.ticks, lshdb.cluster_ids, lshdb.pause TO {role};
 GRANT UPDATE ON lshdb.pause TO {role};
 GRANT UPDATE (source, layout) ON lshdb.follows TO {role};

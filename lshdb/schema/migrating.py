@@ -1,5 +1,6 @@
 """Which revision of the schema a database holds, and bringing it to the latest."""
 
+import re
 from pathlib import Path
 
 from psycopg import errors
@@ -11,8 +12,15 @@ from lshdb.postgres.statements import Statements
 
 SQL = Statements(__file__)
 # Revisions are numbered in order, so that a newer one is told from an older one without loading Alembic.
-LATEST = "0002"
+LATEST = "0003"
 DEFINITION = Path(__file__).with_name("definition")
+# The files of the definition that hold functions and views, each after those whose names it uses.
+REPLACEABLE = (
+    *("intarray", "revision", "characters", "sketching", "filters", "views", "postings", "scoring", "searching"),
+    *("pairs", "clusters", "locking", "linking", "writing", "adding"),
+)
+# A statement goes up to a semicolon outside quotes and comments.
+_STATEMENT = re.compile(r"(?:(\$\w*\$).*?\1|'[^']*'|--[^\n]*|[^;])++(?=;)", re.DOTALL)
 
 
 def current(session: Session) -> str | None:
@@ -48,7 +56,8 @@ def migrate(session: Session) -> None:
                 if revision != LATEST:
                     session.script(_preamble(revision))
                     revisions.upgrade(session.connection)
-                session.script(finishing_script())
+                for statement in _finishing_statements(is_upgrade=revision != LATEST):
+                    session.script(statement)
 
     try:
         waiting.in_brief_tries(attempt, "lshdb's tables")
@@ -61,7 +70,8 @@ def script(since: str | None) -> str:
     from lshdb.schema import revisions
 
     start = "" if since else f"{SQL.create_schema};\n\n"
-    return f"BEGIN;\n\n{start}{_preamble(since)}{revisions.upgrade_script(since)}{finishing_script()}\nCOMMIT;\n"
+    finish = "".join(f"{statement};\n\n" for statement in _finishing_statements(is_upgrade=since != LATEST))
+    return f"BEGIN;\n\n{start}{_preamble(since)}{revisions.upgrade_script(since)}{finish}COMMIT;\n"
 
 
 def _preamble(revision: str | None) -> str:
@@ -70,11 +80,24 @@ def _preamble(revision: str | None) -> str:
     return f"{distribution.SQL.in_sequence};\n\n{SQL.stop_writers};\n\n" if revision else ""
 
 
-def finishing_script() -> str:
+def _finishing_statements(is_upgrade: bool) -> list[str]:
+    """What follows the revisions: today's functions and views, the grants, and the distribution over Citus.
+
+    Functions and views are replaced in place, so users' own views and grants on them survive. Replacing a view waits
+    for its readers, so a database that was up to date keeps its views as they are.
+
+    The statements are listed apart, because Citus sends its workers the whole message that a statement came in.
+    """
     from lshdb.schema import distribution, grants
 
-    steps = [distribution.SQL.in_sequence, (DEFINITION / "intarray.sql").read_text("utf-8").rstrip(";\n")]
-    return "".join(f"{step};\n\n" for step in [*steps, grants.reapplying_script(), distribution.reapplying_script()])
+    statements = [distribution.SQL.in_sequence]
+    if is_upgrade:
+        statements.append(SQL.drop_internal_functions)
+    for name in REPLACEABLE:
+        if is_upgrade or name != "views":
+            text = (DEFINITION / f"{name}.sql").read_text("utf-8")
+            statements += [found[0].strip() for found in _STATEMENT.finditer(text)]
+    return [*statements, grants.reapplying_script(), distribution.reapplying_script()]
 
 
 def _refuse_newer(revision: str | None) -> None:

@@ -21,3 +21,21 @@ LOCK TABLE lshdb.alembic_version IN SHARE ROW EXCLUSIVE MODE;
 -- The update makes a writer with an older snapshot fail, where it would not see the new revision.
 LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;
 UPDATE lshdb.generations SET version = version;
+
+-- name: drop_internal_functions
+-- The definition may have dropped an internal function, or changed its arguments, which CREATE OR REPLACE cannot do.
+-- So they are all made anew, except those that a view, a trigger or a public function depends on.
+DO $$
+DECLARE
+    unused text;
+BEGIN
+    LOOP
+        SELECT string_agg(p.oid::regprocedure::text, ', ') INTO unused
+        FROM pg_proc p
+        WHERE p.pronamespace = 'lshdb'::regnamespace AND p.prorettype <> 'trigger'::regtype
+            AND obj_description(p.oid, 'pg_proc') LIKE 'Internal:%'
+            AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid);
+        EXIT WHEN unused IS NULL;
+        EXECUTE 'DROP FUNCTION ' || unused;
+    END LOOP;
+END $$;

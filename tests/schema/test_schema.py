@@ -25,14 +25,34 @@ def dumped(url):
 def test_the_migrations_make_the_defined_schema(empty_url, private_url):
     with lshdb.connect(empty_url) as migrated, scratch_database(private_url) as url, lshdb.connect(url) as defined:
         assert migrated.migrate() == (migrating.LATEST, migrating.LATEST)
-        files = ["intarray", "tables", "characters", "sketching", "filters", "views", "postings", "scoring"]
-        files += ["searching", "pairs", "clusters", "locking", "linking", "writing", "adding"]
+        files = [*migrating.REPLACEABLE[:2], "tables", *migrating.REPLACEABLE[2:]]
         assert sorted(files) == sorted(file.stem for file in migrating.DEFINITION.iterdir())
         defined.sql("CREATE SCHEMA lshdb")
         for name in files:
             defined.sql((migrating.DEFINITION / f"{name}.sql").read_text())
         assert dumped(empty_url) == dumped(url)
         assert len(dumped(url)) > 1000
+
+
+def test_an_upgrade_keeps_a_users_view_and_grant_on_what_is_public(empty_url):
+    postgres("pg_restore", "--no-owner", "--exit-on-error", "-d", empty_url, ROOT / "tests/fixtures/0.2.0.dump")
+    with lshdb.connect(empty_url) as db, psycopg.connect(empty_url, autocommit=True) as connection:
+        db.sql(
+            "CREATE VIEW mine AS SELECT c.name, s.id FROM lshdb.collections c, lshdb.search('words', 'STRASSE') s "
+            "WHERE c.name = 'words'; GRANT SELECT ON lshdb.collections TO pg_monitor"
+        )
+        db.migrate()
+        assert connection.execute("TABLE mine").fetchall() == [("words", "short")]
+        assert db.sql("SELECT has_table_privilege('pg_monitor', 'lshdb.collections', 'SELECT')").rows == [(True,)]
+
+
+def test_migrate_restores_a_dropped_function_without_waiting_for_the_readers_of_a_view(empty_url, impatient):
+    with lshdb.connect(empty_url) as db, psycopg.connect(empty_url) as analyst:
+        db.migrate()
+        db.sql("DROP FUNCTION lshdb.compare")
+        analyst.execute("TABLE lshdb.documents")
+        db.migrate()
+        assert db.sql("SELECT lshdb.compare('some words', 'Some words!')").rows == [(1.0,)]
 
 
 def test_reading_an_empty_database_writes_nothing(empty_url):

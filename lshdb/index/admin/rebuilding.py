@@ -1,14 +1,14 @@
 """A new generation is filled beside the live one, catches up with its writes, and takes its place."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
 import numpy as np
 import psycopg
 from psycopg.errors import LockNotAvailable
 
 from lshdb.errors import LshdbError, UsageError
-from lshdb.index import generations, reading
+from lshdb.index import claims, generations, reading
 from lshdb.index.admin import integrity, purging
 from lshdb.index.admin.vacuuming import analyse_after
 from lshdb.index.generations import Generation
@@ -39,7 +39,7 @@ def rebuild(
     from_text: bool = False,
 ) -> Generation:
     """``from_text`` is for a repair: it keeps every setting, and trusts no stored set that can be made again."""
-    with connections.session() as session, _sole_rebuilder(connections, name):
+    with connections.session() as session, connections.session() as holder, _sole_rebuilder(holder, name):
         with generations.locked(session, name) as lock:
             old = lock.generation
             settings = old.settings if from_text else _checked(old, resolve(options, old.settings))
@@ -77,26 +77,23 @@ def abandon_interrupted(session: Session) -> None:
     """Retire what killed rebuilds have left. A collection that is being written to is left for another time."""
     for generation in generations.find(session):
         if generation.successor:
-            with suppress(LockNotAvailable), session.transactions.writing():
-                with session.transactions.settings(waiting.BRIEF_TRY):
-                    session.run(SQL.claim, name=generation.name)
-                    session.run(SQL.abandon, id=generation.id)
-                session.run(SQL.end_claim, name=generation.name)
+            with (
+                suppress(LockNotAvailable, _AlreadyRunning),
+                _sole_rebuilder(session, generation.name),
+                session.transactions.settings(waiting.BRIEF_TRY),
+            ):
+                session.run(SQL.abandon, id=generation.id)
 
 
-@contextmanager
-def _sole_rebuilder(connections: Connections, name: str) -> Iterator[None]:
-    """The claim is a row that is never committed: it ends with the process, and only a writer can make one."""
-    with connections.session() as holder, holder.transactions.writing():
-        try:
-            with holder.transactions.settings(waiting.BRIEF_TRY):
-                holder.run(SQL.claim, name=name)
-        except LockNotAvailable:
-            raise LshdbError(
-                f'The collection "{name}" is being rebuilt by another process. Wait for it to end.'
-            ) from None
-        yield
-        holder.run(SQL.end_claim, name=name)
+class _AlreadyRunning(LshdbError):
+    """Another process is rebuilding the collection."""
+
+
+def _sole_rebuilder(holder: Session, name: str) -> AbstractContextManager[None]:
+    def refuse() -> None:
+        raise _AlreadyRunning(f'The collection "{name}" is being rebuilt by another process. Wait for it to end.')
+
+    return claims.claim(holder, name, "rebuild", when_taken=refuse)
 
 
 def _checked(old: Generation, settings: Settings) -> Settings:

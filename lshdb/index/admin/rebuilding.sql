@@ -1,9 +1,3 @@
--- name: claim
-INSERT INTO lshdb.rebuild_claims (collection) VALUES (%(name)s);
-
--- name: end_claim
-DELETE FROM lshdb.rebuild_claims WHERE collection = %(name)s;
-
 -- name: announce
 UPDATE lshdb.generations SET successor = %(successor)s WHERE id = %(id)s;
 

@@ -1,13 +1,13 @@
 -- lshdb.add and lshdb.remove: they check and sketch as Python does, and then share its way of writing.
 
-CREATE FUNCTION lshdb.refuse(problem text, hint text) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.refuse(problem text, hint text) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
 BEGIN
     RAISE invalid_parameter_value USING MESSAGE = problem, HINT = hint;
 END $$;
 COMMENT ON FUNCTION lshdb.refuse IS 'Internal: the error for bad input.';
 
-CREATE FUNCTION lshdb.writable(collection text, id text) RETURNS record
+CREATE OR REPLACE FUNCTION lshdb.writable(collection text, id text) RETURNS record
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
 BEGIN
     IF NOT has_table_privilege('lshdb.generations', 'UPDATE') THEN
@@ -29,7 +29,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.writable IS 'Internal: lshdb.live, for a role that may write and an id that can be stored.';
 
-CREATE FUNCTION lshdb.checked_record(id text, body text, size integer, metadata jsonb) RETURNS lshdb.records
+CREATE OR REPLACE FUNCTION lshdb.checked_record(id text, body text, size integer, metadata jsonb) RETURNS lshdb.records
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
 DECLARE
     new lshdb.records;
@@ -54,7 +54,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.checked_record IS 'Internal: a document within the limits, as a row that has no place yet.';
 
-CREATE FUNCTION lshdb.write_tokens(
+CREATE OR REPLACE FUNCTION lshdb.write_tokens(
     generation record, new lshdb.records, tokens bigint[], rules jsonb, skip_duplicates boolean,
     OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -81,7 +81,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
 
-CREATE FUNCTION lshdb.add(
+CREATE OR REPLACE FUNCTION lshdb.add(
     collection text, id anycompatible, content text, metadata jsonb DEFAULT '{}', skip_duplicates boolean DEFAULT false,
     OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -101,7 +101,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.add(text, anycompatible, text, jsonb, boolean) IS
     'Adds or replaces a text, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
 
-CREATE FUNCTION lshdb.add(
+CREATE OR REPLACE FUNCTION lshdb.add(
     collection text, id anycompatible, content text[], metadata jsonb DEFAULT '{}', skip_duplicates boolean DEFAULT false,
     OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -119,7 +119,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean) IS
     'Adds or replaces a set of items, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
 
-CREATE FUNCTION lshdb.amend(
+CREATE OR REPLACE FUNCTION lshdb.amend(
     revision text, generation integer, id text, changes jsonb, OUT status text, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -157,7 +157,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';
 
-CREATE FUNCTION lshdb.remove(collection text, id anycompatible) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.remove(collection text, id anycompatible) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     generation record;

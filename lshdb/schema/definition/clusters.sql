@@ -3,7 +3,7 @@
 -- A sketch's *key* is its cluster's id, or its own if it is in none. The statements pass arrays and join no
 -- distributed table to a local one, so that Citus can plan them.
 
-CREATE FUNCTION lshdb.cluster_keys(sketches bigint[]) RETURNS TABLE (sketch bigint, key bigint)
+CREATE OR REPLACE FUNCTION lshdb.cluster_keys(sketches bigint[]) RETURNS TABLE (sketch bigint, key bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN QUERY
@@ -15,12 +15,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.cluster_keys IS 'Internal: each sketch once, with its cluster''s id or else its own.';
 
-CREATE FUNCTION lshdb.new_cluster(key bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.new_cluster(key bigint) RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 RETURN (((key >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
 COMMENT ON FUNCTION lshdb.new_cluster IS 'Internal: an id in the upper half of the key''s generation, where no sketch has one.';
 
-CREATE FUNCTION lshdb.join_clusters(
+CREATE OR REPLACE FUNCTION lshdb.join_clusters(
     keys bigint[], groups bigint[], arrivals bigint[], ordinals bigint[], names text[], similarities double precision[],
     link_from bigint[], link_to bigint[]
 ) RETURNS void
@@ -82,7 +82,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.join_clusters IS
     'Internal: makes one cluster of each group of keys. For each key: how many documents are about to arrive, the oldest, and the similarity of a link.';
 
-CREATE FUNCTION lshdb.cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
+CREATE OR REPLACE FUNCTION lshdb.cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
     DELETE FROM lshdb.members m WHERE m.sketch = ANY (sketches);
@@ -91,7 +91,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.cut_links IS 'Internal: takes sketches out of their clusters, and returns what they were linked to.';
 
-CREATE FUNCTION lshdb.roots(nodes integer, firsts integer[], seconds integer[]) RETURNS integer[]
+CREATE OR REPLACE FUNCTION lshdb.roots(nodes integer, firsts integer[], seconds integer[]) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     parents integer[] := ARRAY(SELECT generate_series(1, nodes));
@@ -118,7 +118,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.roots IS 'Internal: for each node from 1 up, the lowest of its connected component.';
 
-CREATE FUNCTION lshdb.fragment(clusters bigint[], OUT loose bigint[], OUT fragments bigint[])
+CREATE OR REPLACE FUNCTION lshdb.fragment(clusters bigint[], OUT loose bigint[], OUT fragments bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     nodes record;
@@ -147,7 +147,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.fragment IS
     'Internal: gives each linked part of these clusters but the largest an id of its own. Returns their sketches and ids.';
 
-CREATE FUNCTION lshdb.count_clusters(clusters bigint[]) RETURNS SETOF lshdb.components
+CREATE OR REPLACE FUNCTION lshdb.count_clusters(clusters bigint[]) RETURNS SETOF lshdb.components
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     -- The padded ordinal lets one aggregate, which Citus can push down, find the oldest document's id.
@@ -161,7 +161,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.count_clusters IS 'Internal: the size and oldest document of some clusters, from their members.';
 
-CREATE FUNCTION lshdb.leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stale bigint[];

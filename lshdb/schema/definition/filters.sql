@@ -1,13 +1,13 @@
 -- Reading metadata: for filters, whose conditions records/filters.py makes, and for scopes.
 
-CREATE FUNCTION lshdb.field(metadata jsonb, key text, lower_key text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb.field(metadata jsonb, key text, lower_key text) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(
     metadata -> key, metadata -> lower_key, metadata #> string_to_array(key, '.'), metadata #> string_to_array(lower_key, '.')
 );
 COMMENT ON FUNCTION lshdb.field IS 'Internal: the value of a key, which may be dotted, or stored in lower case.';
 
-CREATE FUNCTION lshdb.instant(moment timestamptz) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb.instant(moment timestamptz) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     RETURN jsonb_build_object('microseconds', (extract(epoch FROM moment) * 1000000)::bigint);
@@ -15,7 +15,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.instant IS 'Internal: a time, as lshdb.typed gives it.';
 
 -- The patterns admit only what the casts accept: a parallel scan cannot catch an error.
-CREATE FUNCTION lshdb.typed(value text, is_for_order boolean) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb.typed(value text, is_for_order boolean) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     IF length(value) = 7 AND is_for_order THEN
@@ -50,7 +50,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.typed IS 'Internal: a value as the number, instant or truth value that it reads as, or else as text.';
 
 -- A filtered search sets up each expression that it comes to, so the usual ways through are short.
-CREATE FUNCTION lshdb.meets(metadata jsonb, added_at timestamptz, updated_at timestamptz, conditions jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.meets(metadata jsonb, added_at timestamptz, updated_at timestamptz, conditions jsonb) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     condition jsonb;
@@ -96,7 +96,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.meets IS 'Internal: whether a document passes a filter.';
 
 -- records/scopes.py does the same for Python's writes and searches.
-CREATE FUNCTION lshdb.scope_of(generation integer, metadata jsonb, hint text) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.scope_of(generation integer, metadata jsonb, hint text) RETURNS bigint
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     keys text[] := (SELECT g.scope FROM lshdb.generations g WHERE g.id = generation);
@@ -126,7 +126,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.scope_of IS 'Internal: the hash of the scope that some metadata names; NULL if the collection has none.';
 
-CREATE FUNCTION lshdb.in_scope(hashes bigint[], scope bigint) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.in_scope(hashes bigint[], scope bigint) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     IF scope IS NOT NULL THEN
@@ -138,7 +138,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.in_scope IS 'Internal: hashes as a scope has them; and the reverse.';
 
-CREATE FUNCTION lshdb.merged(metadata jsonb, changes jsonb, is_top boolean DEFAULT true) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb.merged(metadata jsonb, changes jsonb, is_top boolean DEFAULT true) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     key text;

@@ -1,5 +1,5 @@
--- Run again after every migration. The function is not bound to the extension, so that a dump of this schema
--- restores into any database, wherever intarray lies there.
+-- The function is not bound to the extension, so that a dump of this schema restores into any database, wherever
+-- intarray lies there.
 DO $$
 BEGIN
     -- By default it goes into this schema, off everyone's search path: its operators would shadow the built-in

@@ -1,10 +1,10 @@
 -- Finding one sketch's links. index/clusters/ does the same for a batch, and a property test holds the two equal.
 -- index/crowds.py explains crowds, their delegates and their outsiders.
 
-CREATE FUNCTION lshdb.crowd_size() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 256;
+CREATE OR REPLACE FUNCTION lshdb.crowd_size() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 256;
 COMMENT ON FUNCTION lshdb.crowd_size IS 'Internal: a bucket with more sketches is a crowd, until it has fewer than half as many.';
 
-CREATE FUNCTION lshdb.spend(effort bigint) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.spend(effort bigint) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     remaining bigint := nullif(current_setting('lshdb.effort', true), '')::bigint - effort;
@@ -16,7 +16,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.spend IS 'Internal: gives up after the number of comparisons in lshdb.effort, if that is set.';
 
-CREATE FUNCTION lshdb.link_to(
+CREATE OR REPLACE FUNCTION lshdb.link_to(
     shared lshdb.share, own lshdb.sketches, candidates bigint[], INOUT others bigint[], INOUT keys bigint[]
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
@@ -49,14 +49,14 @@ END $$;
 COMMENT ON FUNCTION lshdb.link_to IS
     'Internal: locks the clusters that a sketch matches among some candidates. Adds a match, and the key, of each.';
 
-CREATE FUNCTION lshdb.sketches_in(generation integer, hashes bigint[], first bigint, last bigint) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.sketches_in(generation integer, hashes bigint[], first bigint, last bigint) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(SELECT DISTINCT sketch FROM lshdb.look_up(generation, 0, hashes, first, last, NULL) ORDER BY 1);
 END $$;
 COMMENT ON FUNCTION lshdb.sketches_in IS 'Internal: the sketches of some buckets, within a range of ids.';
 
-CREATE FUNCTION lshdb.windows(shared lshdb.share) RETURNS TABLE (first bigint, last bigint)
+CREATE OR REPLACE FUNCTION lshdb.windows(shared lshdb.share) RETURNS TABLE (first bigint, last bigint)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     origin bigint := shared.id::bigint << 40;
@@ -71,7 +71,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.windows IS 'Internal: growing ranges of sketch ids, in which to read a crowd oldest first.';
 
-CREATE FUNCTION lshdb.unsettled(generation integer, hashes bigint[], keys bigint[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.unsettled(generation integer, hashes bigint[], keys bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 #variable_conflict use_variable
 DECLARE
@@ -85,7 +85,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.unsettled IS 'Internal: the crowds among some buckets that have no delegate in these clusters.';
 
-CREATE FUNCTION lshdb.link_through_crowds(
+CREATE OR REPLACE FUNCTION lshdb.link_through_crowds(
     shared lshdb.share, own lshdb.sketches, hashes bigint[], INOUT others bigint[], INOUT keys bigint[], OUT compared bigint
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
@@ -117,7 +117,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.link_through_crowds IS 'Internal: link_to, for the members of some buckets, which may be crowded.';
 
-CREATE FUNCTION lshdb.add_outsider(generation integer, hashes bigint[], sketch bigint) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.add_outsider(generation integer, hashes bigint[], sketch bigint) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable
 BEGIN
@@ -129,7 +129,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.add_outsider IS 'Internal: a sketch of these crowds may lie outside their delegate''s cluster.';
 
-CREATE FUNCTION lshdb.enter_crowds(generation integer, own bigint, hashes bigint[], keys bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.enter_crowds(generation integer, own bigint, hashes bigint[], keys bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
@@ -160,7 +160,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.enter_crowds IS 'Internal: counts a new sketch, which joins these keys, into its buckets'' crowds.';
 
-CREATE FUNCTION lshdb.leave_crowds(generation integer, hashes bigint[], sketches bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.leave_crowds(generation integer, hashes bigint[], sketches bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable
 DECLARE
@@ -177,7 +177,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.leave_crowds IS 'Internal: these sketches have left these buckets.';
 
-CREATE FUNCTION lshdb.bridge(shared lshdb.share, ends bigint[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.bridge(shared lshdb.share, ends bigint[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     reached bigint[] := ends[:1];
@@ -203,7 +203,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.bridge IS 'Internal: links the neighbours of a removed sketch to each other. True if that joins them all.';
 
-CREATE FUNCTION lshdb.relink(shared lshdb.share, loose bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.relink(shared lshdb.share, loose bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     own lshdb.sketches;

@@ -5,7 +5,7 @@
 -- Each lock is an update of a row. A transaction whose snapshot predates the last holder then gets a serialization
 -- failure, where it would otherwise overlook what that one wrote.
 
-CREATE FUNCTION lshdb.milliseconds() RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.milliseconds() RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL SAFE
 RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint;
 COMMENT ON FUNCTION lshdb.milliseconds IS 'Internal: the time.';
@@ -13,7 +13,7 @@ COMMENT ON FUNCTION lshdb.milliseconds IS 'Internal: the time.';
 -- PostgreSQL lets new sharers of a row pass a writer that waits for all of it. That keeps one long transaction from
 -- stalling everyone behind a batch, but a stream of small writes would keep the batch out for ever. So now and then
 -- it asks them to pause. The rounds grow until one is long enough for a deadlock to be noticed.
-CREATE FUNCTION lshdb.await_collection(generation integer) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.await_collection(generation integer) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     usual text := current_setting('lock_timeout');
@@ -38,7 +38,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.await_collection IS 'Internal: waits until no small write holds a collection, and locks it.';
 
-CREATE FUNCTION lshdb.settle_counters(generation integer, revision text) RETURNS SETOF lshdb.generations
+CREATE OR REPLACE FUNCTION lshdb.settle_counters(generation integer, revision text) RETURNS SETOF lshdb.generations
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable
 DECLARE
@@ -61,7 +61,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.settle_counters IS 'Internal: under a collection''s lock, adds its tallies to its row.';
 
-CREATE FUNCTION lshdb.lock_collection(collection text, given integer, revision text) RETURNS SETOF lshdb.generations
+CREATE OR REPLACE FUNCTION lshdb.lock_collection(collection text, given integer, revision text) RETURNS SETOF lshdb.generations
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
@@ -84,7 +84,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.lock_collection IS
     'Internal: locks the live generation of a name, or a given one, against all other writers.';
 
-CREATE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
     WHILE pg_sequence_last_value('lshdb.pause') >> 15 > lshdb.milliseconds() LOOP
@@ -100,7 +100,7 @@ COMMENT ON FUNCTION lshdb.before_sharing IS 'Internal: lets a waiting batch go f
 
 -- A small write's ids are the generation's next ones plus the ticks since its counters were settled. So they need no
 -- row that all writers would update.
-CREATE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.share
+CREATE OR REPLACE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.share
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     shared lshdb.share;
@@ -128,7 +128,7 @@ COMMENT ON FUNCTION lshdb.share_collection IS
 
 -- The lock on a hash is its first row among the loose postings. Each further version of a row in one transaction
 -- would slow the next look at it, so one that is held already is left alone.
-CREATE FUNCTION lshdb.lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
+CREATE OR REPLACE FUNCTION lshdb.lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 BEGIN
@@ -141,7 +141,7 @@ COMMENT ON FUNCTION lshdb.lock_keys IS
     'Internal: locks distinct keys as they come, and counts those not held before. Their rows post the sketch, unless they post another.';
 
 -- Against deadlocks, all take their locks band by band. So one sketch's hashes are in order as they are.
-CREATE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], of_each_sketch integer DEFAULT 1) RETURNS integer
+CREATE OR REPLACE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], of_each_sketch integer DEFAULT 1) RETURNS integer
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
     RETURN lshdb.lock_keys(generation::bigint << 40, ARRAY(
@@ -151,7 +151,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.lock_hashes IS 'Internal: locks hashes in order: those of ids or of clusters, or those of whole sketches.';
 
-CREATE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
+CREATE OR REPLACE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     held bigint[] := '{}';
@@ -167,10 +167,10 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each key.';
 
-CREATE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
+CREATE OR REPLACE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
 COMMENT ON FUNCTION lshdb.most_loose IS 'Internal: from this many rows on, a small write asks for the loose postings to be packed.';
 
-CREATE FUNCTION lshdb.tally(shared lshdb.share, documents integer, sketches integer, loose integer, removed integer)
+CREATE OR REPLACE FUNCTION lshdb.tally(shared lshdb.share, documents integer, sketches integer, loose integer, removed integer)
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column

@@ -1,6 +1,6 @@
 -- Comparing two documents, and listing pairs.
 
-CREATE FUNCTION lshdb.compare(a text, b text) RETURNS double precision
+CREATE OR REPLACE FUNCTION lshdb.compare(a text, b text) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     first record := lshdb.shingle(lshdb.text_tokens(a, 'word'), 3);
@@ -10,7 +10,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.compare IS 'The Jaccard similarity of two texts, under the default settings.';
 
-CREATE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
+CREATE OR REPLACE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     generation record := lshdb.live(collection, NULL);
@@ -24,7 +24,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
 
-CREATE FUNCTION lshdb.pairs_between(our_id integer, their_id integer, threshold double precision)
+CREATE OR REPLACE FUNCTION lshdb.pairs_between(our_id integer, their_id integer, threshold double precision)
 RETURNS TABLE (id_a text, id_b text, similarity double precision)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 #variable_conflict use_variable
@@ -75,7 +75,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
 
-CREATE FUNCTION lshdb.pairs(collection text, threshold double precision DEFAULT NULL, against text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION lshdb.pairs(collection text, threshold double precision DEFAULT NULL, against text DEFAULT NULL)
 RETURNS TABLE (id_a text, id_b text, similarity double precision)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_custom_plan AS $$

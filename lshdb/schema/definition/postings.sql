@@ -1,21 +1,21 @@
 -- Reading the runs, whose format index/postings/packing.py describes.
 
-CREATE FUNCTION lshdb.key_of(hash bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.key_of(hash bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ((hash & 16777215) << 24) | ((hash >> 24) & 16777215);
 COMMENT ON FUNCTION lshdb.key_of IS 'Internal: where a hash lies in a run; and the reverse.';
 
-CREATE FUNCTION lshdb.loose_key(generation integer, kind integer, hash bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.loose_key(generation integer, kind integer, hash bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((generation & 32767)::bigint << 48) | lshdb.key_of(hash)) # (-kind)::bigint;
 COMMENT ON FUNCTION lshdb.loose_key IS 'Internal: where a hash lies among the loose postings. A fingerprint''s key is inverted.';
 
-CREATE FUNCTION lshdb.bands_of(signature integer[], scope bigint, rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.bands_of(signature integer[], scope bigint, rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN lshdb.in_scope(lshdb.band_hashes(signature, rows_per_band, generation), scope);
 COMMENT ON FUNCTION lshdb.bands_of IS 'Internal: the hashes of a sketch''s bands.';
 
-CREATE FUNCTION lshdb.sketch_hashes(own lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.sketch_hashes(own lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     IF coalesce(cardinality(own.shingles), 0) = 0 THEN
@@ -29,12 +29,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 
-CREATE FUNCTION lshdb.shingle_key(shingle integer, scope bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.shingle_key(shingle integer, scope bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ((shingle # coalesce(scope, 0)) & 4294967295) << 16;
 COMMENT ON FUNCTION lshdb.shingle_key IS 'Internal: the lowest key of a shingle''s postings. Each adds the size of its set, up to 65,535.';
 
-CREATE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], own lshdb.sketches, containment boolean) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], own lshdb.sketches, containment boolean) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(
@@ -47,12 +47,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.loose_keys IS 'Internal: the keys of all of a sketch''s postings.';
 
-CREATE FUNCTION lshdb.entries_between(entries bigint[], above bigint, up_to bigint) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.entries_between(entries bigint[], above bigint, up_to bigint) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN entries[width_bucket(above, entries) + 1 : width_bucket(up_to, entries)];
 COMMENT ON FUNCTION lshdb.entries_between IS 'Internal: a binary search in a sorted array.';
 
-CREATE FUNCTION lshdb.look_up(generation integer, kind integer, hashes bigint[], first bigint, last bigint, most bigint)
+CREATE OR REPLACE FUNCTION lshdb.look_up(generation integer, kind integer, hashes bigint[], first bigint, last bigint, most bigint)
 RETURNS TABLE (hash bigint, sketch bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
@@ -99,7 +99,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.look_up IS 'Internal: the postings of some hashes, for a range of sketch ids.';
 
-CREATE FUNCTION lshdb.bucket(collection text, hash bigint) RETURNS SETOF bigint
+CREATE OR REPLACE FUNCTION lshdb.bucket(collection text, hash bigint) RETURNS SETOF bigint
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     id integer := (lshdb.live(collection, NULL)).id;

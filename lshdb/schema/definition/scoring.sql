@@ -1,6 +1,6 @@
 -- Exact scores, and finding the best without bands: through the postings of every shingle, or by a scan.
 
-CREATE FUNCTION lshdb.score(
+CREATE OR REPLACE FUNCTION lshdb.score(
     a integer[], confirm_a integer[], weights_a double precision[], b integer[], confirm_b integer[], weights_b double precision[],
     by_containment boolean DEFAULT false
 ) RETURNS double precision
@@ -23,7 +23,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.score IS 'Internal: the similarity of two sketches; or by containment, the share of b that a holds.';
 
 -- Every sum goes from left to right, as in Python, so that the two agree to the last bit.
-CREATE FUNCTION lshdb.weighted_score(
+CREATE OR REPLACE FUNCTION lshdb.weighted_score(
     a integer[], weights_a double precision[], b integer[], weights_b double precision[], by_containment boolean
 ) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
@@ -41,7 +41,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.weighted_score IS 'Internal: the sum of the lesser weights, over that of the greater or of b''s.';
 
-CREATE FUNCTION lshdb.packed_postings(generation integer, keys bigint[], reach bigint)
+CREATE OR REPLACE FUNCTION lshdb.packed_postings(generation integer, keys bigint[], reach bigint)
 RETURNS TABLE (place integer, entries bigint[], base bigint, width integer)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 #variable_conflict use_variable
@@ -64,7 +64,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.packed_postings IS
     'Internal: packed postings of kind 1, also removed ones. reach is 1 for a fingerprint, and 65536 for all keys of a shingle.';
 
-CREATE FUNCTION lshdb.best_of(
+CREATE OR REPLACE FUNCTION lshdb.best_of(
     candidates bigint[], own lshdb.sketches, by_containment boolean, most bigint, conditions jsonb,
     INOUT floor double precision, INOUT ids bigint[], INOUT scores double precision[]
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -87,13 +87,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.best_of IS 'Internal: adds candidates to the best so far, and raises the floor to the last of those.';
 
-CREATE FUNCTION lshdb.first_budget() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 1024;
+CREATE OR REPLACE FUNCTION lshdb.first_budget() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 1024;
 COMMENT ON FUNCTION lshdb.first_budget IS 'Internal: how many postings a search for the best few reads before it has a floor.';
 
 -- A sketch that has none of the rarest shingles can hold only the rest. So those are read until the rest cannot reach
 -- the floor, which is the threshold or the last of the best so far. A few more are read if they are short, since a
 -- posting costs far less than a comparison. What the postings give is an upper bound, and only the sets decide.
-CREATE FUNCTION lshdb.probe(
+CREATE OR REPLACE FUNCTION lshdb.probe(
     generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
 ) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET work_mem = '64MB' AS $$
@@ -160,7 +160,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.probe IS 'Internal: through the postings of its shingles, the sketches that may be among a set''s best.';
 
-CREATE FUNCTION lshdb.scan(
+CREATE OR REPLACE FUNCTION lshdb.scan(
     generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
 ) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS $$
@@ -184,7 +184,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.scan IS 'Internal: by comparing a set with all others, its best, with any that tie.';
 
-CREATE FUNCTION lshdb.first_sketches(generation integer, scope bigint, most bigint, conditions jsonb) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.first_sketches(generation integer, scope bigint, most bigint, conditions jsonb) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
@@ -201,7 +201,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.first_sketches IS 'Internal: those that fill a list of the nearest up, when too few share anything.';
 
-CREATE FUNCTION lshdb.nearest(
+CREATE OR REPLACE FUNCTION lshdb.nearest(
     generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
 ) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$

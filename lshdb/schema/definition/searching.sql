@@ -1,4 +1,4 @@
-CREATE FUNCTION lshdb.estimate(a integer[], b integer[]) RETURNS double precision
+CREATE OR REPLACE FUNCTION lshdb.estimate(a integer[], b integer[]) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     RETURN (SELECT count(*) FILTER (WHERE x = y)::double precision / nullif(count(x = y), 0) FROM unnest(a, b) AS v (x, y));
@@ -6,7 +6,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.estimate IS
     'The MinHash estimate of the similarity: the share of the positions both signatures have that agree.';
 
-CREATE FUNCTION lshdb.live(
+CREATE OR REPLACE FUNCTION lshdb.live(
     collection text, wanted double precision,
     OUT id integer, OUT threshold double precision, OUT unit text, OUT shingle_size integer,
     OUT bands integer, OUT rows_per_band integer
@@ -32,7 +32,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.live IS 'Internal: the generation that a name opens. Checks a threshold on the way.';
 
-CREATE FUNCTION lshdb.sketch_of(generation integer, document text) RETURNS lshdb.sketches
+CREATE OR REPLACE FUNCTION lshdb.sketch_of(generation integer, document text) RETURNS lshdb.sketches
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -50,7 +50,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.sketch_of IS
     'Internal: a document''s sketch. A blank document''s has only an id, and an unknown one''s not even that.';
 
-CREATE FUNCTION lshdb.raise_unknown(collection text, document text) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.raise_unknown(collection text, document text) RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RAISE no_data_found USING
@@ -62,7 +62,7 @@ COMMENT ON FUNCTION lshdb.raise_unknown IS 'Internal: the error for an unknown i
 -- Every single search ends here, from Python too, so each statement and expression counts: PostgreSQL sets
 -- them up again in every transaction. The candidates pass as an array, so that Citus asks only the shards
 -- that hold them; the settings keep the plans right before any ANALYZE.
-CREATE FUNCTION lshdb.matches(
+CREATE OR REPLACE FUNCTION lshdb.matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL,
     weights double precision[] DEFAULT NULL, by_containment boolean DEFAULT false
@@ -122,7 +122,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.matches IS
     'Internal: look-up and verification. NULL hashes do without bands. One row of NULLs says the generation is not live.';
 
-CREATE FUNCTION lshdb.matches_of(
+CREATE OR REPLACE FUNCTION lshdb.matches_of(
     generation integer, document text, rows_per_band integer, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, by_containment boolean DEFAULT false
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
@@ -145,7 +145,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.matches_of IS
     'Internal: matches for a stored document. NULL rows_per_band does without bands. A NULL similarity says the id is unknown.';
 
-CREATE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
+CREATE OR REPLACE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
@@ -168,7 +168,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.search_tokens IS 'Internal: sketches tokens and searches for them.';
 
-CREATE FUNCTION lshdb.rules_of(generation record, collection text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb.rules_of(generation record, collection text) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     IF generation.unit = 'code' THEN
@@ -185,7 +185,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.rules_of IS 'Internal: the word rules of a collection of text.';
 
-CREATE FUNCTION lshdb.checked_items(generation record, collection text, items text[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.checked_items(generation record, collection text, items text[]) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     IF generation.unit <> 'item' THEN
@@ -201,7 +201,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.checked_items IS 'Internal: item_tokens, for a collection of items.';
 
-CREATE FUNCTION lshdb.words(collection text, content text) RETURNS text[]
+CREATE OR REPLACE FUNCTION lshdb.words(collection text, content text) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     rules jsonb := lshdb.rules_of(lshdb.live(collection, NULL), collection);
@@ -210,7 +210,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.words(text, text) IS 'The words of a text that count in a collection.';
 
-CREATE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
+CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
@@ -222,7 +222,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb) IS
     'The documents similar to a text, best first. Below the collection''s threshold it does without bands.';
 
-CREATE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
+CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
@@ -233,7 +233,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb) IS
     'The documents similar to a set of items, best first. Below the collection''s threshold it does without bands.';
 
-CREATE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)
+CREATE OR REPLACE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE

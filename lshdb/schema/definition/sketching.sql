@@ -1,7 +1,7 @@
 -- The sketch in SQL, for lshdb.search. It mirrors the Python package lshdb.sketch, and a property test
 -- holds the two equal.
 
-CREATE FUNCTION lshdb.multiply_add(x bigint, m bigint, c bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.multiply_add(x bigint, m bigint, c bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) >> 32)
         + (((x >> 32) * (m & 4294967295)) & 4294967295)
@@ -10,11 +10,11 @@ RETURN (((((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) >> 32)
     | (((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) & 4294967295);
 COMMENT ON FUNCTION lshdb.multiply_add IS 'Internal: x * m + c modulo 2^64. Both halves of m are below 2^31.';
 
-CREATE FUNCTION lshdb.multiplier() RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.multiplier() RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN x'5851F42D4C957F2D'::bigint;
 COMMENT ON FUNCTION lshdb.multiplier IS 'Internal: the base of every polynomial hash.';
 
-CREATE FUNCTION lshdb.mix(x bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.mix(x bigint) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     -- The masks turn SQL's arithmetic shifts into logical ones.
@@ -26,7 +26,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.mix IS 'Internal: scrambles 64 bits, one to one.';
 
-CREATE FUNCTION lshdb.token(word text) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.token(word text) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     letter text;
@@ -41,7 +41,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.token IS 'Internal: the 64-bit hash of a word or item.';
 
-CREATE FUNCTION lshdb.undo_lookalikes(content text, twins jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION lshdb.undo_lookalikes(content text, twins jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     latin text := '[A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f]';
@@ -86,7 +86,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.undo_lookalikes IS 'Internal: gives letters from another alphabet their twins.';
 
-CREATE FUNCTION lshdb.normalise(content text, rules jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION lshdb.normalise(content text, rules jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     replaced jsonb;
@@ -123,7 +123,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.normalise IS 'Internal: replaces and drops characters, then applies NFKC and case folding.';
 
-CREATE FUNCTION lshdb.all_words(content text, rules jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION lshdb.all_words(content text, rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     words text[] := '{}';
@@ -160,7 +160,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.all_words IS 'Internal: the words of a text, a template''s included.';
 
-CREATE FUNCTION lshdb.window_hash(tokens bigint[], origin integer, size integer) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.window_hash(tokens bigint[], origin integer, size integer) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     total bigint := 0;
@@ -174,7 +174,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.window_hash IS 'Internal: the unmixed hash of some neighbouring tokens.';
 
-CREATE FUNCTION lshdb.without_template(words text[], rules jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION lshdb.without_template(words text[], rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     tokens bigint[];
@@ -196,7 +196,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.without_template IS 'Internal: the words that lie in no run of a template.';
 
-CREATE FUNCTION lshdb.text_tokens(content text, unit text, rules jsonb DEFAULT lshdb.default_rules()) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.text_tokens(content text, unit text, rules jsonb DEFAULT lshdb.default_rules()) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     words text[] := lshdb.all_words(content, rules);
@@ -217,19 +217,19 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.text_tokens IS 'Internal: a token for each word or character; for a wordless text, one.';
 
-CREATE FUNCTION lshdb.words(content text) RETURNS text[]
+CREATE OR REPLACE FUNCTION lshdb.words(content text) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     RETURN lshdb.all_words(content, lshdb.default_rules());
 END $$;
 COMMENT ON FUNCTION lshdb.words(text) IS 'The words of a text, as lshdb sees them under the default settings.';
 
-CREATE FUNCTION lshdb.item_tokens(items text[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.item_tokens(items text[]) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN ARRAY(SELECT lshdb.token(chr(1) || item) FROM unnest(items) AS item WHERE item IS NOT NULL);
 COMMENT ON FUNCTION lshdb.item_tokens IS 'Internal: a token for each item.';
 
-CREATE FUNCTION lshdb.shingle(tokens bigint[], size integer, OUT shingles integer[], OUT confirm integer[])
+CREATE OR REPLACE FUNCTION lshdb.shingle(tokens bigint[], size integer, OUT shingles integer[], OUT confirm integer[])
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     hashes bigint[] := '{}';
@@ -245,7 +245,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.shingle IS 'Internal: the sorted shingle set, and second hashes if it is small.';
 
-CREATE FUNCTION lshdb.minhash(shingles integer[], num_perm integer) RETURNS integer[]
+CREATE OR REPLACE FUNCTION lshdb.minhash(shingles integer[], num_perm integer) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(
@@ -255,7 +255,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.minhash IS 'Internal: the MinHash signature of a shingle set.';
 
-CREATE FUNCTION lshdb.band_hashes(signature integer[], rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.band_hashes(signature integer[], rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     hashes bigint[] := '{}';
@@ -273,7 +273,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.band_hashes IS 'Internal: the values of bands.hash for a signature.';
 
-CREATE FUNCTION lshdb.set_hash(shingles integer[], weights double precision[]) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.set_hash(shingles integer[], weights double precision[]) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     IF weights IS NOT NULL THEN
@@ -286,7 +286,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
 
-CREATE FUNCTION lshdb.fingerprints(words text[], min_words integer, rules jsonb) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.fingerprints(words text[], min_words integer, rules jsonb) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     tokens bigint[] := ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);

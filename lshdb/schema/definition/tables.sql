@@ -1,3 +1,5 @@
+-- The tables as they are today. The revisions in migrations/ make them, and a test holds the two equal.
+
 CREATE TABLE lshdb.follows (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     source regclass NOT NULL,
@@ -57,28 +59,32 @@ CREATE TABLE lshdb.generations (
     tick bigint NOT NULL DEFAULT 0,
     scope text[] NOT NULL DEFAULT '{}',
     weighted boolean NOT NULL DEFAULT false,
-    containment boolean NOT NULL DEFAULT false
+    containment boolean NOT NULL DEFAULT false,
+    names boolean NOT NULL DEFAULT false,
+    role text[] NOT NULL DEFAULT '{}'
 ) WITH (fillfactor = 20);
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
 
-CREATE FUNCTION lshdb.refuse_other_revision() RETURNS trigger
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
-BEGIN
-    IF NEW.writer_revision IS DISTINCT FROM (SELECT version_num FROM lshdb.alembic_version) THEN
-        RAISE SQLSTATE 'LS001' USING
-            MESSAGE = 'the database has been migrated to a schema that this program does not know',
-            HINT = 'Upgrade lshdb, and start the program again.';
-    END IF;
-    NEW.writer_revision := NULL;
-    RETURN NEW;
-END $$;
-COMMENT ON FUNCTION lshdb.refuse_other_revision IS 'Internal: each write must name the revision that it was made for.';
-
 CREATE TRIGGER refuse_other_revision BEFORE UPDATE OF version ON lshdb.generations
 FOR EACH ROW WHEN (NEW.version <> OLD.version) EXECUTE FUNCTION lshdb.refuse_other_revision();
 
-CREATE TABLE lshdb.rebuild_claims (collection text COLLATE "C" PRIMARY KEY);
+CREATE TABLE lshdb.claims (
+    collection text COLLATE "C",
+    job text,
+    PRIMARY KEY (collection, job)
+);
+
+CREATE TABLE lshdb.outputs (
+    collection text COLLATE "C",
+    -- Absolute, with links resolved.
+    path text COLLATE "C",
+    -- Of the bytes of the file that it was cleaned from.
+    source_digest text NOT NULL,
+    -- A bit for each row of that file, which is set if the row was kept.
+    kept bytea NOT NULL,
+    PRIMARY KEY (collection, path)
+);
 
 CREATE TABLE lshdb.rebuild_queue (
     generation integer,
@@ -229,7 +235,8 @@ COMMENT ON SCHEMA lshdb IS 'Near-duplicate index. Start with the views collectio
 COMMENT ON TABLE lshdb.follows IS 'Internal: the tables that collections follow.';
 COMMENT ON TABLE lshdb.follow_queue IS 'Internal: changed keys of followed tables. NULL asks for every row.';
 COMMENT ON TABLE lshdb.generations IS 'Internal: one build of a collection. Its row is the collection''s lock.';
-COMMENT ON TABLE lshdb.rebuild_claims IS 'Internal: a rebuild holds a row here, which it never commits.';
+COMMENT ON TABLE lshdb.claims IS 'Internal: a running rebuild or clean holds a row here, which it never commits.';
+COMMENT ON TABLE lshdb.outputs IS 'Internal: the files that clean has written, and whose rows a collection remembers.';
 COMMENT ON TABLE lshdb.rebuild_queue IS 'Internal: ids written since a rebuild began.';
 COMMENT ON TABLE lshdb.records IS 'Internal: the documents of every generation. Use the view documents.';
 COMMENT ON TABLE lshdb.sketches IS 'Internal: one row for each distinct shingle set. id >> 40 is the generation.';

@@ -1,14 +1,14 @@
-CREATE VIEW lshdb.collections AS
+CREATE OR REPLACE VIEW lshdb.collections AS
 SELECT collection AS name,
        documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.tallies t WHERE t.generation = g.id) AS documents,
        threshold, unit, shingle_size, bands, rows,
        min_words IS NOT NULL AS passages, min_words, store_text, created_at, ignore, template, language, word_rules, scope,
-       weighted, containment
+       weighted, containment, names, role
 FROM lshdb.generations g
 WHERE state = 'live';
 COMMENT ON VIEW lshdb.collections IS 'Each collection, with its settings and its document count.';
 
-CREATE VIEW lshdb.documents AS
+CREATE OR REPLACE VIEW lshdb.documents AS
 SELECT g.collection, r.id, r.text, r.metadata, s.signature, r.added_at, r.updated_at, r.sketch
 FROM lshdb.generations g
 -- The range repeats the equality, so that one collection can be read through the index on sketch.
@@ -21,7 +21,7 @@ COMMENT ON COLUMN lshdb.documents.text IS 'A JSON array for items; NULL for byte
 COMMENT ON COLUMN lshdb.documents.signature IS 'The MinHash signature; NULL for a blank document.';
 COMMENT ON COLUMN lshdb.documents.sketch IS 'Joins to bands.sketch. Documents with one shingle set share it.';
 
-CREATE VIEW lshdb.clusters AS
+CREATE OR REPLACE VIEW lshdb.clusters AS
 SELECT g.collection, c.name AS cluster, r.id, c.size
 FROM lshdb.generations g
 JOIN lshdb.components c ON c.id >= g.id::bigint << 40 AND c.id < (g.id + 1)::bigint << 40
@@ -31,7 +31,7 @@ WHERE g.state = 'live';
 COMMENT ON VIEW lshdb.clusters IS 'One row for each document in a cluster of two or more.';
 COMMENT ON COLUMN lshdb.clusters.cluster IS 'The id of the cluster''s oldest document.';
 
-CREATE VIEW lshdb.bands AS
+CREATE OR REPLACE VIEW lshdb.bands AS
 SELECT unnest(lshdb.band_hashes(s.signature, g.rows, g.id)) # coalesce(s.scope & 281474976710655, 0) AS hash, s.id AS sketch
 FROM lshdb.generations g
 JOIN lshdb.sketches s ON s.id >= g.id::bigint << 40 AND s.id < (g.id + 1)::bigint << 40

@@ -1,6 +1,6 @@
 -- Small writes: one document at a time, from SQL or from Python. locking.sql says what they wait for.
 
-CREATE FUNCTION lshdb.drop_sketches(
+CREATE OR REPLACE FUNCTION lshdb.drop_sketches(
     generation integer, rows_per_band integer, packed_serial bigint, suspects bigint[], OUT gone bigint[], OUT packed integer
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable
@@ -49,7 +49,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.drop_sketches IS
     'Internal: deletes those that no document uses, with their postings. Returns them sorted, and how many were in runs.';
 
-CREATE FUNCTION lshdb.hashes_of(shared lshdb.share, sketch bigint) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb.hashes_of(shared lshdb.share, sketch bigint) RETURNS bigint[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     stored lshdb.sketches;
@@ -59,11 +59,11 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
 
-CREATE FUNCTION lshdb.id_hash(id text) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb.id_hash(id text) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN hashtextextended(id COLLATE "C", 0);
 COMMENT ON FUNCTION lshdb.id_hash IS 'Internal: the hash by which an id is locked.';
 
-CREATE FUNCTION lshdb.lock_document(shared lshdb.share, id text) RETURNS lshdb.records
+CREATE OR REPLACE FUNCTION lshdb.lock_document(shared lshdb.share, id text) RETURNS lshdb.records
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stored lshdb.records;
@@ -74,7 +74,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.lock_document IS 'Internal: locks an id, and returns its document or NULLs.';
 
-CREATE FUNCTION lshdb.lock_ahead(revision text, generation integer, ids text[], hashes bigint[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.lock_ahead(revision text, generation integer, ids text[], hashes bigint[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
@@ -93,14 +93,14 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.lock_ahead IS 'Internal: before several writes, takes their locks in one order, against deadlocks.';
 
-CREATE FUNCTION lshdb.tell_rebuild(successor integer, ids text[]) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb.tell_rebuild(successor integer, ids text[]) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE AS $$
 BEGIN
     INSERT INTO lshdb.rebuild_queue (generation, key) SELECT successor, unnest(ids) ON CONFLICT DO NOTHING;
 END $$;
 COMMENT ON FUNCTION lshdb.tell_rebuild IS 'Internal: if a collection is being rebuilt, these documents must be copied again.';
 
-CREATE FUNCTION lshdb.delete_document(shared lshdb.share, old lshdb.records) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.delete_document(shared lshdb.share, old lshdb.records) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     key bigint := old.sketch;
@@ -128,7 +128,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.delete_document IS 'Internal: for a document whose id and bands are locked. True if packing is due.';
 
-CREATE FUNCTION lshdb.original_of(
+CREATE OR REPLACE FUNCTION lshdb.original_of(
     shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[], conditions jsonb,
     OUT id text, OUT similarity double precision, OUT candidate bigint
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -156,7 +156,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest other document of the first of some sorted sketches that matches.';
 
-CREATE FUNCTION lshdb.original_in_crowds(
+CREATE OR REPLACE FUNCTION lshdb.original_in_crowds(
     shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], conditions jsonb,
     OUT id text, OUT similarity double precision
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -184,7 +184,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.original_in_crowds IS 'Internal: original_of, for the members of buckets that may be too large to read.';
 
-CREATE FUNCTION lshdb.is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN old.digest <> '00000000-0000-0000-0000-000000000000' AND (
     old.digest = new.digest OR old.metadata::text = new.metadata::text
@@ -196,7 +196,7 @@ COMMENT ON FUNCTION lshdb.is_unchanged IS 'Internal: SQL and Python make differe
 --
 -- The settings keep the plans right before any ANALYZE. The usual write, of a new document that is like no other,
 -- runs few statements: each costs more than the work that it does.
-CREATE FUNCTION lshdb.write(
+CREATE OR REPLACE FUNCTION lshdb.write(
     revision text, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], originals jsonb,
     effort text DEFAULT '', OUT status text, OUT duplicate_of text, OUT similarity double precision, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -346,7 +346,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.write IS
     'Internal: adds or replaces a document that has been sketched. A NULL status says that its generation is not live.';
 
-CREATE FUNCTION lshdb.erase(
+CREATE OR REPLACE FUNCTION lshdb.erase(
     revision text, generation integer, id text, effort text DEFAULT '', OUT was_there boolean, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
