@@ -7,6 +7,8 @@ from typing import Any, TypedDict, Unpack, cast
 import numpy as np
 
 from lshdb import limits
+from lshdb.errors import UsageError
+from lshdb.records import chats
 from lshdb.records.contents import as_code, as_content
 from lshdb.records.items import split_items
 from lshdb.results import Comparison, CurvePoint, Passage
@@ -22,9 +24,7 @@ from lshdb.spelling import option
 _NUM_PERM = 128
 
 
-class ComparingOptions(TypedDict, total=False):
-    """The settings of a collection that say what is compared."""
-
+class _ReportOptions(TypedDict, total=False):
     unit: str | None
     shingle_size: int | None
     ignore: str | Iterable[str] | None
@@ -32,6 +32,13 @@ class ComparingOptions(TypedDict, total=False):
     language: str | None
     word_rules: int | None
     weighted: bool | None
+    role: str | Iterable[str] | None
+
+
+class ComparingOptions(_ReportOptions, total=False):
+    """The settings of a collection that say what is compared."""
+
+    names: bool | None
 
 
 def compare(a: Any, b: Any, **options: Unpack[ComparingOptions]) -> Comparison:
@@ -71,6 +78,8 @@ def _prepared(values: list[Any], options: ComparingOptions) -> tuple[Settings, l
     first, given = values[0], cast("Options", dict(options))
     if given.get("weighted") is None and any(hasattr(value, "items") for value in values):
         given["weighted"] = given.get("unit") in (None, "item")
+    if isinstance(first, list | tuple) and any(map(chats.role_of, first)):
+        first = ""  # a chat is a text, where any other list is a set of items
     kinds = {Code: "code", str: "word", bytes: "byte"}
     usual = next(
         (unit for kind, unit in kinds.items() if isinstance(first, kind) and not given.get("weighted")), "item"
@@ -82,7 +91,7 @@ def _prepared(values: list[Any], options: ComparingOptions) -> tuple[Settings, l
     settings = resolve(given)
     if unit == "item":
         values = [split_items(value, settings.weighted) if isinstance(value, str) else value for value in values]
-    contents: list[Any] = [as_content(value, settings.form)[0] for value in values]
+    contents: list[Any] = [chats.counted(as_content(value, settings.form)[0], settings) for value in values]
     return settings, [as_code(content, settings.language) for content in contents] if unit == "code" else contents
 
 
@@ -115,14 +124,21 @@ def compare_report(
     file: str | os.PathLike[str],
     *,
     names: tuple[str, str] = ("A", "B"),
+    code_names: bool | None = None,
     min_words: int | None = None,
     max_gap: int | None = None,
-    **options: Unpack[ComparingOptions],
+    **others: Unpack[_ReportOptions],
 ) -> None:
-    """Write a page of two texts side by side, with their shared passages marked, and how much of each those are."""
+    """Write a page of two texts side by side, with their shared passages marked, and how much of each those are.
+
+    ``names`` are the headings of the two texts. The setting that is called ``names`` elsewhere is ``code_names`` here.
+    """
     from lshdb.output.pages.essays import marked_whole
     from lshdb.output.pages.evidence import write_comparison
 
+    if isinstance(names, bool):
+        raise UsageError("Here names are the headings of the two texts. For names in code, give code_names.")
+    options: ComparingOptions = {**others, "names": code_names}
     (first, b, shortest), (second, a, _) = (
         _as_query(a, b, min_words, max_gap, options),
         _as_query(b, a, min_words, max_gap, options),

@@ -5,26 +5,39 @@ import re
 
 from lshdb.errors import UsageError
 
-DOCUMENT_FORMATS = ("text", "html", "pdf", "docx", "odt", "binary")
-INPUT_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "arrow", "xlsx", "lines", "keyed-lines", *DOCUMENT_FORMATS)
+TABLE_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "arrow", "xlsx", "lines", "keyed-lines")
+DOCUMENT_FORMATS = ("text", "html", "pdf", "docx", "odt", "pptx", "eml", "ipynb", "binary")
+INPUT_FORMATS = (*TABLE_FORMATS, *DOCUMENT_FORMATS)
 ID_RULES = ("last", "by-file", "ignore")
 OUTPUT_FORMATS = ("table", "csv", "tsv", "json", "jsonl", "parquet")
 _FORMULA = re.compile(r"'*(?![+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)([\t\r]|\s*[=+\-@])")
-_COMPRESSIONS = ("gz", "bz2", "xz", "zst")
+_COMPRESSIONS = {"gz": "gz", "gzip": "gz", "bz2": "bz2", "xz": "xz", "zst": "zst", "zstd": "zst"}
+# A scheme has two letters or more, unlike a drive. pathlib takes one of its slashes away.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
 def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     """``news.CSV.gz`` gives ``("csv", "gz")``."""
     parts = os.path.basename(path).lower().split(".")[1:]
-    compression = parts.pop() if parts and parts[-1] in _COMPRESSIONS else None
+    compression = _COMPRESSIONS[parts.pop()] if parts and parts[-1] in _COMPRESSIONS else None
     return parts[-1] if parts else "", compression
+
+
+def is_url(path: str | os.PathLike[str]) -> bool:
+    return _URL.match(os.fspath(path)) is not None
+
+
+def refuse_url(output: str | os.PathLike[str]) -> None:
+    """Or ``s3://bucket`` would be taken for a folder called ``s3:``."""
+    if is_url(output):
+        raise UsageError(f"{output} is a URL, and lshdb writes only local files. Mount the store, or copy them there.")
 
 
 def format_of(file: str | os.PathLike[str], usual: str) -> str:
     extension = split_extension(file)[0]
-    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx", "odt", "npy", "arrow", "feather"):
+    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx", "odt", "pptx", "npy", "arrow", "feather"):
         raise UsageError(f"These rows cannot be written as .{extension}. Use .csv, .tsv, .json, .jsonl or .parquet.")
-    return {"ndjson": "jsonl", "pq": "parquet"}.get(
+    return {"ndjson": "jsonl", "pq": "parquet", "parq": "parquet"}.get(
         extension, extension if extension in (*OUTPUT_FORMATS, "npz") else usual
     )
 

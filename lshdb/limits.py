@@ -16,3 +16,5 @@ TEMPLATE_CHARACTERS = 200_000
 GAP_WORDS = 100
 # Of a set, so that the sum of two stays finite.
 WEIGHT = 1e307
+# In one run of clean, which packs two row numbers into 64 bits.
+ROWS_CLEANED = 2_000_000_000

@@ -139,7 +139,7 @@ class QueryPassage(NamedTuple):
 
 
 class PassageSummary(NamedTuple):
-    """``status`` is copied, clean, same (as a stored file of its name), empty or unreadable.
+    """``status`` is copied, clean, empty or unreadable.
 
     ``sources`` counts those that it takes to explain the ``copied`` share of its words.
     """
@@ -208,6 +208,8 @@ class Stats(NamedTuple):
     duplicates_estimated: bool
     weighted: bool
     containment: bool
+    names: bool
+    role: Sequence[str]
 
 
 class Relative(NamedTuple):

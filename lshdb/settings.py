@@ -14,7 +14,7 @@ from lshdb.sketch.arrays.ragged import Array, Ragged
 from lshdb.sketch.banding import Banding
 from lshdb.sketch.shingles import Sets, Unit, shingle, shingle_one, tokens_of
 from lshdb.sketch.text.code import Code, language_named
-from lshdb.sketch.text.rules import IGNORABLE, LATEST, Rules, compose
+from lshdb.sketch.text.rules import IGNORABLE, LATEST, Rules, compose, compose_for_code
 from lshdb.sketch.text.templates import CODE_TOKENS_IN_A_RUN, WORDS_IN_A_RUN, runs_of_templates
 from lshdb.spelling import command, option
 
@@ -22,6 +22,18 @@ DEFAULT_THRESHOLD = 0.8
 DEFAULT_MIN_WORDS = 8
 DEFAULT_SIZES = {"word": 3, "char": 5, "byte": 8, "item": 1, "code": 5}
 DEFAULT_MIN_CODE_TOKENS = 20
+# Chat data sets spell the same three roles in several ways.
+ROLE_SYNONYMS = {"developer": "system", "human": "user", "prompter": "user"}
+ROLE_SYNONYMS |= dict.fromkeys(["ai", "bot", "chatbot", "gpt", "model"], "assistant")
+_TEXT_UNITS = ("word", "char", "code")
+# The settings that only some units have a use for, with those units.
+_UNITS_OF = {
+    "ignore": ("word", "char"),
+    "template": _TEXT_UNITS,
+    "language": ("code",),
+    "names": ("code",),
+    "role": _TEXT_UNITS,
+}
 
 
 class Options(TypedDict, total=False):
@@ -42,6 +54,8 @@ class Options(TypedDict, total=False):
     scope: str | Iterable[str] | None
     weighted: bool | None
     containment: bool | None
+    names: bool | None
+    role: str | Iterable[str] | None
 
 
 class Settings(NamedTuple):
@@ -61,6 +75,8 @@ class Settings(NamedTuple):
     scope: tuple[str, ...] = ()  # the keys of the metadata on which two documents must agree
     weighted: bool = False
     containment: bool = False  # whether every shingle is indexed
+    names: bool = False  # whether the choice of names counts, in source code
+    role: tuple[str, ...] = ()  # the turns of a chat that count; with none, all but the system's
 
     @property
     def passages(self) -> bool:
@@ -75,7 +91,7 @@ class Settings(NamedTuple):
     @property
     def holds_text(self) -> bool:
         """Whether its documents are texts, and not items or bytes."""
-        return self.unit in ("word", "char", "code")
+        return self.unit in _TEXT_UNITS
 
     @property
     def kind(self) -> str:
@@ -94,13 +110,14 @@ class Settings(NamedTuple):
 
     @property
     def rules(self) -> Rules:
-        """The word rules that the version, ``ignore`` and ``template`` come to."""
-        return _rules(self.word_rules, self.unit, self.ignore, self.template, self.language)
+        """The word rules that the version, ``ignore``, ``template`` and ``names`` come to."""
+        return _rules(self.word_rules, self.unit, self.ignore, self.template, self.language, self.names)
 
     @property
     def shingling(self) -> tuple[Any, ...]:
         """All that decides a document's shingle set."""
-        return self.form, self.shingle_size, self.ignore, self.template, self.language, self.word_rules
+        version = self.word_rules if self.holds_text else None
+        return self.form, self.shingle_size, self.ignore, self.template, self.language, version, self.names
 
     def shingle(self, contents: Sequence[Any]) -> Sets:
         """The shingle set of each."""
@@ -123,8 +140,10 @@ class Settings(NamedTuple):
 
 
 @lru_cache(64)
-def _rules(version: int, unit: Unit, ignore: tuple[str, ...], template: tuple[str, ...], language: str | None) -> Rules:
-    data = compose(version, unit == "char", ignore)
+def _rules(
+    version: int, unit: Unit, ignore: tuple[str, ...], template: tuple[str, ...], language: str | None, names: bool
+) -> Rules:
+    data = compose_for_code(version, names) if unit == "code" else compose(version, unit == "char", ignore)
     if not template:
         return Rules(data)
     if unit == "code":
@@ -154,11 +173,11 @@ def resolve(options: Options, base: Settings | None = None) -> Settings:
         min_words = check_count(option("min_words"), usual_min_words(unit) if min_words is None else min_words, 2, 100)
     bands, rows = _banding(given, threshold, inherited)
     store_text = bool(merged.get("store_text", True))
-    settings = Settings(threshold, unit, size, bands, rows, min_words, store_text, *_comparing(unit, given, base))
-    settings = settings._replace(
+    settings = Settings(threshold, unit, size, bands, rows, min_words, store_text)._replace(
+        **_comparing(unit, given, base),
         scope=merged.get("scope", ()),
         weighted=bool(merged.get("weighted")),
-        containment=bool(merged.get("containment") or settings.passages),
+        containment=bool(merged.get("containment") or min_words is not None),
     )
     if settings.weighted and unit != "item":
         raise UsageError(f"{option('weighted')} goes with the unit item, not {unit}.")
@@ -173,25 +192,24 @@ def usual_min_words(unit: str) -> int:
     return DEFAULT_MIN_CODE_TOKENS if unit == "code" else DEFAULT_MIN_WORDS
 
 
-def _comparing(
-    unit: str, given: dict[str, Any], base: Settings | None
-) -> tuple[tuple[str, ...], tuple[str, ...], str | None, int]:
-    """The last four settings. One that the unit has no use for is an error if given, and is not inherited."""
-    units = {"ignore": ("word", "char"), "template": ("word", "char", "code"), "language": ("code",)}
-    for name in units.keys() & given.keys():
-        if given[name] and unit not in units[name]:
-            raise UsageError(f"{option(name)} goes with the unit {' or '.join(units[name])}, not {unit}.")
-    ignore, template, language = (
-        given.get(name, getattr(base, name, None)) if unit in units[name] else None for name in units
-    )
+def _comparing(unit: str, given: dict[str, Any], base: Settings | None) -> dict[str, Any]:
+    """What is compared. A setting that the unit has no use for is an error if given, and is not inherited."""
+    chosen = {}
+    for name, units in _UNITS_OF.items():
+        if unit in units:
+            chosen[name] = given.get(name, getattr(base, name) if base else Settings._field_defaults[name])
+        elif given.get(name):
+            raise UsageError(f"{option(name)} goes with the unit {' or '.join(units)}, not {unit}.")
     # Stored text is sketched afresh under the latest rules. Without it, a collection keeps its own.
     version = given.get("word_rules", base.word_rules if base and not base.store_text else LATEST)
-    version = check_count(option("word_rules"), version, 1, LATEST) if unit in ("word", "char") else LATEST
-    if ignore and version == 1:
+    version = check_count(option("word_rules"), version, 1, LATEST)
+    # Version 1 had rules for words alone.
+    chosen["word_rules"] = version if unit in ("word", "char") else max(version, 2)
+    if chosen.get("ignore") and version == 1:
         raise UsageError(f"Version 1 of the word rules ignores every symbol, and takes no {option('ignore')}.")
-    if unit == "code" and any(Code.from_labelled(text, language) is None for text in template or ()):
+    if unit == "code" and any(Code.from_labelled(text, chosen["language"]) is None for text in chosen["template"]):
         raise UsageError(f"A template of source code needs a known extension, or {option('language')}.")
-    return ignore or (), template or (), language, version
+    return chosen
 
 
 def check_agreement(name: str, stored: Settings, options: Options) -> None:
@@ -239,6 +257,14 @@ def _given(options: Options) -> dict[str, Any]:
         given["ignore"] = tuple(sorted({given["ignore"]} if isinstance(given["ignore"], str) else {*given["ignore"]}))
         if unknown := set(given["ignore"]) - set(IGNORABLE):
             raise UsageError(f'"{min(unknown)}" cannot be ignored. Choose from {", ".join(IGNORABLE)}.')
+    if "names" in given:
+        given["names"] = bool(given["names"])
+    if "role" in given:
+        roles = [given["role"]] if isinstance(given["role"], str) else list(given["role"])
+        if not all(isinstance(role, str) and role.strip() and role.isprintable() for role in roles):
+            raise UsageError(f'{option("role")} takes the roles of a chat, such as "user", not {given["role"]!r}.')
+        roles = [role.strip().lower() for role in roles]
+        given["role"] = tuple(sorted({ROLE_SYNONYMS.get(role, role) for role in roles}))
     if "scope" in given:
         keys = [given["scope"]] if isinstance(given["scope"], str) else list(given["scope"])
         if not all(

@@ -29,7 +29,8 @@ def migrate(status: bool, offline: bool, since: str | None, output: Output) -> N
         db = database()
         output.record(db.schema_status() if status else db.migrate())
         for name in () if status else db:
-            mention_old_rules(name, (settings := db[name].settings).word_rules, settings.store_text)
+            settings = db[name].settings
+            mention_old_rules(name, settings.word_rules, settings.unit, settings.store_text)
     elif output.file and not output.to_stdout:
         from lshdb.output.atomic import atomic_file
 

@@ -38,6 +38,7 @@ from lshdb.results import Dropped
     help="The benchmarks' text field; repeatable.  [default: the sources']",
 )
 @click.option("--collection", metavar="C", help="Drop what earlier runs kept here, and remember what this one keeps.")
+@click.option("--overwrite", is_flag=True, help="With --collection: replace an output whose source has changed.")
 @reading_options
 @settings_options
 @output_options
@@ -46,9 +47,12 @@ def clean(sources: tuple[str, ...], reading: Reading, settings: dict[str, Any], 
     if how["collection"] and not how["output_dir"]:
         raise click.UsageError("--collection remembers the rows as kept, so they must be written. Give --output-dir.")
     source = reading.source(sources)
+    if not output.to_stdout:
+        how |= {"output": output.file, "format": output.format}
     with progress("Cleaning", "rows") as advance:
         result = database().clean(source, skip_bad=reading.skip_bad, progress=advance, **how, **settings)
-    output.rows(Dropped._fields, result)
+    if output.to_stdout:
+        output.rows(Dropped._fields, result)
     unjudged = f" {result.rejected:,} bad records were kept as they are." if result.rejected else ""
     say(
         f"{result.read:,} rows read, {result.kept:,} kept; {result.duplicates:,} dropped as duplicates "

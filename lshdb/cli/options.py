@@ -86,7 +86,12 @@ def _check_outputs(context: click.Context) -> None:
         names = [name for value in values for name in (value if isinstance(value, tuple | list) else [value])]
         return [os.fspath(name) for name in names if name]
 
-    if outputs := [name for name in named(OUTPUT) if name != "-"]:
+    def lies_in_a_new_folder(name: str) -> bool:
+        """The command will make that folder, and check the file then."""
+        folder = context.params.get("output_dir")
+        return bool(folder and not os.path.exists(folder) and Path(name).resolve().parent == Path(folder).resolve())
+
+    if outputs := [name for name in named(OUTPUT) if name != "-" and not lies_in_a_new_folder(name)]:
         from lshdb.output.atomic import check_output
 
         inputs = ["-", *lshdb.read(filter(os.path.exists, named(INPUT)), glob=context.params.get("glob", ())).files()]
@@ -132,7 +137,7 @@ _COMPARING = {
     ),
     "ignore": click.option(
         "--ignore",
-        type=click.Choice(["symbols", "accents", "numbers", "links", "nothing"], case_sensitive=False),
+        type=click.Choice(["symbols", "accents", "numbers", "links", "markup", "nothing"], case_sensitive=False),
         multiple=True,
         callback=lambda _, __, given: [name for name in given if name != "nothing"] if given else None,
         help="Leave these out of the comparison; repeatable.",
@@ -146,7 +151,19 @@ _COMPARING = {
         help="Text that counts for nothing wherever it occurs; repeatable.",
     ),
     "language": click.option("--language", metavar="NAME", help="Of source code.  [default: by each file's extension]"),
-    "word_rules": click.option("--word-rules", type=int, metavar="N", help="1 for those of lshdb 0.1.  [default: 2]"),
+    "names": click.option(
+        "--names/--no-names", default=None, help="Whether the choice of names counts in code.  [default: only in clean]"
+    ),
+    "role": click.option(
+        "--role",
+        metavar="ROLE",
+        multiple=True,
+        callback=lambda _, __, given: list(given) or None,
+        help="The turns of a chat that count; repeatable.  [default: all but the system's]",
+    ),
+    "word_rules": click.option(
+        "--word-rules", type=int, metavar="N", help="1 for those of lshdb 0.1, and 2 for those of 0.2.  [default: 3]"
+    ),
     "weighted": click.option(
         "--weighted", is_flag=True, default=None, help="Compare items by their weights, or by how often each comes."
     ),

@@ -136,6 +136,7 @@ def compare(
             raise click.UsageError("A page shows two texts, and these documents have none stored.")
         output.record(comparison)
     elif output.page:
+        comparing["code_names"] = comparing.pop("names")
         lshdb.compare_report(first, second, output.page, names=names, min_words=min_words, max_gap=max_gap, **comparing)
         say(f"Wrote {output.page}.")
     else:

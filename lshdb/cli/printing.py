@@ -25,14 +25,14 @@ def say(message: str, one_line: bool = False) -> None:
     print(harmless(message.replace("\n", "\\n") if one_line else message), file=sys.stderr, flush=True)
 
 
-def mention_old_rules(name: str, word_rules: int, has_text: bool) -> None:
-    if word_rules == 1:
-        way = (
-            "lshdb rebuild moves it to the new ones"
-            if has_text
-            else "rebuild needs stored text to move it, so load it anew"
-        )
-        say(f'"{name}" keeps the word rules of lshdb 0.1, under which C++ equals C#; {way}.')
+def mention_old_rules(name: str, word_rules: int, unit: str, has_text: bool) -> None:
+    if unit in ("item", "byte") or word_rules > 2:
+        return
+    fault = "C++ equals C#" if word_rules == 1 else "a * b equals a / b"
+    if unit == "code":
+        fault = "R is read as REBOL"
+    way = "lshdb rebuild moves it to the new ones" if has_text else "rebuild needs stored text, so load it anew"
+    say(f'"{name}" keeps the word rules of lshdb 0.{word_rules}, under which {fault}; {way}.')
 
 
 def show_log() -> None:

@@ -44,7 +44,7 @@ def stats(collection: str, output: Output) -> None:
         output.rows(["measure", "value"], _described(found))
     else:
         output.record(found)
-    mention_old_rules(collection, found.word_rules, found.store_text)
+    mention_old_rules(collection, found.word_rules, found.unit, found.store_text)
 
 
 def _described(found: Stats) -> list[tuple[str, str]]:
@@ -64,7 +64,9 @@ def _described(found: Stats) -> list[tuple[str, str]]:
         ),
         ("shingles", shingles),
         *([("language", found.language or "by each file's extension")] if found.unit == "code" else []),
-        *([("word rules", f"version {found.word_rules}")] if found.unit in ("word", "char") else []),
+        *([("names", "count" if found.names else "do not count")] if found.unit == "code" else []),
+        *([("turns of a chat", ", ".join(found.role))] if found.role else []),
+        *([("word rules", f"version {found.word_rules}")] if found.unit not in ("item", "byte") else []),
         *([("ignored", ", ".join(ignored))] if ignored else []),
         *([("scope", ", ".join(found.scope))] if found.scope else []),
         ("threshold", str(found.threshold)),

@@ -155,4 +155,6 @@ def create(session: Session, name: str, settings: Settings, state: str = "live")
 
 
 def retire(session: Session, generation: Generation) -> None:
+    """The collection ends, and with it its record of the files that ``clean`` wrote."""
     session.run(SQL.retire, id=generation.id)
+    session.run(SQL.forget_outputs, name=generation.name)

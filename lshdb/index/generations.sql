@@ -8,10 +8,11 @@ ORDER BY collection;
 -- name: create
 INSERT INTO lshdb.generations (
     collection, state, threshold, unit, shingle_size, bands, rows, min_words, store_text,
-    ignore, template, language, word_rules, scope, weighted, containment, rules
+    ignore, template, language, word_rules, scope, weighted, containment, names, role, rules
 ) VALUES (
     %(name)s, %(state)s, %(threshold)s, %(unit)s, %(shingle_size)s, %(bands)s, %(rows)s, %(min_words)s, %(store_text)s,
-    %(ignore)s, %(template)s, %(language)s, %(word_rules)s, %(scope)s, %(weighted)s, %(containment)s, %(rules)s::jsonb
+    %(ignore)s, %(template)s, %(language)s, %(word_rules)s, %(scope)s, %(weighted)s, %(containment)s,
+    %(names)s, %(role)s, %(rules)s::jsonb
 )
 ON CONFLICT (collection) WHERE state = 'live' DO NOTHING
 RETURNING {columns}, documents;
@@ -28,6 +29,9 @@ WHERE id = %(id)s;
 -- name: retire
 UPDATE lshdb.generations SET state = 'retired'
 WHERE id = %(id)s OR id = (SELECT successor FROM lshdb.generations WHERE id = %(id)s);
+
+-- name: forget_outputs
+DELETE FROM lshdb.outputs WHERE collection = %(name)s;
 
 -- name: counters
 SELECT g.next_serial + coalesce(max(t.tick) - g.tick, 0), g.next_ordinal + coalesce(max(t.tick) - g.tick, 0),

@@ -12,11 +12,12 @@ from lshdb.errors import UsageError
 from lshdb.index.generations import Generation
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
+from lshdb.records import dates
 from lshdb.records.filters import TIME_KEYS, Condition, Filter
 from lshdb.sketch.arrays.ragged import Array
 
 SQL = Statements(__file__)
-_KINDS = {Decimal: ("number", "a number"), datetime: ("object", "an ISO date or time"), str: ("string", "plain text")}
+_KINDS = {Decimal: ("number", "a number"), datetime: ("object", "a date or a time"), str: ("string", "plain text")}
 _DAYS_OF_SLACK = 2  # more than any time zone makes
 
 
@@ -62,7 +63,7 @@ def _check_kind(session: Session, holder: Holder, condition: Condition) -> None:
     if not _example(session, holder, key, test, kind) and (other := _example(session, holder, key, SQL.is_filled)):
         raise UsageError(
             f'In no {holder.what} is "{key}" {name}, so the filter could pass none. One has {other}. '
-            "Write the value in that form; a date must be stored as 2026-03-04."
+            "Write the value in that form; a stored date must begin with its year, or name its month."
         )
     if isinstance(value, str) and (one := _example(session, holder, key, SQL.is_typed, "object")):
         raise UsageError(f'"{key}" holds dates such as {one}, and "{value}" is none. Write 2026-03-04, or now-30d.')
@@ -85,30 +86,36 @@ def clause(conditions: Filter | None) -> tuple[str, dict[str, Any]]:
         return "true", {}
     parts, parameters = list[str](), dict[str, Any](conditions=str(conditions))
     for at, condition in enumerate(conditions.conditions):
-        for operator, test, bound in _implied(condition):
-            name = f"bound_{len(parts)}"
-            parts.append(test.format(key=f"%(key_{at})s::text", operator=operator, bound=f"%({name})s"))
-            parameters |= {name: bound, f"key_{at}": condition.key}
+        for test, bounds in _implied(condition):
+            names = [f"bound_{len(parts)}_{place}" for place in range(len(bounds))]
+            parts.append(test.format(*(f"%({name})s" for name in names), key=f"%(key_{at})s::text"))
+            parameters |= dict(zip(names, bounds, strict=True)) | {f"key_{at}": condition.key}
     return " AND ".join([*parts, SQL.meets]), parameters
 
 
-def _implied(condition: Condition) -> list[tuple[str, str, Any]]:
+def _implied(condition: Condition) -> list[tuple[str, list[Any]]]:
+    """Tests, each with the values that fill its ``{}``."""
     key, (value, *others) = condition.key, condition.values
     if others or condition.operator == "!=" or key != key.lower() or "." in key:
         return []
     operators = [sign for sign in ("<=", ">=") if condition.operator[0] in sign]
     if key in TIME_KEYS:
-        return [(sign, f"{key[1:]}_at {{operator}} {{bound}}", value) for sign in operators]
+        return [(f"{key[1:]}_at {sign} {{}}", [value]) for sign in operators]
     if isinstance(value, str):
-        return [(sign, SQL.text_bound, value) for sign in operators]
+        return [(f"{SQL.as_text} {sign} {{}}::text", [value]) for sign in operators]
     if isinstance(value, Decimal):
-        return [(sign, SQL.number_bound, f"{value:E}") for sign in operators]
+        return [(SQL.number_bound.replace("{operator}", sign), [f"{value:E}"]) for sign in operators]
     if isinstance(value, datetime):
-        latest = date.fromordinal(min(value.toordinal() + _DAYS_OF_SLACK, date.max.toordinal()))
-        earliest = date.fromordinal(max(value.toordinal() - _DAYS_OF_SLACK, 1))
-        # Any time of the latest day; and the earliest's month, since a month alone stands for its first day.
-        return [(sign, SQL.text_bound, f"{latest}~" if sign == "<=" else str(earliest)[:7]) for sign in operators]
+        return [_date_bound(sign, value) for sign in operators]
     return []
+
+
+def _date_bound(operator: str, bound: datetime) -> tuple[str, list[Any]]:
+    slack = _DAYS_OF_SLACK if operator == "<=" else -_DAYS_OF_SLACK
+    day = date.fromordinal(min(max(bound.toordinal() + slack, 1), date.max.toordinal()))
+    ranges = dates.ranges_holding(operator, day.year, day.month)
+    test = " OR ".join([f"{SQL.as_text} BETWEEN {{}}::text AND {{}}::text"] * len(ranges))
+    return f"({test})", list(chain.from_iterable(ranges))
 
 
 def values(session: Session, sketches: Array, key: str) -> dict[int, str | None]:

@@ -19,11 +19,11 @@ LEFT JOIN jsonb_object_keys(CASE WHEN jsonb_typeof(top.value) = 'object' THEN to
 -- name: meets
 lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb)
 
--- name: text_bound
-(metadata ->> {key}) COLLATE "C" {operator} {bound}::text
+-- name: as_text
+(metadata ->> {key}) COLLATE "C"
 
 -- name: number_bound
-(metadata -> {key} {operator} {bound}::jsonb OR jsonb_typeof(metadata -> {key}) = 'string')
+(metadata -> {key} {operator} {}::jsonb OR jsonb_typeof(metadata -> {key}) = 'string')
 
 -- name: values
 SELECT ordinal, {value} FROM lshdb.records WHERE sketch = ANY (%(ids)s);

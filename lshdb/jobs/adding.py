@@ -42,7 +42,9 @@ def add_few(snapshots: Snapshots, source: Source, count: int, originals: str | N
 
 def _add_one(snapshots: Snapshots, source: Source, originals: str | None) -> AddResult:
     """What a live application mostly does. One record needs no pages, guards or second thoughts."""
-    (entry,) = source.entries(snapshots.generation.settings.form, stop)
+    settings = snapshots.generation.settings
+    (entry,) = source.entries(settings.form, stop)
+    entry = entry.counted(settings)
     batch = Batch.of([entry if type(entry.id) is str else entry._replace(id=str(entry.id))])
     if written := small.write(snapshots.connections, snapshots.generation, batch, originals):
         snapshots.generation, outcome = written[:2]

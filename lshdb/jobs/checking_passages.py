@@ -97,9 +97,8 @@ class Checking:
 
         essays = []
         for label, (query, sources) in self._each(skip_bad and note, every=True):
-            others = [(source.id, source.evidence) for source in sources if not source.is_same_file]
-            same = next((source.id for source in sources if source.is_same_file), None)
-            essays.append(essay(label, query, others, same, request.min_containment, texts))
+            found = [(source.id, source.evidence) for source in sources]
+            essays.append(essay(label, query, found, request.min_containment, texts))
         generation = self._snapshots.generation
         method = Method(
             generation.name,
@@ -116,17 +115,12 @@ class Checking:
 
     def _summary(self, label: str, found: Found) -> PassageSummary:
         words, length = found.query.counted, len(found.query.tokens)
-        same = next((source.id for source in found.sources if source.is_same_file), None)
-        sources = [
-            source
-            for source in found.sources
-            if source.evidence.containment >= self._request.min_containment and not source.is_same_file
-        ]
+        sources = [source for source in found.sources if source.evidence.containment >= self._request.min_containment]
         if not sources:
-            return PassageSummary(label, "same" if same else "clean" if words else "empty", words, 0.0, 0, same)
+            return PassageSummary(label, "clean" if words else "empty", words, 0.0, 0, None)
         evidence = [source.evidence for source in sources]
         share, credited = copied(length, evidence) / words, sum(1 for _ in credit(length, evidence))
-        return PassageSummary(label, "same" if same else "copied", words, share, credited, sources[0].id)
+        return PassageSummary(label, "copied", words, share, credited, sources[0].id)
 
     def _each(self, skip_bad: bool | Reject, every: bool) -> Iterator[tuple[str, Found]]:
         settings, conditions = self._snapshots.generation.settings, self._request.conditions

@@ -14,6 +14,7 @@ from lshdb.index.snapshots import Snapshots
 from lshdb.index.write.batches import in_batches
 from lshdb.jobs.pipeline.intake import Intake
 from lshdb.postgres.session import Session
+from lshdb.records import chats
 from lshdb.records.contents import as_code, as_content
 from lshdb.records.entries import Entry
 from lshdb.records.filters import given_scope, scope_for
@@ -30,6 +31,7 @@ _WORTH_TWO_THREADS = 512
 def as_query(query: Any, settings: Settings) -> tuple[Content, bytes]:
     try:
         content, body = as_content(query, settings.form)
+        content = chats.counted(content, settings)
         return as_code(content, settings.language) if settings.unit == "code" else content, body
     except ValueError as error:
         raise UsageError(f"The query does not fit this collection of {settings.kind}: {error}.") from error

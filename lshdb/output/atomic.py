@@ -10,12 +10,14 @@ from typing import BinaryIO
 from xxhash import xxh3_64_hexdigest
 
 from lshdb.errors import LshdbError, UsageError
-from lshdb.formats import split_extension
+from lshdb.formats import refuse_url, split_extension
+
+BY_NAME = "by name"
 
 
 def check_output(file: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
     """Fail now, before any work, if the file cannot be written or is one of ``inputs``. "-" is standard input."""
-    name = os.fspath(file)
+    refuse_url(name := os.fspath(file))
     if os.path.isdir(name) or not os.path.basename(name):
         raise LshdbError(f"Cannot write {name}: it is a folder, and a file is needed here. Add a file's name to it.")
     special, folder = os.path.exists(name) and not os.path.isfile(name), os.path.dirname(os.path.realpath(name))
@@ -35,12 +37,16 @@ def identity(path: str) -> object:
 
 
 @contextmanager
-def atomic_file(file: str | os.PathLike[str], as_it_is: bool = False, sole_writer: bool = False) -> Iterator[BinaryIO]:
-    """Compressed if its name says so, unless ``as_it_is``. A device or a pipe is written directly.
+def atomic_file(
+    file: str | os.PathLike[str], compression: str | None = BY_NAME, sole_writer: bool = False
+) -> Iterator[BinaryIO]:
+    """A device or a pipe is written directly.
 
     The draft of a ``sole_writer`` always has the same name, so the next run takes away what a killed one left.
     """
     check_output(file)
+    if compression == BY_NAME:
+        compression = split_extension(file)[1]
     direct = os.path.exists(file) and not os.path.isfile(file)
     target = Path(file if direct else os.path.realpath(file))
     mark = xxh3_64_hexdigest(os.fsencode(target.name)) if sole_writer else os.urandom(6).hex()
@@ -51,7 +57,7 @@ def atomic_file(file: str | os.PathLike[str], as_it_is: bool = False, sole_write
         with open(draft, "wb" if direct else "xb") as stream:
             if not direct and target.exists():
                 shutil.copymode(target, draft)
-            if not as_it_is and (compression := split_extension(file)[1]):
+            if compression:
                 from xopen import xopen
 
                 with xopen(stream, "wb", format=compression, threads=0) as compressed:
@@ -72,3 +78,8 @@ def atomic_file(file: str | os.PathLike[str], as_it_is: bool = False, sole_write
     finally:
         if not direct and draft.exists():
             draft.unlink()
+
+
+def compression_for(format: str) -> str | None:
+    """Parquet and NumPy's files compress themselves, and their readers open none that is compressed again."""
+    return None if format in ("parquet", "npz") else BY_NAME

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from lshdb.errors import needing_extra
 from lshdb.formats import format_of
 from lshdb.output import binary, rows
-from lshdb.output.atomic import atomic_file
+from lshdb.output.atomic import atomic_file, compression_for
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def kept_file(
         with needing_extra("parquet"):
             import pyarrow  # noqa: F401
         types = schema()
-    with atomic_file(file) as stream:
+    with atomic_file(file, compression_for(format)) as stream:
         yield
         # Records from files of other formats may have fields that the schema lacks.
         if types is not None and {name for record in records() for name in record} <= set(types.names):

@@ -13,7 +13,7 @@ import orjson
 
 from lshdb.errors import UsageError
 from lshdb.formats import OUTPUT_FORMATS, needs_guard
-from lshdb.output.atomic import atomic_file
+from lshdb.output.atomic import atomic_file, compression_for
 from lshdb.output.cells import to_json, to_text
 from lshdb.output.terminal import draw_table, harmless
 from lshdb.results import Document
@@ -27,7 +27,7 @@ _MAY_NEED_A_GUARD = re.compile("\0[\0\\s'=+@-]")  # where each cell comes after 
 
 
 def save(file: str | os.PathLike[str], columns: Sequence[str], rows: Rows, format: str) -> None:
-    with atomic_file(file) as stream:
+    with atomic_file(file, compression_for(format)) as stream:
         write(stream, columns, rows, format)
 
 

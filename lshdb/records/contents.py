@@ -9,10 +9,11 @@ import numpy as np
 
 from lshdb import limits
 from lshdb.errors import BadRecordError
+from lshdb.records.chats import Joined, Turn, join_list, role_of
 from lshdb.records.items import plain_items, weighted_items
 from lshdb.records.values import as_text, is_missing, storable, to_json
 from lshdb.sketch.shingles import Content, Unit
-from lshdb.sketch.text.code import Code, language_of_file
+from lshdb.sketch.text.code import Code
 from lshdb.spelling import option
 
 _ABOUT_A_PART = ("type", "id", "tool_call_id")
@@ -39,8 +40,12 @@ def as_content(value: Any, unit: Unit) -> tuple[Content, bytes]:
 
 def as_code(content: Any, language: str | None, path: str | None = None) -> Code:
     """Its language is the one given, else the one that it was read with, else that of the file at ``path``."""
-    if found := language or getattr(content, "language", None) or (path and language_of_file(path)):
-        return Code.of(content, found)
+    if language:
+        return Code.of(content, language)
+    if isinstance(content, Code):
+        return content
+    if path and (code := Code.of_file(content, path)) is not None:
+        return code
     name = f' of "{os.path.basename(path)}"' if path else ""
     raise BadRecordError(f"the language{name} is not known. Name it with {option('language')}")
 
@@ -52,7 +57,7 @@ def joined(values: list[Any], unit: Unit) -> Any:
         return [item for part in parts for item in part]
     if unit == "weighted item":
         return [pair for value in values for pair in weighted_items(value).items()]
-    return (b"" if unit == "byte" else "\n").join(filter(None, parts))  # type: ignore[arg-type]
+    return b"".join(parts) if unit == "byte" else Joined.of(parts)  # type: ignore[arg-type]
 
 
 def too_large() -> BadRecordError:
@@ -64,7 +69,7 @@ def _text(value: Any) -> tuple[str, bytes]:
         if isinstance(value, bytes | bytearray | memoryview):
             raise BadRecordError(f"the text is bytes. Decode it, or use a collection with {option('unit', 'byte')}")
         if isinstance(value, list | tuple | np.ndarray):
-            return _text("\n".join(filter(None, map(_part, value))))
+            return _text(join_list(map(_part, value)))
         if isinstance(value, Mapping):
             inside = f"FIELD.{next(iter(value), 'KEY')}"
             raise BadRecordError(
@@ -86,14 +91,15 @@ def _text(value: Any) -> tuple[str, bytes]:
             return value, value.encode()
     except UnicodeEncodeError:
         pass
-    value = Code.of(storable(value), value.language) if isinstance(value, Code) else storable(value)
+    value = Code.of(storable(value), value.language, value.path) if isinstance(value, Code) else storable(value)
     return value, value.encode()
 
 
 def _part(part: Any) -> str:
     """One text of a list, or one message of a chat without its speaker."""
     if isinstance(part, Mapping):
-        return all_text({key: value for key, value in part.items() if key not in _ABOUT_A_MESSAGE}, _ABOUT_A_PART)
+        said = {key: value for key, value in part.items() if key not in _ABOUT_A_MESSAGE}
+        return Turn.of(all_text(said, _ABOUT_A_PART), role_of(part))
     if not (isinstance(part, str | list | tuple | np.ndarray) or is_missing(part)):
         raise _not_texts(f"a list that holds {type(part).__name__}")
     return _text(part)[0]

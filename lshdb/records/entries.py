@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from lshdb import limits
 from lshdb.errors import BadRecordError
+from lshdb.records import chats
 from lshdb.records.values import UNSTORABLE, as_text, is_missing
+from lshdb.settings import Settings
 from lshdb.sketch.shingles import Content
 from lshdb.spelling import option
 
@@ -38,6 +40,14 @@ class Entry(NamedTuple):
     record: Any = None  # as it was read, for writing the kept records out again
     origin: Origin = Origin("", "")
     number: int = 0  # its line, row or record
+
+    def counted(self, settings: Settings) -> "Entry":
+        """Less the turns of a chat that do not count, which are not stored either."""
+        try:
+            content = chats.counted(self.content, settings)
+        except BadRecordError as error:
+            raise self.origin.error(self.number, error, self.id) from None
+        return self if content is self.content else self._replace(content=content, body=content.encode())
 
     @property
     def label(self) -> str:

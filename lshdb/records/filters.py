@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import orjson
 
 from lshdb.errors import BadRecordError, UsageError
-from lshdb.records import scopes
+from lshdb.records import dates, scopes
 from lshdb.records.metadata import as_metadata
 from lshdb.records.values import storable
 from lshdb.spelling import either, option
@@ -198,12 +198,12 @@ def typed(text: str, is_order: bool) -> Any:
     plain = text.strip(" ")
     if len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(plain):
         return Decimal(plain) if is_order or not re.match(r"[-+]?0\d", plain) else text
-    if is_order and _MONTH.fullmatch(text):
-        plain += "-01"
-    if _TIME.fullmatch(text) or plain == f"{text}-01":
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", plain.replace("UTC", "Z")))
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    iso = f"{text}-01" if is_order and _MONTH.fullmatch(text) else text
+    if not _TIME.fullmatch(iso):
+        iso = dates.as_iso(text) or ""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", iso.replace("UTC", "Z")))
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return text if is_order else {"true": True, "false": False}.get(plain.lower(), text)
 
 

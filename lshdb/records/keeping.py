@@ -15,7 +15,7 @@ from lshdb.sketch.arrays.ragged import Array
 
 _YEAR = re.compile(r"[0-9]{4}")
 _OTHER_DATE = re.compile(
-    r"^(\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}[/.]\d\d?[/.]\d|\d\d?/\d\d?/\d\d)"
+    r"^(\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?/\d\d?/\d\d)"
     r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[ -](\d\d?\w*,? )?\d{4}\b",
     re.IGNORECASE,
 )

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lshdb.errors import BadRecordError
+from lshdb.records.chats import Joined, Turn, join_list, role_of
 from lshdb.records.contents import all_text
-from lshdb.records.values import is_missing
+from lshdb.records.values import is_missing, storable
 from lshdb.sketch.shingles import ITEMS, Unit
 from lshdb.spelling import option
 
@@ -51,13 +52,24 @@ def inside(value: Any, path: FieldPath, depth: int = 0) -> Any:
                 for element in value
                 if not isinstance(element, Mapping) or plain_name(key) in map(plain_name, element)
             ]
-            return [inside(element, path, depth) for element in having or value]
+            return [_said_by(role_of(element), inside(element, path, depth)) for element in having or value]
         return inside(value[int(key)] if -len(value) <= int(key) < len(value) else None, path, depth + 1)
     names = value if isinstance(value, Mapping) else {}
     for name in [key] if key in names else names:
         if plain_name(name) == plain_name(key):
             return inside(names[name], path, depth + 1)
     raise absent(".".join([str(path.field), *path.keys]), "field", names, path.named_by)
+
+
+def _said_by(role: str | None, value: Any) -> Any:
+    """What a path takes out of a chat's message still belongs to that message's role."""
+    if role is None:
+        return value
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_said_by(role, element) for element in value]
+    if isinstance(value, Mapping):
+        return {**value, "role": role}
+    return Turn.of(storable(value), role) if isinstance(value, str) else value
 
 
 def without(record: Mapping[Any, Any], used: list[Any]) -> Mapping[Any, Any]:
@@ -84,4 +96,10 @@ def without(record: Mapping[Any, Any], used: list[Any]) -> Mapping[Any, Any]:
 def every_field(names: Sequence[Any], values: list[Any], unit: Unit) -> Any:
     if unit in ITEMS:  # the same value in another column is another item
         return [f"{name}={text}" for name, value in zip(names, values, strict=True) if (text := all_text(value))]
-    return all_text(values)
+    return Joined.of(map(_field_as_text, values))
+
+
+def _field_as_text(value: Any) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return join_list(Turn.of(all_text(element), role_of(element)) for element in value)
+    return all_text(value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import io
 import logging
 import os
 import re
@@ -19,13 +19,14 @@ from typing import Any, BinaryIO, TypeAlias, cast
 from xopen import xopen
 
 from lshdb.errors import BadRecordError, LshdbError, NotFoundError, UsageError
-from lshdb.formats import INPUT_FORMATS, split_extension
+from lshdb.formats import INPUT_FORMATS, is_url, split_extension
 from lshdb.records.entries import Entry, Origin
 from lshdb.records.items import split_items
 from lshdb.sketch.shingles import ITEMS, Content, Unit
-from lshdb.sketch.text.code import Code, language_of_file
+from lshdb.sketch.text.code import Code
+from lshdb.sources import encodings, kinds
 from lshdb.sources.base import Source, stop
-from lshdb.sources.documents import pdfs, plain, web_pages, word_processors
+from lshdb.sources.documents import docx, mail, notebooks, odt, office, pdfs, plain, pptx, web_pages
 from lshdb.sources.fields import Fields, Placed, Reject
 from lshdb.sources.folders import STANDARD_INPUT, File, expand
 from lshdb.sources.tables import delimited, json_files, lines, parquet, workbooks
@@ -46,24 +47,29 @@ _TABLES: dict[str, tuple[Callable[[Input], Iterator[Placed]], str]] = {
     "lines": (lines.read_lines, "line"),
     "keyed-lines": (lines.read_keyed_lines, "line"),
 }
+_CONTAINERS: dict[str, Callable[[Input], str]] = {
+    "pdf": pdfs.read_pdf,
+    "docx": docx.read_docx,
+    "odt": odt.read_odt,
+    "pptx": pptx.read_pptx,
+    "eml": mail.read_mail,
+    "ipynb": notebooks.read_notebook,
+}
 _DOCUMENTS: dict[str, Callable[[Input], str | bytes]] = {
+    **_CONTAINERS,
     "text": plain.read_text,
     "html": web_pages.read_html,
-    "pdf": pdfs.read_pdf,
-    "docx": word_processors.read_docx,
-    "odt": word_processors.read_odt,
     "binary": plain.read_binary,
-    "unreadable": plain.refuse,
+    kinds.UNKNOWN: plain.read_unknown,
+    kinds.UNREADABLE: plain.refuse,
 }
-_SYNONYMS = {"ndjson": "jsonl", "tab": "tsv", "pq": "parquet", "xlsm": "xlsx", "htm": "html", "xhtml": "html"}
-_SYNONYMS |= dict.fromkeys(["txt", "md", "markdown", "rst"], "text") | dict.fromkeys(["feather", "arrows"], "arrow")
-_SYNONYMS |= dict.fromkeys(
-    ["doc", "hwp", "hwpx", "rtf", "pages", "wpd", "xls", "ods", "numbers", "ppt", "pptx", "odp", "epub"], "unreadable"
-)
+_PARTS = {**_CONTAINERS, "text": plain.read_labelled, "html": web_pages.read_html_part, "xlsx": office.read_cells}
+_NEVER_PROGRAMS = ("jsonl", "parquet", "arrow", "ipynb")
 # Any text may begin with the three letters by which bzip2 is recognised, but not with its first block's mark.
 _NOT_BZIP2 = re.compile(rb"BZh(?![1-9](?:1AY&SY|\x17rE8P\x90))")
 _NAMES_SHOWN = 10
 _OPENINGS = 3
+_COMPRESSIONS = {b"\x1f\x8b": "gz", b"BZh": "bz2", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zst"}
 
 
 @dataclass
@@ -71,7 +77,7 @@ class Files(Source):
     paths: list[str]
     fields: Fields
     input_format: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     glob: Sequence[str] = ()
     sheet: str | None = None
     txt_as_lines: bool = False
@@ -105,9 +111,9 @@ class Files(Source):
         self._bytes, self._bytes_done = 0 if self.is_piped else sum(filter(None, sizes)), 0
         return files
 
-    def read_whole(self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch) -> Iterator[Entry]:
-        """One listed file, whose records pass through ``watch``. A table that breaks off is never skipped."""
-        return self._read(file._replace(folder=None), kind, unit, reject, watch)
+    def read_one(self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch) -> Iterator[Entry]:
+        """One listed file, whose records pass through ``watch``. A table that breaks off midway is never skipped."""
+        return self._read(file, kind, unit, reject, watch, may_break_off=False)
 
     def files(self) -> list[str]:
         return [file.path for path in self.paths for file in expand(path, self.glob)]
@@ -144,40 +150,40 @@ class Files(Source):
                 )
 
     def arrow_schema(self) -> Any:
-        typed = [
-            (file.path, kind) for file, kind in self._choose("word")[0] if kind in ("parquet", "arrow") and file.size
-        ]
-        return parquet.shared_schema(typed) if typed and not self.fields.item else None
+        schemas = []
+        for file, kind in self._choose("word")[0] if not self.fields.item else ():
+            if kind in ("parquet", "arrow") and file.size:
+                with suppress(BadRecordError, OSError), ExitStack() as stack:  # reading it will name the damage
+                    source = self.open(file, kind, Origin(file.path, "row"), "word", stack)
+                    schemas.append(parquet.schema_to_write(source, kind))
+        return parquet.shared_schema(schemas) if schemas else None
 
     def _choose(self, unit: Unit) -> tuple[list[tuple[File, str]], list[File]]:
         """The files to read, with their formats; and those left out, as they only accompany a folder of tables."""
         chosen, left_out = [], []
         for path in self.paths:
             files = [(file, self._format(file, unit)) for file in expand(path, self.glob)]
-            data = [(file, kind) for file, kind in files if self.glob or not file.is_companion(kind in _TABLES)]
+            data = [(file, kind) for file, kind in files if self.glob or not file.is_companion()]
             if 2 * sum(kind in _TABLES for _, kind in data) >= max(len(data), 1) and len(data) < len(files):
-                left_out += [file for file, kind in files if file.is_companion(kind in _TABLES)]
+                left_out += [file for file, _ in files if file.is_companion()]
                 files = data
             chosen += files
         return chosen, left_out
 
     def _format(self, file: File, unit: Unit) -> str:
-        extension = split_extension(file.path)[0]
-        kind = _SYNONYMS.get(extension, extension)
+        kind = kinds.of_name(file.path)
         if self.input_format:
             return self.input_format
         if file.path == STANDARD_INPUT:
             return "jsonl"
-        if self.txt_as_lines and extension == "txt":
+        if self.txt_as_lines and split_extension(file.path)[0] == "txt":
             return "lines"
         if unit == "byte":  # but for what export writes
             return kind if kind in ("jsonl", "parquet") and not file.folder else "binary"
         if unit == "code":  # an HTML or JSON file among the sources is source too
-            return kind if kind in _TABLES and not file.folder else "text"
-        if kind in _TABLES or kind in _DOCUMENTS:
+            return kind if kind in _NEVER_PROGRAMS or (kind in _TABLES and not file.folder) else "text"
+        if kind != kinds.UNKNOWN or file.folder:
             return kind
-        if file.folder:
-            return "text"
         raise UsageError(
             f"{file.path}: its name does not tell its format. "
             f"Give {option('input_format')} ({', '.join(INPUT_FORMATS)})."
@@ -186,71 +192,91 @@ class Files(Source):
     def _read_all(self, files: list[tuple[File, str]], unit: Unit, reject: Reject) -> Iterator[Entry]:
         return chain.from_iterable(self._read(file, kind, unit, reject) for file, kind in files)
 
-    def _read(self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch = iter) -> Generator[Entry]:
+    def _read(
+        self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch = iter, may_break_off: bool = True
+    ) -> Generator[Entry]:
         piped = file.path == STANDARD_INPUT
         identity = "" if piped else os.path.realpath(file.path)
         origin = Origin("standard input" if piped else file.path, _TABLES[kind][1] if kind in _TABLES else "", identity)
-        of_lines = Fields(ids=self.fields.ids, text_alone=self.fields.text_alone)
+        of_lines = Fields(ids=self.fields.ids, metadata_keys=self.fields.metadata_keys)
         fields = Fields() if kind in _DOCUMENTS else of_lines if "lines" in kind else self.fields
         records = watch(self._records(file, kind, origin, unit))
         try:
             yield from fields.entries(origin, records, unit, reject)
         except _Unreadable as failure:
             # One file of many can be skipped. A table that was named, and breaks off, cannot.
-            if kind in _TABLES and not file.folder:
+            if kind in _TABLES and (not file.folder or (failure.is_midway and not may_break_off)):
                 raise failure.error from failure.__cause__
             reject(BadRecordError(str(failure.error), identity if kind in _DOCUMENTS else None))
         self._reading, self._bytes_done = None, self._bytes_done + (file.size or 0)
 
     def _records(self, file: File, kind: str, origin: Origin, unit: Unit) -> Iterator[Placed]:
+        has_begun, encoding = False, self.encoding
         with ExitStack() as stack:
             try:
-                stream = self.open(file, kind, stack)
-                piped = file.size is None
-                source = Input(stream, origin, self.encoding, self.fields, unit, self.sheet, piped, self._open_ends)
-                if kind in _TABLES:
-                    records = _TABLES[kind][0](source)
-                    if first := next(records, None):
-                        yield first
-                        yield from records
-                    else:
-                        self._recordless.add(file.path)
-                else:
+                source = self.open(file, kind, origin, unit, stack)
+                encoding = source.encoding
+                if kind not in _TABLES:
                     content = _DOCUMENTS[kind](source)
                     if unit in ITEMS and isinstance(content, str):
                         content = split_items(content, unit != "item")
                     yield 1, {"id": origin.identity or None, "text": content}
+                elif first := next(records := _TABLES[kind][0](source), None):
+                    has_begun = True
+                    yield first
+                    yield from records
+                else:
+                    self._recordless.add(file.path)
             except BadRecordError as error:
-                raise _Unreadable(error) from error.__cause__
+                raise _Unreadable(error, has_begun) from error.__cause__
             except UnicodeError as error:
-                raise _Unreadable(origin.error(None, source.misencoded())) from error
+                problem = encodings.misencoded(encoding or encodings.UTF_8)
+                raise _Unreadable(origin.error(None, problem), has_begun) from error
             except (LshdbError, MemoryError):
                 raise
             except Exception as error:  # each decompressor has error types of its own
                 reason = error.strerror if isinstance(error, OSError) and error.strerror else error
-                raise _Unreadable(
-                    origin.error(None, f"cannot be read to its end ({reason}). Check that the file is whole")
-                ) from error
+                problem = BadRecordError(f"cannot be read to its end ({reason}). Check that the file is whole")
+                raise _Unreadable(origin.error(None, problem), has_begun) from error
 
-    def open(self, file: File, kind: str, stack: ExitStack) -> BinaryIO:
-        """Decompressed."""
-        stream = sys.stdin.buffer if file.path == STANDARD_INPUT else stack.enter_context(file.open())
+    def open(self, file: File, kind: str, origin: Origin, unit: Unit, stack: ExitStack) -> Input:
+        """Decompressed, by what its first bytes say and not by its name."""
+        stream: Any = sys.stdin.buffer if file.path == STANDARD_INPUT else stack.enter_context(file.open())
         self._reading = stream
-        if kind in ("parquet", "arrow", "xlsx"):
-            if stream.seekable():
-                return stream
+        is_compressed = kind != "binary" and compression_of(stream) is not None
+        if is_compressed:
+            stream = stack.enter_context(xopen(stream, "rb", threads=0))
+        encoding = encodings.of_file(stream.peek(3), self.encoding)
+        if kind in ("parquet", "arrow", "xlsx") and (is_compressed or not stream.seekable()):
             copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
-            return copy
-        as_it_is = kind == "binary" or _NOT_BZIP2.match(stream.peek(10))  # type: ignore[union-attr]
-        return stream if as_it_is else stack.enter_context(xopen(stream, "rb", threads=0))
+            copy.seek(0)
+            stream = copy
+        return Input(
+            stream,
+            origin,
+            self.fields,
+            unit,
+            known_encoding=encoding,
+            is_kind_given=self.input_format is not None or unit not in ("word", "char"),
+            sheet=self.sheet,
+            piped=file.size is None,
+            open_ends=self._open_ends,
+            part_readers=_PARTS,
+        )
 
 
 class _Unreadable(Exception):
     """The rest of a file cannot be read, as opposed to one record in it."""
 
-    def __init__(self, error: BadRecordError) -> None:
-        self.error = error
+    def __init__(self, error: BadRecordError, is_midway: bool) -> None:
+        self.error, self.is_midway = error, is_midway
+
+
+def compression_of(stream: io.BufferedReader) -> str | None:
+    start = stream.peek(10)
+    found = (name for mark, name in _COMPRESSIONS.items() if start.startswith(mark))
+    return None if _NOT_BZIP2.match(start) else next(found, None)
 
 
 def read(
@@ -270,11 +296,14 @@ def read(
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     for name in names:
         if name != STANDARD_INPUT and not os.path.exists(name):
-            raise NotFoundError(f"{name}: no such file or folder.")
+            advice = " lshdb reads only local files: copy them, or mount the store." if is_url(name) else ""
+            raise NotFoundError(f"{name}: no such file or folder.{advice}")
     if input_format not in (None, *INPUT_FORMATS):
         raise UsageError(f'There is no input format "{input_format}". Choose from {", ".join(INPUT_FORMATS)}.')
     fields = Fields.named(id_field, text_field, item_field, ids, weight_field)
-    return Files(names, fields, input_format, _codec(encoding), [glob] if isinstance(glob, str) else glob, sheet)
+    return Files(
+        names, fields, input_format, encodings.checked(encoding), [glob] if isinstance(glob, str) else glob, sheet
+    )
 
 
 def is_table(kind: str) -> bool:
@@ -285,20 +314,13 @@ def read_document(path: str | os.PathLike[str], *, unit: Unit = "word", encoding
     """The content of one file as one document, even if its name suggests a table: a query for ``search``."""
     if os.path.isdir(path):
         raise UsageError(f"{path} is a folder, and one file is needed here.")
-    extension = split_extension(path)[0]
-    kind = _SYNONYMS.get(extension, extension)
-    kind = "binary" if unit == "byte" else kind if kind in _DOCUMENTS and unit != "code" else "text"
+    kind = kinds.of_name(os.fspath(path))
+    if unit == "byte":
+        kind = "binary"
+    elif kind not in _DOCUMENTS or kind == kinds.UNKNOWN or (unit == "code" and kind != "ipynb"):
+        kind = "text"
     source = cast("Files", read(path, encoding=encoding))
     source.input_format = kind
     content = next(source.entries(unit, stop)).content
-    language = language_of_file(os.fspath(path)) if unit == "code" else None
-    return Code.of(str(content), language) if language else content
-
-
-def _codec(encoding: str | None) -> str:
-    try:
-        "".encode(encoding or "utf-8")
-        name = codecs.lookup(encoding or "utf-8").name
-    except LookupError:
-        raise UsageError(f'There is no encoding "{encoding}". Try utf-8, utf-16, cp1252, cp949 or shift_jis.') from None
-    return "utf-8-sig" if name == "utf-8" else name
+    code = Code.of_file(str(content), os.fspath(path)) if unit == "code" else None
+    return content if code is None else code

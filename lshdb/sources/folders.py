@@ -4,18 +4,19 @@ import io
 import os
 import re
 import stat
-from collections.abc import Sequence
-from pathlib import PurePath
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from lshdb.errors import LshdbError, NotFoundError
+from lshdb.formats import TABLE_FORMATS
+from lshdb.sources import kinds, manifests
 from lshdb.spelling import option
 
 STANDARD_INPUT = "-"
-# What data sets carry beside their shards: Hadoop's and Delta's markers, notes, checksums, Hugging Face's descriptions.
+# What data sets carry beside their shards: Hadoop's markers, notes, checksums, Hugging Face's descriptions.
 _BOOKKEEPING = re.compile(
-    r"(^|/)(_(delta_log|temporary|spark_metadata|symlink_format_manifest|logs)/.*"
-    r"|dataset_(infos?|dict)\.json|state\.json)$"
+    r"(^|/)(_(temporary|symlink_format_manifest|logs)/.*|dataset_(infos?|dict)\.json|state\.json)$"
 )
 _NOTE = re.compile(
     r"(^|/)(_[^/.]+|(readme|license|licence|notice|changelog|citation)([._-][\w.-]+)?|(md5|sha\d+)sums(\.txt)?"
@@ -38,10 +39,10 @@ class File(NamedTuple):
             return cls(path, folder, found.st_size, found.st_mtime_ns)
         return cls(path, folder, None, None)
 
-    def is_companion(self, is_table: bool) -> bool:
+    def is_companion(self) -> bool:
         """Whether, by its name, it describes the tables beside it and is not one of them."""
         name = os.path.relpath(self.path, self.folder) if self.folder else ""
-        return bool(_BOOKKEEPING.search(name) or (_NOTE.search(name) and not is_table))
+        return bool(_BOOKKEEPING.search(name) or (_NOTE.search(name) and kinds.of_name(name) not in TABLE_FORMATS))
 
     def open(self) -> io.BufferedReader:
         return io.BufferedReader(_NotShrinking(self), 1 << 16)
@@ -66,19 +67,31 @@ def expand(path: str, glob: Sequence[str]) -> list[File]:
     if path == STANDARD_INPUT or not os.path.isdir(path):
         return [File.at(path)]
 
-    def fail(error: OSError) -> None:
-        raise LshdbError(f"{error.filename}: {error.strerror}. The whole folder must be readable.") from error
-
     patterns, found = [pattern.lower().removeprefix("**/") for pattern in glob], []
-    for folder, folders, names in os.walk(path, onerror=fail):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        # Hidden files, and the lock files that office programs leave beside an open document.
-        for name in sorted(name for name in names if not name.startswith((".", "~$"))):
-            file = os.path.join(folder, name)
-            chosen = not patterns or any(map(PurePath(os.path.relpath(file, path).lower()).match, patterns))
-            # A link that leads nowhere is listed, so that it is reported and its document is not removed.
-            if chosen and (os.path.isfile(file) or not os.path.exists(file)):
-                found.append(File.at(file, path))
+    for file in _walk(path):
+        chosen = not patterns or any(map(PurePath(os.path.relpath(file, path).lower()).match, patterns))
+        # A link that leads nowhere is listed, so that it is reported and its document is not removed.
+        if chosen and (os.path.isfile(file) or not os.path.exists(file)):
+            found.append(File.at(file, path))
+    # A folder may also be one partition of a table whose log lies further up.
+    folders = {Path(os.path.realpath(folder)) for folder in {os.path.dirname(file.path) for file in found}}
+    for folder in sorted(folders.union(*(folder.parents for folder in folders))):
+        manifests.refuse_if_logged(str(folder))
     if glob and not found:
         raise NotFoundError(f"No file in {path} matches {' or '.join(glob)}. Check {option('glob')}.")
     return found
+
+
+def _walk(path: str) -> Iterator[str]:
+    def fail(error: OSError) -> None:
+        raise LshdbError(f"{error.filename}: {error.strerror}. The whole folder must be readable.") from error
+
+    for folder, folders, names in os.walk(path, onerror=fail):
+        # Hidden files, and the lock files that office programs leave beside an open document.
+        names = sorted(name for name in names if not name.startswith((".", "~$")))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if (splits := manifests.data_folders(folder, names)) is not None:
+            folders[:], names = splits, []
+        elif (shards := manifests.data_files(folder, names)) is not None:
+            folders[:], names = [], shards
+        yield from (os.path.join(folder, name) for name in names)

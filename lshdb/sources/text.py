@@ -1,8 +1,10 @@
 """An open file as text, a bounded line at a time."""
 
+from __future__ import annotations
+
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import BinaryIO
@@ -11,8 +13,14 @@ from lshdb import limits
 from lshdb.errors import BadRecordError
 from lshdb.records.entries import Origin
 from lshdb.sketch.shingles import Unit
+from lshdb.sources import encodings
 from lshdb.sources.fields import Fields
-from lshdb.spelling import option
+
+
+class FirstLine(int):
+    """The number of the line on which a record of several lines begins."""
+
+    count: int  # of its lines
 
 
 @dataclass
@@ -21,12 +29,22 @@ class Input:
 
     stream: BinaryIO
     origin: Origin
-    encoding: str
     fields: Fields
     unit: Unit
-    sheet: str | None
-    piped: bool
+    known_encoding: str | None = None  # by a byte order mark, or from the user
+    is_kind_given: bool = False  # by the user, and not by the file's name
+    sheet: str | None = None
+    piped: bool = False
     open_ends: set[tuple[Origin, int]] = field(default_factory=set)
+    # The rest is for a document that holds other files, and for those files.
+    part_readers: Mapping[str, Callable[[Input], str]] = field(default_factory=dict)  # by kind
+    label: str | None = None  # of the encoding, as the outer document gives it
+    depth: int = 0
+    unpacked: list[int] = field(default_factory=list)  # the bytes of each zip so far, which share one limit
+
+    @property
+    def encoding(self) -> str:
+        return self.known_encoding or encodings.UTF_8
 
     def note_ending(self, number: int, line: str) -> None:
         """For the last line of a record whose format would not show that it was cut off."""
@@ -52,10 +70,7 @@ class Input:
         return sys.maxsize
 
     def misencoded(self) -> BadRecordError:
-        name = "UTF-8" if self.encoding == "utf-8-sig" else self.encoding
-        return BadRecordError(
-            f"this is not {name} text. Name the file's encoding with {option('encoding')}, such as cp1252 or utf-16"
-        )
+        return encodings.misencoded(self.encoding)
 
 
 def is_decoded(text: str) -> bool:

@@ -16,6 +16,7 @@ CREATE TABLE lshdb.outputs (
     collection text COLLATE "C",
     path text COLLATE "C",
     source_digest text NOT NULL,
+    keep text NOT NULL,
     kept bytea NOT NULL,
     PRIMARY KEY (collection, path)
 );

@@ -142,8 +142,8 @@ def test_a_link_that_leads_nowhere_keeps_its_document(run, db):
 
 
 def test_what_accompanies_the_shards_is_left_out_and_named(run, db):
-    Path("set/_delta_log").mkdir(parents=True)
-    for name in ("_SUCCESS", "README.md", "LICENSE", "dataset_info.json", "_delta_log/0.json"):
+    Path("set/_temporary").mkdir(parents=True)
+    for name in ("_SUCCESS", "README.md", "LICENSE", "dataset_info.json", "_temporary/0.json"):
         Path("set", name).write_text('{"about": "the data"}')
     write_jsonl(Path("set/part-0.jsonl"), {"a": sentence(1)})
     result = run("add", "set", "set")

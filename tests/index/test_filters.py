@@ -25,7 +25,11 @@ SPELLED = [
         (f"2026-03-01{rest}", NOON)
         for rest in ("T12:00", " 12:00:00Z", "T13:30+01:30", "T07:00:00.000-05", " 12:00 UTC")
     ),
-    ("2026-03-01", NOON - 12 * HOUR),
+    *((day, NOON - 12 * HOUR) for day in ("2026-03-01", "2026/03/01", "2026. 3. 1.", "1 Mar 2026", "1st march 2026")),
+    *((day, NOON + 19 * DAY + 12 * HOUR) for day in ("21-Mar-2026", "Mar 21 2026", "2026-3-21")),
+    ("Sun 1 Mar 2026 07:00:00 EST", NOON),
+    ("2026/1/5 12:00 pm", NOON - 55 * DAY),
+    ("20 Dec 2026 13:00 +0100 (CET)", NOON + 294 * DAY),
     ("2026-03-02T01:00+14:00", NOON - HOUR),
     ("2026-02-28T23:00-14:00", NOON + HOUR),
     ("2025-12-31", NOON - 60 * DAY - 12 * HOUR),
@@ -175,7 +179,7 @@ def test_as_people_write_them(db, where, ids):
         ("yaer=2020", "keys are more.inside, published, year, @added"),
         ("published<2027", 'a number.* "2026-02-01"'),
         ("published<yesterday", "holds dates"),
-        ("year<2026-01-01", "ISO date"),
+        ("year<2026-01-01", "a date or a time"),
         ({"year": [2020, 2021]}, "a list"),
     ],
 )
@@ -227,7 +231,7 @@ def test_dedup_puts_years_and_months_among_dates_and_refuses_other_forms(db):
     texts = db.create("texts")
     texts.add((day, "text", {"day": day}) for day in ("2026-04-02", "2027", "2026-03"))
     assert [next(texts.dedup(keep=keep)).duplicate_of for keep in ("min:day", "max:day")] == ["2026-03", "2027"]
-    for day in ("9 March 2025", "01/02/2026", "Mar 9, 2025"):
+    for day in ("9/3/25", "01/02/2026", "March 2025", "31 Feb 2025"):
         texts.update("2027", {"day": day})
         with pytest.raises(lshdb.UsageError, match="no sure place"):
             texts.dedup(keep="min:day", delete=True)
@@ -286,3 +290,35 @@ def test_a_follower_leaves_rows_out_and_drops_those_that_stop_passing(db, sql, r
     finally:
         db.drop("posts")
         sql("DROP TABLE posts")
+
+
+DATE_PIECES = [
+    *("2026", "1999", "0000", "1", "02", "13", "30", "31", "1st", "Mar", "MAY", "sept.", "feb", "Mon, ", "Sunday "),
+    *("/", "-", ".", ". ", " ", " ", ", "),
+]
+TIMES = ["", "", " 9:01", " 24:00", ", 12:30 AM", " 09:01:00 +0000", " at 1:02:03.5pm pdt", "T01:02Z", " 1:61", " x"]
+
+
+def test_sql_and_python_read_the_same_dates(sql):
+    generator = random.Random(1)
+    numbers, marks = DATE_PIECES[:13], DATE_PIECES[15:]
+    texts = [
+        generator.choice(["", "", *DATE_PIECES[13:15]])
+        + "".join(generator.choice(pieces) for pieces in (numbers, marks, numbers, marks, numbers))
+        + generator.choice(TIMES)
+        for _ in range(30_000)
+    ]
+    in_sql = sql("SELECT lshdb.typed(text, true) -> 'microseconds' FROM unnest(%s::text[]) AS text", texts)
+    epoch, in_python = datetime(1970, 1, 1, tzinfo=UTC), [filters.typed(text, is_order=True) for text in texts]
+    expected = [(v - epoch) // timedelta(microseconds=1) if isinstance(v, datetime) else None for v in in_python]
+    assert [text for text, (ours,), theirs in zip(texts, in_sql, expected, strict=True) if ours != theirs] == []
+    assert sum(value is not None for value in expected) > 200
+
+
+def test_the_first_published_is_kept_however_its_date_is_written(run, tmp_path):
+    days = ["2026/04/01", "6 Apr 2026", "Mon, 2 Mar 2026 09:01:00 +0000", "April 3, 2026"]
+    oracle.write_jsonl(tmp_path / "a.jsonl", [{"id": at, "text": "words", "day": day} for at, day in enumerate(days)])
+    assert [line.split(",")[4] for line in run("clean", "a.jsonl", "--keep", "min:day").lines[1:]] == ["2"] * 3
+    run("add", "c", "a.jsonl")
+    assert [line[0] for line in run("export", "c", "--where", "day>=2026/04/02").lines[1:]] == ["1", "3"]
+    assert "cannot read" in run("export", "c", "--where", "day>=02/03/2026", status=2).err

@@ -5,9 +5,7 @@ import gzip
 import io
 import json
 import random
-import re
-import shutil
-import signal
+import tracemalloc
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -25,7 +23,6 @@ from lshdb.output.atomic import atomic_file
 from lshdb.settings import resolve
 from tests import oracle
 from tests.oracle import sentence
-from tests.servers import eventually
 
 
 def some_records(seed, count=90):
@@ -180,88 +177,6 @@ def test_a_table_in_memory_gives_positions(db, make):
     )
 
 
-QUESTIONS = [
-    "Who's the author of Moby-Dick, then?",
-    "What is 12 + 30 ?",
-    "태양계에서 가장 큰 행성은 무엇인지 고르시오.",
-    "太阳系中最大的行星是哪一颗行星？",
-    "ดาวเคราะห์ดวงใดใหญ่ที่สุดในระบบสุริยะ",
-    sentence("long", 60),
-    "Yes no",
-    "?!",
-]
-
-
-def test_a_row_that_contains_a_record_of_a_benchmark_is_dropped(run, db, monkeypatch):
-    monkeypatch.setattr("lshdb.sketch.passages.contamination.PIECE", 5000)
-    long = QUESTIONS[5].split()
-    planted = [
-        *((text, at) for at, text in enumerate(QUESTIONS[:6])),
-        *((re.sub(r"[^\w\s]", by, QUESTIONS[0].upper()), 0) for by in ("", " ")),
-        (" ".join(long[20:33]), 5),
-        (f"{sentence('pad', 3000)} {QUESTIONS[1]}", 1),
-        *((text, None) for text in (" ".join(long[20:32]), "What is 12 + 300?", "Who's the author of", "Yes no ?!")),
-    ]
-    rows = {at: f"{sentence(at)} {text} {sentence(-at - 1)}" for at, (text, _) in enumerate(planted)}
-    oracle.write_jsonl(Path("in.jsonl"), rows | {"copy": rows[0].replace("author", "x")})
-    oracle.write_jsonl(Path("test.jsonl"), [{"question": text} for text in QUESTIONS])
-    Path("test.txt").write_text("\n".join(QUESTIONS))
-    assert "--against-field" in run("clean", "in.jsonl", "--against", "test.jsonl", status=1).err
-    for options in (["test.jsonl", "--against-field", "question"], ["test.txt"]):
-        done = run("clean", "in.jsonl", "--output-dir", "out", "--against", *options, "--format", "jsonl")
-        found = list(map(json.loads, done.lines))
-        assert {row["row"]: row["other_row"] for row in found} == {
-            at: n for at, (_, n) in enumerate(planted) if n is not None
-        }
-        assert {(row["reason"], row["other_file"]) for row in found} == {("contaminated", options[0])}
-        assert [round(row["similarity"], 1) for row in found] == [1] * 8 + [0.2, 1]
-        assert 'row 6: "Yes no"' in done.err
-    result = db.clean("in.jsonl", against=[{"text": text} for text in QUESTIONS])
-    assert (result.contaminated, result.too_short) == (10, [(None, 6, "Yes no"), (None, 7, "?!")])
-
-
-def test_a_template_in_every_record_contaminates_nothing(db):
-    prompt = sentence("prompt", 20)
-    rows = [{"text": f"{prompt} {sentence(number)}"} for number in range(3)]
-    questions = [{"text": f"{prompt} {sentence(1, 8)}"}]
-    assert db.clean(rows, against=questions).positions == [0, 1, 2]
-    assert db.clean(rows, against=questions, template=prompt).positions == [1]
-
-
-def test_a_collection_remembers_and_a_repeat_gives_the_same_files(db, tmp_path):
-    batches, path = [some_records(seed) for seed in (1, 2)], tmp_path / "batch.jsonl.gz"
-    expected, outputs = expected_drops(batches[0] + batches[1], "oldest"), []
-    for day in (0, 0, 1, 1, 0):
-        path.write_bytes(gzip.compress(json_lines(batches[day]), mtime=0))
-        shutil.rmtree(tmp_path / "out", ignore_errors=True)
-        result = db.clean(path, tmp_path / "out", collection="seen")
-        assert {row.row + 90 * day for row in result} == {at for at in expected if at // 90 == day}
-        outputs.append((tmp_path / "out" / path.name).read_bytes())
-        if day:
-            earlier = {row.row + 90: row.other_row for row in result if row.other_file == path.name}
-            assert earlier == {at: other for at, (other, _) in expected.items() if other < 90 <= at} != {}
-    assert outputs[0] == outputs[1] == outputs[4] != outputs[2] == outputs[3]
-    assert (len(db["seen"]), list(db["seen"].pairs())) == (180 - len(expected), [])
-    db.clean(path, collection="seen", keep="newest")
-    assert list(db["seen"].pairs()) == db.check() == []
-
-
-def test_a_killed_run_leaves_whole_shards_and_the_same_command_finishes_it(db, spawn, tmp_path):
-    (source := tmp_path / "in").mkdir()
-    for number in range(12):
-        with xopen(source / f"{number}.jsonl.xz", "wb", threads=0, compresslevel=1) as file:
-            file.write(json_lines([{"text": sentence(f"{number}-{at // 2}"), "score": 0} for at in range(600)]))
-    arguments = ("clean", source, "--output-dir", tmp_path / "out", "--collection", "seen", "-o", tmp_path / "list.csv")
-    process = spawn(*arguments)
-    eventually(lambda: process.poll() is not None or any((tmp_path / "out").glob("*.xz")))
-    process.send_signal(signal.SIGKILL)
-    process.wait()
-    so_far = {path: path.read_bytes() for path in (tmp_path / "out").glob("*.xz")}
-    assert spawn(*arguments).wait() == 0
-    assert so_far == {path: path.read_bytes() for path in so_far} != {}
-    assert (len(list((tmp_path / "out").iterdir())), len(db["seen"])) == (12, 3600)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -270,6 +185,12 @@ def test_a_killed_run_leaves_whole_shards_and_the_same_command_finishes_it(db, s
         ("in/a.jsonl --output-dir in", "would overwrite"),
         ("in --output-dir other --against other/a.jsonl", "would overwrite"),
         ("in --output-dir out -o in/a.jsonl", "would overwrite"),
+        ("in --output-dir other -o other/a.jsonl", "would overwrite the cleaned file"),
+        ("in --output-dir out -o out/../out/a.jsonl", "would overwrite the cleaned file"),
+        ("in --output-dir s3://bucket/out", "is a URL"),
+        ("in -o gs://bucket/list.csv", "is a URL"),
+        ("in --output-dir out --overwrite", "goes with --collection"),
+        ("in --output-dir out --text-field text --text-field bdy", 'No row has the field "bdy"'),
         ("in book.xlsx --output-dir out", "cannot be written back"),
         ("- --output-dir out", "is a pipe"),
         ("in --output-dir out --item-field text", "cannot be written back"),
@@ -296,22 +217,86 @@ def test_a_source_that_changes_meanwhile_is_not_written(db, tmp_path):
     assert list((tmp_path / "out").iterdir()) == []
 
 
-def test_a_batch_never_overwrites_an_earlier_one_of_the_same_name(run, tmp_path):
-    for day in (1, 2):
-        (tmp_path / f"day{day}").mkdir()
-        oracle.write_jsonl(tmp_path / f"day{day}" / "part.jsonl", {"a": sentence(0), "b": sentence(day)})
-    assert "--output-dir" in run("clean", "day1", "--collection", "seen", status=2).err
-    for _ in range(2):
-        run("clean", "day1", "--collection", "seen", "--output-dir", "out")
-    assert "earlier run" in run("clean", "day2", "--collection", "seen", "--output-dir", "out", status=2).err
-    assert (tmp_path / "out" / "part.jsonl").read_bytes() == (tmp_path / "day1" / "part.jsonl").read_bytes()
-    assert len(run("clean", "day2", "--collection", "seen", "--output-dir", "out2").lines) == 2
+def test_a_url_is_refused_in_python_too(db, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(lshdb.UsageError, match="is a URL"):
+        db.clean(oracle.write_jsonl(Path("a.jsonl"), {1: "words"}), Path("s3://bucket/out"))
+    assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl"]
 
 
-def test_a_question_is_found_from_a_folder_and_beside_its_answer(db, tmp_path):
-    question = "Which planet is closest to the sun?"
-    rows = [sentence(1), f"{sentence(2)} {question} {sentence(3)}"]
-    (tmp_path / "questions.txt").write_text(f"How many legs does a spider have?\n{question}\n")
-    assert db.clean(list(enumerate(rows)), against=tmp_path).positions == [1]
-    answered = [{"question": question, "answer": "It is Mercury"}]
-    assert db.clean(list(enumerate(rows)), against=answered, against_field=["question", "answer"]).positions == [1]
+@pytest.mark.parametrize("between", [",,\n", "\n\n", "id,text,note\n", '"","",""\r\n'])
+@pytest.mark.parametrize("dropped", ["2,same words,b\n", '2,"same\nwords","b\r\n\nc"\n'])
+def test_only_the_lines_of_a_dropped_row_leave_a_csv(run, dropped, between):
+    before, after = "id,text,note\n1,same words,a\n", f"{between}3,other words,c\n"
+    Path("a.csv").write_bytes(f"{before}{dropped}{after}{dropped}{between}".encode())
+    assert "4 rows read, 2 kept" in run("clean", "a.csv", "--output-dir", "out").err
+    assert Path("out/a.csv").read_bytes().decode() == before + after + between
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_known_by_its_mark_and_written_back(run, name, encoding):
+    def written(records):
+        return ("\ufeff" + TEXT_FORMATS[name](records).decode()).encode(encoding)
+
+    records = [{"id": "1", "text": text, "score": 1, "note": "é"} for text in ("one 字", "one 字", "two")]
+    Path(name).write_bytes(written(records))
+    run("clean", name, "--output-dir", "out")
+    assert Path("out", name).read_bytes() == written(records[1:])
+
+
+def test_shards_use_the_text_fields_that_they_have(run):
+    Path("in").mkdir()
+    oracle.write_jsonl(Path("in/a.jsonl"), [{"text": sentence(1)}])
+    Path("in/b.csv").write_text(f"content\n{sentence(1)}\n{sentence(2)}\n")
+    parquet.write_table(pyarrow.table({"content": [sentence(2)]}), "in/c.parquet")
+    assert "4 rows read, 2 kept" in run("clean", "in", "--text-field", "text", "--text-field", "content").err
+
+
+def test_skip_bad_names_a_stray_file_copies_it_and_goes_on(run):
+    Path("in").mkdir()
+    strays = {"grades.csv": b"name,grade\nann,1\n", "old.ppt": b"?", "book.xlsx": b"?", "broken.pptx": b"?"}
+    for name, content in {**strays, "a.txt": b"same words", "z.txt": b"same words"}.items():
+        Path("in", name).write_bytes(content)
+    done = run("clean", "in", "--output-dir", "out", "--skip-bad")
+    assert all(name in done.err for name in strays)
+    assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == {**strays, "a.txt": b"same words"}
+
+
+def test_a_shard_that_breaks_off_is_never_skipped(run):
+    Path("in").mkdir()
+    whole = gzip.compress(json_lines([{"text": sentence(number), "score": 0} for number in range(3000)]))
+    Path("in/a.jsonl.gz").write_bytes(whole[: len(whole) // 2])
+    assert "to its end" in run("clean", "in", "--output-dir", "out", "--skip-bad", status=1).err
+
+
+@pytest.mark.parametrize(("key", "best"), [("score", 1), ("about.rate", 0), ("Inner", 1)])
+def test_only_the_key_to_keep_by_is_read(db, key, best):
+    audio = bytes(7 << 20)
+    rows = [
+        {"text": "same", "score": at, "about": {"rate": -at, "bytes": audio}, "metadata": {"inner": at}}
+        for at in (0, 1)
+    ]
+    assert [row.other_row for row in db.clean(rows, keep=f"max:{key}", collection="seen")] == [best]
+    assert len(db["seen"]) == 1
+
+
+def test_the_set_of_many_exact_copies_is_held_once(db):
+    rows = [{"text": sentence(1, 4000)}] * 1500 + [{"text": sentence(1, 4001)}]
+    tracemalloc.start()
+    result = db.clean(rows, keep="longest")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert ({row.other_row for row in result}, result.kept) == ({1500}, 1)
+    assert peak < 3 * 1500 * 4000 * 4
+
+
+def test_too_many_rows_are_refused(db, monkeypatch):
+    monkeypatch.setattr("lshdb.limits.ROWS_CLEANED", 2)
+    with pytest.raises(lshdb.UsageError, match="limit of 2 rows"):
+        db.clean([{"text": "words"}] * 3)
+
+
+def test_the_list_may_lie_in_the_output_folder_that_the_run_makes(run):
+    run("clean", oracle.write_jsonl(Path("a.jsonl"), {1: "words", 2: "words"}), "--output-dir", "o", "-o", "o/list.csv")
+    assert Path("o/list.csv").read_text().splitlines()[1] == "a.jsonl,1,duplicate,a.jsonl,0,1.0"

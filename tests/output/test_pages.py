@@ -183,15 +183,17 @@ def test_the_page_says_what_was_not_checked(run, school, visit):
     assert "no text to check" in visit("page.html").inner_text("body")
 
 
-def test_a_copy_of_the_stored_folder_is_said_to_be_the_same_files(run, school, visit):
-    shutil.copytree("stored", "copy")
-    run("passages", "library", "--from", "copy", "-o", "page.html")
-    page = visit("page.html")
-    assert "13 texts are the same files" in page.inner_text("#same")
-    assert set(page.locator(".all td.number").all_inner_texts()) == {"42.9%"}
-    for folder, status in [("copy", "same"), ("stored", "copied")]:
-        rows = [line.split(",") for line in run("passages", "library", "--from", folder, "--summary").lines[1:]]
-        assert {(row[1], round(float(row[3]), 3)) for row in rows} == {(status, 0.429)}
+def test_a_verbatim_copy_under_the_same_file_name_is_wholly_copied_and_ranked_first(run, school, visit):
+    stored = min(Path("stored").iterdir())
+    Path("later").mkdir()
+    Path("later/0-honest.txt").write_text(sentence("honest"))
+    shutil.copy(stored, "later")
+    run("passages", "library", "--from", "later", "-o", "page.html")
+    first_row = visit("page.html").locator(".ranking tr").nth(1).inner_text()
+    assert (stored.name in first_row, "100" in first_row) == (True, True)
+    for query, share in [(f"later/{stored.name}", 1), (stored, 0.429)]:
+        row = run("passages", "library", "--from", query, "--summary").lines[1].split(",")
+        assert (row[1], round(float(row[3]), 3)) == ("copied", share)
 
 
 def test_the_report_on_a_chain_shows_what_dedup_drops(db, run, visit):

@@ -44,14 +44,32 @@ def test_sql_sketches_text_as_python_does(sql, text, unit, size):
 
 
 MARKUP = [*"+-*/&²#!=<>.,$%1a \n\r", "--", "==", "++", "000", "c#", "https://x.y/", "www.", "<a@b>", "é", "™", "€", "ـ"]
+MARKUP += [*"^(){", "**", "//", "b", " * ", " / "]
+TAGS = [
+    *"<>&;/a1+ \n",
+    "<p>",
+    "<a\nb>",
+    "<!--",
+    "-->",
+    "<Script>",
+    "</script>",
+    "&amp;",
+    "&lt;",
+    "&#39;",
+    "&nbsp;",
+    "é",
+]
 ALPHABETS = [*"aoPcgоРсаяοΡλ é,1", " ", " "]
 
 
 @settings(max_examples=700)
 @given(
-    st.one_of(st.lists(st.sampled_from(pieces), max_size=16).map("".join) for pieces in (MARKUP, ALPHABETS)) | any_text,
+    st.one_of(st.lists(st.sampled_from(some), max_size=16).map("".join) for some in (MARKUP, TAGS, ALPHABETS))
+    | any_text,
     st.sampled_from(["word", "char"]),
-    st.sampled_from([{}, {}, {"word_rules": 1}, {"template": ["a", "1 +"]}, *({"ignore": name} for name in IGNORABLE)]),
+    st.sampled_from(
+        [{}, {}, {"word_rules": 1}, {"word_rules": 2}, {"template": ["a", "1 +"]}, *({"ignore": n} for n in IGNORABLE)]
+    ),
 )
 def test_sql_follows_any_word_rules_as_python_does(sql, text, unit, options):
     chosen = resolve({"unit": unit, "shingle_size": 2, **options})

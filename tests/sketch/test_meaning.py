@@ -42,6 +42,49 @@ def test_signs_and_decimal_points_count(a, b, unit):
     assert similarity(a, b, unit=unit) < 1
 
 
+@pytest.mark.parametrize(
+    "formula", ["What is 12{}3?", "What is 12 {} 3?", "a {} b", "width {} height", "Simplify x{}2", "(a+b){}c"]
+)
+def test_each_operator_makes_another_formula(db, formula):
+    operators = ["+", "-", "*", "/", "^", *(["**", "//"] if " {} " in formula or "12" in formula else [])]
+    assert db.clean([{"text": formula.format(operator)} for operator in operators]).positions == []
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("read and/or write /usr/bin/env", "read and or write usr bin env"),
+        ("in 2020 - we built a COVID-19 ward", "in 2020, we built a COVID 19 ward"),
+        ("pages 12–14 and x²", "pages 12 - 14 and x^2"),
+        ("a note[^1] ^^ and *one* **two** word", "a note 1 and one two word"),
+    ],
+)
+def test_what_only_looks_like_an_operator_does_not_count(a, b):
+    assert similarity(a, b) == 1
+
+
+def test_the_word_rules_of_release_0_2_stay_as_they_were():
+    assert similarity("What is 12-3?", "What is 12^3?", word_rules=2) == similarity("a * b", "a / b", word_rules=2) == 1
+
+
+def test_an_article_as_html_in_a_field_is_a_duplicate_when_markup_is_ignored(run):
+    entries = CASES / "html-in-a-field" / "entries.jsonl"
+    assert run("clean", entries).lines[1:] == []
+    assert run("clean", entries, "--ignore", "markup").lines[1:] == [f"{entries},1,duplicate,{entries},0,1.0"]
+
+
+def test_a_tag_never_reaches_from_one_text_into_the_next(db):
+    texts = ["one two <b three", "four five> six", "one two b three", "four five six"]
+    assert db.clean([{"text": text} for text in texts], ignore="markup").positions == [2, 3]
+
+
+def test_passages_keep_their_offsets_when_markup_is_ignored():
+    plain = "fish & chips by the café on the quay at noon"
+    page = '<p\nclass="x">Fish &amp; chips by&nbsp;the <b>café</b> on the <!-- no -->quay at noon</p>'
+    (passage,) = lshdb.shared_passages(page, plain, ignore="markup")
+    assert passage.text == page[page.index("Fish") : -len("</p>")]
+
+
 @pytest.mark.parametrize("unit", ["word", "char"])
 @pytest.mark.parametrize(
     "dressed",
@@ -100,6 +143,7 @@ def test_other_ways_to_write_one_text(a, b):
         ("accents", *(records("accents-apostrophes")[key] for key in ("accent1", "accent2"))),
         ("links", *(records("short-links")[key] for key in "ab")),
         ("numbers", "Order 1234 left on 2 May", "Order 98 left on 17 May"),
+        ("markup", "<div><style>p {}</style>The fee&nbsp;is <A href='x'>due</A></div>", "The fee is due"),
         ("symbols", "The fee is $40", "The fee is €40"),
     ],
 )
@@ -189,3 +233,42 @@ def test_a_template_of_code_is_read_in_its_own_language(run, db, tmp_path):
         ("a.java", "b.java"),
         ("c.py", "d.py"),
     ]
+
+
+@pytest.mark.parametrize("names", [("a.R", "b.R"), ("a.pl", "b.pl"), ("limits.h", "limits_copy.h")])
+def test_a_copy_with_other_names_is_found_in_r_in_perl_and_in_macros(run, names):
+    paths = [CASES / "code-languages" / name for name in names]
+    new, old = (
+        json.loads(run("compare", *paths, "--unit", "code", "--word-rules", version, "--format", "jsonl").out)
+        for version in (3, 2)
+    )
+    assert old["similarity"] < 0.4 < 0.8 <= new["similarity"]
+
+
+def test_different_macros_stay_different():
+    limits, pins = (
+        lshdb.read_document(CASES / "code-languages" / name, unit="code") for name in ("limits.h", "pins.h")
+    )
+    assert similarity(limits, pins) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("extension", "comment"), [("m", "% a note"), ("pm", "# a note"), ("fs", "// a note"), ("cl", "; a note")]
+)
+def test_a_shared_extension_means_the_commonest_language(tmp_path, extension, comment):
+    for name, code in {"a": f"{comment}\nf(x, 1)\n", "b": "f(x, 1)\n"}.items():
+        (tmp_path / f"{name}.{extension}").write_text(code)
+    assert similarity(*(lshdb.read_document(path, unit="code") for path in tmp_path.iterdir())) == 1
+
+
+def test_names_count_in_clean_and_elsewhere_only_on_request(run, db, tmp_path):
+    getters = [f"def get_{name}(self):\n    return self._{name}" for name in ("width", "height", "width")]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": code}) + "\n" for code in getters))
+    code = ("a.jsonl", "--unit", "code", "--language", "python")
+    assert "2 kept" in run("clean", *code).err
+    assert "1 kept" in run("clean", *code, "--no-names").err
+    run("add", "c", *code)
+    assert len(list(db["c"].pairs())) == 3
+    run("rebuild", "c", "--names")
+    assert len(list(db["c"].pairs())) == 1
+    assert "goes with the unit code" in run("clean", "a.jsonl", "--names", status=2).err

@@ -1,3 +1,5 @@
+import random
+import tracemalloc
 from itertools import permutations
 
 import pytest
@@ -81,3 +83,25 @@ def test_scripts_without_spaces_need_longer_runs():
     han = "".join(map(chr, range(0x4E00, 0x4E20)))
     assert not lshdb.shared_passages(han[:15], han)
     assert [passage.text for passage in lshdb.shared_passages(han[:16], han)] == [han[:16]]
+
+
+@pytest.mark.parametrize("alphabet", ["0123456789", "01"])
+def test_the_memory_for_repetitive_text_is_like_that_for_any_other(alphabet):
+    def peak(words):
+        generator = random.Random(1)
+        texts = [" ".join(generator.choices(words, k=40_000)) for _ in range(2)]
+        tracemalloc.start()
+        lshdb.shared_passages(*texts)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    assert peak(alphabet) < 25e6 + 2 * peak(list(map(str, range(10_000))))
+
+
+def test_a_long_text_gives_the_same_passages_a_window_at_a_time(monkeypatch):
+    generator, source = random.Random(1), [f"w{number}" for number in range(6000)]
+    edited = [word if generator.random() < 0.8 else "x" for word in source]
+    whole = lshdb.shared_passages(" ".join(edited), " ".join(source))
+    monkeypatch.setattr("lshdb.sketch.passages.runs._TRIES_AT_A_TIME", 64)
+    assert lshdb.shared_passages(" ".join(edited), " ".join(source)) == whole != []

@@ -12,7 +12,7 @@ import lshdb
 from lshdb.sketch.shingles import shingle
 from lshdb.sketch.text import characters, folding, lookalikes, words
 from lshdb.sketch.text.offsets import locate_words
-from lshdb.sketch.text.rules import default_rules
+from lshdb.sketch.text.rules import Rules, compose, default_rules
 from tests.oracle import sentence
 
 
@@ -99,9 +99,10 @@ def test_the_look_ups_for_long_texts_agree_with_the_patterns(texts):
         assert words.tokenise(texts, rules)[0].as_bytes() == expected.as_bytes()
 
 
-def test_markup_depends_on_nothing_but_the_surroundings_that_are_remembered():
-    text = "\n" + "".join(random.Random(1).choices("+-*/#!=<>+-=<>.$€&)%19az  \t\n\ré가字,😀", k=400_000))
-    markup, points = default_rules().markup, characters.code_points(text)
+@pytest.mark.parametrize("version", [2, 3])
+def test_markup_depends_on_nothing_but_the_surroundings_that_are_remembered(version):
+    text = "\n" + "".join(random.Random(1).choices("+-*/^#!=<>+-*/=<>.$€&(){%19az  \t\n\ré가字,😀", k=400_000))
+    markup, points = Rules(compose(version)).markup, characters.code_points(text)
     changed = (characters.code_points(markup.blank_out(text)) != points).nonzero()[0]
     assert markup.among(np.arange(len(text)), text, points).tolist() == changed.tolist()
 

@@ -10,6 +10,7 @@ from pypdf import PdfWriter
 
 import lshdb
 from lshdb.sources.documents import page_flow
+from tests.sources.test_folders import write_pdf
 from tests.sources.test_tables import documents
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -171,3 +172,99 @@ def test_a_first_page_header_counts_while_it_is_shown(tmp_path, switched_on, tex
     document.add_paragraph("body")
     document.save(tmp_path / "a.docx")
     assert lshdb.read_document(tmp_path / "a.docx") == text
+
+
+@pytest.mark.parametrize("case", ["html-streamed", "docx-embedded"])
+def test_documents_that_differ_only_in_a_hidden_or_embedded_part_are_all_kept(run, case):
+    assert "3 rows read, 3 kept" in run("clean", CASES / case).err
+    assert "The lock keeper opened" in lshdb.read_document(min((CASES / case).iterdir()))
+
+
+ARTICLE = "the lock keeper opened the lower gates shortly after dawn"
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        f"<div hidden>{ARTICLE}</div>",
+        f'<main>{"a long shell " * 9}</main><div hidden id="S:1">{ARTICLE}</div>',
+        f'<main>One moment</main><section><p style="display: none">{ARTICLE}</p></section>',
+        f'<p>{"an open tab " * 9}</p><div role="tabpanel" hidden="until-found">{ARTICLE}</div>',
+        f'<my-page><template shadowrootmode="open"><p>{ARTICLE}</p></template></my-page>',
+        f'<iframe srcdoc="<p>{ARTICLE}</p>"></iframe>',
+    ],
+)
+def test_what_a_script_would_show_is_read(tmp_path, part):
+    (tmp_path / "a.html").write_text(f"<p>Loading</p>{part}<script src=show.js></script>")
+    assert lshdb.read_document(tmp_path / "a.html").count(ARTICLE) == 1
+
+
+def test_without_a_script_a_hidden_part_stays_hidden(tmp_path):
+    (tmp_path / "a.html").write_text(f"<p>Shown</p><div hidden id=a>{ARTICLE}</div>")
+    assert lshdb.read_document(tmp_path / "a.html") == "Shown"
+
+
+@pytest.mark.parametrize(
+    "loader",
+    [
+        f'<script type="application/json">{{"body": "{ARTICLE}"}}</script>',
+        f"<template id=page>{ARTICLE}</template><script src=show.js></script>",
+        f"<noscript>{ARTICLE}</noscript>",
+        '<iframe src="article.html"></iframe>',
+    ],
+)
+def test_a_notice_in_front_of_content_that_is_not_read_is_refused(tmp_path, loader):
+    (tmp_path / "a.html").write_text(f"<p>Loading, please wait</p>{loader}")
+    with pytest.raises(lshdb.BadRecordError, match="no text beyond a notice"):
+        lshdb.read_document(tmp_path / "a.html")
+
+
+@pytest.mark.parametrize(
+    ("head", "codec", "text"),
+    [
+        ('<meta charset="iso-8859-1">', "cp1252", "It’s “the” œuvre"),
+        ('<meta http-equiv="Content-Type" content="text/html; charset=gb2312">', "gb18030", "朱镕基 𠀀"),
+        ("<meta charset=euc-kr>", "cp949", "똠방각하"),
+        ("<meta charset=Shift_JIS>", "cp932", "髙橋 ①"),
+        (f"<!-- {'long ' * 400} --><meta charset=koi8-r>", "koi8-r", "привет"),
+        ('<?xml version="1.0" encoding="latin1"?>', "cp1252", "déjà"),
+        ("<meta charset=utf-16>", "utf-8", "déjà"),
+        ("<meta charset=gb2312>", "utf-8-sig", "déjà"),
+        ("<meta charset=gb2312>", "utf-16", "déjà"),
+    ],
+)
+def test_a_page_is_decoded_as_a_browser_does(tmp_path, head, codec, text):
+    (tmp_path / "a.html").write_bytes(f"{head}<p>{text}</p>".encode(codec))
+    assert lshdb.read_document(tmp_path / "a.html") == text
+
+
+def test_a_stale_declaration_is_a_bad_record_until_the_encoding_is_named(run):
+    files = [CASES / "html-charsets" / name for name in ("stale.html", "stale.txt")]
+    assert "stale.html: this declares the encoding gb2312" in run("compare", *files, status=1).err
+    assert run("compare", *files, "--encoding", "utf-8").lines[1].startswith("1.0,")
+    assert similarity("html-charsets", "latin1.html", "utf8.html") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_text_in_utf_16_is_known_by_its_mark(tmp_path, encoding):
+    (tmp_path / "a.txt").write_bytes("\ufeffcafé 字".encode(encoding))
+    assert [lshdb.read_document(tmp_path / "a.txt", encoding=named) for named in (None, "cp1252")] == ["café 字"] * 2
+
+
+def test_accents_that_tex_draws_apart_join_their_letters():
+    assert similarity("pdf-tex-accents", "paper.pdf", "paper.txt") == 1
+
+
+def test_raised_accents_and_cedillas_join_and_those_of_a_program_do_not(tmp_path):
+    raised = r"(la ) Tj 3 Ts [-170 (\302)] TJ 0 Ts [503 (Ecole)] TJ"
+    write_pdf(tmp_path / "a.pdf", rf") Tj {raised} [( fran\313) 400 (cais, a^b and ~home)] TJ (")
+    assert lshdb.read_document(tmp_path / "a.pdf").split() == ["la", "École", "français,", "a^b", "and", "~home"]
+
+
+def test_the_documents_of_a_pdf_portfolio_are_read(tmp_path):
+    write_pdf(tmp_path / "cover.pdf", "Open this portfolio in Acrobat")
+    write_pdf(tmp_path / "inner.pdf", ARTICLE)
+    writer = PdfWriter(clone_from=tmp_path / "cover.pdf")
+    writer.add_attachment("inner.pdf", (tmp_path / "inner.pdf").read_bytes())
+    writer.write(tmp_path / "a.pdf")
+    assert lshdb.read_document(tmp_path / "a.pdf").endswith(ARTICLE)

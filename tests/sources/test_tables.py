@@ -79,7 +79,7 @@ def test_compressed(tmp_path, compression):
 
 
 @pytest.mark.parametrize("name", ["clean.csv", "clean.jsonl", "lines.json"])
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "gb18030"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "gb18030"])
 def test_another_encoding_is_named_not_guessed(tmp_path, name, encoding):
     text = (
         SAVED[name]

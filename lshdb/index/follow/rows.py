@@ -16,13 +16,13 @@ from lshdb.index.follow.tables import Follow
 from lshdb.index.write.batches import Batch, in_batches
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
+from lshdb.records import chats
 from lshdb.records.contents import as_content, joined, too_large
 from lshdb.records.entries import Entry, Origin, as_id, given_id
 from lshdb.records.metadata import NO_METADATA, as_metadata
 from lshdb.records.paths import EVERY_FIELD, FieldPath, every_field, inside
 from lshdb.records.scopes import scope_of
 from lshdb.settings import Settings
-from lshdb.sketch.shingles import Unit
 
 SQL = Statements(__file__)
 KEYS_AT_A_TIME = 8000
@@ -50,7 +50,7 @@ def read(
         for key in page:
             try:
                 if rows := again.pop(key, None) if key in long else found[key]:
-                    entry = _entry(follow, key, {row[2] for row in rows}, unit)
+                    entry = _entry(follow, key, {row[2] for row in rows}, settings)
                     if settings.scope:
                         scope_of(entry.metadata, settings.scope)
                     entries.append(entry)
@@ -75,7 +75,8 @@ def key_type(follow: Follow, types: dict[str, str]) -> sql.SQL:
     return sql.SQL(types[follow.id_field].replace("%", "%%"))
 
 
-def _entry(follow: Follow, key: str, versions: set[str | None], unit: Unit) -> Entry:
+def _entry(follow: Follow, key: str, versions: set[str | None], settings: Settings) -> Entry:
+    unit = settings.form
     if len(versions) > 1:
         raise BadRecordError("several different rows have this key. Make it unique")
     if (encoded := versions.pop()) is None:
@@ -95,6 +96,8 @@ def _entry(follow: Follow, key: str, versions: set[str | None], unit: Unit) -> E
             for value, field, keys in zip(contents, follow.text_fields, follow.text_paths, strict=True)
         ]
     content, body = as_content(contents[0] if len(contents) == 1 else joined(contents, unit), unit)
+    if (shorter := chats.counted(content, settings)) is not content:
+        content, body = as_content(shorter, unit)
     fields = dict(zip(follow.metadata_fields, metadata, strict=True))
     return Entry(given_id(key) or as_id(key), content, body, as_metadata(fields) if fields else NO_METADATA)
 

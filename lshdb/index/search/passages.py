@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from itertools import count
 from typing import Any, NamedTuple
@@ -65,7 +64,6 @@ class Source(NamedTuple):
     ordinal: int
     sketch: int
     evidence: Evidence
-    is_same_file: bool  # the query's text under the query's file name, in another folder
 
 
 class Found(NamedTuple):
@@ -125,7 +123,7 @@ class _Check:
             best = hits.best(_FIRST_READ * 4**turn, for_each_gram=turn > 0)
             for source in self.read(hits.sketches[best], spans=False):
                 sources.append(source)
-                explained[source.evidence.words] |= not source.is_same_file
+                explained[source.evidence.words] = True
             hits.forget(best, explained)
         return sources
 
@@ -144,19 +142,15 @@ class _Check:
     def read(self, sketches: Array, spans: bool) -> list[Source]:
         """The documents of these sketches that share a passage with the query. Copies of one text are read once."""
         copies: dict[bytes, list[Shelved]] = {}
-        asked, is_stored, found = self._asked, False, []
-        for document in self._shelf.documents(sketches, asked.scope):
-            if document.id == asked.except_id:
-                is_stored = True
-            else:
+        for document in self._shelf.documents(sketches, self._asked.scope):
+            if document.id != self._asked.except_id:
                 copies.setdefault(document.digest, []).append(document)
-        name = None if is_stored or asked.except_id is None else os.path.basename(asked.except_id)
-        for documents, texts, words in self._shelf.read([group[0] for group in copies.values()]):
-            for row, evidence in self._query.evidence(words, spans):
-                is_same = texts[row] == asked.text
-                for _, _, ordinal, key, sketch in copies[documents[row].digest]:
-                    found.append(Source(key, ordinal, sketch, evidence, is_same and os.path.basename(key) == name))
-        return found
+        return [
+            Source(copy.id, copy.ordinal, copy.sketch, evidence)
+            for documents, words in self._shelf.read([group[0] for group in copies.values()])
+            for row, evidence in self._query.evidence(words, spans)
+            for copy in copies[documents[row].digest]
+        ]
 
 
 def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[int, list[int]]:

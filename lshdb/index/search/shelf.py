@@ -32,7 +32,6 @@ class Shelved(NamedTuple):
 
 
 class _Remembered(NamedTuple):
-    text: str
     tokens: Array
     places: Array
 
@@ -80,14 +79,14 @@ class Shelf:
                 self._documents |= fetched
         return found
 
-    def read(self, documents: list[Shelved]) -> Iterator[tuple[list[Shelved], list[str], Texts | Located]]:
-        """Some at a time, with their texts and their words."""
+    def read(self, documents: list[Shelved]) -> Iterator[tuple[list[Shelved], Texts | Located]]:
+        """Some at a time, with their words."""
         new = [document for document in documents if document.id not in self._texts]
         known = [document for document in documents if document.id in self._texts]
         for some in _in_parts(known, 2 * PIECE):
-            held, tokens, places = zip(*(self._texts[document.id] for document in some), strict=True)
+            tokens, places = zip(*(self._texts[document.id] for document in some), strict=True)
             joined = Ragged.from_sizes(np.concatenate(tokens), list(map(len, tokens)))
-            yield some, list(held), Located(joined, np.concatenate(places))
+            yield some, Located(joined, np.concatenate(places))
         for page in _in_parts(new, reading.PAGE_BYTES):
             ids = [document.id for document in page]
             stored = dict(self.session.rows(SQL.texts, generation=self.generation.id, ids=ids))
@@ -95,18 +94,18 @@ class Shelf:
                 texts = [source_text(self.generation, document.id, stored.get(document.id)) for document in some]
                 words = words_of(texts, self.generation.settings.rules)
                 if self._takes(sum(map(len, texts))):
-                    self._remember(some, texts, words)
-                yield some, texts, words
+                    self._remember(some, words)
+                yield some, words
 
     def _takes(self, characters: int) -> bool:
         self._room -= characters
         return self._room > 0
 
-    def _remember(self, documents: list[Shelved], texts: list[str], words: Texts) -> None:
+    def _remember(self, documents: list[Shelved], words: Texts) -> None:
         spans = np.column_stack(words.all_spans()) if self._spans else np.empty((0, 2))
         places = Ragged(spans.astype(np.int32), words.tokens.offsets)
-        for row, (document, text) in enumerate(zip(documents, texts, strict=True)):
-            self._texts[document.id] = _Remembered(text, words.tokens[row], places[row])
+        for row, document in enumerate(documents):
+            self._texts[document.id] = _Remembered(words.tokens[row], places[row])
 
 
 def source_text(generation: Generation, key: str, text: str | None) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+from typing import Any
 
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.jobs.cleaning.shards import Shards
 from lshdb.jobs.pipeline.intake import Intake
+from lshdb.records import chats
 from lshdb.settings import Settings, resolve
-from lshdb.sketch.passages.contamination import FEWEST_WORDS, Benchmark
+from lshdb.sketch.passages.contamination import FEWEST_WORDS, Benchmark, Record
 from lshdb.sources.base import Source
 from lshdb.spelling import option
 
@@ -18,28 +20,40 @@ _NAMED = 20
 class Against:
     """The records of the benchmarks, and where each lies."""
 
-    def __init__(self, sources: list[Source], settings: Settings) -> None:
+    def __init__(self, sources: list[Source], settings: Settings, are_fields_named: bool) -> None:
         if not settings.holds_text:
             raise UsageError(f"{option('against')} looks for runs of words, so it needs a unit of text.")
         words = resolve({"ignore": {*settings.ignore, "symbols"}, "template": settings.template})
-        texts, self.places = list[str](), list[tuple[str | None, int]]()
+        benchmarks, absent_fields = list[list[Record]](), list[set[str]]()
+        self.places: list[tuple[str | None, int]] = []
         for source in sources:
-            shards = Shards(source, words.unit, text_alone=True)
+            shards = Shards(source, words.unit)
             try:
-                rows = [(entry.record, str(entry.content)) for page in Intake(shards, words).pages() for entry in page]
+                entries = [entry for page in Intake(shards, words).pages() for entry in page]
             except BadRecordError as error:
                 raise BadRecordError(f"{error} For a benchmark, that is {option('against_field')}.") from error
-            if not rows:
+            if not entries:
                 raise UsageError(f"The benchmark {' '.join(source.files()[:1])} has no record. Check that it is whole.")
-            self.places += [shards.named(row) for row, _ in rows]
-            texts += [text for _, text in rows]
-        self.benchmark = Benchmark(texts, words.rules)
+            self.places += [shards.named(entry.record) for entry in entries]
+            benchmarks.append([_as_record(entry.content) for entry in entries])
+            absent_fields.append(shards.absent_fields)
+        if are_fields_named and (misspelt := set.intersection(*absent_fields)):
+            raise UsageError(f'No benchmark has the field "{min(misspelt)}". Check {option("against_field")}.')
+        self.benchmark = Benchmark(benchmarks, words.rules)
+        texts = [record.whole for records in benchmarks for record in records]
         self.too_short = [(*self.places[record], texts[record]) for record in self.benchmark.too_short]
         self._mention_too_short()
 
     def _mention_too_short(self) -> None:
         logger = logging.getLogger("lshdb")
         for file, row, text in self.too_short[:_NAMED]:
-            logger.warning('Not looked for, at under %d words: %s, row %d: "%s"', FEWEST_WORDS, file, row, text[:80])
+            logger.warning(
+                'Not looked for, at under %d words of its own: %s, row %d: "%s"', FEWEST_WORDS, file, row, text[:80]
+            )
         if len(self.too_short) > _NAMED:
             logger.warning("Nor %d more of the %d records.", len(self.too_short) - _NAMED, len(self.places))
+
+
+def _as_record(text: Any) -> Record:
+    """A row may hold just one of a record's fields or turns, so each is also looked for alone."""
+    return Record(str(text), [part for part in chats.parts_alone(text) if part != text])

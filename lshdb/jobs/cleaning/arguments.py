@@ -1,7 +1,7 @@
 """From what a caller of ``clean`` gives to sources."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from lshdb.sources.base import Source
@@ -21,19 +21,13 @@ def as_rows(given: Any, text_field: Names) -> Source:
 
 
 def as_benchmarks(given: Any, text_field: Names, rows: Source) -> list[Source]:
-    """They have the rows' text field, unless told otherwise. A text file has a record a line.
-
-    Of several fields that are named, a row may hold just one, so each is also a record by itself.
-    """
+    """They have the rows' text field, unless told otherwise. A text file has a record a line."""
     is_several = isinstance(given, list | tuple) and all(_is_path(one) or isinstance(one, Source) for one in given)
-    parts = list(text_field) if text_field and not isinstance(text_field, str) and len(text_field) > 1 else []
     sources = []
     for one in given if is_several else [] if given is None else [given]:
-        is_rereadable = not isinstance(one, Source | Iterator)
-        for names in [text_field or rows.fields.texts, *(parts if is_rereadable else ())]:
-            sources.append(source := as_rows(one, names))
-            if isinstance(source, Files) and _is_path(one):
-                source.txt_as_lines = True
+        sources.append(source := as_rows(one, text_field or rows.fields.texts))
+        if isinstance(source, Files) and _is_path(one):
+            source.txt_as_lines = True
     return sources
 
 

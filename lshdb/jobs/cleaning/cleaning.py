@@ -12,16 +12,18 @@ from lshdb.index.write.batches import Batch
 from lshdb.jobs.cleaning.against import Against
 from lshdb.jobs.cleaning.ledger import Ledger
 from lshdb.jobs.cleaning.memory import Memory, place_of
-from lshdb.jobs.cleaning.rewriting import rewrite
+from lshdb.jobs.cleaning.rewriting import rewrite, write_manifests
 from lshdb.jobs.cleaning.shards import Shards
 from lshdb.jobs.pipeline.intake import Intake, Progress
-from lshdb.records import scopes
+from lshdb.records import chats, scopes
 from lshdb.records.entries import Entry
 from lshdb.records.keeping import Keep
 from lshdb.results import CleanResult, Dropped
 from lshdb.settings import Settings
+from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sources.fields import Reject
+from lshdb.spelling import option
 from lshdb.spool import Spool
 
 _KEYS_NAMED = 40
@@ -41,26 +43,26 @@ class Cleaning:
     # An edge leads to a row; or if negative, to the benchmarks' records and then on to the remembered documents.
     _edges: list[Edges] = field(default_factory=list)
     _remembered: Spool[str] = field(default_factory=Spool)
-    _keys_seen: set[str] | None = field(default_factory=set)  # None once the key to keep by has been met
+    _has_met_the_key: bool = False  # that to keep by
 
     def run(self, folder: str | None) -> CleanResult:
         ledger, intake = Ledger(self.settings, self.keep), Intake(self.shards, self.settings, self.skip_bad)
         for page in intake.pages(are_queries=False):
             self._screen(page, ledger)
             self._report(_READ * (self.shards.fraction_read() or 0))
-        if self.keep.key and self._keys_seen is not None and self.shards.rows > intake.rejected:
-            raise UsageError(
-                f'No row has the key "{self.keep.key}". The keys are {", ".join(sorted(self._keys_seen))}.'
-            )
+        if self.shards.rows > intake.rejected:
+            self._refuse_misspelt_names()
         self._edges += ledger.duplicates(lambda share: self._report(_READ + (_JUDGED - _READ) * share))
         edges = Edges.joined(self._edges)
         edges, self._edges = edges.keep(edges.first.argsort()), []
-        for shard in self.shards.all if folder is not None else ():
-            first, end = edges.first.searchsorted([shard.first_row, shard.first_row + shard.rows])
-            rewrite(self.shards, shard, edges.first[first:end] - shard.first_row, str(folder))
-            self._report(_JUDGED + (1 - _JUDGED) * (shard.first_row + shard.rows) / max(self.shards.rows, 1))
         if self.memory:
-            self.memory.remember(edges.first, self.progress)
+            is_kept = np.ones(self.shards.rows, bool)
+            is_kept[edges.first] = False
+            self.memory.before_writing(is_kept)
+        if folder is not None:
+            self._write(edges.first, folder)
+        if self.memory:
+            self.memory.after_writing(is_kept, self.progress)
         contaminated = int(((edges.second < 0) & (~edges.second < self._records)).sum())
         too_short = self.against.too_short if self.against else []
         return CleanResult(
@@ -72,6 +74,20 @@ class Cleaning:
             self._spelled(edges),
         )
 
+    def _refuse_misspelt_names(self) -> None:
+        if self.shards.absent_fields:
+            raise UsageError(f'No row has the field "{min(self.shards.absent_fields)}". Check {option("text_field")}.')
+        if self.keep.key and not self._has_met_the_key:
+            keys = ", ".join(self.shards.keys_of_a_row()[:_KEYS_NAMED]) or "none"
+            raise UsageError(f'No row has the key "{self.keep.key}". The first row\'s keys are {keys}.')
+
+    def _write(self, dropped: Array, folder: str) -> None:
+        for shard in self.shards.all:
+            first, end = dropped.searchsorted([shard.first_row, shard.first_row + shard.rows])
+            rewrite(self.shards, shard, dropped[first:end] - shard.first_row, folder)
+            self._report(_JUDGED + (1 - _JUDGED) * (shard.first_row + shard.rows) / max(self.shards.rows, 1))
+        write_manifests(self.shards, dropped, folder)
+
     @property
     def _records(self) -> int:
         return len(self.against.places) if self.against else 0
@@ -81,26 +97,24 @@ class Cleaning:
         rows, sets = np.array(batch.column("record")), batch.sets(self.settings)
         wanted = sets.shingles.sizes > 0
         if self.against:
-            found = self.against.benchmark.find(batch.column("content"))
+            found = self.against.benchmark.find(list(map(chats.whole, batch.column("content"))))
             self._edges.append(Edges(rows[found.texts], ~found.records, found.shares))
             wanted[found.texts] = False
-        if self.memory and (originals := list(self.memory.originals(sets, wanted))):
+        were_kept = self.memory.were_kept(rows) if self.memory else np.zeros(len(rows), bool)
+        if self.memory and (originals := list(self.memory.originals(sets, wanted & ~were_kept))):
             at, keys, similarity = zip(*originals, strict=True)
+            wanted[list(at)] = False
             others = self._records + len(self._remembered) + np.arange(len(keys))
             self._edges.append(Edges(rows[list(at)], ~others, np.array(similarity)))
             self._remembered.extend(keys)
         values = [self._value(entry) for entry in page] if self.keep.key else []
         chosen, sizes = wanted.nonzero()[0], np.fromiter(map(len, batch.column("content")), np.int64, len(page))
-        ledger.add(rows[chosen], sets.take(chosen), sizes[chosen], list(compress(values, wanted)))
+        ledger.add(rows[chosen], sets.take(chosen), sizes[chosen], list(compress(values, wanted)), were_kept[chosen])
 
     def _value(self, entry: Entry) -> bytes:
-        fields = scopes.decode(entry.metadata.decode())
-        if (value := scopes.find(fields, self.keep.key)) is None:
-            if self._keys_seen is not None and len(self._keys_seen) < _KEYS_NAMED:
-                self._keys_seen.update(fields)
-            return b""
-        self._keys_seen = None
-        return str(value).encode()
+        value = scopes.decode(entry.metadata.decode()).get(self.keep.key)
+        self._has_met_the_key |= value is not None
+        return b"" if value is None else str(value).encode()
 
     def _spelled(self, edges: Edges) -> Spool[Dropped]:
         dropped = Spool[Dropped]()

@@ -17,6 +17,7 @@ from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
 from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.shingles import Sets
+from lshdb.sketch.sketches import digests
 from lshdb.spool import Scratch
 
 _PAGE_BITS = 15  # of a node's place in its page, which lies below its key in a posting
@@ -27,6 +28,7 @@ _WINDOW_BITS, _WIDEST_GAP = 20, 8192  # of one read, in bytes
 _ENTRY = np.dtype(
     [(name, "i8") for name in ("row", "start", "scope", "value_start", "weights_start")]
     + [(name, "i4") for name in ("shingles", "confirm", "size", "value_size")]
+    + [("digest", "S16"), ("was_kept", "?")]
 )
 
 
@@ -46,9 +48,13 @@ class Ledger:
         self._pages: list[_Page] = []
         self._nodes = self._shingles = 0
 
-    def add(self, rows: Array, sets: Sets, sizes: Array, values: list[bytes]) -> None:
-        """Rows that are not blank, rising. ``values`` are those of the key to keep by."""
+    def add(self, rows: Array, sets: Sets, sizes: Array, values: list[bytes], were_kept: Array) -> None:
+        """Rows that are not blank, rising. ``values`` are those of the key to keep by.
+
+        A row that an earlier run has kept ranks above all others.
+        """
         entries = np.zeros(len(rows), _ENTRY)
+        entries["digest"], entries["was_kept"] = digests(sets, None), were_kept
         entries["row"], entries["size"], entries["scope"] = rows, sizes, 0 if sets.scopes is None else sets.scopes
         entries["shingles"], entries["confirm"] = sets.shingles.sizes, sets.confirm.sizes
         entries["start"] = self._sets.size + 4 * (sets.shingles.offsets + sets.confirm.offsets)[:-1]
@@ -94,8 +100,9 @@ class Ledger:
             for part in self._whole_groups(buckets.keys):
                 nodes = distinct(buckets.nodes[part])
                 roots = _roots(labels, nodes)
-                forest, graph = Forest.of_groups(roots), self._graph(self._read_entries(nodes))
-                connect(graph, Buckets(buckets.keys[part], nodes.searchsorted(buckets.nodes[part])), forest)
+                forest = self._connected(
+                    nodes, roots, Buckets(buckets.keys[part], nodes.searchsorted(buckets.nodes[part]))
+                )
                 lowest = roots.copy()
                 np.minimum.at(lowest, forest.labels, roots)
                 labels[roots] = labels[nodes] = lowest[forest.labels]
@@ -103,6 +110,18 @@ class Ledger:
         for start in range(0, len(labels), _POSTINGS_AT_A_TIME):
             _roots(labels, np.arange(start, min(start + _POSTINGS_AT_A_TIME, len(labels))))
         return labels
+
+    def _connected(self, nodes: Array, roots: Array, buckets: Buckets) -> Forest:
+        """The nodes that have one root, or that match, in one tree. The buckets hold places among ``nodes``."""
+        entries, forest = self._read_entries(nodes), Forest.of_groups(roots)
+        firsts, set_of = _distinct_sets(entries)
+        # Copies are joined unread, so that a set is in memory once however often it comes.
+        forest.join(Edges.unscored(firsts[set_of], np.arange(len(nodes))))
+        of_sets = Forest.of_groups(forest.labels[firsts])
+        is_first = firsts[set_of[buckets.nodes]] == buckets.nodes
+        connect(self._graph(entries[firsts]), Buckets(buckets.keys, set_of[buckets.nodes]).keep(is_first), of_sets)
+        forest.join(Edges.unscored(firsts, firsts[of_sets.labels]))
+        return forest
 
     def _shared_buckets(self, parts: slice) -> Buckets:
         spans = [page.start + 8 * page.parts[[parts.start, parts.stop]].astype(np.int64) for page in self._pages]
@@ -123,17 +142,25 @@ class Ledger:
             spans = zip(entries["value_start"].tolist(), entries["value_size"].tolist(), strict=True)
             values = [self._values.read(start, start + size).decode() for start, size in spans]
         ranking = self._keep.ranking(nodes, entries["size"], values)
-        graph, rows = self._graph(entries, ranking), entries["row"][ranking]
-        buckets = Buckets.of_bands(self._settings.banding.hash_sets(graph.sets), apart=labels[nodes[ranking]])
+        ranking = ranking[(~entries["was_kept"][ranking]).argsort(kind="stable")]
+        # Each set is judged once, as its best row. Its other rows go the same way, or are dropped for that row.
+        ranked, clusters = entries[ranking], labels[nodes[ranking]]
+        best, set_of = _distinct_sets(ranked)
+        graph = self._graph(ranked[best])
+        buckets = Buckets.of_bands(self._settings.banding.hash_sets(graph.sets), apart=clusters[best])
         original, similarity = first_kept_match(graph, buckets)
-        return Edges(rows, rows[original], similarity).keep(original != KEPT)
+        is_kept, rows = original == KEPT, ranked["row"]
+        others = rows[np.where(is_kept, best, best[original])][set_of]
+        return Edges(rows, others, np.where(is_kept, 1.0, similarity)[set_of]).keep(rows != others)
 
     def _read_entries(self, nodes: Array) -> Array:
         return np.frombuffer(
             _gather(self._entries, nodes * _ENTRY.itemsize, np.full(len(nodes), _ENTRY.itemsize)), _ENTRY
         )
 
-    def _graph(self, entries: Array, order: Array | None = None) -> Graph:
+    def _graph(self, entries: Array) -> Graph:
+        order = entries["start"].argsort()
+        entries = entries[order]
         sizes = np.column_stack([entries["shingles"], entries["confirm"]]).astype(np.int64)
         values = np.frombuffer(_gather(self._sets, entries["start"], 4 * sizes.sum(axis=1)), np.int32)
         confirms = np.tile([False, True], len(entries)).repeat(sizes.ravel())
@@ -144,7 +171,14 @@ class Ledger:
         sets = Sets(shingles, confirm, entries["scope"] if self._settings.scope else None)
         if self._settings.weighted:
             sets.weights = np.frombuffer(_gather(self._weights, entries["weights_start"], 8 * sizes[:, 0]))
-        return Graph(sets if order is None else sets.take(order), self._settings.threshold, self._settings.banding)
+        return Graph(sets.take(order.argsort()), self._settings.threshold, self._settings.banding)
+
+
+def _distinct_sets(entries: Array) -> tuple[Array, Array]:
+    """The place of the first entry that has each set, rising; and for each entry, which of those it shares."""
+    _, firsts, inverse = np.unique(entries["digest"], return_index=True, return_inverse=True)
+    order = firsts.argsort()
+    return firsts[order], order.argsort()[inverse]
 
 
 def _gather(scratch: Scratch, starts: Array, sizes: Array) -> bytes:

@@ -1,17 +1,32 @@
-"""The collection that remembers what earlier runs kept.
+"""The collection that remembers what earlier runs of ``clean`` kept.
 
-A row's id is its shard's name, a digest of the shard, and its position. So a run knows its own rows when it is
-repeated, and does not take them for earlier copies.
+A row is dropped for a remembered one only because that one is safe in an output file. So the rule here is that
+whatever is remembered lies in an output: rows are forgotten before their file is replaced, and remembered after it has
+been written.
+
+The rows of one output are a *batch*. It is known by the output's path, and each row's id is that path, a colon, and
+the row's position in the output. A run that writes to the same path again does not take those rows for earlier copies.
+The table ``lshdb.outputs`` says what each batch was cleaned from, and which rows of that source it holds.
+
+A run with no output folder has no path. Its batch is known by the source's name and digest, and a row by its position
+in the source. Release 0.2 stored every batch in that way.
 """
 
+from __future__ import annotations
+
+import logging
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from lshdb.errors import BadRecordError, LshdbError, UsageError
+from lshdb.index import claims
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import probing
 from lshdb.index.snapshots import Snapshots
@@ -20,31 +35,82 @@ from lshdb.index.write.batches import Batch
 from lshdb.jobs import adding
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
 from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.records.entries import Entry
+from lshdb.records.entries import Entry, as_id
+from lshdb.records.keeping import Keep
 from lshdb.records.values import storable
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Fields, Reject
 from lshdb.sources.files import Files
+from lshdb.spelling import option
 
 SQL = Statements(__file__)
-_ID = re.compile(r"(.*)@[0-9a-f]{16}:(\d+)", re.DOTALL)
+_ID = re.compile(r"(/.*|.*@[0-9a-f]{16}):(\d+)", re.DOTALL)
+_PATHLESS = re.compile(r"([^/].*)@([0-9a-f]{16})", re.DOTALL)
+_IDS_AT_A_TIME = 50_000
+
+
+class _Output(NamedTuple):
+    """A row of ``lshdb.outputs``."""
+
+    source_digest: str
+    keep: str | None = None
+    kept: bytes = b""
+
+
+@dataclass
+class _Plan:
+    """What becomes of one shard."""
+
+    shard: Shard
+    batch: str  # under which its rows will be remembered
+    source_digest: str
+    replaces: list[str] = field(default_factory=list)  # the stored batches that it takes the place of
+    kept_before: Array | None = None  # a bool for each row, if the same source was cleaned to that output before
+
+
+@contextmanager
+def sole_run(snapshots: Snapshots) -> Iterator[None]:
+    """Of two runs at once, neither would see the other's rows, and both would keep them."""
+
+    def mention() -> None:
+        logging.getLogger("lshdb").warning('Waiting for another run of clean on "%s" to end.', snapshots.name)
+
+    with snapshots.connections.session() as holder, claims.claim(holder, snapshots.name, "clean", when_taken=mention):
+        yield
 
 
 class Memory:
-    def __init__(self, snapshots: Snapshots, shards: Shards) -> None:
+    """It refuses at once to replace an output that would be missed."""
+
+    def __init__(self, snapshots: Snapshots, shards: Shards, folder: str | None, keep: Keep, overwrite: bool) -> None:
         self._snapshots, self._shards, self._cache = snapshots, shards, LoadCache()
+        self._has_outputs, self._keep, self._overwrite = folder is not None, ":".join(keep), overwrite
         self.settings = snapshots.live().settings
         writing.refuse_if_followed(snapshots.generation)
-        self._marks = dict(zip((shard.name for shard in shards.all), shards.marks(self.settings.form), strict=True))
-        with snapshots.take() as (session, generation):
-            marks = self._marks.values() if generation.documents else ()
-            self._repeated = [mark for mark in marks if session.value(SQL.stored, mark=mark, generation=generation.id)]
+        self._own: list[str] = []
+        self._plans = self._plan_without_outputs() if folder is None else self._plan_outputs(folder)
+        self._own = [batch for plan in self._plans for batch in plan.replaces]
+        self._plan_of = {plan.shard.name: plan for plan in self._plans}
+
+    def refuse_as_listing(self, file: str | None) -> None:
+        if file is not None and os.path.isfile(file) and self._outputs([_batch_at(file)]):
+            raise UsageError(f"The list would overwrite {file}, which an earlier run wrote. Give it another name.")
+
+    def were_kept(self, rows: Array) -> Array:
+        """For each row, whether its output holds it already. Such a row stays, whatever has been added beside it."""
+        kept = np.zeros(len(rows), bool)
+        for at, row in enumerate(rows.tolist()) if self._own else ():
+            shard, position = self._shards.place(row)
+            before = self._plan_of[shard.name].kept_before
+            kept[at] = before is not None and position < len(before) and before[position]
+        return kept
 
     def originals(self, sets: Sets, wanted: Array) -> Iterator[tuple[int, str, float]]:
-        """For the wanted sets that match a document of another run: the row, that document and their similarity."""
+        """For the wanted sets that match a document of another batch: the row, that document and their similarity."""
         if not self._snapshots.generation.documents:
             return
         with self._snapshots.take() as (session, generation):
@@ -52,63 +118,145 @@ class Memory:
                 raise LshdbError(f'The collection "{generation.name}" was rebuilt meanwhile. Run this again.')
 
             def oldest(sketches: Array) -> dict[int, str]:
-                return dict(session.rows(SQL.oldest, ids=sketches, own=self._repeated))
+                return dict(session.rows(SQL.oldest, ids=sketches, own=self._own))
 
             probing.prepare(session, generation, self._cache.runs, int(wanted.sum()), None)
             yield from screening.first_originals(session, generation, sets, wanted, oldest, self._cache)
 
-    def check_output(self, folder: str) -> None:
-        """An earlier run's file holds the only written copy of the rows that this run would drop as seen."""
-        for shard in self._shards.all:
-            if os.path.isfile(target := os.path.join(folder, shard.name)) and self._is_of_another_run(target, shard):
-                raise UsageError(
-                    f"{target} is what an earlier run kept of another file of that name, and would be lost. "
-                    "Give each batch an output folder of its own."
+    def before_writing(self, is_kept: Array) -> None:
+        """Forget the batches that are about to change, and note the outputs. ``is_kept`` has a bool for each row."""
+        kept = [is_kept[plan.shard.first_row : plan.shard.first_row + plan.shard.rows] for plan in self._plans]
+        outdated = []
+        for plan, rows in zip(self._plans, kept, strict=True):
+            is_repeat = plan.kept_before is not None and np.array_equal(
+                np.packbits(plan.kept_before), np.packbits(rows)
+            )
+            outdated += [batch for batch in plan.replaces if not (is_repeat and batch == plan.batch)]
+        name = self._snapshots.name
+        with self._snapshots.connections.session() as session:
+            if self._has_outputs:
+                ids: Iterator[str] = chain.from_iterable(self._ids_of(session, batch) for batch in outdated)
+            else:  # positions in the source stay as they are, so only the rows that are now dropped must go
+                ids = (
+                    f"{plan.batch}:{position}"
+                    for plan, rows in zip(self._plans, kept, strict=True)
+                    for position in (~rows).nonzero()[0].tolist()
                 )
+            if outdated and self._snapshots.generation.documents:
+                writing.remove_in_batches(session, name, ids)
+            if self._has_outputs:
+                with session.transactions.writing():
+                    session.run(SQL.forget_outputs, collection=name, paths=outdated)
+                    session.run(
+                        SQL.note_outputs,
+                        collection=name,
+                        keep=self._keep,
+                        paths=[plan.batch for plan in self._plans],
+                        digests=[plan.source_digest for plan in self._plans],
+                        kept=[np.packbits(rows).tobytes().hex() for rows in kept],
+                    )
 
-    def _is_of_another_run(self, path: str, shard: Shard) -> bool:
-        """By its first rows. What this run has written before being killed matches no other run's."""
-        assert isinstance(self._shards.source, Files)
-        source = replace(self._shards.source, paths=[path], input_format=shard.kind)
-        try:
-            page = next(Intake(source, self.settings, skip_bad=True).pages(are_queries=False), [])
-        except BadRecordError:
-            return False
-        sets = Batch(page, []).sets(self.settings)
-        return storable(shard.name) in [place_of(key)[0] for _, key, _ in self.originals(sets, sets.shingles.sizes > 0)]
-
-    def remember(self, dropped: Array, progress: Progress | None) -> None:
-        """``dropped`` has sorted rows. A repeat under other options may drop some that were kept before."""
-        if self._repeated:
-            with self._snapshots.connections.session() as session:
-                writing.remove_in_batches(session, self._snapshots.name, map(self.id_of, map(int, dropped)))
-        is_kept = np.ones(self._shards.rows, bool)
-        is_kept[dropped] = False
+    def after_writing(self, is_kept: Array, progress: Progress | None) -> None:
+        """Remember the kept rows, which are read once more for it."""
         for shard in self._shards.all:
             if shard.file:
                 confirm_unchanged(shard.file)
-        intake = Intake(_Kept(self, self._shards, is_kept), self.settings, skip_bad=True)
-        adding.add(self._snapshots, intake, None, progress=progress)
+        batches = {plan.shard.name: plan.batch for plan in self._plans}
+        kept = _Kept(self._shards, batches, is_kept, counts_dropped_rows=not self._has_outputs)
+        adding.add(self._snapshots, Intake(kept, self.settings, skip_bad=True), None, progress=progress)
 
-    def id_of(self, row: int) -> str:
-        shard, position = self._shards.place(row)
-        return f"{self._marks[shard.name]}:{position}"
+    def _plan_without_outputs(self) -> list[_Plan]:
+        plans = []
+        for shard in self._shards.all:
+            digest = self._shards.digest(shard, self.settings.form)
+            batch = f"{storable(shard.name)}@{digest}"
+            plans.append(_Plan(shard, batch, digest, [batch]))
+        return plans
+
+    def _plan_outputs(self, folder: str) -> list[_Plan]:
+        targets = [os.path.join(folder, shard.name) for shard in self._shards.all]
+        batches = list(map(_batch_at, targets))
+        known, plans = self._outputs(batches), []
+        for shard, target, batch in zip(self._shards.all, targets, batches, strict=True):
+            earlier = {batch: known[batch]} if batch in known else self._batches_only_in(target, shard)
+            plan = _Plan(shard, batch, self._shards.digest(shard, self.settings.form), list(earlier))
+            for output in () if self._overwrite else earlier.values():
+                if output.source_digest != plan.source_digest:
+                    raise UsageError(
+                        f'The collection "{self._snapshots.name}" remembers {target} as what an earlier run kept of '
+                        "a file with other content. For a new batch, choose another output folder. To replace that "
+                        f"output and forget its rows, give {option('overwrite', True)}."
+                    )
+                if output.keep == self._keep:
+                    plan.kept_before = np.unpackbits(np.frombuffer(output.kept, np.uint8)).astype(bool)
+            plans.append(plan)
+        return plans
+
+    def _outputs(self, batches: list[str]) -> dict[str, _Output]:
+        with self._snapshots.connections.session() as session:
+            rows = session.rows(SQL.outputs, collection=self._snapshots.name, paths=batches)
+        return {path: _Output(*rest) for path, *rest in rows}
+
+    def _batches_only_in(self, path: str, shard: Shard) -> dict[str, _Output]:
+        """For a file that was not written where it now lies: the batches that have rows in it, and no file elsewhere.
+
+        It may be an output that has been moved, or one of release 0.2.
+        """
+        if not (os.path.isfile(path) and self._snapshots.generation.documents):
+            return {}
+        assert isinstance(self._shards.source, Files)
+        file, batches = replace(self._shards.source, paths=[path], input_format=shard.kind), set[str]()
+        with suppress(BadRecordError):
+            for page in Intake(file, self.settings, skip_bad=True).pages(are_queries=False):
+                sets = Batch(page, []).sets(self.settings)
+                copies = (
+                    key for _, key, similarity in self.originals(sets, sets.shingles.sizes > 0) if similarity == 1
+                )
+                batches.update(found[1] for found in map(_ID.fullmatch, copies) if found)
+        moved = {batch: output for batch, output in self._outputs(list(batches)).items() if not os.path.exists(batch)}
+        return moved | {found[0]: _Output(found[2]) for found in map(_PATHLESS.fullmatch, batches) if found}
+
+    def _ids_of(self, session: Session, batch: str) -> Iterator[str]:
+        generation, after = self._snapshots.generation.id, f"{batch}:"
+        while ids := session.column(SQL.ids, batch=batch, after=after, generation=generation, most=_IDS_AT_A_TIME):
+            yield from ids
+            after = ids[-1]
 
 
 class _Kept(Source):
-    """Any bad record has been named already."""
+    """The kept rows under their ids. Any bad record has been named already."""
 
     may_stall, fields = False, Fields()
 
-    def __init__(self, memory: Memory, shards: Shards, is_kept: Array) -> None:
-        self._memory, self._shards, self._is_kept = memory, shards, is_kept
+    def __init__(self, shards: Shards, batches: dict[str, str], is_kept: Array, counts_dropped_rows: bool) -> None:
+        self._shards, self._batches, self._is_kept = shards, batches, is_kept
+        self._counts_dropped_rows = counts_dropped_rows
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
+        last_shard = positions = None
         for entry in self._shards.entries(unit, reject):
             if self._is_kept[entry.record]:
-                yield Entry(self._memory.id_of(entry.record), *entry[1:])
+                shard, position = self._shards.place(entry.record)
+                if not self._counts_dropped_rows:
+                    if positions is None or shard is not last_shard:
+                        positions = self._is_kept[shard.first_row : shard.first_row + shard.rows].cumsum() - 1
+                        last_shard = shard
+                    position = positions[position]
+                yield Entry(f"{self._batches[shard.name]}:{position}", *entry[1:])
+
+
+def _batch_at(target: str) -> str:
+    path = os.fsencode(os.path.realpath(target)).decode(errors="backslashreplace")
+    try:
+        as_id(f"{path}:{2**63}")
+    except BadRecordError:
+        raise UsageError(f"The path of {target} is too long to be remembered. Choose a shorter one.") from None
+    return path
 
 
 def place_of(key: str) -> tuple[str, int | None]:
     """A remembered row's file and position. A document that came another way has only its id."""
-    return (found[1], int(found[2])) if (found := _ID.fullmatch(key)) else (key, None)
+    if not (found := _ID.fullmatch(key)):
+        return key, None
+    pathless = _PATHLESS.fullmatch(found[1])
+    return pathless[1] if pathless else found[1], int(found[2])

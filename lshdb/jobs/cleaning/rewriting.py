@@ -2,23 +2,27 @@
 
 import codecs
 import io
+import json
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain, compress, islice, repeat
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from lshdb.errors import LshdbError
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
 from lshdb.output.atomic import atomic_file
 from lshdb.records.entries import Origin
 from lshdb.sketch.arrays.ragged import Array, ranges
-from lshdb.sources.files import Files, is_table
+from lshdb.sources import manifests
+from lshdb.sources.files import Files, compression_of, is_table
+from lshdb.sources.tables import parquet
 from lshdb.sources.tables.json_files import json_values
-from lshdb.sources.tables.parquet import open_arrow
 from lshdb.sources.text import Input
 
 _LINES_AT_A_TIME = 256
@@ -28,49 +32,73 @@ _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}  # by 
 
 def rewrite(shards: Shards, shard: Shard, dropped: Array, folder: str) -> None:
     """``dropped`` has sorted positions. A file that is one document is copied, or left out."""
-    file, source, target = shard.file, shards.source, os.path.join(folder, shard.name)
+    file, files, target = shard.file, shards.source, os.path.join(folder, shard.name)
     assert file
-    assert isinstance(source, Files)
+    assert isinstance(files, Files)
     if len(dropped) and not is_table(shard.kind):
         with suppress(FileNotFoundError):
             os.unlink(target)  # of an earlier run
         return
+    _make_folder_of(target)
+    confirm_unchanged(file)
+    with ExitStack() as stack:
+        as_stored = stack.enter_context(file.open())
+        # A Parquet or Arrow file that came inside gzip comes out without it, so that any reader opens it.
+        is_columnar = shard.kind in ("parquet", "arrow") and shard.rows > 0
+        compression = compression_of(as_stored) if len(dropped) and not is_columnar else None
+        output = stack.enter_context(atomic_file(target, compression, sole_writer=True))
+        if len(dropped) or is_columnar:
+            source = files.open(file, shard.kind, Origin(file.path, "record"), "word", stack)
+        if not len(dropped):
+            shutil.copyfileobj(source.stream if is_columnar else as_stored, output, 1 << 20)
+        elif shard.kind == "parquet":
+            _parquet(source, output, dropped)
+        elif shard.kind == "arrow":
+            _arrow(source.stream, output, dropped)
+        elif shard.kind == "json":
+            source.known_encoding = codec = _exact_codec(source)
+            output.writelines(piece.encode(codec) for piece in _json(json_values(source), set(dropped.tolist())))
+        else:
+            _lines(source.stream, output, _exact_codec(source), _kept_lines(*shards.lines(shard), dropped))
+        confirm_unchanged(file)
+
+
+def write_manifests(shards: Shards, dropped: Array, folder: str) -> None:
+    """What makes a cleaned folder a Hugging Face data set again. ``dropped`` has the rows of all the shards."""
+    for name, source in shards.descriptions.items():
+        content = Path(source).read_bytes()
+        if os.path.basename(name) == manifests.STATE:
+            beside = (shard.name for shard in shards.all if os.path.dirname(shard.name) == os.path.dirname(name))
+            state = json.loads(content)
+            state["_data_files"] = [{"filename": os.path.basename(shard)} for shard in beside]
+            # The library reuses what it has cached under a fingerprint, and these are other rows.
+            state["_fingerprint"] = xxh3_64_hexdigest(content + dropped.astype(np.int64).tobytes())
+            content = json.dumps(state, indent=2).encode()
+        _make_folder_of(target := os.path.join(folder, name))
+        with atomic_file(target, sole_writer=True) as output:
+            output.write(content)
+
+
+def _make_folder_of(target: str) -> None:
     try:
         os.makedirs(os.path.dirname(target), exist_ok=True)
     except OSError as error:
         raise LshdbError(f"Cannot write {target}: {error.strerror}. Choose another folder.") from error
-    confirm_unchanged(file)
-    with atomic_file(target, as_it_is=not len(dropped), sole_writer=True) as output, ExitStack() as stack:
-        if not len(dropped):
-            shutil.copyfileobj(stack.enter_context(file.open()), output, 1 << 20)
-        elif shard.kind in ("parquet", "arrow"):
-            (_parquet if shard.kind == "parquet" else _arrow)(source.open(file, shard.kind, stack), output, dropped)
-        else:
-            stream = source.open(file, shard.kind, stack)
-            codec = _exact_codec(source.encoding, stream.peek(4))  # type: ignore[attr-defined]
-            if shard.kind == "json":
-                values = json_values(
-                    Input(stream, Origin(file.path, "record"), codec, source.fields, "word", None, False)
-                )
-                output.writelines(piece.encode(codec) for piece in _json(values, set(dropped.tolist())))
-            else:
-                _lines(stream, output, codec, _kept_lines(shards.line_numbers(shard), dropped, shard.kind))
-        confirm_unchanged(file)
 
 
-def _exact_codec(encoding: str, start: bytes) -> str:
+def _exact_codec(source: Input) -> str:
     """One that neither drops nor adds a byte order mark."""
-    if encoding in ("utf-16", "utf-32"):
-        return f"{encoding}-{'be' if start.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else 'le'}"
-    return encoding.removesuffix("-sig")
+    if source.encoding in ("utf-16", "utf-32"):
+        start = source.stream.peek(4)  # type: ignore[attr-defined]
+        return f"{source.encoding}-{'be' if start.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else 'le'}"
+    return source.encoding.removesuffix("-sig")
 
 
-def _kept_lines(starts: Array, dropped: Array, kind: str) -> Iterator[bool]:
-    """A row of CSV goes on until the next begins."""
-    kept, spans_lines = np.ones(starts[-1], bool), kind in ("csv", "tsv")
-    sizes = np.diff(starts, append=starts[-1] + 1)[dropped] if spans_lines else np.ones(len(dropped), np.int64)
-    kept[ranges(starts[dropped] - 1, sizes)] = False
-    return chain(kept.tobytes(), repeat(bool(kept[-1]) or not spans_lines))  # type: ignore[arg-type]
+def _kept_lines(first_lines: Array, line_counts: Array, dropped: Array) -> Iterator[bool]:
+    """For each line of the file, without end. Only those of the dropped rows go."""
+    kept = np.ones(first_lines[-1] + line_counts[-1], bool)
+    kept[ranges(first_lines[dropped] - 1, line_counts[dropped])] = False
+    return chain(kept.tobytes(), repeat(True))  # type: ignore[arg-type]
 
 
 def _lines(stream: BinaryIO, output: BinaryIO, codec: str, kept: Iterator[bool]) -> None:
@@ -110,34 +138,31 @@ def _without(batch: Any, first: int, dropped: Array) -> Any:
     return pyarrow.Table.from_batches(pieces).combine_chunks()
 
 
-def _parquet(stream: BinaryIO, output: BinaryIO, dropped: Array) -> None:
-    from pyarrow.parquet import ParquetFile, ParquetWriter
+def _parquet(source: Input, output: BinaryIO, dropped: Array) -> None:
+    from pyarrow import concat_tables
+    from pyarrow.parquet import ParquetWriter
 
-    file, done = ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False), 0
-    columns = [file.metadata.row_group(0).column(at) for at in range(file.metadata.num_columns)]
-    codecs_used = [{"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(c.compression, c.compression) for c in columns]
-    by_column = dict(zip((column.path_in_schema for column in columns), codecs_used, strict=True))
-    with ParquetWriter(
-        output,
-        file.schema_arrow,
-        compression=codecs_used[0] if len(set(codecs_used)) == 1 else by_column,
-        use_deprecated_int96_timestamps=any(column.physical_type == "INT96" for column in columns),
-        use_compliant_nested_type=not any(".list.item" in path for path in by_column),
-    ) as writer:
-        for at in range(file.num_row_groups):
-            group = file.metadata.row_group(at)
-            rows = max(1, _BYTES_IN_A_GROUP * group.num_rows // max(group.total_byte_size, 1))
-            for batch in file.iter_batches(min(rows, max(group.num_rows, 1)), [at]):
+    file, done = parquet.open_parquet(source), 0
+    with ParquetWriter(output, file.schema_arrow, **parquet.options_to_write_again(source, file)) as writer:
+        for group in range(file.num_row_groups):
+            waiting, waiting_bytes, end = [], 0, done + file.metadata.row_group(group).num_rows
+            for batch in parquet.batches(source, file, group):
                 if len(kept := _without(batch, done, dropped)):
-                    writer.write_table(kept)
+                    waiting.append(kept)
+                    waiting_bytes += kept.nbytes
                 done += len(batch)
+                if waiting and (done == end or waiting_bytes >= _BYTES_IN_A_GROUP):
+                    writer.write_table(concat_tables(waiting))
+                    waiting, waiting_bytes = [], 0
+        # Other programs keep types here, as GeoParquet does, and Arrow its own schema.
+        writer.add_key_value_metadata(file.metadata.metadata or {})
 
 
 def _arrow(stream: BinaryIO, output: BinaryIO, dropped: Array) -> None:
     from pyarrow import feather, ipc
 
     start, done = stream.read(1 << 20), 0
-    schema, batches = open_arrow(stream)
+    schema, batches = parquet.open_arrow(stream)
     if start.startswith(b"FEA1"):
         stream.seek(0)
         feather.write_feather(

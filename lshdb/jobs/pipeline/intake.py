@@ -59,7 +59,7 @@ class Intake:
         self.ids = Ids(source.fields.ids == "last", source.from_files)
         self.rejected = 0
         self.rejected_ids: set[str | None] = set()  # None stands for those that could not be read
-        self._entries = source.entries(settings.form, self._reject)
+        self._entries = self._counted(source.entries(settings.form, self._reject), settings)
         if settings.unit == "code":
             self._entries = self._as_code(self._entries, settings.language)
         if settings.scope:
@@ -109,6 +109,13 @@ class Intake:
         if openings := self.source.openings(self._unit):
             for conflict in Ids(last_wins=False, from_files=True).admit(openings)[1]:
                 raise conflict.error
+
+    def _counted(self, entries: Iterator[Entry], settings: Settings) -> Iterator[Entry]:
+        for entry in entries:
+            try:
+                yield entry if type(entry.content) is str else entry.counted(settings)
+            except BadRecordError as error:
+                self._reject(error)
 
     def _as_code(self, entries: Iterator[Entry], language: str | None) -> Iterator[Entry]:
         """Only its id can tell a stored document's language, if the settings do not. A query may know its own."""

@@ -49,14 +49,12 @@ class Essay(NamedTuple):
     others: list[tuple[str, float]]  # the first of the sources that add nothing
     other_count: int
     weak_count: int  # sources under the least share that was asked for
-    same_as: str | None
 
 
 def essay(
     name: str,
     query: Query,
     found: list[tuple[str, Evidence]],
-    same_as: str | None,
     least: float,
     texts: Callable[[list[str]], dict[str, str]],
 ) -> Essay:
@@ -92,7 +90,6 @@ def essay(
         others[:_OTHERS_LISTED],
         len(others),
         len(found) - len(sources),
-        same_as,
     )
 
 

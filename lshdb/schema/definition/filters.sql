@@ -14,9 +14,58 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.instant IS 'Internal: a time, as lshdb.typed gives it.';
 
+-- records/dates.py does the same for Python, and describes the forms.
+CREATE OR REPLACE FUNCTION lshdb.iso_time(value text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    written text COLLATE "C" := lower(value COLLATE "C");
+    month_name text := '(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?'
+        '|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?';
+    day_number text := '([0-9]{1,2})(?:st|nd|rd|th)?';
+    weekday text := '^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?';
+    zones jsonb := '{"edt": "-04", "est": "-05", "cdt": "-05", "cst": "-06",
+                     "mdt": "-06", "mst": "-07", "pdt": "-07", "pst": "-08"}';
+    parts text[];  -- the year, the month, the day, and the rest
+    clock text[];  -- the hour, the minutes and seconds, am or pm, the offset, and the zone's name
+    day text;
+    hours integer;
+BEGIN
+    IF written ~ '^[0-9]{4}' THEN
+        parts := regexp_match(written, '^([0-9]{4})(?:-|/|\. ?)([0-9]{1,2})(?:-|/|\. ?)([0-9]{1,2})\.?([^0-9].*|)$');
+    ELSIF written ~ (weekday || '[0-9]') THEN
+        parts := regexp_match(written, weekday || day_number || '[ -]' || month_name || ',?[ -]([0-9]{4})(.*)$');
+        parts := ARRAY[parts[3], parts[2], parts[1], parts[4]];
+    ELSE
+        parts := regexp_match(written, weekday || month_name || ' +' || day_number || ',? ([0-9]{4})(.*)$');
+        parts := ARRAY[parts[3], parts[1], parts[2], parts[4]];
+    END IF;
+    IF parts[1] IS NULL THEN
+        RETURN NULL;
+    END IF;
+    parts[2] := coalesce(
+        array_position('{jan,feb,mar,apr,may,jun,jul,aug,sep,oct,nov,dec}'::text[], left(parts[2], 3))::text, parts[2]
+    );
+    day := concat_ws('-', parts[1], lpad(parts[2], 2, '0'), lpad(parts[3], 2, '0'));
+    IF parts[4] = '' THEN
+        RETURN day;
+    END IF;
+    clock := regexp_match(
+        parts[4] COLLATE "C",
+        '^(?:t|,? |,? at )([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)(?: ?([ap]m))?'
+        '(?: ?(?:([-+][0-9]{2}(?::?[0-9]{2})?)(?: \([a-z]+\))?|(z|utc?|gmt|[ecmp][sd]t)))?$'
+    );
+    hours := CASE clock[3] WHEN 'am' THEN clock[1]::integer % 12 WHEN 'pm' THEN clock[1]::integer % 12 + 12
+                           ELSE clock[1]::integer END;
+    RETURN day || 'T' || lpad(hours::text, 2, '0') || clock[2] || coalesce(clock[4], zones ->> clock[5], '');
+END $$;
+COMMENT ON FUNCTION lshdb.iso_time IS 'Internal: a date that begins with its year or names its month, as ISO 8601; else NULL.';
+
 -- The patterns admit only what the casts accept: a parallel scan cannot catch an error.
 CREATE OR REPLACE FUNCTION lshdb.typed(value text, is_for_order boolean) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    iso text;
+    instant jsonb;
 BEGIN
     IF length(value) = 7 AND is_for_order THEN
         IF value COLLATE "C" ~ '^[0-9]{4}-(?:0[1-9]|1[0-2])$' THEN
@@ -44,6 +93,13 @@ BEGIN
         END IF;
     ELSIF lower(btrim(value) COLLATE "C") IN ('true', 'false') AND NOT is_for_order THEN
         RETURN lower(value COLLATE "C")::jsonb;
+    END IF;
+    IF octet_length(value) BETWEEN 8 AND 60 AND value COLLATE "C" ~ '^[0-9]{4}[-/.]|[ -][0-9]{4}' THEN
+        iso := lshdb.iso_time(value);
+        IF iso <> value THEN
+            instant := lshdb.typed(iso, false);
+            RETURN CASE WHEN jsonb_typeof(instant) = 'object' THEN instant ELSE to_jsonb(value) END;
+        END IF;
     END IF;
     RETURN to_jsonb(value);
 END $$;

@@ -123,6 +123,17 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.normalise IS 'Internal: replaces and drops characters, then applies NFKC and case folding.';
 
+CREATE OR REPLACE FUNCTION lshdb.blanked_out(content text, patterns jsonb) RETURNS text
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    -- Python leaves a space for each character. Three spaces mean the same, since no later rule looks further.
+    FOR place IN 0 .. coalesce(jsonb_array_length(patterns), 0) - 1 LOOP
+        content := regexp_replace(content, patterns -> place ->> 1, coalesce(patterns -> place ->> 2, '   '), 'g');
+    END LOOP;
+    RETURN content;
+END $$;
+COMMENT ON FUNCTION lshdb.blanked_out IS 'Internal: a text in which what matches some patterns has been replaced.';
+
 CREATE OR REPLACE FUNCTION lshdb.all_words(content text, rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
@@ -131,13 +142,10 @@ DECLARE
     letter text;
     kind integer;
     base integer := ascii('b');  -- the kind of the last character that is not a mark
-    blanked jsonb := coalesce(rules -> 'blanked', '[]');
     symbols integer[];
 BEGIN
-    content := chr(10) || lshdb.normalise(content, rules);
-    FOR place IN 0 .. jsonb_array_length(blanked) - 1 LOOP
-        content := regexp_replace(content, blanked -> place ->> 1, coalesce(blanked -> place ->> 2, ' '), 'g');
-    END LOOP;
+    content := chr(10) || lshdb.normalise(lshdb.blanked_out(content, rules -> 'tags'), rules);
+    content := lshdb.blanked_out(content, rules -> 'blanked');
     content := coalesce(regexp_replace(content, rules ->> 'markup', ' ', 'g'), content);
     FOREACH letter IN ARRAY string_to_array(content || ' ', NULL) LOOP
         kind := lshdb.character_kind(ascii(letter)) | 32;

@@ -81,6 +81,8 @@ CREATE TABLE lshdb.outputs (
     path text COLLATE "C",
     -- Of the bytes of the file that it was cleaned from.
     source_digest text NOT NULL,
+    -- The rule by which its rows were chosen among their copies.
+    keep text NOT NULL,
     -- A bit for each row of that file, which is set if the row was kept.
     kept bytea NOT NULL,
     PRIMARY KEY (collection, path)

@@ -198,3 +198,10 @@ def among(values: Array, ordered: Array) -> Array:
         return np.zeros(values.shape, bool)
     found: Array = ordered.take(ordered.searchsorted(values), mode="clip") == values
     return found
+
+
+def gains(groups: Array, starts: Array, ends: Array) -> Array:
+    """For intervals in order of their group and then of their start: how much each adds to those before it."""
+    reach = np.maximum.accumulate(groups << 32 | ends)
+    added: Array = reach - np.maximum(groups << 32 | starts, np.append(0, reach[:-1])[: len(reach)])
+    return added

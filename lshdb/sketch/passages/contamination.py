@@ -2,6 +2,10 @@
 
 Only the letters of the words count, so that "it's", "it s" and "its" agree; but a run must begin and end where words
 of the text do. Each word's first few letters, its *anchor*, say which lengths of run are worth trying from there.
+
+A run counts only if it says something about its record, which takes that half of its words do. A word says nothing if
+the run has had it already, if it continues a count such as 1 2 3, or if it lies in a phrase that many records share,
+such as a prompt. A text that is left with no run is looked for whole.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +20,7 @@ from lshdb.sketch.arrays.ragged import (
     changes,
     distinct,
     equal_ranges,
+    gains,
     offsets_of,
     ranges,
     runs_of,
@@ -28,22 +33,30 @@ from lshdb.sketch.text.words import PIECE
 FEWEST_WORDS = 6  # a shorter record is in too many texts by chance
 WORDS_IN_A_RUN = 13
 _FEWEST_BESIDE_SYMBOLS = 4  # "What is 12 + 30 ?" has six words to its writer
+_FEWEST_DIFFERENT_WORDS = 3  # in a text that is looked for whole, where 1 2 3 4 5 6 has two
+# A phrase is a prompt if more records than this share it, or most do. A passage has fewer questions about it.
+_MOST_RECORDS_FOR_A_PHRASE = 20
 _ANCHORS = (4, 12, 24)  # letters
 _SIEVE_BITS = 22
 _MOST_RECORDS_FOR_A_RUN = 8  # of those that share it, when the likeliest is chosen
 _OVERLAP = 4096  # characters, between the pieces of a long text
 
 
+class Record(NamedTuple):
+    whole: str
+    parts: list[str]  # that are also looked for alone
+
+
 class Found(NamedTuple):
     texts: Array
     records: Array
-    shares: Array  # of the record's letters, those that the text holds in runs
+    shares: Array  # of the letters in the runs of the record, or of a part of it, those that the text holds
 
 
 class _Runs(NamedTuple):
     hashes: Array
-    records: Array
-    starts: Array  # in the record's letters
+    sought: Array  # the record or part that each is from
+    starts: Array  # in its letters
     sizes: Array
     anchors: Array
 
@@ -59,16 +72,104 @@ class _Letters:
         letters = self.words.letters()
         self.hash, self.bounds = Stretches(letters.values), letters.offsets
         self.text_bounds = letters.offsets[self.words.tokens.offsets]
+        self.of_words = letters
+
+
+class _Sought(_Letters):
+    """Some of a benchmark's texts. The arrays have an entry for each word, and lengths are in sixths of a word."""
+
+    def __init__(self, texts: Sequence[str], rules: Rules) -> None:
+        super().__init__(texts, rules)
+        self.text_of = self.words.tokens.owners()
+        self._offsets = self.words.tokens.offsets
+        self._lengths = self.words.lengths()
+        self._reach = offsets_of(self._lengths)
+        written = np.array([len(text.split(None, FEWEST_WORDS)) for text in texts])
+        has_symbols = (written >= FEWEST_WORDS) & (np.diff(self._offsets) >= _FEWEST_BESIDE_SYMBOLS)
+        self._is_long_enough = (np.diff(self._reach[self._offsets]) >= FEWEST_WORDS * WHOLE_WORD) | has_symbols
+
+    def spans(self, words: int) -> tuple[Array, Array]:
+        """Every run of so many words: its first word, and the word after its last."""
+        ends = self._reach.searchsorted(self._reach[:-1] + words * WHOLE_WORD)
+        firsts = (ends <= self._offsets[self.text_of + 1]).nonzero()[0]
+        return firsts, ends[firsts]
+
+    def hashes(self, firsts: Array, ends: Array) -> Array:
+        return self.hash(self.bounds[firsts], self.bounds[ends])
+
+    def telling_spans(self, prompts: Array, is_record: Array) -> tuple[Array, Array]:
+        """The runs that count. ``prompts`` has sorted hashes of phrases, and ``is_record`` an entry for each text."""
+        firsts, ends = self.spans(FEWEST_WORDS)
+        is_prompt = among(self.hashes(firsts, ends), prompts)
+        is_own = np.ones(len(self.text_of), bool)
+        is_own[ranges(firsts[is_prompt], (ends - firsts)[is_prompt])] = False
+        weights, previous = self._lengths * ~self._continue_a_count(), self._previous_places()
+
+        firsts, ends = self.spans(WORDS_IN_A_RUN)
+        said = np.zeros(len(firsts), np.int64)
+        for step in range(int((ends - firsts).max(initial=0))):
+            word = np.minimum(firsts + step, ends - 1)
+            said += weights[word] * (is_own[word] & (previous[word] < firsts) & (firsts + step < ends))
+        is_telling = 2 * said >= self._reach[ends] - self._reach[firsts]
+        firsts, ends = firsts[is_telling], ends[is_telling]
+
+        def for_each_text(values: Array) -> Array:
+            return np.diff(offsets_of(values)[self._offsets])
+
+        different = for_each_text(weights * (previous < self._offsets[self.text_of]))
+        is_whole = self._is_long_enough & (different >= _FEWEST_DIFFERENT_WORDS * WHOLE_WORD)
+        is_whole &= is_record | (for_each_text(is_own) > 0)
+        is_whole[self.text_of[firsts]] = False
+        return np.append(firsts, self._offsets[:-1][is_whole]), np.append(ends, self._offsets[1:][is_whole])
+
+    def _previous_places(self) -> Array:
+        """For each word, where the same word last stood; or -1."""
+        tokens = self.words.tokens.values
+        order, previous = tokens.argsort(kind="stable"), np.full(len(tokens), -1)
+        is_repeat = ~changes(tokens[order])
+        previous[order[is_repeat]] = np.roll(order, 1)[is_repeat]
+        return previous
+
+    def _continue_a_count(self) -> Array:
+        """True for a number or a single letter that is as far from the last as that was from the one before."""
+        letters, sizes = self.of_words.values.astype(np.int64), self.of_words.sizes
+        continues = np.zeros(len(sizes), bool)
+        if not len(sizes):
+            return continues
+        digits, starts = letters - ord("0"), self.of_words.offsets[:-1]
+        is_countable = np.logical_and.reduceat((digits >= 0) & (digits <= 9), starts) | (sizes == 1)
+        places = self.of_words.offsets[1:].repeat(sizes) - 1 - np.arange(len(letters))
+        values = np.add.reduceat(digits * 10 ** np.minimum(places, 18), starts)
+        for step in (1, 2):  # the second is for 1.0 2.0 3.0
+            first, second, third = slice(None, -2 * step), slice(step, -step), slice(2 * step, None)
+            are_countable = is_countable[first] & is_countable[second] & is_countable[third]
+            continues[third] |= are_countable & (values[third] - values[second] == values[second] - values[first])
+        return continues
 
 
 class Benchmark:
-    """Of one record or more. ``too_short`` lists those that are not looked for."""
+    """Of one benchmark or more, whose records are numbered through them all.
 
-    def __init__(self, records: Sequence[str], rules: Rules) -> None:
-        self._rules, self._sizes = rules, np.zeros(len(records), np.int64)
-        parts = [self._runs_of(records[part], part.start) for part in _pieces(records)]
+    ``too_short`` lists the records that are not looked for.
+    """
+
+    def __init__(self, benchmarks: Sequence[Sequence[Record]], rules: Rules) -> None:
+        self._rules = rules
+        counts = [1 + len(record.parts) for records in benchmarks for record in records]
+        self._record_of = np.arange(len(counts)).repeat(counts)  # for each text that is sought
+        is_record, done, parts = changes(self._record_of), 0, []
+        for records in benchmarks:
+            prompts = _prompts(records, rules)
+            texts = [text for record in records for text in (record.whole, *record.parts)]
+            for some in _pieces(texts):
+                sought = _Sought(texts[some], rules)
+                spans = sought.telling_spans(prompts, is_record[done + some.start : done + some.stop])
+                parts.append(_runs_of(sought, *spans, done + some.start))
+            done += len(texts)
         runs = _Runs(*map(np.concatenate, zip(*parts, strict=True)))
-        self.too_short: list[int] = np.setdiff1d(np.arange(len(records)), runs.records).tolist()
+        self.too_short: list[int] = np.setdiff1d(np.arange(len(counts)), self._record_of[runs.sought]).tolist()
+        runs = runs.keep(np.lexsort((runs.starts, runs.sought)))
+        self._sizes = np.bincount(runs.sought, _gains(runs.sought, runs), done)
         self._runs = runs.keep(runs.hashes.argsort(kind="stable"))
         self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
         self._sieve[runs.anchors >> (64 - _SIEVE_BITS)] = True
@@ -86,28 +187,6 @@ class Benchmark:
         text, run = np.hstack(hits)
         return self._likeliest(text, self._runs.keep(run))
 
-    def _runs_of(self, records: Sequence[str], first_record: int) -> _Runs:
-        letters = _Letters(records, self._rules)
-        offsets, record = letters.words.tokens.offsets, letters.words.tokens.owners()
-        self._sizes[first_record : first_record + len(records)] = np.diff(letters.text_bounds)
-        reach, word = offsets_of(letters.words.lengths()), np.arange(len(record))
-        lengths, written = np.diff(reach[offsets]), np.array([len(text.split(None, FEWEST_WORDS)) for text in records])
-        counts = np.diff(offsets)
-        is_checked = (lengths >= FEWEST_WORDS * WHOLE_WORD) | (written >= FEWEST_WORDS) & (
-            counts >= _FEWEST_BESIDE_SYMBOLS
-        )
-        ends, record_ends = reach.searchsorted(reach[:-1] + WORDS_IN_A_RUN * WHOLE_WORD), offsets[record + 1]
-        chosen = is_checked[record] & ((ends <= record_ends) | (word == offsets[record]))
-        starts, ends = letters.bounds[word[chosen]], letters.bounds[np.minimum(ends, record_ends)[chosen]]
-        record, anchors = record[chosen], letters.hash(starts, starts + _anchor_size(ends - starts))
-        return _Runs(
-            letters.hash(starts, ends),
-            first_record + record,
-            starts - letters.text_bounds[record],
-            ends - starts,
-            anchors,
-        )
-
     def _hits(self, letters: _Letters) -> Iterator[tuple[Array, Array]]:
         """Texts, and the runs that they hold."""
         for size in self._anchor_sizes:
@@ -123,17 +202,41 @@ class Benchmark:
             yield text[whole].repeat(counts), ranges(first, counts)
 
     def _likeliest(self, text: Array, runs: _Runs) -> Found:
-        order = np.lexsort((runs.starts, runs.records, text))
+        order = np.lexsort((runs.starts, runs.sought, text))
         text, runs = text[order], runs.keep(order)
-        pair = (changes(text) | changes(runs.records)).cumsum() << 32
-        reach = np.maximum.accumulate(pair | runs.starts + runs.sizes)
-        gains = reach - np.maximum(pair | runs.starts, np.append(0, reach[:-1]))
+        pair = (changes(text) | changes(runs.sought)).cumsum()
         firsts = runs_of(pair)[0]
-        text, records = text[firsts], runs.records[firsts]
-        shares = np.add.reduceat(gains, firsts) / self._sizes[records]
-        order = np.lexsort((records, -shares, text))
+        text, sought = text[firsts], runs.sought[firsts]
+        shares = np.add.reduceat(_gains(pair, runs), firsts) / self._sizes[sought]
+        order = np.lexsort((sought, -shares, text))
         best = order[changes(text[order])]
-        return Found(text[best], records[best], shares[best])
+        return Found(text[best], self._record_of[sought[best]], shares[best])
+
+
+def _prompts(records: Sequence[Record], rules: Rules) -> Array:
+    """The sorted hashes of the phrases that many of a benchmark's records share. Copies of a record count once."""
+    texts, held = list(dict.fromkeys(record.whole for record in records)), []
+    for some in _pieces(texts):
+        sought = _Sought(texts[some], rules)
+        firsts, ends = sought.spans(FEWEST_WORDS)
+        hashes, text = sought.hashes(firsts, ends), sought.text_of[firsts]
+        order = np.lexsort((hashes, text))
+        held.append(hashes[order][changes(hashes[order]) | changes(text[order])])
+    phrases, holders = np.unique(np.concatenate(held), return_counts=True)
+    prompts: Array = phrases[holders > min(_MOST_RECORDS_FOR_A_PHRASE, max(len(texts) // 2, 1))]
+    return prompts
+
+
+def _runs_of(sought: _Sought, firsts: Array, ends: Array, first_text: int) -> _Runs:
+    text, starts, stops = sought.text_of[firsts], sought.bounds[firsts], sought.bounds[ends]
+    anchors = sought.hash(starts, starts + _anchor_size(stops - starts))
+    return _Runs(
+        sought.hash(starts, stops), first_text + text, starts - sought.text_bounds[text], stops - starts, anchors
+    )
+
+
+def _gains(groups: Array, runs: _Runs) -> Array:
+    return gains(groups, runs.starts, runs.starts + runs.sizes)
 
 
 def _anchor_size(sizes: Array) -> Array:

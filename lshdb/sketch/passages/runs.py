@@ -17,20 +17,23 @@ from lshdb.sketch.arrays.ragged import (
     changes,
     distinct,
     equal_ranges,
+    gains,
     offsets_of,
     ranges,
     runs_of,
+    slices,
 )
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.passages.chains import chains
 from lshdb.sketch.passages.quotes import quoted
-from lshdb.sketch.passages.seeds import Grams, Runs
+from lshdb.sketch.passages.seeds import PLACES_TRIED, Grams, Runs, Shared
 from lshdb.sketch.text import templates
 from lshdb.sketch.text.offsets import WHOLE_WORD, Located, Texts, words_of
 from lshdb.sketch.text.rules import Rules, default_rules
 
 USUAL_GAP = 4
 _SHORTEST_SEED = 3
+_TRIES_AT_A_TIME = 1 << 15  # pairs of a place in the query and one in a source
 # A chain comes about by chance more easily than a run. So it needs more matched words than ``min_words``: this many for
 # each word by which its longest run falls short, up to the second number.
 _MORE_FOR_A_WORD_SHORT, _MOST_MORE = 3, 6
@@ -108,10 +111,11 @@ class Query:
 
     def evidence(self, sources: Texts | Located, spans: bool = True) -> Iterator[tuple[int, Evidence]]:
         """For each source that shares a passage, by its place among them."""
-        runs, passage = self._passages(sources.tokens)
-        if len(passage):
+        for runs, passage in self._passages(sources.tokens):
+            if not len(passage):
+                continue
             starts, ordered = runs_of(runs.source)[0], runs.in_order()
-            matched = np.add.reduceat(_gains(ordered.source, ordered.at, ordered.at + ordered.size), starts)
+            matched = np.add.reduceat(gains(ordered.source, ordered.at, ordered.at + ordered.size), starts)
             rows = np.column_stack(
                 [passage, runs.at, runs.at + runs.size, *(self._spans(runs, sources) if spans else ())]
             )
@@ -123,16 +127,40 @@ class Query:
         in_source = texts.spans(runs.source, runs.source_at, runs.source_at + runs.size - 1)
         return self.spans[0][runs.at], self.spans[1][runs.at + runs.size - 1], *in_source
 
-    def _runs(self, sources: Ragged, size: int) -> tuple[Runs, bool]:
+    def _shared(self, sources: Ragged, size: int) -> Shared:
         if size not in self._grams:
             self._grams[size] = Grams(self.tokens, size)
-        return self._grams[size].runs(sources)
+        return Shared(self._grams[size], sources)
 
-    def _passages(self, sources: Ragged) -> tuple[Runs, Array]:
+    def _passages(self, sources: Ragged) -> Iterator[tuple[Runs, Array]]:
+        """What ``_chained`` gives, for some sources at a time.
+
+        Repetitive text has a run at almost every word, of which few end up in a passage. So a source with many is
+        taken a window of the query at a time, and only the runs of each window's passages are chained in the end.
+        """
+        shared = [self._shared(sources, self._seed)]
+        if not shared[0].are_all_tried and self._seed < self._min_words:
+            shared.append(self._shared(sources, self._min_words))
+        tries = shared[0].tries_by_source()
+        for some in slices(tries, _TRIES_AT_A_TIME):
+            if tries[some].sum() <= _TRIES_AT_A_TIME:
+                runs = Runs.joined(grams.runs(some, None) for grams in shared)
+            else:
+                runs = Runs.joined(
+                    self._chained(Runs.joined(grams.runs(some, window) for grams in shared))[0]
+                    for window in self._windows()
+                )
+            yield self._chained(runs)
+
+    def _windows(self) -> Iterator[range]:
+        """They overlap so far that enough of any chain, to either side of each of its runs, lies in one of them."""
+        overlap = 2 * (self._min_words + _MOST_MORE) * (self._max_gap + _SHORTEST_SEED)
+        step = max(_TRIES_AT_A_TIME // PLACES_TRIED, overlap)
+        return (range(start, start + step + overlap) for start in range(0, len(self.tokens), step))
+
+    def _chained(self, runs: Runs) -> tuple[Runs, Array]:
         """The runs of each passage in turn, by source and then in the query's order; and each one's passage."""
-        (runs, are_all), reach = self._runs(sources, self._seed), self._reach
-        if not are_all and self._seed < self._min_words:
-            runs = Runs(*map(np.concatenate, zip(runs, self._runs(sources, self._min_words)[0], strict=True)))
+        reach = self._reach
         shortest_seed = min(self._seed * WHOLE_WORD, self._shortest)
         runs = runs.keep(reach[runs.at + runs.size] - reach[runs.at] >= shortest_seed).in_order()
         chain = chains(runs, reach, self._max_gap) if self._max_gap and len(runs.at) > 1 else np.arange(len(runs.at))
@@ -140,7 +168,7 @@ class Query:
         runs, chain = runs.keep(order), chain[order]
         starts, counts = runs_of(chain)
         begins, ends = reach[runs.at], reach[runs.at + runs.size]
-        matched = np.add.reduceat(_gains(chain, begins, ends), starts)
+        matched = np.add.reduceat(gains(chain, begins, ends), starts)
         short_by = np.maximum(self._shortest - np.maximum.reduceat(ends - begins, starts), 0)
         needed = self._shortest + np.minimum(_MORE_FOR_A_WORD_SHORT * short_by, _MOST_MORE * WHOLE_WORD)
         chosen = (matched >= needed).nonzero()[0]
@@ -150,13 +178,6 @@ class Query:
         order = np.lexsort((runs.source_at[first], -matched[chosen], -end, runs.at[first], source))
         chosen = chosen[order[changes(np.maximum.accumulate((source << 32 | end)[order]))]]
         return runs.keep(ranges(starts[chosen], counts[chosen])), np.arange(len(chosen)).repeat(counts[chosen])
-
-
-def _gains(groups: Array, starts: Array, ends: Array) -> Array:
-    """For intervals by group and then by start: how much each adds to those before it."""
-    reach = np.maximum.accumulate(groups << 32 | ends)
-    gains: Array = reach - np.maximum(groups << 32 | starts, np.append(0, reach[:-1])[: len(reach)])
-    return gains
 
 
 def occurrences(phrases: Ragged, texts: Ragged) -> Iterator[tuple[int, int]]:

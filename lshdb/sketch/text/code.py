@@ -1,34 +1,64 @@
-"""Source code as tokens, without what a copier changes first: comments, layout and the choice of names."""
+"""Source code as tokens, without what a copier changes first: comments, layout and, unless they count, the names."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from lshdb.errors import needing_extra
 
-_NAME, _LABEL = "\x02", "#!language "
+Token = tuple[str, int, int]  # with its start and end in the text
+
+_NAME = "\x02"
+_LABEL = "#!language "
 # Optional in many languages, and placed by taste.
 _LAYOUT = frozenset("{};")
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
+# Extensions that several languages share, where Pygments does not choose the one that is commonest in coursework.
+_COMMONEST = {
+    ".b": "brainfuck",
+    ".cl": "common-lisp",
+    ".fs": "fsharp",
+    ".h": "cpp",
+    ".inc": "php",
+    ".m": "matlab",
+    ".pl": "perl",
+    ".pm": "perl",
+    ".pro": "prolog",
+    ".r": "splus",
+    ".sc": "scala",
+    ".sql": "sql",
+    ".t": "perl",
+}
 
 
 class Code(str):
     """A text, and the name under which Pygments knows its language."""
 
     language: str
+    path: str | None  # of the file whose name told the language
 
     @classmethod
-    def of(cls, text: str, language: str) -> Code:
+    def of(cls, text: str, language: str, path: str | None = None) -> Code:
         code = cls(text)
         code.language = language
+        code.path = path
         return code
 
+    @classmethod
+    def of_file(cls, text: str, path: str) -> Code | None:
+        """In the language that the text's label names, or else the file's name. None if neither does."""
+        if text.startswith(_LABEL):
+            language = language_named(text.partition("\n")[0].removeprefix(_LABEL))
+            return cls.of(text, language) if language else None
+        language = _COMMONEST.get(os.path.splitext(path)[1].lower()) or _pygments_choice(path)
+        return cls.of(text, language, path) if language else None
+
     def labelled(self) -> str:
-        """As plain text, with a first line that names the language."""
-        return f"{_LABEL}{self.language}\n{self}"
+        return labelled(self, self.language)
 
     @classmethod
     def from_labelled(cls, text: str, language: str | None) -> Code | None:
@@ -37,6 +67,11 @@ class Code(str):
             label, _, text = text.removeprefix(_LABEL).partition("\n")
             language = language or label
         return cls.of(text, language) if language else None
+
+
+def labelled(text: str, language: str) -> str:
+    """With a first line that names the language, for code that is stored where no file name tells it."""
+    return f"{_LABEL}{language}\n{text}"
 
 
 @cache
@@ -50,7 +85,7 @@ def language_named(name: str) -> str | None:
         return None
 
 
-def language_of_file(path: str) -> str | None:
+def _pygments_choice(path: str) -> str | None:
     stem, extension = os.path.splitext(os.path.basename(path))
     # By the extension alone first, so that the answer is cached for a whole folder.
     return (extension and _language_of(f"file{extension.lower()}")) or _language_of(stem + extension)
@@ -71,15 +106,18 @@ def _lexer(language: str) -> Any:
     return get_lexer_by_name(language)
 
 
-def lex(code: Code) -> list[tuple[str, int, int]]:
-    """Each token, with its start and end. All names are one token; a literal stays, as it carries meaning."""
+def lex(code: Code, rules: Mapping[str, Any]) -> list[Token]:
+    """The tokens under these word rules. A literal stays as it is, since it carries meaning."""
     from pygments.token import Comment, Name, String
 
-    # Lexers expect line feeds alone, and one at the end. No character moves.
-    text = code.replace("\r\n", " \n").replace("\r", "\n").replace("\ufeff", " ") + "\n"
-    tokens: list[tuple[str, int, int]] = []
+    names_count, reads_macros = "names" in rules, "macros" in rules
+    language = code.language
+    if code.path and "commonest_language" not in rules:
+        language = _pygments_choice(code.path) or language
+    text = _for_a_lexer(code)
+    tokens: list[Token] = []
     in_string = False
-    for start, kind, value in _lexer(code.language).get_tokens_unprocessed(text):
+    for start, kind, value in _lexer(language).get_tokens_unprocessed(text):
         end = start + len(value)
         # Any string in triple quotes that begins a line is called documentation. That is so only at a block's start.
         is_argument = value.endswith(('"""', "'''")) and tokens and tokens[-1][0] != ":"
@@ -93,8 +131,30 @@ def lex(code: Code) -> list[tuple[str, int, int]]:
         elif (
             kind in Name and kind not in (Name.Tag, Name.Decorator) and not (kind is Name.Builtin and text[end] == "(")
         ):
-            tokens.append((_NAME, start, end))
+            tokens.append((value if names_count else _NAME, start, end))
+        elif kind is Comment.Preproc and reads_macros:
+            tokens += _directive(text, start, end, tokens[-1][0] if tokens else "", names_count)
         else:
             found = _WORD_OR_SIGN.finditer(text, start, end)
             tokens += [(word[0].lower(), *word.span()) for word in found if word[0] not in _LAYOUT]
     return [(token.replace("'", '"'), start, min(end, len(code))) for token, start, end in tokens]
+
+
+def _for_a_lexer(code: str) -> str:
+    """Lexers expect no label, line feeds alone, and one at the end. No character moves."""
+    text = code.replace("\r\n", " \n").replace("\r", "\n").replace("\ufeff", " ") + "\n"
+    if text.startswith(_LABEL):
+        label_end = text.index("\n")
+        return " " * label_end + text[label_end:]
+    return text
+
+
+def _directive(text: str, start: int, end: int, previous: str, names_count: bool) -> Iterator[Token]:
+    """Lexers leave a preprocessor's line uncut. Every word of it is a name, except for the one after the #."""
+    for found in _WORD_OR_SIGN.finditer(text, start, end):
+        word = found[0]
+        if word.isidentifier() and previous != "#":
+            yield (word if names_count else _NAME, *found.span())
+        elif word not in _LAYOUT and word != "\\":  # a backslash only continues the line
+            yield (word.lower(), *found.span())
+        previous = word

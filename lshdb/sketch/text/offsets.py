@@ -34,7 +34,8 @@ class Texts:
     """The words of several texts, numbered through all of them. A template's words are left out."""
 
     def __init__(self, texts: Sequence[str], rules: Rules) -> None:
-        self._texts, self._rules, self._normal = texts, rules, normalise_all(texts, rules)
+        self._texts, self._rules = rules.without_tags(texts), rules
+        self._normal = normalise_all(self._texts, rules)
         self._layout = lay_out("\n".join(["", *self._normal]), rules)
         self._text_starts = offsets_of([len(normal) + 1 for normal in self._normal]) + 1
         self._leave_out_template(Ragged(word_tokens(self._layout), self._layout.starts.searchsorted(self._text_starts)))
@@ -84,7 +85,8 @@ class Programs(Texts):
     """The same for source code, whose words are its tokens."""
 
     def __init__(self, texts: Sequence[code.Code], rules: Rules) -> None:
-        self._rules, lexed = rules, list(map(code.lex, texts))
+        self._rules = rules
+        lexed = [code.lex(text, rules.data) for text in texts]
         tokens = [token for found in lexed for token in found]
         self._spans = np.array([token[1:] for token in tokens], np.int64).reshape(-1, 2)
         self._leave_out_template(Ragged.from_sizes(hash_strings([token[0] for token in tokens]), list(map(len, lexed))))

@@ -2,6 +2,7 @@
 
 | key | what it does, in this order |
 |---|---|
+| ``tags`` | what matches a pattern in the text as it came becomes spaces, or a symbol and spaces |
 | ``replaced`` | single characters are replaced; then invisible ones are dropped, and NFKC is applied |
 | ``lookalikes`` | Cyrillic and Greek letters in Latin words, and the reverse, become their twins; then case is folded |
 | ``refolded`` | strings are replaced that the folding has made |
@@ -11,7 +12,16 @@
 | ``template`` | by their number of words, the hashes of the runs that are left out |
 | ``window_eighths`` | of a passage's ``min_words``, the window from which a fingerprint is chosen; 3 if absent |
 
-Version 1, that of release 0.1, has none of the keys. What a version gives is part of the stored format.
+Source code is cut by a lexer, and has the last two keys and three flags of its own:
+
+| key | what it does |
+|---|---|
+| ``names`` | each name is a token of its own, where otherwise all names are one token |
+| ``macros`` | the words in a preprocessor's directive are names |
+| ``commonest_language`` | an extension that several languages share means the commonest, and not Pygments's choice |
+
+Version 1, that of release 0.1, has none of the keys. Version 3 differs from 2 in the operators that ``markup`` spares,
+and in ``macros`` and ``commonest_language``. What a version gives is part of the stored format.
 """
 
 from __future__ import annotations
@@ -19,7 +29,7 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -31,14 +41,33 @@ from lshdb.sketch.text import characters, markup
 from lshdb.sketch.text.characters import INVISIBLE, MARK, UNKNOWN, UNSPACED
 from lshdb.sketch.text.lookalikes import MAY_BE_FOREIGN, Lookalikes
 
-LATEST = 2
+LATEST = 3
 BASE, ATTACHED, DROPPED = range(3)  # what normalisation does with a character
-IGNORABLE = ("symbols", "accents", "numbers", "links")
+IGNORABLE = ("symbols", "accents", "numbers", "links", "markup")
 
 # Each is a character without which it cannot match, a pattern, and a replacement of the match's length (or None for
 # spaces). The patterns mean the same in Python and PostgreSQL.
 _DECIMAL_COMMA = (",", ",(?<=[0-9],)(?=[0-9])(?![0-9][0-9][0-9](?![0-9]))", ".")  # before three digits it groups
 _LINKS = [(":", "https?://[!-~\u00c0-\u052f]*", None), (".", r"www\.[!-~" + "\u00c0-\u052f]+", None)]
+
+
+def _up_to(opening: str, closing: str) -> tuple[str, str, None]:
+    """From an opening to its closing. A second opening ends the attempt, which keeps the time linear."""
+    return "<", f"(?s){opening}(?:(?!{opening}).)*?{closing}", None
+
+
+_SCRIPT, _STYLE = "[Ss][Cc][Rr][Ii][Pp][Tt]", "[Ss][Tt][Yy][Ll][Ee]"
+_TAGS = [
+    _up_to("<!--", "-->"),
+    *(_up_to(f"<{name}[ \t\r\n>]", f"</{name}>") for name in (_SCRIPT, _STYLE)),
+    ("<", r"<!\[CDATA\[|<[/!?]?[A-Za-z][^<>]*>", None),
+    ("]]>", r"\]\]>", None),
+    ("&", "&(?!(?:amp|lt|gt);)(?:[A-Za-z][A-Za-z0-9]{1,31}|#[0-9]{1,7}|#[Xx][0-9A-Fa-f]{1,6});", None),
+    # These three stand for symbols that count in the same text without its markup.
+    ("&lt;", "&lt;", "<   "),
+    ("&gt;", "&gt;", ">   "),
+    ("&amp;", "&amp;", "&    "),
+]
 
 
 @cache
@@ -56,15 +85,25 @@ def compose(version: int = LATEST, by_character: bool = False, ignore: Collectio
         *([("", f"[{tables['digits']}]", " ")] if "numbers" in ignore else []),
         *([_DECIMAL_COMMA] if counts_symbols and by_character else []),
     ]
-    return {
+    symbols = tables["symbols"] if version == 2 else sorted([*tables["symbols"], ord("^"), ord("^") + 1])
+    data = {
         "replaced": tables["replaced"] | (tables["unaccented"] if "accents" in ignore else {}),
         "lookalikes": tables["lookalikes"],
         "refolded": [["i\u0307", "i"]],  # Turkish İ
         "blanked": list(map(list, blanked)),
-        **({"markup": markup.pattern(by_character), "alike": markup.ALIKE} if counts_symbols else {}),
-        "symbols": tables["symbols"] if counts_symbols else [],
+        "symbols": symbols if counts_symbols else [],
         "window_eighths": 4,
     }
+    if counts_symbols:
+        data |= {"markup": markup.pattern(version, by_character), "alike": markup.ALIKE[version]}
+    if "markup" in ignore:
+        data["tags"] = list(map(list, _TAGS))
+    return data
+
+
+def compose_for_code(version: int, names: bool) -> dict[str, Any]:
+    flags = {"names": names, "macros": version > 2, "commonest_language": version > 2}
+    return {"window_eighths": 4} | {flag: True for flag, is_set in flags.items() if is_set}
 
 
 class Rules:
@@ -73,6 +112,7 @@ class Rules:
         self.template = {int(size): np.array(hashes, np.int64) for size, hashes in data.get("template", {}).items()}
         self._replaced: dict[str, str] = data.get("replaced", {})
         self.lookalikes = Lookalikes(data["lookalikes"]) if "lookalikes" in data else None
+        self._tags = [(needs, _Blanker(pattern, by)) for needs, pattern, by in data.get("tags", ())]
         self._blanked = [(needs, _Blanker(pattern, by)) for needs, pattern, by in data.get("blanked", ())]
         self.markup = markup.markup_of(data["markup"], tuple(data["alike"])) if "markup" in data else None
 
@@ -104,8 +144,12 @@ class Rules:
         """Finds those, and any that may be a look-alike."""
         return re.compile(f"[{MAY_BE_FOREIGN}{self._unusual.pattern[1:]}")
 
+    def without_tags(self, texts: Sequence[str]) -> Sequence[str]:
+        """The first step. A tag may span lines, so it is taken before texts are joined or cut. No character moves."""
+        return [_blanked_out(text, self._tags) for text in texts] if self._tags else texts
+
     def normalise(self, text: str) -> str:
-        """All the steps up to ``refolded``, for the characters of Unicode 13.
+        """The steps from ``replaced`` to ``refolded``, for the characters of Unicode 13.
 
         Unicode promises never to change the normalisation or folding of a character once assigned, so the standard
         library gives the frozen result as long as it sees no newer character.
@@ -135,10 +179,7 @@ class Rules:
 
     def blank_out(self, normal: str) -> str:
         """For normalised texts, each after a line feed. No character moves."""
-        for needs, blank in self._blanked:
-            if needs in normal:
-                normal = blank(normal)
-        return normal
+        return _blanked_out(normal, self._blanked)
 
     def _refolded(self, folded: str) -> str:
         for old, new in self.data.get("refolded", ()):
@@ -159,6 +200,13 @@ class _Blanker:
 
     def __call__(self, text: str) -> str:
         return self._substitute(text)
+
+
+def _blanked_out(text: str, blankers: list[tuple[str, _Blanker]]) -> str:
+    for needs, blank in blankers:
+        if needs in text:
+            text = blank(text)
+    return text
 
 
 @cache

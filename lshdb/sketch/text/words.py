@@ -91,6 +91,7 @@ def tokenise_one(text: str, rules: Rules, by_character: bool) -> Array:
     """The same for one text, with fewer calls."""
     if len(text) >= PIECE or rules.template:
         return tokenise([text], rules, by_character)[0].values
+    (text,) = rules.without_tags([text])
     normal = rules.normalise(text) if len(text) < _MANY else normalise_all([text], rules)[0]
     return _tokens(lay_out("\n" + normal, rules), by_character)[0]
 
@@ -100,6 +101,7 @@ def tokenise_long(text: str, rules: Rules, by_character: bool = False) -> Iterat
     if rules.template:  # its runs may lie across any cut
         yield tokenise([text], rules, by_character)[0].values
         return
+    (text,) = rules.without_tags([text])
     for piece in _pieces(text, _SAFE_CUT):
         normal = "\n" + normalise_all([piece], rules)[0]
         if by_character and len(normal) > 2 * PIECE:
@@ -111,6 +113,7 @@ def tokenise_long(text: str, rules: Rules, by_character: bool = False) -> Iterat
 
 
 def _tokenise(texts: Sequence[str], rules: Rules, by_character: bool) -> tuple[Ragged, Array]:
+    texts = rules.without_tags(texts)
     joined = "\n".join(["", *texts])
     if joined.isascii():
         normal, joined = texts, joined.lower()

@@ -1,6 +1,5 @@
 """PDF, through PDFium: the text of each page, and then what was typed into its form."""
 
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,14 +9,13 @@ from typing import Any
 from lshdb import limits
 from lshdb.errors import needing_extra
 from lshdb.records.contents import too_large
-from lshdb.sources.containers import damaged
-from lshdb.sources.documents import page_flow
+from lshdb.sources import kinds
+from lshdb.sources.containers import WORDS_IN_A_STAMP, damaged, read_part, word_count
+from lshdb.sources.documents import page_flow, pdf_accents
 from lshdb.sources.documents.plain import read_binary
 from lshdb.sources.text import Input
 
 _pdfium = threading.Lock()  # it is not thread-safe
-# A page that is mostly a picture, and has under this many words, is a scan with at most a stamp.
-_WORDS_IN_A_STAMP = 25
 # Scans between a few typed pages, such as a cover sheet, still cannot be told apart by their text.
 _WORDS_IN_A_COVER = 300
 
@@ -41,20 +39,26 @@ def read_pdf(source: Input) -> str:
             document.init_forms()
             for page in document:
                 with closing(page), closing(page.get_textpage()) as text:
-                    pages.append(text.get_text_range())
+                    pages.append(pdf_accents.text_of(text))
                     typed.append("\n".join(_typed(document, page)))
-                    scans += _word_count(f"{pages[-1]} {typed[-1]}") < _WORDS_IN_A_STAMP and _is_a_picture(page)
+                    scans += word_count(f"{pages[-1]} {typed[-1]}") < WORDS_IN_A_STAMP and _is_a_picture(page)
                 if (size := size + len(pages[-1]) + len(typed[-1])) > limits.DOCUMENT_BYTES:
                     raise source.origin.error(None, too_large())
+            attached = list(_attached_documents(document))
     text = page_flow.join(pages, typed)
-    if not text or (2 * scans > len(pages) and _word_count(text) < _WORDS_IN_A_COVER):
+    text = "\n".join(filter(None, [text, *(read_part(source, name, "", data) for name, data in attached)]))
+    if not text or (2 * scans > len(pages) and word_count(text) < _WORDS_IN_A_COVER):
         beyond = " beyond a stamp or a cover" if text else ""
         raise source.origin.error(None, f"this PDF has no text{beyond}. If it is a scan, run OCR on it first")
     return text
 
 
-def _word_count(text: str) -> int:
-    return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", text[:100_000]))
+def _attached_documents(document: Any) -> Iterator[tuple[str, bytes]]:
+    """A portfolio has only a cover page of its own. Other files, such as an invoice's XML, are for programs."""
+    for number in range(document.count_attachments()):
+        attachment = document.get_attachment(number)
+        if kinds.of_name(name := attachment.get_name()) in ("pdf", "docx", "odt", "pptx", "xlsx", "eml"):
+            yield name, bytes(attachment.get_data())
 
 
 def _is_a_picture(page: Any) -> bool:

@@ -18,9 +18,35 @@ def rows_at_a_time(rows: int, size: int) -> int:
 
 
 def batch_records(batch: Any) -> Iterator[dict[str, Any]]:
-    step = rows_at_a_time(len(batch), batch.nbytes)
+    step = rows_at_a_time(len(batch), batch.nbytes + len(batch) * sum(map(longest_in_dictionary, batch.columns)))
     for start in range(0, len(batch), step):
         yield from arrow_records(batch.slice(start, step))
+
+
+def leaves(column: Any) -> Iterator[Any]:
+    """The arrays of plain values inside a column of structs, lists or maps."""
+    from pyarrow import types
+
+    if types.is_struct(column.type):
+        for inner in column.flatten():
+            yield from leaves(inner)
+    elif types.is_nested(column.type) and hasattr(column, "values"):
+        yield from leaves(column.values)
+    else:
+        yield column
+
+
+def longest_in_dictionary(column: Any) -> int:
+    """In bytes. A dictionary holds a value once, but in Python each row has a copy of its own."""
+    from pyarrow import types
+
+    longest = 0
+    for leaf in leaves(column):
+        if types.is_dictionary(leaf.type) and str(leaf.type.value_type).endswith(("string", "binary")):
+            from pyarrow import compute
+
+            longest += compute.max(compute.binary_length(leaf.dictionary)).as_py() or 0
+    return longest
 
 
 def arrow_records(batch: Any) -> list[dict[str, Any]]:

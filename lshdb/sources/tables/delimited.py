@@ -10,7 +10,7 @@ from lshdb.errors import BadRecordError
 from lshdb.formats import unguarded
 from lshdb.sources.fields import Placed
 from lshdb.sources.tables import csv_parser, grids
-from lshdb.sources.text import Input, is_decoded
+from lshdb.sources.text import FirstLine, Input, is_decoded
 
 _SEPARATORS = ",;\t|"
 _LINES_IN_A_HEADER = 20
@@ -116,6 +116,9 @@ def _rows(
             )
         else:
             source.note_ending(number, taken[-1])
+            if len(taken) > 1:
+                number = FirstLine(number)
+                number.count = len(taken)
             yield number, list(map(unguarded, cells)) if any("'" in line for line in taken) else cells
         number += len(taken)
         taken.clear()

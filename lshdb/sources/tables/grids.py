@@ -28,16 +28,15 @@ class Header(NamedTuple):
 def find_header(rows: Iterable[Sequence[Any]], fields: Fields) -> Header | None:
     """The first row that names the text column, unless a later one also names the id column."""
     key, first = plain_name(fields.id or "id"), None
-    wanted = [{plain_name(name), plain_name(name.partition(".")[0])} for name in fields.texts if name != EVERY_FIELD]
     rows = list(rows)
     # With every column as text no name is known, so the header is the first row of the table's usual width.
     widths = Counter(sum(not _is_empty(cell) for cell in cells) for cells in rows if not all(map(_is_empty, cells)))
-    narrowest = 0 if wanted or not widths else widths.most_common(1)[0][0]
+    narrowest = widths.most_common(1)[0][0] if widths and fields.texts == (EVERY_FIELD,) else 0
     fullest = 0
     for at, cells in enumerate(rows):
         filled = sum(not _is_empty(cell) for cell in cells)
         names = {plain_name(cell) for cell in cells if isinstance(cell, str | int) and len(str(cell)) < 200}
-        if all(names & spellings for spellings in wanted) and filled >= max(narrowest, 1):
+        if (fields.texts == (EVERY_FIELD,) or fields.are_named_by(names)) and filled >= max(narrowest, 1):
             header = Header(key in names, len(cells), -at, cells)
             if header.has_id:
                 return header

@@ -1,0 +1,77 @@
+"""Folders that say for themselves which of their files hold the data.
+
+Hugging Face's ``save_to_disk`` lists its shards in a manifest, beside which it later leaves cache files of the same
+format. lshdb reads such a folder by its manifest. The table formats of data lakes keep deleted and replaced rows in
+their folders, and only a log tells which files are live. lshdb refuses those.
+"""
+
+import glob
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lshdb.errors import UsageError
+
+STATE = "state.json"
+_INFO, _SPLITS = "dataset_info.json", "dataset_dict.json"
+_CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
+_LONGEST_STATE = 1 << 24  # bytes
+# For each table format: the folder that it keeps beside its data, and what that holds.
+_LOGS = {
+    "a Delta Lake table": ("_delta_log", "*"),
+    "an Iceberg table": ("metadata", "*.metadata.json*"),
+    "a Hudi table": (".hoodie", "hoodie.properties"),
+    "a Paimon table": ("snapshot", "snapshot-*"),
+    "a Lance data set": ("_versions", "*.manifest"),
+    "the output of a Spark stream": ("_spark_metadata", "*"),
+}
+
+
+def data_files(folder: str, names: list[str]) -> list[str] | None:
+    """The names of the folder's files that hold data, in order. None if the folder does not say."""
+    if STATE in names and (state := read_state(folder)):
+        if state.get("_indices_data_files"):
+            raise UsageError(f"{folder} selects its rows through an index file. Load it, and call save_to_disk again.")
+        return [os.path.basename(file["filename"]) for file in state["_data_files"]]
+    if _INFO in names and any(map(_CACHE.fullmatch, names)):  # a data set in Hugging Face's own cache
+        return [name for name in names if name.endswith(".arrow") and not _CACHE.fullmatch(name)]
+    return None
+
+
+def data_folders(folder: str, names: list[str]) -> list[str] | None:
+    """The subfolders that are the splits of a ``DatasetDict``. None for any other folder."""
+    if _SPLITS in names:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return sorted(map(os.path.basename, json.loads(Path(folder, _SPLITS).read_bytes())["splits"]))
+    return None
+
+
+def read_state(folder: str) -> dict[str, Any] | None:
+    """None if the folder has no such manifest, or another program's file of that name."""
+    with suppress(OSError, ValueError, LookupError, TypeError), open(os.path.join(folder, STATE), "rb") as file:
+        state: dict[str, Any] = json.loads(file.read(_LONGEST_STATE))
+        if all(isinstance(listed["filename"], str) for listed in state["_data_files"]):
+            return state
+    return None
+
+
+def descriptions(folder: str, root: str) -> dict[str, str]:
+    """The files that ``load_from_disk`` needs beside a folder's shards, by their paths below ``root``."""
+    if not read_state(folder):
+        return {}
+    paths = [os.path.join(folder, name) for name in (STATE, _INFO, os.path.join(os.pardir, _SPLITS))]
+    named = {os.path.relpath(path, root): path for path in paths if os.path.isfile(path)}
+    return {name: path for name, path in named.items() if not name.startswith(os.pardir + os.sep)}
+
+
+def refuse_if_logged(folder: str) -> None:
+    for table, (log, pattern) in _LOGS.items():
+        log_folder = os.path.join(folder, log)
+        if os.path.isdir(log_folder) and next(glob.iglob(pattern, root_dir=log_folder), None):
+            raise UsageError(
+                f"{folder} is {table}. Only its log tells which of its files are live, so reading them all would "
+                "bring deleted rows back. Export the table to Parquet with the program that wrote it, and give that."
+            )
