@@ -169,7 +169,7 @@ class Database:
         return result
 
     def _settings_to_clean_with(self, collection: str | None, options: Options) -> Settings:
-        """It completes ``options``, for a collection that is still to be made."""
+        """The settings by which rows are judged. ``options`` is changed to match, for making the collection."""
         options["template"] = read_templates(options.get("template"), options.get("unit"))
         if collection is not None and collection in self:
             settings = self[collection].settings

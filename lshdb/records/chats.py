@@ -17,6 +17,8 @@ from lshdb.spelling import option
 _SYSTEM = "system"
 # The keys under which data sets name a turn's role. LangChain uses "type", which others use for the kind of content.
 _ROLE_KEYS = ("role", "from", "speaker", "author")
+# A system turn is left out, so it must be named beyond doubt. In a forum's thread, "Developer" may be an author.
+_MARKS_OF_THE_SYSTEM = {("role", "system"), ("role", "developer"), ("from", "system"), ("type", "system")}
 _ROLES_AS_TYPES = ("system", "human", "ai")
 _FIRST_RULES_WITHOUT_THE_SYSTEM = 3
 
@@ -60,15 +62,15 @@ def role_of(message: Any) -> str | None:
     if not isinstance(message, Mapping):
         return None
     fields = {str(key).lower(): value for key, value in message.items()}
-    names = [fields.get(key) for key in _ROLE_KEYS]
+    names = [(key, fields.get(key)) for key in _ROLE_KEYS]
     if isinstance(fields.get("type"), str) and fields["type"] in _ROLES_AS_TYPES:
-        names.append(fields["type"])
-    for name in names:
+        names.append(("type", fields["type"]))
+    for key, name in names:
         if isinstance(name, Mapping):  # as in {"author": {"role": "system"}}
-            name = name.get("role")
-        if isinstance(name, str) and name.strip():
-            role = name.strip().lower()
-            return ROLE_SYNONYMS.get(role, role)
+            key, name = "role", name.get("role")
+        if isinstance(name, str) and (spelled := name.strip().lower()):
+            role = ROLE_SYNONYMS.get(spelled, spelled)
+            return None if role == _SYSTEM and (key, spelled) not in _MARKS_OF_THE_SYSTEM else role
     return None
 
 

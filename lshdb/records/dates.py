@@ -65,7 +65,7 @@ def as_iso(text: str) -> str | None:
 def ranges_holding(operator: str, year: int, month: int) -> list[tuple[str, str]]:
     """Ranges of text that hold every date up to this month (``<=``), or from it on (``>=``), in any of the forms.
 
-    An index on the text can serve them. Of the ISO dates on the wrong side they hold few, which is their purpose.
+    They leave out nearly all ISO dates on the other side of that month, so an index on the text reads few rows.
     """
     if year // 100 != 20:  # the ranges below rest on how "20" sorts among the days of a month
         return [("", "~")]

@@ -9,6 +9,8 @@ from lshdb.errors import BadRecordError, UsageError
 from lshdb.spelling import option
 
 UTF_8 = "utf-8-sig"  # Python's codec that drops a byte order mark
+# Python refuses five bytes that browsers read as control characters.
+_GAPS_IN_CP1252 = {0xDC00 + byte: byte for byte in b"\x81\x8d\x8f\x90\x9d"}
 
 
 def checked(name: str | None) -> str | None:
@@ -40,6 +42,8 @@ def decode_labelled(data: bytes, label: str | None, known: str | None) -> str:
             f"Correct the declaration, or give {option('encoding', 'utf-8')}"
         )
     try:
+        if codec == "cp1252" and not known:
+            return data.decode(codec, "surrogateescape").translate(_GAPS_IN_CP1252)
         return data.decode(codec)
     except (UnicodeError, LookupError):
         raise misencoded(codec) from None

@@ -5,7 +5,6 @@ format. lshdb reads such a folder by its manifest. The table formats of data lak
 their folders, and only a log tells which files are live. lshdb refuses those.
 """
 
-import glob
 import json
 import os
 import re
@@ -16,17 +15,18 @@ from typing import Any
 from lshdb.errors import UsageError
 
 STATE = "state.json"
-_INFO, _SPLITS = "dataset_info.json", "dataset_dict.json"
+SPLITS = "dataset_dict.json"
+_INFO = "dataset_info.json"
 _CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
 _LONGEST_STATE = 1 << 24  # bytes
-# For each table format: the folder that it keeps beside its data, and what that holds.
+# For each table format: the folder that it keeps beside its data, and the name of a file in that folder.
 _LOGS = {
-    "a Delta Lake table": ("_delta_log", "*"),
-    "an Iceberg table": ("metadata", "*.metadata.json*"),
-    "a Hudi table": (".hoodie", "hoodie.properties"),
-    "a Paimon table": ("snapshot", "snapshot-*"),
-    "a Lance data set": ("_versions", "*.manifest"),
-    "the output of a Spark stream": ("_spark_metadata", "*"),
+    "a Delta Lake table": ("_delta_log", r".+"),
+    "an Iceberg table": ("metadata", r"(v\d+|\d+-[-0-9a-f]{36})(\.gz)?\.metadata\.json(\.gz)?"),
+    "a Hudi table": (".hoodie", r"hoodie\.properties"),
+    "a Paimon table": ("snapshot", r"snapshot-\d+"),
+    "a Lance data set": ("_versions", r"\d+\.manifest"),
+    "the output of a Spark stream": ("_spark_metadata", r".+"),
 }
 
 
@@ -43,9 +43,9 @@ def data_files(folder: str, names: list[str]) -> list[str] | None:
 
 def data_folders(folder: str, names: list[str]) -> list[str] | None:
     """The subfolders that are the splits of a ``DatasetDict``. None for any other folder."""
-    if _SPLITS in names:
+    if SPLITS in names:
         with suppress(OSError, ValueError, LookupError, TypeError):
-            return sorted(map(os.path.basename, json.loads(Path(folder, _SPLITS).read_bytes())["splits"]))
+            return sorted(map(os.path.basename, json.loads(Path(folder, SPLITS).read_bytes())["splits"]))
     return None
 
 
@@ -58,11 +58,19 @@ def read_state(folder: str) -> dict[str, Any] | None:
     return None
 
 
+def listed_by(manifest: str) -> list[str]:
+    """The paths of the shards that ``load_from_disk`` finds through this file."""
+    folder, name = os.path.split(manifest)
+    if (splits := data_folders(folder, [name])) is not None:
+        return [shard for split in splits for shard in listed_by(os.path.join(folder, split, STATE))]
+    return [os.path.join(folder, shard) for shard in data_files(folder, [name]) or ()]
+
+
 def descriptions(folder: str, root: str) -> dict[str, str]:
     """The files that ``load_from_disk`` needs beside a folder's shards, by their paths below ``root``."""
     if not read_state(folder):
         return {}
-    paths = [os.path.join(folder, name) for name in (STATE, _INFO, os.path.join(os.pardir, _SPLITS))]
+    paths = [os.path.join(folder, name) for name in (STATE, _INFO, os.path.join(os.pardir, SPLITS))]
     named = {os.path.relpath(path, root): path for path in paths if os.path.isfile(path)}
     return {name: path for name, path in named.items() if not name.startswith(os.pardir + os.sep)}
 
@@ -70,7 +78,7 @@ def descriptions(folder: str, root: str) -> dict[str, str]:
 def refuse_if_logged(folder: str) -> None:
     for table, (log, pattern) in _LOGS.items():
         log_folder = os.path.join(folder, log)
-        if os.path.isdir(log_folder) and next(glob.iglob(pattern, root_dir=log_folder), None):
+        if os.path.isdir(log_folder) and any(re.fullmatch(pattern, path.name) for path in Path(log_folder).glob("*")):
             raise UsageError(
                 f"{folder} is {table}. Only its log tells which of its files are live, so reading them all would "
                 "bring deleted rows back. Export the table to Parquet with the program that wrote it, and give that."

@@ -17,6 +17,7 @@ from tests import oracle
 from tests.jobs.test_cleaning import expected_drops, json_lines, some_records
 from tests.oracle import sentence
 from tests.servers import eventually, postgres
+from tests.sources.test_kinds import save_to_disk
 
 
 def shard(path, *numbers):
@@ -181,11 +182,13 @@ def test_the_second_of_two_runs_at_once_waits(url, tmp_path, caplog):
         assert (first.result().positions, second.result().positions) == ([], [0])
 
 
-def test_what_release_0_2_remembered_is_neither_lost_nor_kept_twice(empty_url, run):
+@pytest.mark.parametrize("now_read_too", ["", " more"])
+def test_what_release_0_2_remembered_is_neither_lost_nor_kept_twice(empty_url, run, now_read_too):
     """In that release, ``clean jan --output-dir out --collection seen`` had read the sentences 1, 2 and 1."""
     fixtures = Path(__file__).parents[1] / "fixtures"
     postgres("pg_restore", "--no-owner", "--exit-on-error", "-d", empty_url, fixtures / "0.2.0.remembered")
-    shard("jan/0.jsonl", 1, 2, 1), shard("out/0.jsonl", 1, 2), shard("feb/0.jsonl", 2, 3)
+    shard("jan/0.jsonl", 1, 2, 1), shard("out/0.jsonl"), shard("feb/0.jsonl", 2, 3)
+    oracle.write_jsonl(Path("out/0.jsonl"), [{"text": sentence(number) + now_read_too} for number in (1, 2)])
     run("--db", empty_url, "migrate")
     command = ["--db", empty_url, "clean", "--collection", "seen", "--output-dir"]
     assert "--overwrite" in run(*command, "out", "feb", status=2).err
@@ -193,3 +196,19 @@ def test_what_release_0_2_remembered_is_neither_lost_nor_kept_twice(empty_url, r
     run(*command, "out", "jan")
     with lshdb.connect(empty_url) as db:
         assert (numbers_in("out/0.jsonl"), remembered(db)) == ([1, 2], [1, 2, 3])
+
+
+def test_overwrite_leaves_the_output_of_an_unchanged_shard_as_it_was(clean):
+    shard("crawl/jan/0.jsonl", 1, 2), shard("crawl/feb/0.jsonl", 1, 2, 3)
+    clean("crawl/jan", "out/jan"), clean("crawl", "out")
+    shard("crawl/feb/0.jsonl", 1, 2, 3, 4)
+    clean("crawl", "out", "--overwrite")
+    assert (numbers_in("out/jan/0.jsonl"), numbers_in("out/feb/0.jsonl")) == ([1, 2], [3, 4])
+
+
+def test_a_saved_data_set_is_one_output_whatever_its_shards_are_named(clean, db):
+    save_to_disk("first", [[1, 2]]), save_to_disk("second", [[1, 2], [3]])
+    clean("first", "out")
+    assert "--overwrite" in clean("second", "out", status=2).err
+    assert "3 rows read, 3 kept" in clean("second", "out", "--overwrite").err
+    assert remembered(db) == [1, 2, 3]

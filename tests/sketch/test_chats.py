@@ -93,3 +93,9 @@ def test_the_word_rules_of_release_0_2_count_every_turn(run, db):
     oracle.write_jsonl(Path("chats.jsonl"), [{"id": number, "messages": openai(turns(number))} for number in range(2)])
     run("add", "old", "chats.jsonl", "--word-rules", 2)
     assert len(list(db["old"].pairs())) == 1
+
+
+@pytest.mark.parametrize(("key", "name"), [("author", "Developer"), ("from", "developer"), ("speaker", "System")])
+def test_a_person_who_is_named_like_the_system_counts(db, key, name):
+    threads = [[{key: name, "body": sentence(at, 100)}, {key: "ann", "body": "that fixed it"}] for at in range(3)]
+    assert db.clean([{"text": thread} for thread in threads]).kept == 3

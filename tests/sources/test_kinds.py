@@ -70,7 +70,8 @@ def test_shards_of_programs_are_records_and_not_one_program(run):
     ("log", "table"),
     [
         ("_delta_log/00000000000000000000.json", "Delta Lake"),
-        ("metadata/00001-a.metadata.json", "Iceberg"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        ("snapshot/snapshot-1", "Paimon"),
         (".hoodie/hoodie.properties", "Hudi"),
         ("_spark_metadata/0", "Spark stream"),
     ],
@@ -135,3 +136,15 @@ def test_another_programs_state_is_no_manifest(tmp_path):
 def test_the_advice_for_a_binary_file_says_that_bytes_compare_its_container(run):
     folder_with("a.bin", bytes(range(32)) * 9)
     assert "compares a file's container, and not its text" in run("clean", "in", status=1).err
+
+
+def test_a_folder_that_is_only_named_like_a_log_is_read(run):
+    folder_with("snapshot/snapshot-2026-01.jsonl", RECORDS)
+    assert "4 rows read" in run("clean", "in").err
+
+
+def test_a_cleaned_dataset_dict_lists_only_the_chosen_splits(run):
+    save_to_disk("in/train", [[1]]), save_to_disk("in/test", [[2]])
+    folder_with("dataset_dict.json", '{"splits": ["train", "test"]}')
+    run("clean", "in", "--glob", "train/*", "--output-dir", "out")
+    assert json.loads(Path("out/dataset_dict.json").read_text()) == {"splits": ["train"]}

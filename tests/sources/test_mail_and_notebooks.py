@@ -100,3 +100,7 @@ def test_a_notebook_of_version_3_and_json_that_is_none(tmp_path):
     path.write_text("[]")
     with pytest.raises(lshdb.BadRecordError, match="it has no cells"):
         lshdb.read_document(path)
+
+
+def test_a_label_admits_the_bytes_that_a_browser_does(tmp_path):
+    assert read(tmp_path, b"Content-Type: text/plain; charset=iso-8859-1\n\na\x9db") == "a\x9db"

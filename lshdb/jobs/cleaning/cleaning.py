@@ -43,7 +43,7 @@ class Cleaning:
     # An edge leads to a row; or if negative, to the benchmarks' records and then on to the remembered documents.
     _edges: list[Edges] = field(default_factory=list)
     _remembered: Spool[str] = field(default_factory=Spool)
-    _has_met_the_key: bool = False  # that to keep by
+    _has_met_the_key: bool = False  # whether any row had the key that --keep names
 
     def run(self, folder: str | None) -> CleanResult:
         ledger, intake = Ledger(self.settings, self.keep), Intake(self.shards, self.settings, self.skip_bad)

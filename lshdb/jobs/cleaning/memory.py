@@ -42,6 +42,7 @@ from lshdb.records.keeping import Keep
 from lshdb.records.values import storable
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.shingles import Sets, Unit
+from lshdb.sources import manifests
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Fields, Reject
 from lshdb.sources.files import Files
@@ -84,7 +85,10 @@ def sole_run(snapshots: Snapshots) -> Iterator[None]:
 
 
 class Memory:
-    """It refuses at once to replace an output that would be missed."""
+    """What one run reads from the collection, and writes to it.
+
+    Making one raises ``UsageError`` if the run would replace an output that was cleaned from other content.
+    """
 
     def __init__(self, snapshots: Snapshots, shards: Shards, folder: str | None, keep: Keep, overwrite: bool) -> None:
         self._snapshots, self._shards, self._cache = snapshots, shards, LoadCache()
@@ -93,7 +97,8 @@ class Memory:
         writing.refuse_if_followed(snapshots.generation)
         self._own: list[str] = []
         self._plans = self._plan_without_outputs() if folder is None else self._plan_outputs(folder)
-        self._own = [batch for plan in self._plans for batch in plan.replaces]
+        self._unlisted = [] if folder is None else self._leaving_a_manifest(folder)
+        self._own = [batch for plan in self._plans for batch in plan.replaces] + self._unlisted
         self._plan_of = {plan.shard.name: plan for plan in self._plans}
 
     def refuse_as_listing(self, file: str | None) -> None:
@@ -126,7 +131,7 @@ class Memory:
     def before_writing(self, is_kept: Array) -> None:
         """Forget the batches that are about to change, and note the outputs. ``is_kept`` has a bool for each row."""
         kept = [is_kept[plan.shard.first_row : plan.shard.first_row + plan.shard.rows] for plan in self._plans]
-        outdated = []
+        outdated = list(self._unlisted)
         for plan, rows in zip(self._plans, kept, strict=True):
             is_repeat = plan.kept_before is not None and np.array_equal(
                 np.packbits(plan.kept_before), np.packbits(rows)
@@ -180,17 +185,30 @@ class Memory:
         for shard, target, batch in zip(self._shards.all, targets, batches, strict=True):
             earlier = {batch: known[batch]} if batch in known else self._batches_only_in(target, shard)
             plan = _Plan(shard, batch, self._shards.digest(shard, self.settings.form), list(earlier))
-            for output in () if self._overwrite else earlier.values():
+            for output in earlier.values():
                 if output.source_digest != plan.source_digest:
-                    raise UsageError(
-                        f'The collection "{self._snapshots.name}" remembers {target} as what an earlier run kept of '
-                        "a file with other content. For a new batch, choose another output folder. To replace that "
-                        f"output and forget its rows, give {option('overwrite', True)}."
-                    )
-                if output.keep == self._keep:
+                    self._confirm_replacing(target)
+                elif output.keep == self._keep:
                     plan.kept_before = np.unpackbits(np.frombuffer(output.kept, np.uint8)).astype(bool)
             plans.append(plan)
         return plans
+
+    def _leaving_a_manifest(self, folder: str) -> list[str]:
+        """The batches that an output's manifest lists now, and will not list when this run has written it again."""
+        targets = [os.path.join(folder, name) for name in self._shards.descriptions]
+        listed = {_batch_at(shard) for target in targets for shard in manifests.listed_by(target)}
+        leaving = sorted(self._outputs(list(listed - {plan.batch for plan in self._plans})))
+        if leaving:
+            self._confirm_replacing(leaving[0])
+        return leaving
+
+    def _confirm_replacing(self, target: str) -> None:
+        if not self._overwrite:
+            raise UsageError(
+                f'The collection "{self._snapshots.name}" remembers {target} as what an earlier run kept of '
+                "a file with other content. For a new batch, choose another output folder. To replace that "
+                f"output and forget its rows, give {option('overwrite', True)}."
+            )
 
     def _outputs(self, batches: list[str]) -> dict[str, _Output]:
         with self._snapshots.connections.session() as session:
@@ -198,9 +216,10 @@ class Memory:
         return {path: _Output(*rest) for path, *rest in rows}
 
     def _batches_only_in(self, path: str, shard: Shard) -> dict[str, _Output]:
-        """For a file that was not written where it now lies: the batches that have rows in it, and no file elsewhere.
+        """The batches for which this file, whose path is not remembered, may be the only output.
 
-        It may be an output that has been moved, or one of release 0.2.
+        It may have been moved here, or written by release 0.2, which noted no paths. So its rows are looked up.
+        A near match counts, since a later release may read a row a little differently.
         """
         if not (os.path.isfile(path) and self._snapshots.generation.documents):
             return {}
@@ -209,9 +228,7 @@ class Memory:
         with suppress(BadRecordError):
             for page in Intake(file, self.settings, skip_bad=True).pages(are_queries=False):
                 sets = Batch(page, []).sets(self.settings)
-                copies = (
-                    key for _, key, similarity in self.originals(sets, sets.shingles.sizes > 0) if similarity == 1
-                )
+                copies = (key for _, key, _ in self.originals(sets, sets.shingles.sizes > 0))
                 batches.update(found[1] for found in map(_ID.fullmatch, copies) if found)
         moved = {batch: output for batch, output in self._outputs(list(batches)).items() if not os.path.exists(batch)}
         return moved | {found[0]: _Output(found[2]) for found in map(_PATHLESS.fullmatch, batches) if found}

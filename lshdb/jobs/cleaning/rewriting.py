@@ -74,6 +74,10 @@ def write_manifests(shards: Shards, dropped: Array, folder: str) -> None:
             # The library reuses what it has cached under a fingerprint, and these are other rows.
             state["_fingerprint"] = xxh3_64_hexdigest(content + dropped.astype(np.int64).tobytes())
             content = json.dumps(state, indent=2).encode()
+        elif os.path.basename(name) == manifests.SPLITS:  # a pattern may have chosen only some splits
+            splits = (Path(name).with_name(split) for split in json.loads(content)["splits"])
+            written = [split.name for split in splits if str(split / manifests.STATE) in shards.descriptions]
+            content = json.dumps(json.loads(content) | {"splits": written}).encode()
         _make_folder_of(target := os.path.join(folder, name))
         with atomic_file(target, sole_writer=True) as output:
             output.write(content)

@@ -33,8 +33,9 @@ from lshdb.sketch.text.words import PIECE
 FEWEST_WORDS = 6  # a shorter record is in too many texts by chance
 WORDS_IN_A_RUN = 13
 _FEWEST_BESIDE_SYMBOLS = 4  # "What is 12 + 30 ?" has six words to its writer
-_FEWEST_DIFFERENT_WORDS = 3  # in a text that is looked for whole, where 1 2 3 4 5 6 has two
-# A phrase is a prompt if more records than this share it, or most do. A passage has fewer questions about it.
+_FEWEST_DIFFERENT_WORDS = 3  # in a text that is looked for whole; numbers that count up add none
+# A phrase is a prompt if more records than this share it, or most do.
+# The questions about one passage share its words too, but they are fewer.
 _MOST_RECORDS_FOR_A_PHRASE = 20
 _ANCHORS = (4, 12, 24)  # letters
 _SIEVE_BITS = 22
@@ -76,7 +77,10 @@ class _Letters:
 
 
 class _Sought(_Letters):
-    """Some of a benchmark's texts. The arrays have an entry for each word, and lengths are in sixths of a word."""
+    """Some of a benchmark's texts. The arrays have an entry for each word.
+
+    A character of a script without spaces counts as part of a word, so lengths are in units of ``1 / WHOLE_WORD``.
+    """
 
     def __init__(self, texts: Sequence[str], rules: Rules) -> None:
         super().__init__(texts, rules)

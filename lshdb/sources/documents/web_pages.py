@@ -130,7 +130,7 @@ def _lay_out(page: Any, has_script: bool) -> list[Any]:
     all_words = _words(page.body) if has_script and hidden and page.body else 0
     revealed = []
     for node in reversed(hidden):
-        # A script finds a part by its id or another attribute. Without one, only the bulk of a page is worth showing.
+        # A script may show a part that it can find by an attribute, or one that holds most of the page's words.
         if has_script and (node.attributes.keys() - {"hidden", "style"} or 2 * _words(node) > all_words):
             revealed.append(node)
         else:
