@@ -66,6 +66,12 @@ class Collection:
         self._connections, self._snapshots = connections, Snapshots(connections, generation)
         self.name = generation.name
 
+    def _through(self, connections: Connections) -> Collection:
+        """The same collection on other connections. It shares what this object has learnt."""
+        other = Collection(connections, self._snapshots.generation)
+        other._snapshots.learnt = self._snapshots.learnt
+        return other
+
     def __repr__(self) -> str:
         return f"<lshdb.Collection {self.name!r}>"
 

@@ -222,15 +222,12 @@ class Database:
 
         self._connections.require_own("vacuum")
         # A new connection: one that has written remembers the table's last page, and would fill that first.
-        self._connections.discard()
-        with self._connections.session() as session:
-            try:
-                if migrating.is_set_up(session):
-                    rebuilding.abandon_interrupted(session)
-                    purging.purge(session)
-                    vacuuming.vacuum(session, full)
-            finally:
-                self._connections.discard(session)
+        self._connections.close_idle()
+        with self._connections.session_to_alter() as session:
+            if migrating.is_set_up(session):
+                rebuilding.abandon_interrupted(session)
+                purging.purge(session)
+                vacuuming.vacuum(session, full)
 
     def schema_status(self) -> SchemaStatus:
         """The revision of the database's schema, and the one that this program needs."""
@@ -273,11 +270,8 @@ class Database:
 
     def sql(self, query: str) -> QueryResult:
         """Run SQL as it is written, and return the last statement's rows."""
-        with self._connections.session() as session:
-            try:
-                return QueryResult(*session.verbatim(query))
-            finally:
-                self._connections.discard(session)  # the query may have changed its settings
+        with self._connections.session_to_alter() as session:
+            return QueryResult(*session.verbatim(query))
 
 
 def _set_up(session: Session) -> None:

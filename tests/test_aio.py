@@ -1,6 +1,5 @@
 import asyncio
 import inspect
-import threading
 from contextlib import asynccontextmanager
 
 import httpx
@@ -100,19 +99,6 @@ async def test_nothing_is_looked_up_before_it_is_used(url, db):
         await lshdb.aio.connect(psycopg.conninfo.make_conninfo(url, dbname="absent"))
     with pytest.raises(lshdb.UsageError, match="AsyncConnection"):
         await lshdb.aio.connect(object())
-
-
-async def test_searches_and_small_writes_use_no_thread(url, db, monkeypatch):
-    db.create("texts")
-    async with lshdb.aio.connect(url) as adb:
-        await adb["texts"].count()
-        monkeypatch.setattr(asyncio.get_running_loop(), "run_in_executor", None)
-        monkeypatch.setattr(threading, "Thread", None)
-        await adb["texts"].add([("a", sentence(1))], skip_duplicates=True)
-        await adb["texts"].add({"b": sentence(1), "c": sentence(2)})
-        assert await adb["texts"].remove("a") == 1
-        assert await adb["texts"].search(sentence(1)) == [("b", 1, {})]
-        monkeypatch.undo()
 
 
 async def test_many_tasks_share_a_few_connections(url, db, sql):

@@ -1,7 +1,7 @@
 """lshdb for asyncio: the same methods, awaited. Iterators are asynchronous.
 
-The blocking classes do all the work. ``bridge`` lets their searches and small writes wait on the event loop, and
-``runner`` gives everything else a thread.
+The blocking classes do all the work, in the threads of ``runner``. Where the connection is the application's and
+asynchronous, ``waited`` runs its statements on the event loop.
 """
 
 from lshdb.aio.collection import Collection

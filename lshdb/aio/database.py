@@ -31,7 +31,7 @@ def _awaited(
     @wraps(method)
     async def call(self: Database, /, *arguments: P.args, **options: P.kwargs) -> T:
         errand = await self._runner.errand()
-        return await self._runner.run(errand, lambda: method(Blocking(errand), *arguments, **options), is_light=False)
+        return await self._runner.run(errand, lambda: method(Blocking(errand), *arguments, **options))
 
     return call
 
@@ -51,7 +51,7 @@ class Database:
             with errand.session():
                 pass
 
-        await self._runner.run(errand, try_a_connection, is_light=True)
+        await self._runner.run(errand, try_a_connection)
         return self
 
     async def __aexit__(self, *_: object) -> None:

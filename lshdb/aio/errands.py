@@ -2,105 +2,80 @@
 
 from __future__ import annotations
 
-from asyncio import get_running_loop
-from collections.abc import Callable
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager
-from functools import partial
-from typing import TypeVar, TypeVarTuple
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from threading import RLock
+from typing import Any
 
 import psycopg
 
-from lshdb.aio import bridge
 from lshdb.errors import DatabaseError
-from lshdb.postgres import interrupts
-from lshdb.postgres.connecting.connections import Connections, Submit
-from lshdb.postgres.connecting.pool import Pool
+from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
-
-T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
+from lshdb.threads import Submit
 
 
 class Abandoned(BaseException):
     """Ends the blocking side of a call that was cancelled."""
 
 
-class SharedPool(Pool):
-    """Tasks do not keep to one thread, and come in bursts."""
-
-    most_idle = 10_000
-
-    def _caller_holds_all(self) -> bool:
-        return False
-
-    def _connect(self) -> Session:
-        return bridge.adapt(super()._connect())
-
-    def _reuse(self) -> Session | None:
-        if (session := super()._reuse()) is None and bridge.is_on_loop():
-            raise BlockingIOError
-        return session
-
-    def _await_permit(self) -> None:
-        if bridge.is_on_loop():
-            raise BlockingIOError
-        super()._await_permit()
-
-
 class Errand(Connections):
-    def __init__(self, source: Connections, threads: Executor) -> None:
-        self.source, self._threads, self.allows_threads = source, threads, source.allows_threads
-        self._held: set[Session] = set()
+    """``turn`` is the lock of a lent connection, which one call uses at a time."""
+
+    def __init__(self, source: Connections, turn: Any = None) -> None:
+        self._source, self.turn = source, turn
+        self.allows_threads, self.long_jobs = source.allows_threads, source.long_jobs
         self.is_cancelled = False
+        self._held: set[Session] = set()
+        self._stopping = RLock()  # a session that is being stopped must not pass to its next user
+
+    def interrupt(self) -> None:
+        """End its running statements. It blocks."""
+        with self._stopping:
+            for session in self._held.copy():
+                session.stop()
+
+    def confirm_wanted(self) -> None:
+        if self.is_cancelled:
+            raise Abandoned
 
     def acquire(self) -> Session:
-        if self.is_cancelled:
-            raise Abandoned
-        try:
-            session = self.source.acquire()
-        except BlockingIOError:
-            return self.aside(self.acquire)
-        self._held.add(session if isinstance(self.source, SharedPool) else bridge.adapt(session))
-        if self.is_cancelled:
-            self.release(session)
-            raise Abandoned
+        self.confirm_wanted()
+        self._held.add(session := self._source.acquire())
         return session
 
     def release(self, session: Session) -> None:
-        self._held.discard(session)
-        if self.is_cancelled:  # the request to cancel could still reach its next statement
-            self.source.discard(session)
-        self.source.release(session)
+        self._let_go(session)
+        self._source.release(session)
 
-    def interrupt(self) -> None:
-        """End its running statements. It blocks. A connection of lshdb's own is cut too, in case none has begun."""
-        for session in self._held.copy():
-            (interrupts.abort if isinstance(self.source, SharedPool) else interrupts.cancel)(session.connection)
+    @contextmanager
+    def session_to_alter(self) -> Iterator[Session]:
+        with self._source.session_to_alter() as session:
+            self._held.add(session)
+            try:
+                yield session
+            finally:
+                self._let_go(session)
 
-    def aside(self, heavy: Callable[[*Ts], T], *arguments: *Ts) -> T:
-        if not bridge.is_on_loop():
-            return heavy(*arguments)
-        return bridge.wait_for(get_running_loop().run_in_executor(self._threads, partial(heavy, *arguments)))
+    def _let_go(self, session: Session) -> None:
+        with self._stopping:
+            self._held.discard(session)
 
     def background(self) -> AbstractContextManager[Submit]:
-        return self.source.background()
+        return self._source.background()
 
     @property
     def has_spare(self) -> bool:
-        return self.source.has_spare
+        return self._source.has_spare
 
     def later(self, chore: Callable[[Session], bool]) -> None:
-        self.source.later(chore)
+        self._source.later(chore)
 
     def require_own(self, job: str) -> None:
-        self.source.require_own(job)
+        self._source.require_own(job)
 
-    def discard(self, session: Session | None = None) -> None:
-        self.source.discard(session)
-
-    def close(self) -> None:
-        self.source.close()
+    def close_idle(self) -> None:
+        self._source.close_idle()
 
     def explain(self, error: psycopg.Error) -> DatabaseError:
-        return self.source.explain(error)
+        return self._source.explain(error)

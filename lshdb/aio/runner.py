@@ -1,22 +1,26 @@
-"""Runs a call of the blocking classes for a task: on the loop if it is light, and otherwise in a thread."""
+"""Runs the calls of the blocking classes for tasks, each in a thread."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
-from contextvars import copy_context
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
-from lshdb.aio import bridge, targets
-from lshdb.aio.errands import Abandoned, Errand
+from lshdb.aio import targets
+from lshdb.aio.errands import Errand
 from lshdb.aio.targets import Loan
 from lshdb.errors import UsageError
-from lshdb.postgres.connecting.connections import Connections
+from lshdb.postgres import waiting
+from lshdb.postgres.connecting.pool import Pool, all_in_use
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_INTERRUPTS = 0.1
+_KEPT_FROM_STREAMS = 2  # connections, so that a loop over a stream can make other calls
+# The lent connection's turn, within a call that has it. That call's source of documents may call lshdb again.
+_turn_in_hand: ContextVar[asyncio.Lock | None] = ContextVar("turn_in_hand", default=None)
 
 
 class Runner:
@@ -24,41 +28,47 @@ class Runner:
 
     def __init__(self, target: Any, size: int, prepare: bool) -> None:
         self._target, self._size, self._prepare = target, size, prepare
-        # Each call may need a second thread, to cancel the first.
-        self._threads = ThreadPoolExecutor(2 * size, "lshdb-aio")
-        self._places, self._opening = asyncio.Semaphore(size), asyncio.Lock()
-        self._source: Connections | None = None
-        self._is_closed = False
+        # Each call and each open stream may need a thread, and a second one to cancel the first.
+        self._threads = ThreadPoolExecutor(4 * size, "lshdb-aio")
+        self._call_places, self._stream_places = asyncio.Semaphore(size), asyncio.Semaphore(size - _KEPT_FROM_STREAMS)
+        self._opening = asyncio.Lock()
+        self._source: Pool | Loan | None = None
+        self._is_closed, self._pages_read = False, 0
         self._tidying: set[asyncio.Task[None]] = set()
 
     async def errand(self) -> Errand:
         if self._is_closed:
             raise UsageError("This database object is closed. Call lshdb.aio.connect again.")
         if self._source is None:
+            self._loop = asyncio.get_running_loop()
             async with self._opening:
-                self._source = self._source or await targets.connections_for(
-                    self._target, self._size, self._prepare, self._threads
-                )
-        return Errand(self._source, self._threads)
+                self._source = self._source or await targets.open_target(self._target, self._size, self._prepare)
+        return await self._source.errand() if isinstance(self._source, Loan) else Errand(self._source)
 
-    async def run(self, errand: Errand, work: Callable[[], T], is_light: bool) -> T:
-        """If the task is cancelled, so is the statement, and the work has ended before the task does."""
-        loop = self._loop = asyncio.get_running_loop()
-        async with self._places, errand.source.turn() if isinstance(errand.source, Loan) else nullcontext():
-            working: asyncio.Future[T]
-            if is_light:
-                working = loop.create_task(bridge.run(work))
-            else:
-                working = loop.run_in_executor(self._threads, copy_context().run, work)
-            try:
-                return await asyncio.shield(working)
-            except asyncio.CancelledError:
-                errand.is_cancelled = True
-                ending = loop.create_task(self._end(errand, working))
-                while not ending.done():
-                    with suppress(asyncio.CancelledError):
-                        await asyncio.shield(ending)
-                raise
+    async def run(self, errand: Errand, work: Callable[[], T]) -> T:
+        if errand.turn:
+            return await self._in_turn(errand, work)
+        async with self._call_places:
+            return await self._in_a_thread(errand, work)
+
+    async def open_stream(self) -> None:
+        """Wait for a stream's place, while the open streams are still being read."""
+        pages_read = None
+        while pages_read != self._pages_read:
+            pages_read = self._pages_read
+            with suppress(TimeoutError):
+                async with asyncio.timeout(waiting.PATIENCE_SECONDS):
+                    await self._stream_places.acquire()
+                    return
+        raise all_in_use(self._size)
+
+    async def read_stream(self, errand: Errand, work: Callable[[], None]) -> None:
+        """An open stream has its connection. So it does not queue behind calls, which may be waiting for that."""
+        await (self._in_turn if errand.turn else self._in_a_thread)(errand, work)
+        self._pages_read += 1
+
+    def close_stream(self) -> None:
+        self._stream_places.release()
 
     def later(self, tidy: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """For a finaliser, which may run in any thread."""
@@ -77,30 +87,51 @@ class Runner:
         if source and not isinstance(source, Loan):
             await asyncio.get_running_loop().run_in_executor(self._threads, source.close)
 
-    async def _end(self, errand: Errand, working: asyncio.Future[Any]) -> None:
-        while not working.done():
-            await asyncio.get_running_loop().run_in_executor(self._threads, errand.interrupt)
-            await asyncio.wait([working], timeout=_SECONDS_BETWEEN_INTERRUPTS)
-        if not working.cancelled():
-            working.exception()  # or asyncio would log it
+    async def _in_turn(self, errand: Errand, work: Callable[[], T]) -> T:
+        if _turn_in_hand.get() is errand.turn:
+            return await self._in_a_thread(errand, work)
+        async with errand.turn:
+            token = _turn_in_hand.set(errand.turn)
+            try:
+                return await self._in_a_thread(errand, work)
+            finally:
+                _turn_in_hand.reset(token)
+
+    async def _in_a_thread(self, errand: Errand, work: Callable[[], T]) -> T:
+        """If the task is cancelled, so is the statement, and the work has ended before the task does."""
+        working = self._threads.submit(copy_context().run, work)
+        try:
+            return await asyncio.wrap_future(working)
+        except asyncio.CancelledError:
+            errand.is_cancelled = True
+            ending = asyncio.wrap_future(self._threads.submit(_end, errand, working))
+            while not ending.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.shield(ending)
+            raise
+
+
+def _end(errand: Errand, working: Future[Any]) -> None:
+    """It interrupts again and again, since a statement may begin just after one try."""
+    while not working.done():
+        errand.interrupt()
+        wait([working], _SECONDS_BETWEEN_INTERRUPTS)
 
 
 def blocking(documents: AsyncIterable[T], errand: Errand) -> Iterator[T]:
     """An iterator for a thread. Make it on the loop."""
     loop, source, end = asyncio.get_running_loop(), aiter(documents), object()
 
-    async def pull(iterator: AsyncIterator[T]) -> Any:
-        async with errand.source.given_back() if isinstance(errand.source, Loan) else nullcontext():
-            coming = asyncio.ensure_future(anext(iterator, end))
-            while not (await asyncio.wait([coming], timeout=_SECONDS_BETWEEN_INTERRUPTS))[0]:
-                if errand.is_cancelled:
-                    coming.cancel()
-            return end if errand.is_cancelled else coming.result()
+    async def pull() -> Any:
+        coming = asyncio.ensure_future(anext(source, end))
+        while not (await asyncio.wait([coming], timeout=_SECONDS_BETWEEN_INTERRUPTS))[0]:
+            if errand.is_cancelled:
+                coming.cancel()
+        return end if errand.is_cancelled else coming.result()
 
     def items() -> Iterator[T]:
-        while (item := asyncio.run_coroutine_threadsafe(pull(source), loop).result()) is not end:
+        while (item := asyncio.run_coroutine_threadsafe(pull(), loop).result()) is not end:
             yield item
-        if errand.is_cancelled:  # sync must not take this for the end of the source
-            raise Abandoned
+        errand.confirm_wanted()  # sync must not take a cancellation for the end of the source
 
     return items()

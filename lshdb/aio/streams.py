@@ -34,8 +34,10 @@ class Stream(Generic[T]):
     async def __anext__(self) -> T:
         if not (self._page or self._has_ended):
             try:
-                errand, rows = self._open = self._open or await self._begin()
-                await self._runner.run(errand, lambda: self._read(rows), is_light=False)
+                errand, rows = self._open or await self._start()
+                await self._runner.read_stream(errand, lambda: self._read(rows))
+                if self._has_ended:
+                    await self._give_back()
             except BaseException:
                 await self.aclose()
                 raise
@@ -58,14 +60,27 @@ class Stream(Generic[T]):
 
     async def aclose(self) -> None:
         """Give its connection back, without reading the other rows."""
-        was_open, self._open, self._has_ended = self._open, None, True
+        self._has_ended = True
         self._page.clear()
-        if was_open:
-            await _close(self._runner, *was_open)
+        await self._give_back()
 
     def __del__(self) -> None:
-        if self._open and not self._has_ended:
+        if self._open:
             self._runner.later(partial(_close, self._runner, *self._open))
+
+    async def _start(self) -> tuple[Errand, Iterator[T]]:
+        await self._runner.open_stream()
+        try:
+            self._open = await self._begin()
+        except BaseException:
+            self._runner.close_stream()
+            raise
+        return self._open
+
+    async def _give_back(self) -> None:
+        was_open, self._open = self._open, None
+        if was_open:
+            await _close(self._runner, *was_open)
 
     def _read(self, rows: Iterator[T]) -> None:
         deadline = time.monotonic() + _SECONDS_FOR_A_PAGE
@@ -80,5 +95,8 @@ class Stream(Generic[T]):
 
 
 async def _close(runner: Runner, errand: Errand, rows: Iterator[Any]) -> None:
-    if close := getattr(rows, "close", None):
-        await runner.run(errand, close, is_light=False)
+    try:
+        if close := getattr(rows, "close", None):
+            await runner.read_stream(errand, close)
+    finally:
+        runner.close_stream()

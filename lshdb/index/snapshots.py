@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
 from lshdb.errors import LshdbError
 from lshdb.index import generations, selecting
@@ -18,12 +19,20 @@ Ts = TypeVarTuple("Ts")
 _ROWS_BETWEEN_CHECKS = 256
 
 
+@dataclass
+class Learnt:
+    """What one call keeps for the next."""
+
+    spare_caches: list[RunCache] = field(default_factory=list)
+    checked_filters: set[tuple[Any, ...]] = field(default_factory=set)
+
+
 class Snapshots:
     """``generation`` is the one last seen, which a rebuild may have replaced since."""
 
     def __init__(self, connections: Connections, generation: Generation) -> None:
         self.connections, self.generation, self.name = connections, generation, generation.name
-        self.spare_caches: list[RunCache] = []  # kept from one load to the next
+        self.learnt = Learnt()
 
     def live(self, conditions: Filter | None = None) -> Generation:
         """It checks a filter on the way."""

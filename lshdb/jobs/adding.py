@@ -49,7 +49,7 @@ def _add_one(snapshots: Snapshots, source: Source, originals: str | None) -> Add
     if written := small.write(snapshots.connections, snapshots.generation, batch, originals):
         snapshots.generation, outcome = written[:2]
     else:
-        outcome = snapshots.connections.aside(_write_alone, snapshots, batch, originals)
+        outcome = _write_alone(snapshots, batch, originals)
     return AddResult(outcome.added, len(outcome.updated), outcome.unchanged, 0, 0, [*outcome.duplicates.values()])
 
 
@@ -105,7 +105,7 @@ def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None
         guards.append(CutRowGuard(intake.source))
         if intake.source.fields.ids != "last":
             guards.append(MassReplacementGuard(generation, intake))
-    return Load(snapshots.connections, generation, intake, progress, guards, snapshots.spare_caches)
+    return Load(snapshots.connections, generation, intake, progress, guards, snapshots.learnt.spare_caches)
 
 
 def _result(snapshots: Snapshots, load: Load) -> AddResult:

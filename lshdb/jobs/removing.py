@@ -18,7 +18,7 @@ def remove_ids(snapshots: Snapshots, ids: Iterator[str]) -> int:
             if erased.needs_packing:
                 pack_later(snapshots.connections, erased.generation)
             return erased.documents
-        return snapshots.connections.aside(writing.remove_in_batches, session, snapshots.name, chain(first, ids))
+        return writing.remove_in_batches(session, snapshots.name, chain(first, ids))
 
 
 def remove_where(snapshots: Snapshots, conditions: Filter) -> int:

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import chain, count, islice
+from itertools import chain, islice
+from secrets import token_hex
 from typing import Any
 
 import psycopg
 from psycopg import capabilities, sql
-from psycopg.rows import tuple_row
 
-from lshdb.postgres import wire
+from lshdb.postgres import libpq, wire
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.spool import Spool
 
 _ROWS_AT_A_TIME = 1 << 20
 _ROWS_IN_A_CHUNK = 4096
-_cursor_numbers = count()
 
 
 def copy(session: Session, table: str, /, **columns: Array | list[bytes]) -> None:
@@ -33,9 +32,9 @@ def copy_rows(session: Session, table: str, rows: wire.Rows, chosen: Array | Non
     statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
         sql.Identifier("lshdb", table), sql.SQL(", ").join(map(sql.Identifier, rows.names))
     )
-    with psycopg.Cursor(session.connection).copy(statement) as stream:
+    with session.cursor().copy(statement) as stream:
         for piece in rows.stream(chosen):
-            session.libpq.flush()  # or libpq would buffer all that the server has not yet read
+            libpq.flush(session.connection)  # or libpq would buffer all that the server has not yet read
             stream.write(piece)
 
 
@@ -43,12 +42,16 @@ def all_rows(session: Session, statement: str, /, **parameters: Any) -> Iterable
     """They wait in a temporary file, since a query behind a cursor cannot run in several processes."""
     if not session.transactions.independent:  # cutting a stream short would abort the caller's transaction
         return chain.from_iterable(pages(session, statement, **parameters))
+    return _spooled(session, statement, _ROWS_IN_A_CHUNK, parameters)
+
+
+def _spooled(session: Session, statement: str, size: int, parameters: dict[str, Any]) -> Spool[tuple[Any, ...]]:
     session.check_process()
-    rows, size = Spool[tuple[Any, ...]](_ROWS_IN_A_CHUNK), _ROWS_IN_A_CHUNK
-    with session.turns, psycopg.Cursor(session.connection, row_factory=tuple_row) as cursor:
-        stream: Any = cursor.stream(
-            statement, parameters, binary=True, size=size if capabilities.has_stream_chunked() else 1
-        )
+    rows, values = Spool[tuple[Any, ...]](size), {name: wire.parameter(value) for name, value in parameters.items()}
+    with session.turns, session.cursor() as cursor:
+        wire.register(cursor.adapters)
+        chunk = min(size, _ROWS_IN_A_CHUNK) if capabilities.has_stream_chunked() else 1
+        stream: Any = cursor.stream(statement, values, binary=True, size=chunk)
         with closing(stream):  # which ends the query, if the file cannot be written
             while page := list(islice(stream, size)):
                 rows.extend(page)
@@ -59,9 +62,12 @@ def pages(
     session: Session, statement: str, size: int = 20_000, /, **parameters: Any
 ) -> Iterator[list[tuple[Any, ...]]]:
     """A query's rows, ``size`` at a time. Other statements may run between two pages."""
-    name = f"lshdb_{next(_cursor_numbers)}"
-    # In a caller's transaction, the caller may commit between two pages.
-    hold = "" if session.transactions.independent else "WITH HOLD"
+    # In a caller's transaction, the caller may commit between two pages. The cursor must then outlive that commit.
+    must_hold = not (session.transactions.independent or session.transactions.is_writing)
+    if must_hold and not session.keeps_state:  # the pooler would hand the cursor on to another client
+        yield from _spooled(session, statement, size, parameters).pages()
+        return
+    name, hold = f"lshdb_{token_hex(8)}", "WITH HOLD" if must_hold else ""
     session.run(f"DECLARE {name} NO SCROLL CURSOR {hold} FOR {statement}", **parameters)
     try:
         while page := session.rows(f"FETCH {size} FROM {name}"):

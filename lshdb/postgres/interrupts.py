@@ -1,4 +1,4 @@
-"""Ending a statement after Ctrl-C, even if the server no longer answers."""
+"""lshdb's own kind of connection, whose statement can be ended even if the server no longer answers."""
 
 import os
 import select
@@ -8,35 +8,29 @@ from typing import Any
 
 import psycopg
 
-_ANSWER_SECONDS = 1
+ANSWER_SECONDS = 1
 
 
-def abort(connection: psycopg.Connection[Any]) -> None:
-    """Cancel the running statement and cut the connection, which wakes any thread that waits on it."""
-    cancel(connection)
-    _cut(connection)
+class OwnConnection(psycopg.Connection[Any]):
+    def abort(self) -> None:
+        """Cancel the running statement and cut the connection, which wakes any thread that waits on it."""
+        self._ask_to_cancel()
+        self._cut()
 
-
-def end_promptly(connection: psycopg.Connection[Any]) -> None:
-    """On Ctrl-C psycopg calls ``cancel_safe`` and then waits for the server's answer. Bound that wait."""
-
-    def cancel_or_cut(*, timeout: float = 0) -> None:
-        cancel(connection)
+    def cancel_safe(self, *, timeout: float = ANSWER_SECONDS) -> None:
+        """On Ctrl-C psycopg calls this, and then waits for the server's answer. If none comes, the link is cut."""
+        self._ask_to_cancel()
         answer = select.poll()
-        answer.register(connection.fileno(), select.POLLIN)
-        if not answer.poll(1000 * _ANSWER_SECONDS):
-            _cut(connection)
+        answer.register(self.fileno(), select.POLLIN)
+        if not answer.poll(1000 * ANSWER_SECONDS):
+            self._cut()
 
-    connection.cancel_safe = cancel_or_cut  # type: ignore[method-assign]
+    def _ask_to_cancel(self) -> None:
+        # Before libpq 17 a cancellation has no timeout, and would itself hang on a dead link.
+        if psycopg.capabilities.has_cancel_safe():
+            with suppress(psycopg.Error):
+                super().cancel_safe(timeout=ANSWER_SECONDS)
 
-
-def cancel(connection: psycopg.Connection[Any]) -> None:
-    # Before libpq 17 a cancellation has no timeout, and would itself hang on a dead link.
-    if psycopg.capabilities.has_cancel_safe():
-        with suppress(psycopg.Error):
-            psycopg.Connection.cancel_safe(connection, timeout=_ANSWER_SECONDS)
-
-
-def _cut(connection: psycopg.Connection[Any]) -> None:
-    with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as link:
-        link.shutdown(socket.SHUT_RDWR)
+    def _cut(self) -> None:
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as link:
+            link.shutdown(socket.SHUT_RDWR)

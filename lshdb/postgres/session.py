@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import psycopg
@@ -17,9 +17,12 @@ from psycopg.rows import tuple_row
 from lshdb.errors import UsageError
 from lshdb.postgres import topologies, wire
 from lshdb.postgres.dates import keep_out_of_range_as_text
-from lshdb.postgres.libpq import Libpq, Prepared
+from lshdb.postgres.interrupts import ANSWER_SECONDS, OwnConnection
 from lshdb.postgres.transactions import Transactions
 from lshdb.sketch.arrays.ragged import Array
+
+# The server takes their types from the statement. A string is sent as text, and bytes in the binary format.
+Values: TypeAlias = list[str | bytes | None]
 
 
 class Session:
@@ -33,18 +36,31 @@ class Session:
     ) -> None:
         self.connection, self.turns, self._process = connection, turns or nullcontext(), os.getpid()
         self.transactions = transactions(self)
-        # Both stay False behind a pooler, where the next transaction may run in another server process.
-        self.keeps_state = self.may_prepare = False
-        self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
+        self.may_prepare = self.is_stopped = False
+        self._cursor = self.cursor()
         wire.register(self._cursor.adapters)
+
+    def cursor(self, is_raw: bool = False) -> psycopg.Cursor[tuple[Any, ...]]:
+        """A raw one takes the server's placeholders, such as ``$1``."""
+        return (psycopg.RawCursor if is_raw else psycopg.Cursor)(self.connection, row_factory=tuple_row)
+
+    @cached_property
+    def keeps_state(self) -> bool:
+        """False behind a pooler, where the next transaction may run in another server process.
+
+        A pooler gives itself away by making up its own process ids.
+        """
+        return bool(self.value("SELECT pg_backend_pid()") == self.connection.info.backend_pid)
 
     @cached_property
     def topology(self) -> topologies.SingleServer:
         return topologies.detect(self)
 
     @cached_property
-    def libpq(self) -> Libpq:
-        return Libpq(self.connection)
+    def _raw_cursor(self) -> psycopg.Cursor[tuple[Any, ...]]:
+        cursor = self.cursor(is_raw=True)
+        wire.register_untyped(cursor.adapters)
+        return cursor
 
     @property
     def idle(self) -> bool:
@@ -60,9 +76,23 @@ class Session:
         if self.inherited:
             raise UsageError("This iterator was begun before the process forked. Begin it again in this process.")
 
+    def stop(self) -> None:
+        """From any thread: end the running statement, and refuse further ones but for a ``script`` that rolls back."""
+        self.is_stopped = True
+        if isinstance(self.connection, OwnConnection):
+            self.connection.abort()
+        elif self.connection.pgconn.transaction_status == TransactionStatus.ACTIVE:
+            with suppress(psycopg.Error):
+                self.connection.cancel_safe(timeout=ANSWER_SECONDS)
+
+    def _check_usable(self) -> None:
+        self.check_process()
+        if self.is_stopped:
+            raise psycopg.errors.QueryCanceled("the call was cancelled")
+
     def run(self, statement: Any, **parameters: Any) -> int:
         """Execute one statement, and return the number of rows affected."""
-        self.check_process()
+        self._check_usable()
         with self.turns:
             values = {name: wire.parameter(value) for name, value in parameters.items()}
             return self._cursor.execute(statement, values, prepare=False, binary=True).rowcount
@@ -91,29 +121,22 @@ class Session:
         width = self._cursor.pgresult.nfields if self._cursor.pgresult else 0
         return np.fromiter(chain.from_iterable(rows), np.int64, len(rows) * width).reshape(-1, width).T
 
-    def call(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
-        """For statements that run very often. Prepared and sent through libpq, a search takes a third less time."""
-        if self.may_prepare:
-            return self.libpq.execute(statement, values)
+    def call(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
+        """For the statements that run very often. They are prepared, and their parameters are numbered."""
         with self.turns:
             return self.send(statement, values).fetchall()
 
-    def send(self, statement: Prepared, values: list[bytes | None]) -> psycopg.RawCursor[tuple[Any, ...]]:
-        """``call`` without a prepared statement. In a pipeline it does not wait for the rows."""
-        self.check_process()
-        cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)
-        wire.register(cursor.adapters)
-        typed = [
-            None if value is None else wire.Untyped(value) if binary else value.decode()
-            for value, binary in zip(values, statement.formats, strict=True)
-        ]
-        return cursor.execute(statement.text, typed, prepare=False, binary=True)
+    def send(self, statement: str, values: Values) -> psycopg.Cursor[tuple[Any, ...]]:
+        """The first half of ``call``. In a pipeline it does not wait for the rows."""
+        self._check_usable()
+        return self._raw_cursor.execute(statement, values, prepare=self.may_prepare, binary=True)
 
     def verbatim(self, statements: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The column names and rows of the last of a user's statements."""
-        keep_out_of_range_as_text(self._cursor.adapters)
-        self.script(statements)
-        while self._cursor.nextset():
-            pass
-        columns = self._cursor.description
-        return ([], []) if columns is None else ([column.name for column in columns], self._cursor.fetchall())
+        with self.turns, self.cursor() as cursor:
+            keep_out_of_range_as_text(cursor.adapters)
+            cursor.execute(statements.encode(), prepare=False)
+            while cursor.nextset():
+                pass
+            columns = cursor.description
+            return ([], []) if columns is None else ([column.name for column in columns], cursor.fetchall())

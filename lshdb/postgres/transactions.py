@@ -16,10 +16,9 @@ import psycopg
 from psycopg import errors, sql
 
 from lshdb.postgres import waiting
-from lshdb.postgres.libpq import Prepared
 
 if TYPE_CHECKING:
-    from lshdb.postgres.session import Session
+    from lshdb.postgres.session import Session, Values
 
 # lshdb's statements are index look-ups with large arrays. A table that is still loading has no statistics,
 # and the planner would scan all of it for every batch.
@@ -33,7 +32,7 @@ class Transactions:
     independent = True  # a read has a snapshot of its own, and a write its own commit
 
     def __init__(self, session: Session) -> None:
-        self._session, self._writing = session, False
+        self._session, self.is_writing = session, False
 
     def reading(self, snapshot: str | None = None) -> AbstractContextManager[None]:
         """One snapshot for several statements: a new one, or one that another connection has exported."""
@@ -45,17 +44,17 @@ class Transactions:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """All or nothing. Inside another ``writing`` it is part of that one."""
-        if self._writing:
+        if self.is_writing:
             yield
             return
         with self._session.turns, self._atomically():
-            self._writing = True
+            self.is_writing = True
             try:
                 yield
             finally:
-                self._writing = False
+                self.is_writing = False
 
-    def write_at_once(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
+    def write_at_once(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
         """A write of one statement, which is its own transaction and so takes one round trip.
 
         It first runs under the server's own timeouts and isolation level. If it loses to those, or to another

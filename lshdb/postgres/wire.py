@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from psycopg.adapt import AdaptersMap, Dumper
 from psycopg.pq import Format
+from psycopg.types.string import StrDumperUnknown
 
 from lshdb.sketch.arrays.ragged import Array, Ragged, offsets_of
 
@@ -38,12 +39,6 @@ class Texts(bytes):
     oid = 1009
 
 
-class Untyped(bytes):
-    """The server takes its type from the statement."""
-
-    oid = 0
-
-
 def _dumper(array_oid: int) -> type[Dumper]:
     class Encoded(Dumper):
         format = Format.BINARY
@@ -55,13 +50,20 @@ def _dumper(array_oid: int) -> type[Dumper]:
     return Encoded
 
 
-_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Doubles, Texts, Untyped)}
+_DUMPERS = {kind: _dumper(kind.oid) for kind in (Integers, Bigints, Doubles, Texts)}
+_UNTYPED = _dumper(0)
 _ARRAYS: dict[np.dtype[Any], type[bytes]] = {np.dtype("i4"): Integers, np.dtype("i8"): Bigints, np.dtype("f8"): Doubles}
 
 
 def register(adapters: AdaptersMap) -> None:
     for kind, dumper in _DUMPERS.items():
         adapters.register_dumper(kind, dumper)
+
+
+def register_untyped(adapters: AdaptersMap) -> None:
+    """Leave it to the statement to say of which type bytes and strings are."""
+    adapters.register_dumper(bytes, _UNTYPED)
+    adapters.register_dumper(str, StrDumperUnknown)
 
 
 def binary_array(values: Array) -> bytes:

@@ -55,7 +55,7 @@ def migrate(session: Session) -> None:
             with session.transactions.settings(waiting.BRIEF_TRY):
                 if revision != LATEST:
                     session.script(_preamble(revision))
-                    revisions.upgrade(session.connection)
+                    revisions.upgrade(session)
                 for statement in _finishing_statements(is_upgrade=revision != LATEST):
                     session.script(statement)
 

@@ -9,11 +9,11 @@ import psycopg
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from psycopg.rows import tuple_row
 from sqlalchemy import StaticPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from lshdb.errors import SchemaError
+from lshdb.postgres.session import Session
 
 _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE / "_migrations" if (_PACKAGE / "_migrations").is_dir() else _PACKAGE.parent  # wheel or checkout
@@ -21,10 +21,10 @@ FOLDERS = [_ROOT / "migrations"]
 _alembic = threading.Lock()  # its context is global
 
 
-def upgrade(connection: psycopg.Connection[Any]) -> None:
-    """Run the revisions that are due, in the connection's open transaction. They may query it, for a backfill."""
+def upgrade(session: Session) -> None:
+    """Run the revisions that are due, in the session's open transaction. They may query it, for a backfill."""
     engine = create_engine(
-        "postgresql+psycopg://", creator=lambda: _Borrowed(connection), poolclass=StaticPool, use_native_hstore=False
+        "postgresql+psycopg://", creator=lambda: _Borrowed(session), poolclass=StaticPool, use_native_hstore=False
     )
     try:
         with _alembic, engine.connect() as borrowed:
@@ -62,14 +62,14 @@ def _unknown_revision(error: CommandError) -> SchemaError:
 class _Borrowed:
     """A connection as SQLAlchemy sees it, whose transaction stays lshdb's, or the lender's, to end."""
 
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        self._connection = connection
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._connection, name)
+        return getattr(self._session.connection, name)
 
     def cursor(self) -> psycopg.Cursor[Any]:
-        return psycopg.Cursor(self._connection, row_factory=tuple_row)
+        return self._session.cursor()
 
     def _ignore(self, *arguments: Any) -> None:
         pass

@@ -6,7 +6,7 @@ from typing import Any
 import psycopg
 
 from lshdb.errors import DatabaseError, UsageError
-from lshdb.postgres import interrupts, waiting
+from lshdb.postgres import libpq, waiting
 from lshdb.postgres.connecting.urls import checked_url, first_line, open_url
 from lshdb.postgres.dates import keep_out_of_range_as_text
 from lshdb.postgres.session import Session
@@ -24,13 +24,13 @@ class _Rows:
         self._url, self._query = checked_url(url), query
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        session = Session(open_url(self._url), Transactions)
+        connection = open_url(self._url)
+        session = Session(connection, Transactions)
         try:
-            interrupts.end_promptly(session.connection)
-            keep_out_of_range_as_text(session.connection.adapters)
-            settings = waiting.lifted_timeouts(session.connection) | {"timezone": "UTC"}
+            keep_out_of_range_as_text(connection.adapters)
+            settings = waiting.lifted_timeouts(connection) | {"timezone": "UTC"}
             SingleServer(session).set_local(settings, after="BEGIN READ ONLY;")
-            rows = session.libpq.one_at_a_time(self._query.encode())
+            rows = libpq.one_at_a_time(connection, self._query.encode())
             names = next(rows, ())
             if not names:
                 raise UsageError("The query returns no columns. Give a SELECT.")
@@ -46,7 +46,7 @@ class _Rows:
             ) from error
         finally:
             if not session.inherited:
-                session.connection.close()
+                connection.close()
 
 
 def read_query(

@@ -372,7 +372,7 @@ def test_a_collection_keeps_only_the_filters_of_live_runs(db, sql, packed, monke
         texts.add({key: TEXTS[key] for key in keys[start : start + 6]})
         if start == 60:
             texts.rebuild()
-    kept = {run.id for run in texts._snapshots.spare_caches[0].filters}
+    kept = {run.id for run in texts._snapshots.learnt.spare_caches[0].filters}
     assert kept
     assert kept <= {row[0] for row in sql("SELECT id FROM lshdb.runs WHERE state = 'live'")}
 

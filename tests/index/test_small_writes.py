@@ -15,7 +15,6 @@ from psycopg.types.json import Jsonb
 import lshdb
 from lshdb.index import crowds
 from lshdb.index.write import singly
-from lshdb.postgres.libpq import Libpq
 from tests import oracle
 from tests.oracle import sentence
 from tests.servers import eventually, in_time, scratch_role
@@ -143,9 +142,8 @@ def test_a_small_write_is_one_round_trip(db, monkeypatch, count):
         texts.remove(list(documents))
 
     write(0)
-    for kind, name in [(Libpq, "_sole_result"), (psycopg.Connection, "wait")]:
-        usual = getattr(kind, name)
-        monkeypatch.setattr(kind, name, lambda *given, usual=usual, **named: waits.append(1) or usual(*given, **named))
+    usual = psycopg.Connection.wait
+    monkeypatch.setattr(psycopg.Connection, "wait", lambda *given, **named: waits.append(1) or usual(*given, **named))
     write(1)
     assert len(waits) == 3
 
@@ -300,7 +298,7 @@ def test_one_statement_takes_no_lock_for_each_row(url, db):
 
 
 def test_a_costly_split_goes_over_to_a_batch(db, monkeypatch):
-    monkeypatch.setattr(singly, "_EFFORT", b"0")
+    monkeypatch.setattr(singly, "_EFFORT", "0")
     sets = db.create("sets", unit="item")
     sets.add({start: range(start, start + 12) for start in range(9)})
     assert (sets.remove(2), sets.add({5: ["other"]}).updated) == (1, 1)

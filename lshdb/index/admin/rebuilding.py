@@ -1,7 +1,8 @@
 """A new generation is filled beside the live one, catches up with its writes, and takes its place."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import psycopg
@@ -39,7 +40,10 @@ def rebuild(
     from_text: bool = False,
 ) -> Generation:
     """``from_text`` is for a repair: it keeps every setting, and trusts no stored set that can be made again."""
-    with connections.session() as session, connections.session() as holder, _sole_rebuilder(holder, name):
+    with (
+        claims.long_job(connections, name, "rebuild", when_taken=partial(_refuse, name)) as reader,
+        connections.session() as session,
+    ):
         with generations.locked(session, name) as lock:
             old = lock.generation
             settings = old.settings if from_text else _checked(old, resolve(options, old.settings))
@@ -49,10 +53,10 @@ def rebuild(
             session.run(SQL.announce, id=old.id, successor=new.id)
         copier = _Copier(session, old, new, from_text)
         try:
-            with connections.session() as reader, reader.transactions.reading():
-                for records in reading.all_records(reader, old, cost=settings.bytes_per_unit):
-                    copier.write(copier.batch(reader, records), [])
-                    progress(len(records))
+            # A document that changes meanwhile may be read without its set. Catching up copies it again.
+            for records in reading.all_records(reader, old, cost=settings.bytes_per_unit):
+                copier.write(copier.batch(reader, records), [])
+                progress(len(records))
             merging.tend(session, new, everything=True)
             while copier.catch_up() == _CATCH_UP:
                 pass
@@ -79,7 +83,7 @@ def abandon_interrupted(session: Session) -> None:
         if generation.successor:
             with (
                 suppress(LockNotAvailable, _AlreadyRunning),
-                _sole_rebuilder(session, generation.name),
+                claims.claim(session, generation.name, "rebuild", when_taken=partial(_refuse, generation.name)),
                 session.transactions.settings(waiting.BRIEF_TRY),
             ):
                 session.run(SQL.abandon, id=generation.id)
@@ -89,11 +93,8 @@ class _AlreadyRunning(LshdbError):
     """Another process is rebuilding the collection."""
 
 
-def _sole_rebuilder(holder: Session, name: str) -> AbstractContextManager[None]:
-    def refuse() -> None:
-        raise _AlreadyRunning(f'The collection "{name}" is being rebuilt by another process. Wait for it to end.')
-
-    return claims.claim(holder, name, "rebuild", when_taken=refuse)
+def _refuse(name: str) -> None:
+    raise _AlreadyRunning(f'The collection "{name}" is being rebuilt by another process. Wait for it to end.')
 
 
 def _checked(old: Generation, settings: Settings) -> Settings:

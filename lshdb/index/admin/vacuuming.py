@@ -67,7 +67,7 @@ def shrink_after_merging(session: Session) -> None:
 
 
 def vacuum(session: Session, full: bool) -> None:
-    """The session's settings are changed, so it must not be used afterwards."""
+    """It changes the session's settings."""
     if not grants.is_owner(session):
         raise LshdbError("Only the role that owns the lshdb schema's tables can vacuum them. Connect as that role.")
     # VACUUM cannot run in a transaction, so its timeouts must be the session's. A pooler would hand those on.

@@ -31,12 +31,13 @@ def check(connections: Connections, name: str, repair: bool, progress: Callable[
     """A repair builds the index again from the documents. What it cannot bring back is reported as unrepaired."""
     with connections.session() as session:
         found = _inspect(connections, session, name, progress)
-        if not (found and repair):
-            return found
-        if any(problem.problem != AWAITING_SOURCE for problem in found):
-            with generations.locked(session, name) as lock:
-                _gather(lock)
-            rebuilding.rebuild(connections, name, {}, lambda count: None, from_text=True)
+    if not (found and repair):
+        return found
+    if any(problem.problem != AWAITING_SOURCE for problem in found):
+        with connections.session() as session, generations.locked(session, name) as lock:
+            _gather(lock)
+        rebuilding.rebuild(connections, name, {}, lambda count: None, from_text=True)
+    with connections.session() as session:
         if follow := generations.live(session, name).follow:
             queue.request_resync(session, follow)
             while queue.apply_some(session, name, follow):

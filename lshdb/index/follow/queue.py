@@ -16,12 +16,11 @@ from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.index.write.changes import Changes
 from lshdb.postgres import bulk
-from lshdb.postgres.connecting.connections import Submit
-from lshdb.postgres.connecting.lent import run_at_once
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import SyncResult
 from lshdb.spool import Spool
+from lshdb.threads import Submit, run_at_once
 
 SQL = Statements(__file__)
 logger = logging.getLogger("lshdb")

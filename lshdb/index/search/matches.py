@@ -15,8 +15,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.reading import no_document, parse_metadata
 from lshdb.index.search import candidates, nearest
-from lshdb.postgres.libpq import Prepared
-from lshdb.postgres.session import Session
+from lshdb.postgres.session import Session, Values
 from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import binary_array
 from lshdb.records import filters
@@ -31,8 +30,6 @@ from lshdb.sketch.shingles import Sets
 from lshdb.spelling import option
 
 SQL = Statements(__file__)
-_MATCHES = Prepared(b"lshdb_matches", SQL.matches.encode(), [0, 1, 1, 1, 1, 0, 0, 0, 0, 0])
-_MATCHES_OF = Prepared(b"lshdb_matches_of", SQL.matches_of.encode(), [0] * 7)
 _NO_CONFIRM = binary_array(np.empty(0, np.int32))
 MEASURES = ("jaccard", "containment")
 # Against the time in which a pass over a collection reads one document.
@@ -87,8 +84,8 @@ class _Request(NamedTuple):
     """What stays the same from one query to the next, ready to send."""
 
     banding: Banding | None  # None does without
-    generation: bytes
-    options: tuple[bytes | None, ...]
+    generation: str
+    options: tuple[str | None, ...]
 
 
 @lru_cache(64)
@@ -96,9 +93,9 @@ def _requests(generation: Generation, search: Search) -> list[_Request]:
     return [
         _Request(
             generation.settings.banding if has_bands else None,
-            b"%d" % generation.id,
+            str(generation.id),
             tuple(
-                None if value is None else str(value).encode()
+                None if value is None else str(value)
                 for value in (threshold, search.limit, search.conditions, search.by_containment)
             ),
         )
@@ -115,18 +112,18 @@ def one(
 ) -> list[Match] | None:
     """For a set's shingles, second hashes and weights. None if the generation is no longer live."""
     shingles, confirm, weights = query
-    values = [
+    values: Values = [
         binary_array(shingles),
         binary_array(confirm) if len(confirm) else _NO_CONFIRM,
         None if weights is None else binary_array(weights),
-        None if scope is None else b"%d" % scope,
+        None if scope is None else str(scope),
     ]
     for banding, number, options in _requests(generation, search):
         hashes = None
         if banding:
             top = generation.tag if scope is None else generation.tag | scope & (1 << HASH_BITS) - 1
             hashes = binary_array(banding.hash_signatures(signature(shingles, banding.num_perm, weights)) ^ top)
-        if len(rows := session.call(_MATCHES, [number, hashes, *values, *options])) == search.limit:
+        if len(rows := session.call(SQL.matches, [number, hashes, *values, *options])) == search.limit:
             break
     return _matches(rows)
 
@@ -134,7 +131,7 @@ def one(
 def by_id(session: Session, generation: Generation, key: str, search: Search) -> list[Match] | None:
     """None if the generation is no longer live."""
     for banding, number, options in _requests(generation, search):
-        rows = session.call(_MATCHES_OF, [number, key.encode(), b"%d" % banding.rows if banding else None, *options])
+        rows = session.call(SQL.matches_of, [number, key, str(banding.rows) if banding else None, *options])
         if rows and rows[0][1] is None and rows[0][0] == key:
             raise no_document(generation.name, key)
         if len(rows) == search.limit:

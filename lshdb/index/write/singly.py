@@ -18,8 +18,7 @@ from lshdb.index.reading import no_document
 from lshdb.index.write import writing
 from lshdb.index.write.batches import Batch, entry_size, sql_digest
 from lshdb.index.write.writing import Outcome
-from lshdb.postgres.libpq import Prepared
-from lshdb.postgres.session import Session
+from lshdb.postgres.session import Session, Values
 from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import binary_array
 from lshdb.records.entries import Entry
@@ -34,10 +33,8 @@ from lshdb.sketch.sketches import digest_of, set_hash
 SQL = Statements(__file__)
 MOST_DOCUMENTS = 16
 _MOST_BYTES = 1 << 20
-_EFFORT = b"5000"  # comparisons in SQL, beyond which NumPy makes up for the wait for the whole collection
+_EFFORT = "5000"  # comparisons in SQL, beyond which NumPy makes up for the wait for the whole collection
 _TOO_MUCH_EFFORT = "LS002"
-# A document's values begin with its id and its hashes. 1 stands for one in binary.
-_OWN_VALUES = {"write": [1, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0, 1, 0], "erase": [1], "amend": [1, 0]}
 
 
 class Written(NamedTuple):
@@ -57,10 +54,10 @@ def suits(entries: Sequence[Entry]) -> bool:
 
 
 def write(session: Session, generation: Generation, batch: Batch, originals: str | None) -> Written | None:
-    def values(live: Generation) -> list[list[bytes | None]]:
+    def values(live: Generation) -> list[Values]:
         writing.refuse_other_kind(live, generation)
-        contents, gate = batch.contents(live.settings), None if originals is None else originals.encode()
-        return [[*_document(live, *row), gate] for row in zip(batch.entries, batch.digests, contents, strict=True)]
+        contents = batch.contents(live.settings)
+        return [[*_document(live, *row), originals] for row in zip(batch.entries, batch.digests, contents, strict=True)]
 
     live, rows = _call(session, generation, "write", values)
     if not rows:
@@ -77,14 +74,14 @@ def write(session: Session, generation: Generation, batch: Batch, originals: str
 
 
 def erase(session: Session, generation: Generation, ids: list[str]) -> Changed | None:
-    live, rows = _call(session, generation, "erase", lambda _: [[key.encode()] for key in ids])
+    live, rows = _call(session, generation, "erase", lambda _: [[key] for key in ids])
     return Changed(live, sum(row[0] for row in rows), any(row[-1] for row in rows)) if rows else None
 
 
 def amend(session: Session, generation: Generation, key: str, changes: bytes) -> Changed:
     """Merge changes into a document's metadata."""
     try:
-        live, ((status, needs_packing),) = _call(session, generation, "amend", lambda _: [[key.encode(), changes]])
+        live, ((status, needs_packing),) = _call(session, generation, "amend", lambda _: [[key, changes.decode()]])
     except errors.InvalidParameterValue as error:
         raise UsageError(f'The document "{key}": {error.diag.message_primary}. {error.diag.message_hint}') from None
     if status == "unknown":
@@ -93,15 +90,15 @@ def amend(session: Session, generation: Generation, key: str, changes: bytes) ->
 
 
 def _call(
-    session: Session, generation: Generation, name: str, values: Callable[[Generation], list[list[bytes | None]]]
+    session: Session, generation: Generation, name: str, values: Callable[[Generation], list[Values]]
 ) -> tuple[Generation, list[tuple[Any, ...]]]:
     """A row for each document. The generation given is the one last seen, which spares looking it up first."""
     while True:
         own = values(generation)
-        shared = [migrating.LATEST.encode(), b"%d" % generation.id, _EFFORT]
+        shared = [migrating.LATEST, str(generation.id), _EFFORT]
         try:
             rows = session.transactions.write_at_once(
-                _statement(name, len(own)), [*shared, *(value for row in own for value in row)]
+                _statement(name, len(own), len(own[0])), [*shared, *(value for row in own for value in row)]
             )
         except DatabaseError as error:
             if error.sqlstate == _TOO_MUCH_EFFORT:
@@ -114,18 +111,18 @@ def _call(
 
 
 @cache
-def _statement(name: str, documents: int) -> Prepared:
-    width = len(_OWN_VALUES[name])
+def _statement(name: str, documents: int, width: int) -> str:
+    """Each document has ``width`` values, which begin with its id and its hashes."""
     places = [[f"${4 + document * width + at}" for at in range(width)] for document in range(documents)]
     text = "\nUNION ALL\n".join(getattr(SQL, name).format(*own) for own in places)
     if documents > 1:
         ids = ", ".join(f"{own[0]}::text" for own in places)
         hashes = "".join(f" || {own[1]}::bigint[]" for own in places if len(own) > 1)
         text = SQL.several.format(writes=text, ids=ids, hashes=hashes)
-    return Prepared(f"lshdb_{name}_{documents}".encode(), text.encode(), [0, 0, 0, *_OWN_VALUES[name] * documents])
+    return text
 
 
-def _document(generation: Generation, entry: Entry, digest: bytes, content: Any) -> list[bytes | None]:
+def _document(generation: Generation, entry: Entry, digest: bytes, content: Any) -> Values:
     settings = generation.settings
     shingles, confirm, weights = settings.shingle_one(content)
     scope, prints = scopes_of([entry], settings.scope), settings.fingerprints([content])
@@ -138,16 +135,16 @@ def _document(generation: Generation, entry: Entry, digest: bytes, content: Any)
         hashes = in_scopes(hashes, scope) | generation.tag
     body = entry.body if settings.store_text else None
     return [
-        entry.id.encode(),
+        entry.id,
         binary_array(hashes),
-        b"%d" % len(entry.content),
+        str(len(entry.content)),
         digest,
-        entry.metadata,
+        entry.metadata.decode(),
         *((None, body) if settings.unit == "byte" else (body, None)),
         sql_digest(entry.body),
         digest_of(shingles, confirm, weights, fingerprints, scope),
         *map(binary_array, (minima, confirm, shingles)),
         None if fingerprints is None else binary_array(fingerprints),
-        None if scope is None else b"%d" % scope[0],
+        None if scope is None else str(scope[0]),
         None if weights is None else binary_array(weights),
     ]

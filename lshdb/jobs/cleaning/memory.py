@@ -80,7 +80,7 @@ def sole_run(snapshots: Snapshots) -> Iterator[None]:
     def mention() -> None:
         logging.getLogger("lshdb").warning('Waiting for another run of clean on "%s" to end.', snapshots.name)
 
-    with snapshots.connections.session() as holder, claims.claim(holder, snapshots.name, "clean", when_taken=mention):
+    with claims.long_job(snapshots.connections, snapshots.name, "clean", when_taken=mention):
         yield
 
 

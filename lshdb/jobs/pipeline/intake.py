@@ -19,6 +19,7 @@ from lshdb.settings import Settings, check_count
 from lshdb.sources.base import Source
 from lshdb.sources.fields import USUAL_FIELDS, Reject
 from lshdb.sources.frames import Table, read_table
+from lshdb.threads import try_to_start
 
 # Pages start small, so that the database is soon at work, and double up to the largest batch.
 _FIRST_PAGE = 1024
@@ -208,7 +209,9 @@ class Intake:
                     last_seen = self._pages_cut
 
         watcher = threading.Thread(target=watch, name="lshdb-watcher", daemon=True)
-        watcher.start()
+        if not try_to_start(watcher):
+            yield
+            return
         try:
             yield
         except Exception:

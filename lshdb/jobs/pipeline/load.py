@@ -11,9 +11,9 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+import psycopg
 from psycopg import errors
 
-from lshdb.errors import DatabaseError
 from lshdb.index import crowds, generations
 from lshdb.index.admin.vacuuming import analyse_after, shrink_after_merging
 from lshdb.index.generations import Generation, Lock
@@ -30,10 +30,10 @@ from lshdb.jobs.pipeline.held import HeldChanges
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.jobs.pipeline.new_ids import NewIds
 from lshdb.jobs.pipeline.upkeep import Upkeep
-from lshdb.postgres.connecting.connections import Connections, Submit
-from lshdb.postgres.connecting.lent import run_at_once
+from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays import ragged
+from lshdb.threads import Submit, run_at_once
 
 _HEAD_START_SECONDS = 0.02
 # A lone batch with fewer entries is written before a thread would have started.
@@ -148,11 +148,11 @@ class Load:
         is_busy, generation = self._pending and not self._pending[0].done(), self.generation
         if len(batch) and is_busy and self._has_third_connection and self._cache.runs.filters:
             keys = batch.prepared(generation.settings).postings.bands.keys
-            try:
-                with self.connections.session() as session, session.transactions.reading():
-                    crowds.look_ahead(session, generation, keys[ragged.changes(keys)], self._cache.runs)
-            except DatabaseError:
-                self._has_third_connection = False
+            with self.connections.spare() as session:
+                self._has_third_connection = session is not None
+                if session:
+                    with suppress(psycopg.Error), session.transactions.reading():
+                        crowds.look_ahead(session, generation, keys[ragged.changes(keys)], self._cache.runs)
 
     def _release(self) -> None:
         held, self._held = self._held, HeldChanges(self.generation.settings.unit)
@@ -179,7 +179,7 @@ class Load:
         if self._is_small(batch) and (written := small.write(self.connections, self.generation, batch, self.originals)):
             self.generation = written.generation
             return written.outcome
-        return self.connections.aside(self._attempt_alone, batch, may_hold)
+        return self._attempt_alone(batch, may_hold)
 
     def _attempt_alone(self, batch: Batch, may_hold: bool) -> Outcome | Changes:
         with self.connections.session() as session:

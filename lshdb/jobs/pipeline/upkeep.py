@@ -5,8 +5,9 @@ from concurrent.futures import Future
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import merging
 from lshdb.index.postings.run_cache import RunCache
-from lshdb.postgres.connecting.connections import Connections, Submit
+from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
+from lshdb.threads import Submit
 
 _MOST_UNMERGED = 4  # runs that are written while a merge goes on
 _SECONDS_FOR_THE_LOCK = 0.3
@@ -45,7 +46,7 @@ class Upkeep:
         if self._merging:
             self._merging.result()
         if may_be_due := bool(self._merging or self._unmerged):
-            self._connections.aside(self._tend, generation, False, written)
+            self._tend(generation, False, written)
         return may_be_due
 
     def _tend(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:

@@ -8,6 +8,7 @@ from threading import Lock, Thread
 from lshdb.errors import LshdbError
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
+from lshdb.threads import try_to_start
 
 _REST_SECONDS = 5  # after one that gave up or failed
 
@@ -24,10 +25,10 @@ class Chores:
             if time.monotonic() >= self._resting_until and not (self._thread and self._thread.is_alive()):
                 # No daemon: a short program that ended first would leave the work undone every time.
                 self._thread = Thread(target=self._run, args=[chore], name="lshdb-upkeep", daemon=False)
-                self._thread.start()
+                try_to_start(self._thread)
 
     def finish(self) -> None:
-        if self._thread:
+        if self._thread and self._thread.is_alive():
             self._thread.join()
 
     def _run(self, chore: Callable[[Session], bool]) -> None:

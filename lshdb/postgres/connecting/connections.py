@@ -1,30 +1,28 @@
-"""Where sessions come from. ``pool`` has lshdb's own connections, and ``lent`` the one that a caller lends."""
+"""Where sessions come from. ``pool`` has those on which lshdb commits, and ``lent`` the one that a caller lends."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from threading import Semaphore
 from types import TracebackType
-from typing import Any, TypeAlias, TypeVar, TypeVarTuple
+from typing import Any
 
 import psycopg
 
 from lshdb.errors import DatabaseError, SchemaError
 from lshdb.postgres.connecting import failures
 from lshdb.postgres.session import Session
+from lshdb.threads import Submit
 
-T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
 _OLDEST_SERVER = 140000
-
-# Starts a function with its arguments, as ``Executor.submit`` does.
-Submit: TypeAlias = Callable[..., Future[Any]]
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Connections(ABC):
     allows_threads = True  # whether lshdb may work in another thread while the caller's code runs
+    long_jobs: Semaphore | None = None  # see ``place_for_a_long_job``
 
     def session(self) -> Lease:
         """A session for the length of a ``with`` block."""
@@ -40,9 +38,22 @@ class Connections(ABC):
     def background(self) -> AbstractContextManager[Submit]:
         """Gives the way to run functions, one after another, beside the caller. Ctrl-C ends their statements."""
 
-    def aside(self, heavy: Callable[[*Ts], T], *arguments: *Ts) -> T:
-        """Call a function that may compute for long. Under asyncio that takes a thread."""
-        return heavy(*arguments)
+    def session_to_alter(self) -> AbstractContextManager[Session]:
+        """A session whose settings may be changed. In a pool, its next user does not meet those changes."""
+        return self.session()
+
+    @contextmanager
+    def place_for_a_long_job(self) -> Iterator[None]:
+        """Such a job keeps one session while it asks for another. If all sessions were kept so, none could go on."""
+        with ExitStack() as stack:
+            if self.long_jobs:
+                while not self.long_jobs.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
+                    self.confirm_wanted()
+                stack.callback(self.long_jobs.release)
+            yield
+
+    def confirm_wanted(self) -> None:  # noqa: B027
+        """Raise if the caller has stopped waiting. Only an asynchronous one can."""
 
     @property
     def has_spare(self) -> bool:
@@ -67,12 +78,11 @@ class Connections(ABC):
     def require_own(self, job: str) -> None:
         """Refuse a job that must commit as it goes, unless lshdb may do so here."""
 
-    @abstractmethod
-    def discard(self, session: Session | None = None) -> None:
-        """Use this session no more; or with none, the sessions that are idle."""
+    def close_idle(self) -> None:  # noqa: B027
+        """Close the connections that are lshdb's own, and not in use."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Close the connections that are lshdb's own."""
 
     def explain(self, error: psycopg.Error) -> DatabaseError:
         return failures.explain(error)

@@ -1,25 +1,26 @@
-"""Connections from SQLAlchemy, which reach the same database as the same role as the application's do."""
+"""Connections from SQLAlchemy on psycopg. They stay the engine's: lshdb borrows one, and gives it back as it came."""
 
-from contextlib import closing, suppress
-from functools import partial
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import make_conninfo
-from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, Engine, NullPool, QueuePool, exc
 
 from lshdb.errors import DatabaseError, UsageError
-from lshdb.postgres.connecting.pool import Opener
-from lshdb.postgres.connecting.urls import checked_url, explain_connecting, open_url
+from lshdb.postgres import libpq
+from lshdb.postgres.connecting.connections import check_server
+from lshdb.postgres.connecting.pool import Pool
+from lshdb.postgres.connecting.urls import explain_connecting
+from lshdb.postgres.session import Session
+from lshdb.postgres.statements import Statements
+from lshdb.postgres.transactions import Transactions
+from lshdb.threads import Submit, run_at_once
 
-IDENTITY = """SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database(),
-    session_user, current_user)"""
-
-
-def opener(engine: Engine) -> Opener:
-    require_postgresql(engine)
-    return partial(_take_over if engine.dialect.driver == "psycopg" else _imitate, engine)
+SQL = Statements(__file__)
+_SIZE_FOR_THREADS = 4  # a load's reader, writer and merger, and one for the application
 
 
 def require_postgresql(engine: Engine) -> None:
@@ -39,49 +40,101 @@ def joined(connection: Connection) -> Any:
     return connection.connection.driver_connection
 
 
-def _take_over(engine: Engine) -> psycopg.Connection[Any]:
-    pooled = _connect(engine)
-    connection: psycopg.Connection[Any] = pooled.driver_connection
-    pooled.detach()
-    connection.rollback()
-    connection.autocommit = True
-    connection.lshdb_wrapper = pooled  # type: ignore[attr-defined]  # it closes the connection when collected
-    return connection
+class _HungUp(Exception):
+    """The server closed a connection while it lay in the pool."""
 
 
-def _imitate(engine: Engine) -> psycopg.Connection[Any]:
-    with closing(_connect(engine)) as theirs, closing(theirs.cursor()) as cursor:
-        cursor.execute(IDENTITY)
-        (identity,) = cursor.fetchone()
-        url = None
-        if engine.dialect.driver == "psycopg2":
-            info = theirs.driver_connection.info
-            url = make_conninfo(theirs.driver_connection.dsn, password=info.password or "")
-    return open_like(engine, identity, url)
+class EnginePool(Pool):
+    def __init__(self, engine: Any, size: int, prepare: bool) -> None:
+        self._engine = engine
+        self._returns: dict[Session, ExitStack] = {}  # for each session in use, what undoes its borrowing
+        if isinstance(engine.pool, QueuePool):
+            super().__init__(size, prepare, sure_size=engine.pool.size())
+        else:  # a NullPool has no limit of its own; the other kinds have one connection, which all their users share
+            super().__init__(size if isinstance(engine.pool, NullPool) else 1, prepare)
+
+    @contextmanager
+    def background(self) -> Iterator[Submit]:
+        """In a small pool, threads that waited for each other's connection could run into the engine's timeout."""
+        with super().background() as submit:
+            yield submit if self._sure_size >= _SIZE_FOR_THREADS else run_at_once
+
+    @property
+    def has_spare(self) -> bool:
+        pool = self._engine.pool
+        return isinstance(pool, QueuePool) and pool.size() - pool.checkedout() > 1 and super().has_spare
+
+    @contextmanager
+    def session_to_alter(self) -> Iterator[Session]:
+        with self.session() as session:
+            if session.keeps_state:
+                settings = dict(session.rows(SQL.settings))
+                self._returns[session].callback(_restore_settings, session, settings)
+            yield session
+
+    def _session_on(self, borrowed: Any) -> Session:
+        return Session(borrowed.connection.driver_connection, Transactions)
+
+    def _take(self) -> Session:
+        while True:
+            returning = ExitStack()
+            try:
+                session = self._borrow(returning)
+            except BaseException as error:
+                with suppress(psycopg.Error):
+                    returning.close()
+                if not isinstance(error, _HungUp):
+                    raise
+            else:
+                self._returns[session] = returning
+                return session
+
+    def _give_back(self, session: Session) -> None:
+        session.is_stopped = False
+        # A step fails if the connection has been lost. The others are still taken.
+        with suppress(psycopg.Error), self._returns.pop(session):
+            if not session.idle:
+                session.connection.rollback()
+
+    def _borrow(self, returning: ExitStack) -> Session:
+        """``returning`` is given the steps that give the connection back."""
+        borrowed = self._connect()
+        returning.callback(borrowed.close)
+        session: Session | None = borrowed.info.get("lshdb")  # it lasts as long as the driver's connection
+        if session is None or session.inherited:
+            session = borrowed.info["lshdb"] = self._session_on(borrowed)
+        connection = session.connection
+        returning.callback(lambda: borrowed.invalidate() if connection.closed else None)
+        check_server(connection)
+        if not session.idle:  # an event of the engine has run a statement
+            connection.rollback()
+        if not connection.autocommit:
+            connection.set_autocommit(True)
+            returning.callback(connection.set_autocommit, False)
+        if libpq.has_input(connection):
+            try:
+                session.script("SELECT")
+            except psycopg.OperationalError as error:
+                raise _HungUp from error
+        if (encoding := connection.info.parameter_status("client_encoding")) != "UTF8":
+            session.script("SET client_encoding = 'UTF8'")
+            returning.callback(session.run, SQL.set, name="client_encoding", value=encoding)
+        session.may_prepare = self._prepare and session.keeps_state
+        return session
+
+    def _connect(self) -> Any:
+        try:
+            return self._engine.connect()
+        except exc.TimeoutError as error:
+            raise DatabaseError(
+                "The engine's pool had no free connection in time. Each call of lshdb and each open iterator needs "
+                "one: close what is open, or give the engine a larger pool."
+            ) from error
+        except (exc.DBAPIError, psycopg.Error) as error:
+            raise explain_connecting(getattr(error, "orig", error)) from error
 
 
-def open_like(engine: Engine, identity: str, url: str | None = None) -> psycopg.Connection[Any]:
-    """Another driver's connection cannot be used. Its URL may not tell where it leads, so the two are compared."""
-    if not url and (engine.url.host or engine.url.query):
-        url = engine.url.render_as_string(hide_password=False)
-    cause = None
-    try:
-        if url:
-            ours = open_url(checked_url(url))
-            with suppress(psycopg.Error):
-                if ours.execute(IDENTITY).fetchone() == (identity,):
-                    return ours
-            ours.close()
-    except (DatabaseError, UsageError) as error:
-        cause = error
-    raise UsageError(
-        f"lshdb cannot use {engine.dialect.driver}'s connections, and this engine's URL does not lead to the same "
-        "database as the same role. Give lshdb.connect a URL, or an engine that uses postgresql+psycopg."
-    ) from cause
-
-
-def _connect(engine: Engine) -> Any:
-    try:
-        return engine.raw_connection()
-    except (DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
-        raise explain_connecting(getattr(error, "orig", error)) from error
+def _restore_settings(session: Session, before: dict[str, str]) -> None:
+    for name, value in session.rows(SQL.settings):
+        if before.get(name, value) != value:
+            session.run(SQL.set, name=name, value=before[name])

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,10 +11,10 @@ from psycopg.errors import PipelineAborted
 
 from lshdb.errors import UsageError
 from lshdb.postgres import waiting
-from lshdb.postgres.connecting.connections import Connections, Submit, check_server
-from lshdb.postgres.libpq import Prepared
-from lshdb.postgres.session import Session
+from lshdb.postgres.connecting.connections import Connections, check_server
+from lshdb.postgres.session import Session, Values
 from lshdb.postgres.transactions import Transactions
+from lshdb.threads import Submit, run_at_once
 
 _UNDO = "ROLLBACK TO lshdb; RELEASE lshdb"
 
@@ -33,7 +32,10 @@ class LentConnection(Connections):
         check_server(connection)
         if connection.info.encoding != "utf-8":
             raise UsageError("The lent connection must use client_encoding UTF8.")
-        return Session(connection, _CallersTransaction, self._turns.setdefault(connection, threading.RLock()))
+        return self._session_on(connection)
+
+    def _session_on(self, connection: psycopg.Connection[Any]) -> Session:
+        return Session(connection, CallersTransaction, self._turns.setdefault(connection, threading.RLock()))
 
     def background(self) -> AbstractContextManager[Submit]:
         return nullcontext(run_at_once)
@@ -47,21 +49,8 @@ class LentConnection(Connections):
     def release(self, session: Session) -> None:
         """The connection stays with its owner."""
 
-    def discard(self, session: Session | None = None) -> None:
-        """The connection stays with its owner."""
 
-    def close(self) -> None:
-        """The connection stays with its owner."""
-
-
-def run_at_once(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    """A ``Submit`` that uses no thread."""
-    done: Future[Any] = Future()
-    done.set_result(function(*arguments))
-    return done
-
-
-class _CallersTransaction(Transactions):
+class CallersTransaction(Transactions):
     """Reads have the caller's isolation level and timeouts, and a write is a savepoint."""
 
     independent = False
@@ -73,9 +62,9 @@ class _CallersTransaction(Transactions):
         return self.writing()
 
     def scanning(self) -> AbstractContextManager[None]:
-        return super().scanning() if self._writing else nullcontext()
+        return super().scanning() if self.is_writing else nullcontext()
 
-    def write_at_once(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
+    def write_at_once(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
         session = self._session
         with session.turns:
             if self._in_autocommit:
@@ -83,7 +72,7 @@ class _CallersTransaction(Transactions):
             with self._undone_by(_UNDO):
                 return self._in_one_trip(statement, values)
 
-    def _in_one_trip(self, statement: Prepared, values: list[bytes | None]) -> list[tuple[Any, ...]]:
+    def _in_one_trip(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
         session, failure = self._session, None
         # An error that left the block would make psycopg log the pipeline's own as well.
         with suppress(PipelineAborted), session.connection.pipeline():

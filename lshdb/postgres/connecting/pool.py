@@ -1,49 +1,56 @@
-"""lshdb's own connections: one for each call or iterator in progress, up to a limit.
+"""Connections on which lshdb commits by itself: one for each call or iterator in progress, up to a limit.
 
-psycopg_pool tests a connection with a round trip, which is a sixth of a search, and reports a wrong password as a
-time-out. Here a look at the socket is the test.
+``Pool`` keeps that limit. ``OwnPool`` opens the connections, and ``engines.EnginePool`` borrows them.
 """
 
 from __future__ import annotations
 
 import os
 import socket
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from threading import get_ident
-from typing import Any, TypeAlias
+from threading import Semaphore, get_ident
+from typing import TypeAlias
 
 import psycopg
 
 from lshdb.errors import DatabaseError, UsageError
-from lshdb.postgres import interrupts, waiting
+from lshdb.postgres import libpq, waiting
 from lshdb.postgres.connecting import failures
 from lshdb.postgres.connecting.chores import Chores
-from lshdb.postgres.connecting.connections import Connections, Submit, check_server
+from lshdb.postgres.connecting.connections import Connections, check_server
+from lshdb.postgres.interrupts import OwnConnection
 from lshdb.postgres.session import Session
 from lshdb.postgres.transactions import Transactions
+from lshdb.threads import Submit, Worker
 
-Opener: TypeAlias = Callable[[], psycopg.Connection[Any]]
+Opener: TypeAlias = Callable[[], OwnConnection]
 
 _SEND_BUFFER_BYTES = 2 << 20
 
 
 class Pool(Connections):
-    """``disk_is_full`` is asked when a connection is lost, since a server with no room for its log just stops."""
+    """``sure_size`` is how many connections it can count on having at once, if that is fewer than ``size``."""
 
-    most_idle = 8
+    serves_tasks = False  # a task's iterator moves from thread to thread
 
-    def __init__(self, opener: Opener, size: int, prepare: bool, disk_is_full: Callable[[], bool] = bool) -> None:
-        self._opener, self._size, self._prepare, self._disk_is_full = opener, size, prepare, disk_is_full
+    def __init__(self, size: int, prepare: bool, sure_size: int | None = None) -> None:
+        self._size, self._prepare, self._sure_size = size, prepare, min(size, sure_size or size)
         self._closed = False
         self._start()
+
+    @abstractmethod
+    def _take(self) -> Session: ...
+
+    @abstractmethod
+    def _give_back(self, session: Session) -> None: ...
 
     def _start(self) -> None:
         self._process, self._releases = os.getpid(), 0
         self._chores = Chores(self)
-        self._idle: list[Session] = []
+        self.long_jobs = Semaphore(max(self._sure_size // 2, 1))
         self._users: dict[Session, int] = {}  # the thread that took each session in use
         # A semaphore that is safe to release from a finaliser, as an abandoned iterator does.
         self._permits: SimpleQueue[None] = SimpleQueue()
@@ -60,7 +67,7 @@ class Pool(Connections):
         except Empty:
             self._await_permit()
         try:
-            session = self._reuse() or self._connect()
+            session = self._take()
         except BaseException:
             self._permits.put(None)
             raise
@@ -71,56 +78,42 @@ class Pool(Connections):
         if session.inherited:
             return
         del self._users[session]
-        if session.idle and not self._closed and len(self._idle) < self.most_idle:
-            self._idle.append(session)
-        else:
-            session.connection.close()
-        self._releases += 1
-        self._permits.put(None)
+        try:
+            self._give_back(session)
+        finally:
+            self._releases += 1
+            self._permits.put(None)
 
     @contextmanager
     def background(self) -> Iterator[Submit]:
-        threads: list[int] = []
-        with ThreadPoolExecutor(1, "lshdb", lambda: threads.append(get_ident())) as executor:
-            try:
-                yield executor.submit
-                executor.shutdown()
-            except KeyboardInterrupt:
-                executor.shutdown(wait=False, cancel_futures=True)
-                self.abort(threads)
-                raise
+        worker = Worker()
+        try:
+            yield worker.submit
+            worker.finish()
+        except KeyboardInterrupt:
+            worker.abandon()
+            threads = [thread.ident for thread in worker.threads if thread.is_alive()]
+            for session, user in self._users.copy().items():
+                if user in threads:
+                    session.stop()
+            raise
+        finally:
+            worker.finish()
 
     @property
     def has_spare(self) -> bool:
-        return self._permits.qsize() > 1
-
-    def abort(self, threads: list[int]) -> None:
-        for session, user in self._users.copy().items():
-            if user in threads:
-                interrupts.abort(session.connection)
+        return self._sure_size - len(self._users) > 1
 
     def later(self, chore: Callable[[Session], bool]) -> None:
         self._chores.start(chore)
 
     def require_own(self, job: str) -> None:
-        """These are lshdb's own."""
-
-    def discard(self, session: Session | None = None) -> None:
-        if session:
-            session.connection.close()
-            return
-        idle, self._idle = self._idle, []
-        for unused in idle:
-            if not unused.inherited:
-                unused.connection.close()
+        """lshdb may commit on these."""
 
     def close(self) -> None:
         self._chores.finish()
         self._closed = True
-        self.discard()
-
-    def explain(self, error: psycopg.Error) -> DatabaseError:
-        return failures.explain(error, self._disk_is_full())
+        self.close_idle()
 
     def _await_permit(self) -> None:
         """Wait while other threads keep giving sessions back. If this thread holds them all, none will come."""
@@ -129,42 +122,83 @@ class Pool(Connections):
             releases = self._releases
             with suppress(Empty):
                 return self._permits.get(timeout=waiting.PATIENCE_SECONDS)
-        raise DatabaseError(
-            f"All {self._size} connections of this database object's pool are in use. An open iterator, such as that "
-            "of pairs(), holds one: read it to its end, close it, or give lshdb.connect a higher max_connections."
-        )
+        raise all_in_use(self._size)
 
     def _caller_holds_all(self) -> bool:
-        return list(self._users.values()) == [get_ident()] * self._size
+        return not self.serves_tasks and list(self._users.values()) == [get_ident()] * self._size
 
-    def _reuse(self) -> Session | None:
+
+def all_in_use(size: int) -> DatabaseError:
+    return DatabaseError(
+        f"All {size} connections of this database object's pool are in use. An open iterator, such as that "
+        "of pairs(), holds one: read it to its end, close it, or give lshdb.connect a higher max_connections."
+    )
+
+
+class OwnPool(Pool):
+    """``disk_is_full`` is asked when a connection is lost, since a server with no room for its log just stops.
+
+    psycopg_pool tests a connection with a round trip, which is a sixth of a search, and reports a wrong password as a
+    time-out. Here a look at the socket is the test.
+    """
+
+    _MOST_IDLE = 8  # but tasks come in bursts, so all of theirs are kept
+
+    def __init__(self, opener: Opener, size: int, prepare: bool, disk_is_full: Callable[[], bool] = bool) -> None:
+        self._opener, self._disk_is_full = opener, disk_is_full
+        super().__init__(size, prepare)
+
+    def _start(self) -> None:
+        super()._start()
+        self._idle: list[Session] = []
+
+    def _take(self) -> Session:
         with suppress(IndexError):
-            while (session := self._idle.pop()).libpq.hung_up():
+            while libpq.has_input((session := self._idle.pop()).connection):
                 session.connection.close()
             return session
-        return None
+        return self._connect()
+
+    def _give_back(self, session: Session) -> None:
+        has_room = self.serves_tasks or len(self._idle) < self._MOST_IDLE
+        if session.idle and has_room and not (self._closed or session.is_stopped):
+            self._idle.append(session)
+        else:
+            session.connection.close()
+
+    @contextmanager
+    def session_to_alter(self) -> Iterator[Session]:
+        with self.session() as session:
+            try:
+                yield session
+            finally:
+                session.connection.close()
+
+    def close_idle(self) -> None:
+        idle, self._idle = self._idle, []
+        for unused in idle:
+            if not unused.inherited:
+                unused.connection.close()
+
+    def explain(self, error: psycopg.Error) -> DatabaseError:
+        return failures.explain(error, self._disk_is_full())
 
     def _connect(self) -> Session:
-        session = Session(self._opener(), Transactions)
+        connection = self._opener()
+        session = Session(connection, Transactions)
         try:
-            check_server(session.connection)
-            interrupts.end_promptly(session.connection)
-            _widen(session.connection)
-            # A pooler makes up its own process ids. Without one, the idle timeout is lifted on the way.
-            session.keeps_state = bool(
-                session.value(
-                    "SELECT set_config('idle_session_timeout', '0', false) WHERE pg_backend_pid() = %(told)s",
-                    told=session.connection.info.backend_pid,
-                )
-            )
+            check_server(connection)
+            _widen(connection)
+            if session.keeps_state:
+                session.script("SET idle_session_timeout = 0")
+                session.may_prepare = self._prepare
         except BaseException:
-            session.connection.close()
+            connection.close()
             raise
-        session.may_prepare = self._prepare and session.keeps_state
         return session
 
 
-def _widen(connection: psycopg.Connection[Any]) -> None:
+def _widen(connection: OwnConnection) -> None:
     """Give COPY a reserve, so that the server has rows to read while the sender waits for the GIL.
 
     TCP sizes its own buffer. The system may grant less, or refuse.

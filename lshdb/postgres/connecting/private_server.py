@@ -14,16 +14,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-import psycopg
 from psycopg.conninfo import make_conninfo
 from psycopg.pq import Conninfo, PGconn, Ping
 
 from lshdb.errors import DatabaseError
 from lshdb.postgres.connecting import programs
 from lshdb.postgres.connecting.urls import open_url
+from lshdb.postgres.interrupts import OwnConnection
 from lshdb.spelling import either
 
 # Not "lshdb": a role of that name would have the schema on its search path.
@@ -103,7 +102,7 @@ class PrivateServer:
                     self._launch()
         return self.url
 
-    def connect(self) -> psycopg.Connection[Any]:
+    def connect(self) -> OwnConnection:
         """A psycopg connection in autocommit mode, after starting the server if need be."""
         try:
             self.start()

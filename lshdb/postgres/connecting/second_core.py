@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar, cast
 
 from psycopg import errors
 
-from lshdb.postgres import interrupts
-from lshdb.postgres.connecting.connections import Connections, Submit
+from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
+from lshdb.threads import Submit
 
 T = TypeVar("T")
 
@@ -76,5 +76,5 @@ def _helper(connections: Connections, session: Session, snapshot: str | None) ->
         try:
             yield _Helper(spare, submit)
         except BaseException:
-            interrupts.abort(spare.connection)  # or the error would wait for the thread's work
+            spare.stop()  # or the error would wait for the thread's work
             raise

@@ -11,17 +11,14 @@ from lshdb.errors import UsageError
 from lshdb.postgres.connecting import programs
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.connecting.lent import LentConnection
-from lshdb.postgres.connecting.pool import Pool
+from lshdb.postgres.connecting.pool import OwnPool
 from lshdb.postgres.connecting.private_server import PrivateServer
 from lshdb.postgres.connecting.urls import checked_url, is_url, open_url
 
 
-def connections_to(target: Any, size: int, prepare: bool, pool: type[Pool] = Pool) -> Connections:
+def connections_to(target: Any, size: int, prepare: bool) -> Connections:
     if target is None or isinstance(target, str | os.PathLike):
-        place = locate(target)
-        if isinstance(place, str):
-            return pool(partial(open_url, place), size, prepare)
-        return pool(place.connect, size, prepare, place.disk_is_full)
+        return pool_at(target, size, prepare)
     if isinstance(target, psycopg.Connection):
         return LentConnection(lambda: target)
     if hasattr(target, "ensure_connection"):
@@ -29,10 +26,13 @@ def connections_to(target: Any, size: int, prepare: bool, pool: type[Pool] = Poo
     from sqlalchemy import Connection, Engine
     from sqlalchemy.orm import Session, scoped_session
 
-    from lshdb.postgres.connecting import engines
+    from lshdb.postgres.connecting import engines, other_drivers
 
     if isinstance(target, Engine):
-        return pool(engines.opener(target), size, prepare)
+        engines.require_postgresql(target)
+        if target.dialect.driver == "psycopg":
+            return engines.EnginePool(target, size, prepare)
+        return OwnPool(partial(other_drivers.imitate, target), size, prepare)
     if isinstance(target, Connection):
         return LentConnection(partial(engines.joined, target))
     if isinstance(target, Session | scoped_session):
@@ -41,6 +41,13 @@ def connections_to(target: Any, size: int, prepare: bool, pool: type[Pool] = Poo
         "Connect with a URL, a folder, a psycopg 3 connection, Django's connection, or SQLAlchemy's engine, connection "
         f"or session, not {type(target).__module__}.{type(target).__name__}. For asyncio, use lshdb.aio.connect."
     )
+
+
+def pool_at(target: str | os.PathLike[str] | None, size: int, prepare: bool) -> OwnPool:
+    place = locate(target)
+    if isinstance(place, str):
+        return OwnPool(partial(open_url, place), size, prepare)
+    return OwnPool(place.connect, size, prepare, place.disk_is_full)
 
 
 def _djangos(wrapper: Any) -> psycopg.Connection[Any]:

@@ -9,6 +9,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from lshdb.errors import DatabaseError, UsageError
+from lshdb.postgres.interrupts import OwnConnection
 
 _SCHEME = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
 _KEYWORDS = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service|port)\s*=")
@@ -49,7 +50,7 @@ def checked_url(url: str) -> str:
     return url
 
 
-def open_url(url: str) -> psycopg.Connection[Any]:
+def open_url(url: str) -> OwnConnection:
     defaults = {
         "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_SECONDS),
         "application_name": "lshdb",
@@ -57,7 +58,7 @@ def open_url(url: str) -> psycopg.Connection[Any]:
     }
     parameters: dict[str, Any] = defaults | conninfo_to_dict(url) | {"client_encoding": "UTF8"}
     try:
-        return psycopg.connect(autocommit=True, **parameters)
+        return OwnConnection.connect(autocommit=True, **parameters)
     except psycopg.Error as error:
         raise explain_connecting(error) from error
 
