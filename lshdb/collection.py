@@ -101,13 +101,15 @@ class Collection:
         skip_bad: bool | Reject = False,
         batch_size: int | None = None,
         progress: Progress | None = None,
+        on_duplicates: Callable[[Sequence[Duplicate]], None] | None = None,
     ) -> AddResult:
         """Insert or replace by id, in batches that each commit.
 
         ``documents`` is an iterable of ``(id, text)``, ``(id, text, metadata)`` or dictionaries; a pandas,
         Polars or Arrow table; or a source from ``lshdb.read``. ``skip_bad`` may be a function, which is
         given each rejected record's error.
-        With ``skip_duplicates``, ``where`` says which documents count as originals.
+        With ``skip_duplicates``, ``where`` says which documents count as originals. ``on_duplicates`` is given the
+        duplicates at the end, as a sequence that lies on disk, and the result then lists none.
         """
         from lshdb.jobs import adding
 
@@ -118,11 +120,13 @@ class Collection:
             )
         originals = (conditions or filters.EVERY_DOCUMENT) if skip_duplicates else None
         source = as_source(documents, ids)
-        is_plain = (kept, batch_size, progress) == (None, None, None) and not skip_bad
+        is_plain = (kept, on_duplicates, batch_size, progress) == (None, None, None, None) and not skip_bad
         if is_plain and adding.are_few(self._snapshots, documents):
+            if conditions:
+                self._snapshots.check_once(conditions)
             return adding.add_few(self._snapshots, source, len(documents), originals)
         intake = Intake(source, self._snapshots.live(conditions).settings, skip_bad, batch_size)
-        return adding.add(self._snapshots, intake, originals, kept, progress)
+        return adding.add(self._snapshots, intake, originals, kept, progress, on_duplicates)
 
     def sync(
         self,

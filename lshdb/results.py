@@ -56,8 +56,8 @@ class AddResult(NamedTuple):
     updated: int
     unchanged: int
     rejected: int
-    repeated: int = 0
-    duplicates: Sequence[Duplicate] = ()
+    repeated: int
+    duplicates: list[Duplicate]
 
 
 class Dropped(NamedTuple):

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import lshdb
 from lshdb.postgres.connecting import programs
@@ -102,3 +102,23 @@ def in_time(work, seconds=30):
 
     threading.Thread(target=attempt, daemon=True).start()
     return outcome.result(seconds)
+
+
+@contextmanager
+def pgbouncer(url, size=20):
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "Install PgBouncer: make test does it."
+    target, account = conninfo_to_dict(url), unprivileged()
+    with open_folder() as folder:
+        os.chown(folder, account.get("user", -1), -1)
+        (folder / "pool.ini").write_text(
+            f"[databases]\n{target['dbname']} = host={target['host']} user={target['user']}\n[pgbouncer]\n"
+            f"unix_socket_dir = {folder}\nlisten_port = 5432\nauth_type = any\n"
+            f"default_pool_size = {size}\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen([program, "-q", folder / "pool.ini"], **account) as pooler:
+            try:
+                eventually((folder / ".s.PGSQL.5432").exists)
+                yield make_conninfo(url, host=str(folder))
+            finally:
+                pooler.kill()

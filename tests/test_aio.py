@@ -6,7 +6,8 @@ import httpx
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import URL
+from psycopg_pool import AsyncConnectionPool
+from sqlalchemy import URL, NullPool
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
 import lshdb
@@ -123,10 +124,14 @@ async def test_a_stream_that_is_left_gives_its_connection_back(url, db):
 
 
 @pytest.mark.parametrize("count", [1, 100])
-@pytest.mark.parametrize("kind", ["own", "psycopg"])
+@pytest.mark.parametrize("kind", ["own", "psycopg", "engine"])
 async def test_cancelling_a_task_cancels_its_statement(url, db, sql, kind, count):
     texts = db.create("texts")
-    async with lending("psycopg", url) as lent, lshdb.aio.connect(url if kind == "own" else lent) as adb:
+    engine = engine_for(url)
+    async with (
+        lending("psycopg", url) as lent,
+        lshdb.aio.connect({"own": url, "psycopg": lent, "engine": engine}[kind]) as adb,
+    ):
         with psycopg.connect(url) as rival:
             rival.execute("SELECT lshdb.add('texts', 0, 'first')")
             adding = asyncio.create_task(adb["texts"].add({number: sentence(number) for number in range(count)}))
@@ -136,6 +141,7 @@ async def test_cancelling_a_task_cancels_its_statement(url, db, sql, kind, count
                 await adding
             await eventually(lambda: not sql(WAITING))
         assert (await adb["texts"].add({"later": sentence(1)})).added == 1
+    await engine.dispose()
     assert [document.text for document in texts] == ["first", sentence(1)]
 
 
@@ -211,3 +217,43 @@ async def test_the_example_application_lets_one_of_a_double_submit_in(url, db, s
         assert [document.id for document in db["tickets"]] == [str(key)]
     finally:
         sql("DROP TABLE IF EXISTS tickets")
+
+
+async def test_more_streams_than_connections_wait_their_turn(url, db):
+    db.create("texts").add({number: str(number) for number in range(1500)})
+
+    async def read_and_count(texts):
+        return [await texts.count() async for document in texts if document.id == "0"]
+
+    async with lshdb.aio.connect(url, max_connections=6) as adb, asyncio.timeout(25):
+        assert list(map(len, await asyncio.gather(*(adb["texts"].documents() for _ in range(30))))) == [1500] * 30
+        assert await asyncio.gather(*(read_and_count(adb["texts"]) for _ in range(12))) == [[1500]] * 12
+
+
+async def test_more_rebuilds_than_connections_wait_their_turn(url, db):
+    for name in "abcdef":
+        db.create(name).add({"a": sentence(1)})
+    async with lshdb.aio.connect(url, max_connections=4) as adb, asyncio.timeout(60):
+        rebuilt = await asyncio.gather(*(adb[name].rebuild(threshold=0.5) for name in "abcdef"))
+    assert [settings.threshold for settings in rebuilt] == [0.5] * 6
+
+
+async def test_an_engine_on_psycopgs_pool_gets_its_connections_back_as_they_came(url, db):
+    async with AsyncConnectionPool(url, min_size=2, close_returns=True, open=False, timeout=5) as pool:
+        engine = create_async_engine("postgresql+psycopg://", poolclass=NullPool, async_creator=pool.getconn)
+        async with lshdb.aio.connect(engine) as adb:
+            texts = await adb.create("texts")
+            await texts.add(TEXTS)
+            await asyncio.gather(*(texts.search(text) for text in TEXTS.values()))
+            await texts.rebuild(threshold=0.5)
+            await adb.vacuum()
+        async with pool.connection() as first, pool.connection() as second:
+            assert not (first.autocommit or second.autocommit)
+
+
+async def test_a_lent_connection_sets_up_the_schema_and_copies_between_collections(empty_url):
+    async with lending("psycopg", empty_url) as lent, lshdb.aio.connect(lent) as adb, asyncio.timeout(60):
+        first, second = await adb.create("first"), await adb.create("second")
+        await first.add(TEXTS)
+        assert (await second.add((document.id, document.text) async for document in first)).added == 60
+        assert (await adb.sql("SELECT 7")).rows == [(7,)]

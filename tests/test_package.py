@@ -17,7 +17,7 @@ LEVELS = {
     "lshdb": [
         "__main__", "cli", "__init__", "aio", "database views", "collection", "comparing", "jobs",
         "index sources output", "schema", "postgres records", "settings", "sketch formats spool",
-        "errors results limits spelling", "passwords",
+        "errors results limits spelling threads", "passwords",
     ],
     "lshdb.jobs": ["syncing cleaning", "adding removing updating searching checking_passages following tuning",
                    "pipeline"],

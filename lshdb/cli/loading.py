@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -82,14 +82,22 @@ def add(
     if kept and not skip_duplicates:
         raise click.UsageError("--kept goes with --skip-duplicates.")
     source = reading.source(sources, source_db, query)
+    listed: list[Sequence[Duplicate]] = []
     with _destination(collection, reading, settings) as target, progress("Adding") as advance:
         result = target.add(
-            source, skip_duplicates=skip_duplicates, where=where, kept=kept, skip_bad=reading.skip_bad, progress=advance
+            source,
+            skip_duplicates=skip_duplicates,
+            where=where,
+            kept=kept,
+            skip_bad=reading.skip_bad,
+            progress=advance,
+            on_duplicates=listed.append,
         )
     _mention_repeats(result, reading)
     if skip_duplicates:
-        say(f"{_counts(result, AddResult._fields[:4])}, {len(result.duplicates):,} skipped as duplicates.")
-        output.rows(Duplicate._fields, result.duplicates)
+        (duplicates,) = listed
+        say(f"{_counts(result, AddResult._fields[:4])}, {len(duplicates):,} skipped as duplicates.")
+        output.rows(Duplicate._fields, duplicates)
     else:
         output.record(result, AddResult._fields[:4])
 

@@ -21,7 +21,7 @@ from lshdb.spelling import command, either
 SQL = Statements(__file__)
 SERIAL_BITS = 40
 _TAGS = 1 << 15
-_COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version"])
+_COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version", "token::text"])
 _COUNTERS = ("documents", "next_serial", "next_ordinal", "sketches", "packed_serial", "loose", "removed")
 
 
@@ -32,13 +32,14 @@ class Generation(NamedTuple):
     follow: int | None
     successor: int | None
     version: int
+    token: str  # unlike the id, no other generation ever has it, even after a restore
     documents: int
 
     @classmethod
     def from_row(cls, row: tuple[Any, ...]) -> Generation:
         end = 2 + len(Settings._fields)
         settings = Settings._make(tuple(value) if isinstance(value, list) else value for value in row[2:end])
-        return cls(row[0], row[1], settings, *row[end : end + 4])
+        return cls(row[0], row[1], settings, *row[end : end + 5])
 
     @property
     def blank(self) -> int:
@@ -75,7 +76,7 @@ class Lock:
 
     def __init__(self, session: Session, row: tuple[Any, ...]) -> None:
         self.session, self.generation = session, Generation.from_row(row)
-        # The epoch changes when the server starts again or the tables are made again. Ids of runs may then be reused.
+        # The epoch changes with the server, the database, its tables or the generation. Ids may then be reused.
         self.now, self.epoch = row[-2:]
         self.documents, self.next_serial, self.next_ordinal = row[-9:-6]
         # ``loose`` is an upper bound on loose rows, and ``removed`` counts the sketches that are gone but in a run.
@@ -112,9 +113,16 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
         if not (rows := session.rows(statement, name=name, given=given, revision=migrating.LATEST)):
             raise missing(session, name)
         lock = Lock(session, rows[0])
+        if isinstance(target, Generation) and lock.generation.token != target.token:
+            raise missing(session, name)
         session.topology.await_commits("lshdb.generations")
         yield lock
         lock.save()
+
+
+def is_free(session: Session, generation: Generation) -> bool:
+    """Whether a batch could have its lock at this moment. Call it outside a transaction."""
+    return bool(session.value(SQL.is_free, id=generation.id))
 
 
 def find(session: Session, name: str | None = None, state: str = "live") -> list[Generation]:

@@ -18,8 +18,13 @@ ON CONFLICT (collection) WHERE state = 'live' DO NOTHING
 RETURNING {columns}, documents;
 
 -- name: lock
-SELECT {columns}, timestamptz_send(now()), timestamptz_send(pg_postmaster_start_time()) || oidsend('lshdb.runs'::regclass)
+SELECT {columns}, timestamptz_send(now()),
+       timestamptz_send(pg_postmaster_start_time()) || oidsend('lshdb.runs'::regclass) || uuid_send(token)
+           || (SELECT oidsend(oid) FROM pg_database WHERE datname = current_database())
 FROM lshdb.lock_collection(%(name)s, %(given)s, %(revision)s);
+
+-- name: is_free
+SELECT true FROM lshdb.generations WHERE id = %(id)s FOR NO KEY UPDATE SKIP LOCKED;
 
 -- name: count
 UPDATE lshdb.generations SET documents = %(documents)s, next_serial = %(next_serial)s, next_ordinal = %(next_ordinal)s,

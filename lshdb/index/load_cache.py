@@ -10,3 +10,7 @@ from lshdb.index.set_cache import SetCache
 class LoadCache:
     sets: SetCache = field(default_factory=SetCache)
     runs: RunCache = field(default_factory=RunCache)
+
+    def expect_epoch(self, epoch: bytes) -> None:
+        if not self.runs.expect_epoch(epoch):
+            self.sets = SetCache()

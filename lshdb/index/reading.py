@@ -104,10 +104,8 @@ def records(session: Session, generation: Generation, ids: list[str]) -> list[Re
 
 def documents(session: Session, generation: Generation, ids: list[str]) -> list[Document] | None:
     """Those that exist, in the order asked and in one round trip. None if the generation is no longer live."""
-    found = {
-        row[0]: row
-        for row in session.rows(SQL.documents.format(records=SQL.records), generation=generation.id, ids=ids)
-    }
+    statement = SQL.documents.format(records=SQL.records)
+    found = {row[0]: row for row in session.rows(statement, generation=generation.id, token=generation.token, ids=ids)}
     if None not in found:
         return None
     return [Record._make(found[key]).document(generation.settings) for key in ids if key in found]

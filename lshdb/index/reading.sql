@@ -54,4 +54,5 @@ SELECT count(*) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s A
 -- A row of NULLs says that the generation is live.
 {records}
 UNION ALL
-SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM lshdb.generations WHERE id = %(generation)s AND state = 'live';
+SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM lshdb.generations
+WHERE id = %(generation)s AND token = %(token)s AND state = 'live';

@@ -15,7 +15,7 @@ _WORTH_KEEPING = 2048  # sketches; fewer at once do not come from a crowd
 
 
 class SetCache:
-    """An id never gets another set, so nothing here goes stale. Once full, it takes no more."""
+    """Within an epoch an id never gets another set, so nothing here goes stale. Once full, it takes no more."""
 
     def __init__(self) -> None:
         self._blocks: list[tuple[Array, Sets]] = []

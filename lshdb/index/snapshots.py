@@ -12,7 +12,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
-from lshdb.records.filters import Filter
+from lshdb.records.filters import TIME_KEYS, Filter
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -40,6 +40,16 @@ class Snapshots:
             self.generation = generations.live(session, self.name)
             selecting.check(session, [self.generation], conditions)
         return self.generation
+
+    def check_once(self, conditions: Filter) -> None:
+        """For a small write. It looks only at the keys that no earlier call has found, and at their kinds of value."""
+        keys = {
+            (self.generation.token, condition.key, condition.is_order, type(condition.values[0]))
+            for condition in conditions.conditions
+            if condition.key not in TIME_KEYS
+        }
+        if not keys <= self.learnt.checked_filters and self.live(conditions).documents:
+            self.learnt.checked_filters |= keys
 
     def attempt(self, read: Callable[[Session, Generation, *Ts], T | None], *arguments: *Ts) -> T:
         """For one statement that answers None if its generation is not live: this spares looking that up first."""
@@ -76,5 +86,5 @@ class Snapshots:
 
 def _confirm(session: Session, generation: Generation) -> None:
     """A lent connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
-    if not session.transactions.independent and generations.live(session, generation.name).id != generation.id:
+    if not session.transactions.independent and generations.live(session, generation.name).token != generation.token:
         raise LshdbError(f'The collection "{generation.name}" was rebuilt while it was being read. Read it again.')

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -19,7 +20,7 @@ from lshdb.jobs.pipeline.guards import CutRowGuard, Guard, MassReplacementGuard
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.jobs.pipeline.load import Load
 from lshdb.jobs.pipeline.verdicts import Verdicts
-from lshdb.results import AddResult
+from lshdb.results import AddResult, Duplicate
 from lshdb.sources.base import Source, stop
 
 
@@ -67,10 +68,13 @@ def add(
     originals: str | None,
     kept: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    on_duplicates: Callable[[Sequence[Duplicate]], None] | None = None,
 ) -> AddResult:
     """With ``originals``, a filter, it skips the duplicates of the documents that pass."""
     if originals:
-        return _add_skipping_duplicates(snapshots, intake, originals, kept, progress)
+        result, duplicates = _add_skipping_duplicates(snapshots, intake, originals, kept, progress)
+        (on_duplicates or result.duplicates.extend)(duplicates)
+        return result
     load = prepare_load(snapshots, intake, progress)
     load.run()
     return _result(snapshots, load)
@@ -78,7 +82,7 @@ def add(
 
 def _add_skipping_duplicates(
     snapshots: Snapshots, intake: Intake, originals: str, kept: str | os.PathLike[str] | None, progress: Progress | None
-) -> AddResult:
+) -> tuple[AddResult, Sequence[Duplicate]]:
     load, verdicts = (
         prepare_load(snapshots, intake, progress),
         Verdicts(intake.ids.overridden, remember_survivors=kept is not None),
@@ -95,7 +99,7 @@ def _add_skipping_duplicates(
         load.on_commit = verdicts.revise
         for retries in verdicts.retries(snapshots.generation.settings.unit):
             load.write(retries)
-    return _result(snapshots, load)._replace(duplicates=verdicts.duplicates())
+    return _result(snapshots, load), verdicts.duplicates()
 
 
 def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None) -> Load:
@@ -110,4 +114,4 @@ def prepare_load(snapshots: Snapshots, intake: Intake, progress: Progress | None
 
 def _result(snapshots: Snapshots, load: Load) -> AddResult:
     totals, snapshots.generation = load.finish(), load.generation
-    return AddResult(totals.added, totals.updated, totals.unchanged, load.intake.rejected, load.intake.ids.repeats)
+    return AddResult(totals.added, totals.updated, totals.unchanged, load.intake.rejected, load.intake.ids.repeats, [])

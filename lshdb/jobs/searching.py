@@ -74,7 +74,8 @@ def _search_one(session: Session, generation: Generation, query: Any, how: Searc
         try:
             scope, how = scope_for(how.conditions, settings.scope), how.beyond_scope(settings.scope)
         except UsageError:
-            if generations.live(session, generation.name).id != generation.id:  # a rebuild may have dropped the scope
+            # A rebuild may have dropped the scope.
+            if generations.live(session, generation.name).token != generation.token:
                 return None
             raise
     return matches.one(session, generation, settings.shingle_one(as_query(query, settings)[0]), scope, how)

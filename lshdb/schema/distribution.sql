@@ -64,6 +64,7 @@ BEGIN
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
     BEGIN
         IF current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text THEN
+            PERFORM lshdb.pause_for_a_batch(generation);
             UPDATE lshdb.generations g SET tick = g.tick WHERE g.id = generation;
             WHILE EXISTS ({is_committing}) LOOP
             END LOOP;

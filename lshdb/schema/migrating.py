@@ -20,6 +20,7 @@ REPLACEABLE = (
     *("pairs", "clusters", "locking", "linking", "writing", "adding"),
 )
 # A statement goes up to a semicolon outside quotes and comments.
+_USUAL_STRINGS = {"standard_conforming_strings": "on"}  # the released revisions have backslashes in plain strings
 _STATEMENT = re.compile(r"(?:(\$\w*\$).*?\1|'[^']*'|--[^\n]*|[^;])++(?=;)", re.DOTALL)
 
 
@@ -52,7 +53,7 @@ def migrate(session: Session) -> None:
                 session.script(f"{SQL.create_schema}; {SQL.create_versions}")
             revision = current(session)
             _refuse_newer(revision)
-            with session.transactions.settings(waiting.BRIEF_TRY):
+            with session.transactions.settings(waiting.BRIEF_TRY | _USUAL_STRINGS):
                 if revision != LATEST:
                     session.script(_preamble(revision))
                     revisions.upgrade(session)
@@ -71,7 +72,8 @@ def script(since: str | None) -> str:
 
     start = "" if since else f"{SQL.create_schema};\n\n"
     finish = "".join(f"{statement};\n\n" for statement in _finishing_statements(is_upgrade=since != LATEST))
-    return f"BEGIN;\n\n{start}{_preamble(since)}{revisions.upgrade_script(since)}{finish}COMMIT;\n"
+    settings = "".join(f"SET LOCAL {name} = {value};\n\n" for name, value in _USUAL_STRINGS.items())
+    return f"BEGIN;\n\n{settings}{start}{_preamble(since)}{revisions.upgrade_script(since)}{finish}COMMIT;\n"
 
 
 def _preamble(revision: str | None) -> str:

@@ -3,6 +3,10 @@ ALTER TABLE lshdb.generations
     ADD names boolean NOT NULL DEFAULT false,
     ADD role text[] NOT NULL DEFAULT '{}';
 
+-- A restored database gives the same ids out again. These tell clients whether an id still means what it did.
+ALTER TABLE lshdb.generations ADD token uuid NOT NULL DEFAULT gen_random_uuid();
+ALTER TABLE lshdb.runs ADD token bigint NOT NULL DEFAULT 0;
+
 -- A claim now names its job, since clean makes one too. No claim is ever committed, so the old table is empty.
 DROP TABLE lshdb.rebuild_claims;
 CREATE TABLE lshdb.claims (

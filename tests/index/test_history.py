@@ -38,7 +38,7 @@ def assert_matches(collection, model):
 
 
 def add_screened(collection, model, documents, batch_size):
-    """Whatever is refused matches a document that stays, and whatever is let in matches none."""
+    """Whatever is refused matches a document that stays, and a new document that is let in matches none."""
     before = dict(model)
     duplicates = {
         row.id: row for row in collection.add(documents, skip_duplicates=True, batch_size=batch_size).duplicates
@@ -54,8 +54,8 @@ def add_screened(collection, model, documents, batch_size):
         originals = {a: score for (a, b), score in pairs.items() if b == key}
         if key in duplicates:
             assert originals[duplicates[key].duplicate_of] == duplicates[key].similarity
-        elif set(before.get(key, ())) != set(items):
-            assert not originals
+        elif key not in before:
+            assert originals.keys() <= before.keys() & documents.keys()  # which may have been edited afterwards
     if not before.keys() & documents.keys():
         assert not any(
             key in duplicates and duplicates[key].duplicate_of in list(documents)[at:]

@@ -233,9 +233,9 @@ def test_a_migration_that_is_killed_leaves_the_old_schema_and_can_run_again(empt
     dump, upgrade = Path(__file__).parents[1] / "fixtures" / "0.1.0.dump", revisions.upgrade
     postgres("pg_restore", "--no-owner", "--exit-on-error", "-d", empty_url, dump)
 
-    def die_before_the_commit(connection):
-        upgrade(connection)
-        connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+    def die_before_the_commit(session):
+        upgrade(session)
+        session.run("SELECT pg_terminate_backend(pg_backend_pid())")
 
     with lshdb.connect(empty_url) as db:
         bands = db.sql("SELECT * FROM lshdb.bands ORDER BY 1, 2").rows

@@ -80,19 +80,20 @@ def test_a_generator_that_stalls_has_its_records_stored_and_keeps_its_thread(db)
     assert threads == {threading.get_ident()}
 
 
-def test_the_duplicates_are_a_sequence(db):
-    count, key = 6000, "{:01000}".format
-    result = db.create("texts").add(((key(number), "the same") for number in range(count + 1)), skip_duplicates=True)
-    expected = [(key(number + 1), key(0), 1.0) for number in range(count)]
-    assert pickle.loads(pickle.dumps(result)) == copy.deepcopy(result) == result
-    assert list(reversed(result.duplicates)) == expected[::-1]
-    assert [result.duplicates[at] for at in (-1, 256, slice(5, 900, 7))] == [
+def test_the_duplicates_may_be_taken_as_a_sequence_on_disk(db):
+    count, key, given = 6000, "{:01000}".format, []
+    documents = ((key(number), "the same") for number in range(count + 1))
+    assert db.create("texts").add(documents, skip_duplicates=True, on_duplicates=given.append).duplicates == []
+    (duplicates,), expected = given, [(key(number + 1), key(0), 1.0) for number in range(count)]
+    assert pickle.loads(pickle.dumps(duplicates)) == copy.deepcopy(duplicates) == expected
+    assert list(reversed(duplicates)) == expected[::-1]
+    assert [duplicates[at] for at in (-1, 256, slice(5, 900, 7))] == [
         expected[-1],
         expected[256],
         expected[5:900:7],
     ]
     with pytest.raises(IndexError):
-        result.duplicates[count]
+        duplicates[count]
 
 
 @pytest.mark.parametrize("unit", ["word", "byte"])

@@ -1,18 +1,16 @@
 """The private server, crashes, backups, poolers and failures to connect."""
 
 import os
-import shutil
 import stat
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import lshdb
+from lshdb.postgres.connecting import machine
 from tests import crashes, oracle
-from tests.servers import eventually, open_folder, postgres, scratch_database, temporary_server, unprivileged
+from tests.servers import open_folder, pgbouncer, postgres, scratch_database, temporary_server
 
 TEXTS = oracle.texts(100)
 
@@ -52,26 +50,6 @@ def test_dump_and_restore(empty_url, private_url):
         assert restored["texts"].search(TEXTS["d0"]) == db["texts"].search(TEXTS["d0"])
         restored.create("other").add(TEXTS)
         assert restored.check() == []
-
-
-@contextmanager
-def pgbouncer(url):
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-    assert program, "Install PgBouncer: make test does it."
-    target, account = conninfo_to_dict(url), unprivileged()
-    with open_folder() as folder:
-        os.chown(folder, account.get("user", -1), -1)
-        (folder / "pool.ini").write_text(
-            f"[databases]\n{target['dbname']} = host={target['host']} user={target['user']}\n[pgbouncer]\n"
-            f"unix_socket_dir = {folder}\nlisten_port = 5432\nauth_type = any\n"
-            "pool_mode = transaction\nserver_round_robin = 1\n"
-        )
-        with subprocess.Popen([program, "-q", folder / "pool.ini"], **account) as pooler:
-            try:
-                eventually((folder / ".s.PGSQL.5432").exists)
-                yield make_conninfo(url, host=str(folder))
-            finally:
-                pooler.kill()
 
 
 def test_through_pgbouncer_in_transaction_mode(empty_url):
@@ -168,3 +146,15 @@ def test_a_folder_that_the_server_cannot_enter_is_named_and_left_alone(run, tmp_
     closed = next(folder for folder in [*reversed(tmp_path.parents), tmp_path] if not folder.stat().st_mode & 0o001)
     assert str(closed) in run("list", "--db", tmp_path / "db", status=1).err
     assert tmp_path.stat().st_mode == before
+
+
+def test_the_private_server_keeps_within_a_containers_limits(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(f"{512 << 20}\n")
+    monkeypatch.setattr(machine, "_MEMORY_LIMITS", [tmp_path / "absent", tmp_path / "memory.max"])
+    monkeypatch.setattr(machine, "_ENOUGH_SHARED_BYTES", 1 << 60)
+    with temporary_server() as server, lshdb.connect(server.url) as db:
+        settings = [db.sql(f"SHOW {name}").rows for name in ("shared_buffers", "dynamic_shared_memory_type")]
+        assert settings == [[("64MB",)], [("sysv",)]]
+        db.create("texts").add(TEXTS)
+        db.sql("SET min_parallel_index_scan_size = 0; CREATE INDEX ON lshdb.records (size)")
+        db.vacuum()

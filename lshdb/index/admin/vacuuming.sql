@@ -35,7 +35,7 @@ SELECT bool_or(ctid >= %(start)s::tid) FROM moved;
 -- name: unfinished_indexes
 -- What an interrupted REINDEX CONCURRENTLY leaves behind.
 SELECT c.relname::text FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
-WHERE c.relnamespace = 'lshdb'::regnamespace AND NOT i.indisvalid AND c.relname ~ '_cc(new|old)\d*$'
+WHERE c.relnamespace = 'lshdb'::regnamespace AND NOT i.indisvalid AND c.relname ~ '_cc(new|old)[0-9]*$'
     AND NOT EXISTS (SELECT FROM pg_stat_progress_create_index p WHERE p.relid = i.indrelid);
 
 -- name: bloated_indexes

@@ -70,6 +70,7 @@ class Run(NamedTuple):
     shift: int  # from a key to its slot
     width: int  # of the distance in an entry
     filter_words: int = 0  # for each slot, if its Bloom filter is stored
+    token: int = 0  # random, since a restored database gives the same ids out again
 
     @classmethod
     def shaped(cls, kind: int, base: int, span: int, postings: int) -> Run:

@@ -82,11 +82,13 @@ class RunCache:
                 if is_replaced or run.base >> SERIAL_BITS != generation.id:
                     known.pop(run, None)
 
-    def expect_epoch(self, epoch: bytes) -> None:
-        if self._epoch not in (None, epoch):
+    def expect_epoch(self, epoch: bytes) -> bool:
+        """Forget what was learnt in another epoch. Return whether the epoch is the same."""
+        is_same, self._epoch = self._epoch in (None, epoch), epoch
+        if not is_same:
             self.filters.clear()
             self.keep_only_filters()
-        self._epoch = epoch
+        return is_same
 
     def keep_only_filters(self) -> None:
         self.postings, self.answers = {}, []

@@ -1,5 +1,6 @@
 """Runs, written and read a range of keys at a time."""
 
+import secrets
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -33,7 +34,8 @@ def write(
     cache: RunCache | None = None,
 ) -> int:
     """Store the postings, which come in order and in ranges that do not share a slot, and return the run's id."""
-    run, count, hottest, heat = shape._replace(id=session.value(SQL.next_id)), 0, NOTHING, NOTHING
+    run = shape._replace(id=session.value(SQL.next_id), token=secrets.randbits(63))
+    count, hottest, heat = 0, NOTHING, NOTHING
     for piece in pieces if cache is None else cache.keeping(run, pieces):
         if len(piece.keys):
             for slots, entries in [run.pack(piece), *([bloom.rows(run, piece.keys)] if run.filter_words else [])]:

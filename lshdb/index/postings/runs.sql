@@ -1,15 +1,16 @@
 -- name: live
-SELECT id, kind, base, span, postings, shift, width, filter_words FROM lshdb.runs WHERE generation = %(generation)s AND state = 'live'
-ORDER BY base;
+SELECT id, kind, base, span, postings, shift, width, filter_words, token FROM lshdb.runs
+WHERE generation = %(generation)s AND state = 'live' ORDER BY base;
 
 -- name: next_id
 SELECT nextval('lshdb.run_ids');
 
 -- name: insert
 -- One that is not live yet is left alone for a while, so that its writer can still bring it into use.
-INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, filter_words, hottest, state, expires_at)
+INSERT INTO lshdb.runs (id, generation, kind, base, span, postings, shift, width, filter_words, token, hottest, state, expires_at)
 VALUES (
-    %(id)s, %(generation)s, %(kind)s, %(base)s, %(span)s, %(postings)s, %(shift)s, %(width)s, %(filter_words)s, %(hottest)s, %(state)s,
+    %(id)s, %(generation)s, %(kind)s, %(base)s, %(span)s, %(postings)s, %(shift)s, %(width)s, %(filter_words)s,
+    %(token)s, %(hottest)s, %(state)s,
     CASE WHEN %(state)s = 'waiting' THEN clock_timestamp() + interval '1 minute' END
 );
 

@@ -96,7 +96,7 @@ def _requests(generation: Generation, search: Search) -> list[_Request]:
             str(generation.id),
             tuple(
                 None if value is None else str(value)
-                for value in (threshold, search.limit, search.conditions, search.by_containment)
+                for value in (threshold, search.limit, search.conditions, search.by_containment, generation.token)
             ),
         )
         for threshold, has_bands in search.plan(generation)

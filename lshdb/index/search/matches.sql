@@ -1,8 +1,8 @@
 -- name: matches
-SELECT id, similarity, metadata::text FROM lshdb.matches($1, $2, $3, $4, $6, $7, $8, $9, NULL, $5, $10);
+SELECT id, similarity, metadata::text FROM lshdb.matches($1, $2, $3, $4, $6, $7, $8, $9, NULL, $5, $10, $11);
 
 -- name: matches_of
-SELECT id, similarity, metadata::text FROM lshdb.matches_of($1, $2, $3, $4, $5, $6, $7);
+SELECT id, similarity, metadata::text FROM lshdb.matches_of($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: documents
 SELECT s.id, d.ordinal, d.id, d.metadata::text

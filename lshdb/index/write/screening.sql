@@ -1,7 +1,7 @@
 -- name: oldest
-SELECT s.id, d.id
+SELECT s.id, d.id, d.ordinal
 FROM lshdb.sketches s, LATERAL (
-    SELECT r.id FROM lshdb.records r
+    SELECT r.id, r.ordinal FROM lshdb.records r
     WHERE r.sketch = s.id AND NOT (r.id = ANY (%(replaced)s))
         AND lshdb.meets(r.metadata, r.added_at, r.updated_at, %(conditions)s::jsonb) IS NOT FALSE
     ORDER BY r.ordinal LIMIT 1
@@ -19,4 +19,5 @@ FROM judged GROUP BY id ORDER BY max(place);
 
 -- name: passing
 SELECT id FROM lshdb.records
-WHERE id = ANY (%(ids)s) AND generation = %(generation)s AND lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb);
+WHERE id = ANY (%(ids)s) AND generation = %(generation)s
+    AND lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb) IS NOT FALSE;

@@ -33,7 +33,8 @@ from lshdb.sketch.sketches import digest_of, set_hash
 SQL = Statements(__file__)
 MOST_DOCUMENTS = 16
 _MOST_BYTES = 1 << 20
-_EFFORT = "5000"  # comparisons in SQL, beyond which NumPy makes up for the wait for the whole collection
+_EFFORT = "5000"  # comparisons in SQL, beyond which a batch is quicker
+_ANY_EFFORT = ""
 _TOO_MUCH_EFFORT = "LS002"
 
 
@@ -93,17 +94,22 @@ def _call(
     session: Session, generation: Generation, name: str, values: Callable[[Generation], list[Values]]
 ) -> tuple[Generation, list[tuple[Any, ...]]]:
     """A row for each document. The generation given is the one last seen, which spares looking it up first."""
+    # On a lent connection a batch would keep the whole collection until the caller commits.
+    effort = _EFFORT if session.transactions.independent else _ANY_EFFORT
     while True:
         own = values(generation)
-        shared = [migrating.LATEST, str(generation.id), _EFFORT]
+        shared = [migrating.LATEST, str(generation.id), effort, generation.token]
         try:
             rows = session.transactions.write_at_once(
                 _statement(name, len(own), len(own[0])), [*shared, *(value for row in own for value in row)]
             )
         except DatabaseError as error:
-            if error.sqlstate == _TOO_MUCH_EFFORT:
+            if error.sqlstate != _TOO_MUCH_EFFORT:
+                raise
+            if generations.is_free(session, generation):
                 return generation, []
-            raise
+            effort = _ANY_EFFORT  # a batch would wait for writers that this has nothing to do with
+            continue
         if rows[0][0] is not None:
             return generation, rows
         generation = generations.live(session, generation.name)
@@ -113,7 +119,7 @@ def _call(
 @cache
 def _statement(name: str, documents: int, width: int) -> str:
     """Each document has ``width`` values, which begin with its id and its hashes."""
-    places = [[f"${4 + document * width + at}" for at in range(width)] for document in range(documents)]
+    places = [[f"${5 + document * width + at}" for at in range(width)] for document in range(documents)]
     text = "\nUNION ALL\n".join(getattr(SQL, name).format(*own) for own in places)
     if documents > 1:
         ids = ", ".join(f"{own[0]}::text" for own in places)

@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 def write(lock: Lock, changes: Changes, cache: LoadCache, originals: str | None = None) -> Outcome:
     """With ``originals``, a filter or ``EVERY_DOCUMENT``, a record that matches one which passes is refused."""
     batch, replaced, duplicates = changes.changed, changes.replaced, {}
-    cache.runs.expect_epoch(lock.epoch)
+    cache.expect_epoch(lock.epoch)
     if originals:
         found = screening.find_duplicates(lock, changes, cache, None if originals == EVERY_DOCUMENT else originals)
         duplicates = {changes.rows[row]: found[row] for row in sorted(found)}
@@ -49,7 +49,7 @@ def write(lock: Lock, changes: Changes, cache: LoadCache, originals: str | None 
         batch = batch.take([row for row in range(len(batch)) if row not in found])
         replaced = [key for key in replaced if key not in refused]
     if len(batch):
-        _store_and_link(lock, batch, replaced, cache, match_nothing=originals == EVERY_DOCUMENT)
+        _store_and_link(lock, batch, replaced, cache, match_nothing=originals == EVERY_DOCUMENT and not replaced)
     return Outcome(changes.batch, len(batch) - len(replaced), replaced, changes.unchanged, duplicates)
 
 

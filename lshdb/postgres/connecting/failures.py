@@ -41,5 +41,7 @@ def explain(error: psycopg.Error, disk_full: bool = False) -> DatabaseError:
         return DatabaseError(f"Lost the connection to PostgreSQL ({message}). {advice}")
     if isinstance(error, errors.IoError) and "COPY to shard" in message:  # a Citus worker, not a disk
         return DatabaseError(f"PostgreSQL: {message}. {_SERVER_LOST}")
+    if isinstance(error, errors.DiskFull) and "shared memory segment" in message:
+        return DatabaseError(f"PostgreSQL: {message}. Give the server's container a larger /dev/shm, such as 1 GB.")
     advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), error.diag.message_hint or "")
     return DatabaseError(f"PostgreSQL: {message}. {' '.join(advice.split())}".rstrip())

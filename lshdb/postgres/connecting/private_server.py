@@ -20,7 +20,7 @@ from psycopg.conninfo import make_conninfo
 from psycopg.pq import Conninfo, PGconn, Ping
 
 from lshdb.errors import DatabaseError
-from lshdb.postgres.connecting import programs
+from lshdb.postgres.connecting import machine, programs
 from lshdb.postgres.connecting.urls import open_url
 from lshdb.postgres.interrupts import OwnConnection
 from lshdb.spelling import either
@@ -41,7 +41,7 @@ listen_addresses = ''
 unix_socket_permissions = 0700
 shared_buffers = {buffers}MB
 effective_cache_size = {cache}MB
-maintenance_work_mem = 256MB
+maintenance_work_mem = {upkeep}MB
 work_mem = 32MB
 max_wal_size = 4GB
 wal_buffers = 64MB
@@ -209,6 +209,8 @@ class PrivateServer:
                 self._run(control, "stop", "-m", "fast", *self._control, check=False)
             time.sleep(0.05)
         options = f"-p 5432 -k {shlex.quote(str(self._sockets))}"
+        if machine.has_little_shared_memory():
+            options += " -c dynamic_shared_memory_type=sysv"
         self._run(control, "start", "-l", self._data / "server.log", "-o", options, *self._control)
 
     def _alive(self) -> bool:
@@ -231,9 +233,10 @@ class PrivateServer:
             "--auth-local=trust",
             "--auth-host=reject",
         )
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 20
+        memory = machine.megabytes_of_memory()
         with (draft / "postgresql.conf").open("a") as settings:
-            settings.write(_SETTINGS.format(buffers=min(max(memory // 8, 128), 8192), cache=memory // 2))
+            share = max(memory // 8, 32)
+            settings.write(_SETTINGS.format(buffers=min(share, 8192), upkeep=min(share, 256), cache=memory // 2))
         draft.rename(self._data)
         logging.getLogger("lshdb").info("Made a new database in %s.", self.folder)
 

@@ -14,7 +14,7 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('the role %I may not write to lshdb''s collections', current_user),
             HINT = 'Ask the owner to run: lshdb grant ROLE --write';
-    ELSIF id IS NULL OR id !~ '\S' THEN
+    ELSIF id IS NULL OR id COLLATE "default" !~ '[^[:space:]]' THEN
         PERFORM lshdb.refuse('the id is missing', 'Give each document an id, such as its row''s key.');
     ELSIF octet_length(id) > 2000 THEN
         PERFORM lshdb.refuse('the id is longer than 2000 bytes', 'Use a shorter one, such as its md5().');
@@ -75,7 +75,7 @@ BEGIN
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id),
+        NULL, NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id),
         CASE WHEN skip_duplicates THEN '[]'::jsonb END
     ) AS w;
 END $$;
@@ -95,7 +95,7 @@ BEGIN
         generation := lshdb.writable(collection, new.id);
         rules := lshdb.rules_of(generation, collection);
         SELECT * INTO status, duplicate_of, similarity
-        FROM lshdb.write_tokens(generation, new, lshdb.text_tokens(new.text, generation.unit, rules), rules, skip_duplicates);
+        FROM lshdb.write_tokens(generation, new, lshdb.text_tokens(new.text COLLATE "default", generation.unit, rules), rules, skip_duplicates);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.add(text, anycompatible, text, jsonb, boolean) IS
@@ -120,10 +120,10 @@ COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean) IS
     'Adds or replaces a set of items, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
 
 CREATE OR REPLACE FUNCTION lshdb.amend(
-    revision text, generation integer, id text, changes jsonb, OUT status text, OUT needs_packing boolean
+    revision text, token uuid, generation integer, id text, changes jsonb, OUT status text, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    shared lshdb.share := lshdb.share_collection(generation, revision);
+    shared lshdb.share := lshdb.share_collection(generation, revision, token);
     new lshdb.records;
     checked lshdb.records;
     own lshdb.sketches;
@@ -152,7 +152,7 @@ BEGIN
         own.digest := NULL;
     END IF;
     SELECT w.status, w.needs_packing INTO status, needs_packing FROM lshdb.write(
-        revision, new, NULL, own, lshdb.sketch_hashes(own, shared.rows, generation), NULL
+        revision, token, new, NULL, own, lshdb.sketch_hashes(own, shared.rows, generation), NULL
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb.amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';
@@ -165,7 +165,7 @@ DECLARE
 BEGIN
     WHILE was_there IS NULL LOOP
         generation := lshdb.writable(collection, id::text);
-        was_there := (lshdb.erase(NULL, generation.id, id::text)).was_there;
+        was_there := (lshdb.erase(NULL, NULL, generation.id, id::text)).was_there;
     END LOOP;
     RETURN was_there;
 END $$;

@@ -20,9 +20,9 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     written text COLLATE "C" := lower(value COLLATE "C");
     month_name text := '(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?'
-        '|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?';
+        '|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)[.]?';
     day_number text := '([0-9]{1,2})(?:st|nd|rd|th)?';
-    weekday text := '^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?';
+    weekday text := '^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.]?,? +)?';
     zones jsonb := '{"edt": "-04", "est": "-05", "cdt": "-05", "cst": "-06",
                      "mdt": "-06", "mst": "-07", "pdt": "-07", "pst": "-08"}';
     parts text[];  -- the year, the month, the day, and the rest
@@ -31,7 +31,7 @@ DECLARE
     hours integer;
 BEGIN
     IF written ~ '^[0-9]{4}' THEN
-        parts := regexp_match(written, '^([0-9]{4})(?:-|/|\. ?)([0-9]{1,2})(?:-|/|\. ?)([0-9]{1,2})\.?([^0-9].*|)$');
+        parts := regexp_match(written, '^([0-9]{4})(?:-|/|[.] ?)([0-9]{1,2})(?:-|/|[.] ?)([0-9]{1,2})[.]?([^0-9].*|)$');
     ELSIF written ~ (weekday || '[0-9]') THEN
         parts := regexp_match(written, weekday || day_number || '[ -]' || month_name || ',?[ -]([0-9]{4})(.*)$');
         parts := ARRAY[parts[3], parts[2], parts[1], parts[4]];
@@ -51,8 +51,8 @@ BEGIN
     END IF;
     clock := regexp_match(
         parts[4] COLLATE "C",
-        '^(?:t|,? |,? at )([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)(?: ?([ap]m))?'
-        '(?: ?(?:([-+][0-9]{2}(?::?[0-9]{2})?)(?: \([a-z]+\))?|(z|utc?|gmt|[ecmp][sd]t)))?$'
+        '^(?:t|,? |,? at )([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?)(?: ?([ap]m))?'
+        '(?: ?(?:([-+][0-9]{2}(?::?[0-9]{2})?)(?: [(][a-z]+[)])?|(z|utc?|gmt|[ecmp][sd]t)))?$'
     );
     hours := CASE clock[3] WHEN 'am' THEN clock[1]::integer % 12 WHEN 'pm' THEN clock[1]::integer % 12 + 12
                            ELSE clock[1]::integer END;
@@ -75,7 +75,7 @@ BEGIN
     IF value COLLATE "C" ~ '^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])' THEN
         IF value COLLATE "C" > '0001' AND octet_length(value) < 40
             AND substr(value, 11) COLLATE "C"
-                ~ '^(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?(?: ?(?:Z|UTC|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?))?)?$'
+                ~ '^(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]+)?)?(?: ?(?:Z|UTC|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?))?)?$'
         THEN
             IF substr(value, 9, 2)::integer > 28 THEN
                 IF date_part('day', (left(value, 8) || '01')::date + substr(value, 9, 2)::integer - 1) < 28 THEN
@@ -86,7 +86,7 @@ BEGIN
                 value || CASE WHEN substr(value, 11) ~ '[-+ZU]' THEN '' ELSE ' +00' END
             )::timestamptz)));
         END IF;
-    ELSIF octet_length(value) <= 500 AND value COLLATE "C" ~ '^ *[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})? *$' THEN
+    ELSIF octet_length(value) <= 500 AND value COLLATE "C" ~ '^ *[-+]?(?:[0-9]+(?:[.][0-9]*)?|[.][0-9]+)(?:[eE][-+]?[0-9]{1,3})? *$' THEN
         -- "007" is a code, which differs from 7, and yet comes before 10.
         IF is_for_order OR value COLLATE "C" !~ '^ *[-+]?0[0-9]' THEN
             RETURN to_jsonb(value::numeric);

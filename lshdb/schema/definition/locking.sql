@@ -10,31 +10,100 @@ LANGUAGE sql VOLATILE PARALLEL SAFE
 RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint;
 COMMENT ON FUNCTION lshdb.milliseconds IS 'Internal: the time.';
 
--- PostgreSQL lets new sharers of a row pass a writer that waits for all of it. That keeps one long transaction from
--- stalling everyone behind a batch, but a stream of small writes would keep the batch out for ever. So now and then
--- it asks them to pause. The rounds grow until one is long enough for a deadlock to be noticed.
-CREATE OR REPLACE FUNCTION lshdb.await_collection(generation integer) RETURNS void
+-- The sequence lshdb.pause holds a time, and the low bits of a generation's id. Unlike a row, all see it at once.
+CREATE OR REPLACE FUNCTION lshdb.ask_for_pause(generation integer, milliseconds integer) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    asked bigint := coalesce(pg_sequence_last_value('lshdb.pause'), 0);
+    is_running boolean := asked >> 15 BETWEEN lshdb.milliseconds() AND lshdb.milliseconds() + 10000;
+BEGIN
+    IF asked & 32767 = generation & 32767 OR NOT is_running THEN
+        PERFORM setval('lshdb.pause', ((lshdb.milliseconds() + milliseconds) << 15) | (generation & 32767));
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb.ask_for_pause IS 'Internal: asks small writes not to begin for so long, unless another collection has asked.';
+
+CREATE OR REPLACE FUNCTION lshdb.lock_deadline() RETURNS bigint
+LANGUAGE sql VOLATILE PARALLEL SAFE
+RETURN lshdb.milliseconds() + nullif(date_part('epoch', current_setting('lock_timeout')::interval) * 1000, 0);
+COMMENT ON FUNCTION lshdb.lock_deadline IS 'Internal: when a wait that begins now reaches the lock_timeout; or NULL.';
+
+-- The timeout starts again for each transaction that shares the row. So beside a stream of those, a long try never ends.
+CREATE OR REPLACE FUNCTION lshdb.try_collection(generation integer, milliseconds bigint) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     usual text := current_setting('lock_timeout');
-    deadline bigint := lshdb.milliseconds() + nullif(date_part('epoch', usual::interval) * 1000, 0);
-    longest integer := date_part('epoch', current_setting('deadlock_timeout')::interval) * 1000 + 500;
-    round integer := 200;
 BEGIN
+    PERFORM set_config('lock_timeout', greatest(milliseconds, 1)::text, true);
+    PERFORM FROM lshdb.generations g WHERE g.id = generation FOR NO KEY UPDATE;
+    PERFORM set_config('lock_timeout', usual, true);
+    RETURN true;
+EXCEPTION WHEN lock_not_available THEN
+    RETURN false;
+END $$;
+COMMENT ON FUNCTION lshdb.try_collection IS 'Internal: waits so long for a collection''s lock. Returns whether it has it.';
+
+CREATE OR REPLACE FUNCTION lshdb.other_writers() RETURNS text[]
+LANGUAGE sql VOLATILE PARALLEL UNSAFE AS $$
+    SELECT ARRAY(
+        SELECT DISTINCT l.virtualtransaction FROM pg_locks l
+        WHERE l.relation = 'lshdb.generations'::regclass AND l.mode <> 'AccessShareLock' AND l.pid <> pg_backend_pid()
+            AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
+    )
+$$;
+COMMENT ON FUNCTION lshdb.other_writers IS 'Internal: the open transactions that hold the lock of any collection, or wait for one.';
+
+-- PostgreSQL lets new sharers of a row pass a writer that waits for all of it. That keeps one long transaction from
+-- stalling everyone behind a batch, but a stream of small writes would keep the batch out for ever.
+--
+-- So the batch waits in rounds. In each it first asks small writes to pause, so that the open ones can end. If that was
+-- not enough, it lets them go on, and watches how long the open ones last. The next pause is twice as long as those
+-- took that it saw end. A transaction that stays open thus causes no long pause.
+CREATE OR REPLACE FUNCTION lshdb.await_collection(generation integer) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    deadline bigint := lshdb.lock_deadline();
+    may_deadlock boolean := pg_current_xact_id_if_assigned() IS NOT NULL;  -- it holds rows that others may wait for
+    deadlock_wait integer := date_part('epoch', current_setting('deadlock_timeout')::interval) * 1000 + 500;
+    -- These times are milliseconds.
+    pause bigint := 100;
+    longest_watch bigint := 500;
+    began bigint;
+    elapsed bigint;
+    last_end bigint;
+    still_open text[];
+    open_now text[];
+BEGIN
+    <<rounds>>
     LOOP
-        PERFORM setval('lshdb.pause', ((lshdb.milliseconds() + least(round / 10, 100)) << 15) | (generation & 32767));
-        BEGIN
-            PERFORM set_config('lock_timeout', greatest(least(round, deadline - lshdb.milliseconds()), 1)::text, true);
-            PERFORM FROM lshdb.generations g WHERE g.id = generation FOR NO KEY UPDATE;
-            PERFORM set_config('lock_timeout', usual, true);
-            RETURN;
-        EXCEPTION WHEN lock_not_available THEN
-            IF lshdb.milliseconds() >= deadline THEN
-                RAISE;
+        began := lshdb.milliseconds();
+        elapsed := 0;
+        last_end := 0;
+        still_open := lshdb.other_writers();
+        WHILE elapsed < pause + CASE WHEN still_open = '{}' THEN 200 ELSE longest_watch END LOOP
+            IF elapsed < pause THEN
+                PERFORM lshdb.ask_for_pause(generation, 50);
             END IF;
-        END;
-        round := least(2 * round, longest);
+            EXIT rounds WHEN lshdb.try_collection(generation, 10);
+            IF lshdb.milliseconds() >= deadline THEN
+                RAISE lock_not_available USING MESSAGE = 'canceling statement due to lock timeout';
+            END IF;
+            elapsed := lshdb.milliseconds() - began;
+            open_now := lshdb.other_writers();
+            IF NOT still_open <@ open_now THEN
+                still_open := ARRAY(SELECT unnest(still_open) INTERSECT SELECT unnest(open_now));
+                last_end := elapsed;
+            END IF;
+        END LOOP;
+        -- PostgreSQL looks for a deadlock only after a long wait.
+        IF may_deadlock AND still_open <> '{}' AND longest_watch >= 1000 THEN
+            PERFORM lshdb.ask_for_pause(generation, deadlock_wait);
+            EXIT WHEN lshdb.try_collection(generation, least(deadlock_wait, deadline - lshdb.milliseconds()));
+        END IF;
+        pause := least(greatest(2 * last_end, 100), 8 * pause);
+        longest_watch := least(2 * longest_watch, 60000);
     END LOOP;
+    PERFORM lshdb.ask_for_pause(generation, 0);
 END $$;
 COMMENT ON FUNCTION lshdb.await_collection IS 'Internal: waits until no small write holds a collection, and locks it.';
 
@@ -84,23 +153,35 @@ END $$;
 COMMENT ON FUNCTION lshdb.lock_collection IS
     'Internal: locks the live generation of a name, or a given one, against all other writers.';
 
+CREATE OR REPLACE FUNCTION lshdb.pause_for_a_batch(generation integer) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    deadline bigint := lshdb.lock_deadline();
+BEGIN
+    -- A time far ahead was set under another clock, and is no request.
+    WHILE (pg_sequence_last_value('lshdb.pause') >> 15) - lshdb.milliseconds() BETWEEN 1 AND 10000 LOOP
+        -- One that has written may hold the lock already, and its pause would only hold the batch up.
+        EXIT WHEN pg_sequence_last_value('lshdb.pause') & 32767 <> generation & 32767
+            OR current_setting('lshdb.sharing', true) = generation::text
+            OR lshdb.milliseconds() >= deadline;
+        PERFORM pg_sleep(0.005);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION lshdb.pause_for_a_batch IS 'Internal: sleeps while a waiting batch asks for that, up to the lock_timeout.';
+
 CREATE OR REPLACE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
-    WHILE pg_sequence_last_value('lshdb.pause') >> 15 > lshdb.milliseconds() LOOP
-        -- One that has written may hold the lock already, and its pause would only hold the batch up.
-        EXIT WHEN pg_sequence_last_value('lshdb.pause') >> 15 > lshdb.milliseconds() + 100
-            OR pg_sequence_last_value('lshdb.pause') & 32767 <> generation & 32767
-            OR current_setting('lshdb.sharing', true) = generation::text;
-        PERFORM pg_sleep(0.005);
-    END LOOP;
+    IF pg_sequence_last_value('lshdb.pause') >> 15 > lshdb.milliseconds() THEN
+        PERFORM lshdb.pause_for_a_batch(generation);
+    END IF;
     RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
 END $$;
 COMMENT ON FUNCTION lshdb.before_sharing IS 'Internal: lets a waiting batch go first. On Citus it is replaced.';
 
 -- A small write's ids are the generation's next ones plus the ticks since its counters were settled. So they need no
--- row that all writers would update.
-CREATE OR REPLACE FUNCTION lshdb.share_collection(generation integer, revision text) RETURNS lshdb.share
+-- row that all writers would update. A caller in SQL has just looked the generation up, and gives no revision or token.
+CREATE OR REPLACE FUNCTION lshdb.share_collection(generation integer, revision text, token uuid) RETURNS lshdb.share
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     shared lshdb.share;
@@ -113,7 +194,7 @@ BEGIN
                g.containment
         FROM lshdb.generations g
         WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
-            AND (revision IS NULL OR revision = (SELECT version_num FROM lshdb.alembic_version))
+            AND (revision IS NULL OR g.token = share_collection.token AND revision = (SELECT version_num FROM lshdb.alembic_version))
         FOR SHARE OF g
     ) AS locked;
     IF shared.ticks_since < 0 THEN
@@ -124,7 +205,7 @@ BEGIN
     RETURN shared;
 END $$;
 COMMENT ON FUNCTION lshdb.share_collection IS
-    'Internal: locks a generation against batches. NULLs if it is not live at this revision, or follows a table.';
+    'Internal: locks a generation against batches. NULLs if it is not live with this revision and token, or follows a table.';
 
 -- The lock on a hash is its first row among the loose postings. Each further version of a row in one transaction
 -- would slow the next look at it, so one that is held already is left alone.

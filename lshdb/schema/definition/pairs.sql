@@ -3,8 +3,8 @@
 CREATE OR REPLACE FUNCTION lshdb.compare(a text, b text) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    first record := lshdb.shingle(lshdb.text_tokens(a, 'word'), 3);
-    second record := lshdb.shingle(lshdb.text_tokens(b, 'word'), 3);
+    first record := lshdb.shingle(lshdb.text_tokens(a COLLATE "default", 'word'), 3);
+    second record := lshdb.shingle(lshdb.text_tokens(b COLLATE "default", 'word'), 3);
 BEGIN
     RETURN lshdb.score(first.shingles, first.confirm, NULL, second.shingles, second.confirm, NULL);
 END $$;

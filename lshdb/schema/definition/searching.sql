@@ -65,7 +65,7 @@ COMMENT ON FUNCTION lshdb.raise_unknown IS 'Internal: the error for an unknown i
 CREATE OR REPLACE FUNCTION lshdb.matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL,
-    weights double precision[] DEFAULT NULL, by_containment boolean DEFAULT false
+    weights double precision[] DEFAULT NULL, by_containment boolean DEFAULT false, token uuid DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
@@ -87,7 +87,8 @@ BEGIN
             ) AS r OFFSET 0
         ) AS q JOIN lshdb.postings p ON p.slot = q.slot
     ), g.loose > 0 OR (SELECT max(t.tick) FROM lshdb.tallies t WHERE t.generation = generation AND t.tick > g.tick) IS NOT NULL
-    INTO candidates, has_loose FROM lshdb.generations g WHERE g.id = generation AND g.state = 'live';
+    INTO candidates, has_loose FROM lshdb.generations g
+    WHERE g.id = generation AND g.state = 'live' AND g.token = coalesce(token, g.token);
     IF has_loose AND hashes IS NOT NULL THEN
         hashes := ARRAY(SELECT lshdb.loose_key(generation, 0, unnest(hashes)));
         candidates := candidates || ARRAY(
@@ -124,7 +125,7 @@ COMMENT ON FUNCTION lshdb.matches IS
 
 CREATE OR REPLACE FUNCTION lshdb.matches_of(
     generation integer, document text, rows_per_band integer, threshold double precision,
-    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, by_containment boolean DEFAULT false
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, by_containment boolean DEFAULT false, token uuid DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
@@ -134,7 +135,7 @@ BEGIN
     RETURN QUERY
     SELECT * FROM lshdb.matches(
         generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document,
-        sketch.weights, by_containment
+        sketch.weights, by_containment, token
     );
     -- Not an error, which would abort the transaction of a Python caller.
     IF sketch.id IS NULL AND NOT FOUND THEN
@@ -206,7 +207,7 @@ LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     rules jsonb := lshdb.rules_of(lshdb.live(collection, NULL), collection);
 BEGIN
-    RETURN lshdb.without_template(lshdb.all_words(content, rules), rules);
+    RETURN lshdb.without_template(lshdb.all_words(content COLLATE "default", rules), rules);
 END $$;
 COMMENT ON FUNCTION lshdb.words(text, text) IS 'The words of a text that count in a collection.';
 
@@ -215,7 +216,7 @@ RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb.live(collection, threshold);
-    tokens bigint[] := lshdb.text_tokens(query, generation.unit, lshdb.rules_of(generation, collection));
+    tokens bigint[] := lshdb.text_tokens(query COLLATE "default", generation.unit, lshdb.rules_of(generation, collection));
 BEGIN
     RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold, scope);
 END $$;

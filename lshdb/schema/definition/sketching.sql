@@ -44,10 +44,10 @@ COMMENT ON FUNCTION lshdb.token IS 'Internal: the 64-bit hash of a word or item.
 CREATE OR REPLACE FUNCTION lshdb.undo_lookalikes(content text, twins jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    latin text := '[A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f]';
-    greek text := '[\u0386-\u03ff]';
-    cyrillic text := '[\u0400-\u052f]';
-    alien text := '[\u0386-\u052f]';
+    latin text := E'[A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f]';
+    greek text := E'[\u0386-\u03ff]';
+    cyrillic text := E'[\u0400-\u052f]';
+    alien text := E'[\u0386-\u052f]';
     letters text := rtrim(latin, ']') || ltrim(alien, '[') || '+';
 BEGIN
     IF content !~ alien OR content !~ latin THEN
@@ -134,6 +134,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.blanked_out IS 'Internal: a text in which what matches some patterns has been replaced.';
 
+-- A function's variables take the collation of its arguments, and patterns refuse a nondeterministic one. So the
+-- public functions pass a user's text on with the database's own.
 CREATE OR REPLACE FUNCTION lshdb.all_words(content text, rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
@@ -228,7 +230,7 @@ COMMENT ON FUNCTION lshdb.text_tokens IS 'Internal: a token for each word or cha
 CREATE OR REPLACE FUNCTION lshdb.words(content text) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
-    RETURN lshdb.all_words(content, lshdb.default_rules());
+    RETURN lshdb.all_words(content COLLATE "default", lshdb.default_rules());
 END $$;
 COMMENT ON FUNCTION lshdb.words(text) IS 'The words of a text, as lshdb sees them under the default settings.';
 

@@ -61,7 +61,9 @@ CREATE TABLE lshdb.generations (
     weighted boolean NOT NULL DEFAULT false,
     containment boolean NOT NULL DEFAULT false,
     names boolean NOT NULL DEFAULT false,
-    role text[] NOT NULL DEFAULT '{}'
+    role text[] NOT NULL DEFAULT '{}',
+    -- A restored database gives the same ids out again. So a client says by this which generation it means.
+    token uuid NOT NULL DEFAULT gen_random_uuid()
 ) WITH (fillfactor = 20);
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
@@ -143,7 +145,9 @@ CREATE TABLE lshdb.runs (
     -- When one that is not live may be deleted.
     expires_at timestamptz,
     -- The hashes of its largest buckets.
-    hottest bigint[] NOT NULL
+    hottest bigint[] NOT NULL,
+    -- Random, so that a client's cache cannot take this for another run that once had the same id.
+    token bigint NOT NULL DEFAULT 0
 );
 CREATE INDEX runs_live ON lshdb.runs (generation, kind) WHERE state = 'live';
 

@@ -74,12 +74,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.lock_document IS 'Internal: locks an id, and returns its document or NULLs.';
 
-CREATE OR REPLACE FUNCTION lshdb.lock_ahead(revision text, generation integer, ids text[], hashes bigint[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb.lock_ahead(revision text, token uuid, generation integer, ids text[], hashes bigint[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
-    shared lshdb.share := lshdb.share_collection(generation, revision);
+    shared lshdb.share := lshdb.share_collection(generation, revision, token);
     sketch bigint;
 BEGIN
     IF shared.id IS NOT NULL THEN
@@ -128,8 +128,10 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.delete_document IS 'Internal: for a document whose id and bands are locked. True if packing is due.';
 
+-- For an edit, "before" is the stored version's sketch, and "new" has the stored ordinal. Then only an older document
+-- counts, and only one that the stored version does not match. index/write/edits.py has the same rule for batches.
 CREATE OR REPLACE FUNCTION lshdb.original_of(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, candidates bigint[], conditions jsonb,
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, before lshdb.sketches, candidates bigint[], conditions jsonb,
     OUT id text, OUT similarity double precision, OUT candidate bigint
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -141,11 +143,15 @@ BEGIN
         done := 8 * done + 4;
         FOR candidate, similarity IN
             SELECT s.id, lshdb.score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) FROM lshdb.sketches s
-            WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope ORDER BY s.id
+            WHERE s.id = ANY (trying) AND s.scope IS NOT DISTINCT FROM own.scope
+                AND (before.id IS NULL OR s.scope IS DISTINCT FROM before.scope
+                     OR lshdb.score(s.shingles, s.confirm, s.weights, before.shingles, before.confirm, before.weights) < shared.threshold)
+            ORDER BY s.id
         LOOP
             CONTINUE WHEN similarity < shared.threshold;
             SELECT r.id INTO id FROM lshdb.records r
-            WHERE r.sketch = candidate AND r.id <> new.id AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
+            WHERE r.sketch = candidate AND (new.ordinal IS NULL OR r.ordinal < new.ordinal)
+                AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
             ORDER BY r.ordinal LIMIT 1;
             IF FOUND THEN
                 RETURN;
@@ -154,10 +160,10 @@ BEGIN
     END LOOP;
     similarity := NULL;
 END $$;
-COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest other document of the first of some sorted sketches that matches.';
+COMMENT ON FUNCTION lshdb.original_of IS 'Internal: the oldest document of the first of some sorted sketches that matches.';
 
 CREATE OR REPLACE FUNCTION lshdb.original_in_crowds(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, hashes bigint[], conditions jsonb,
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, before lshdb.sketches, hashes bigint[], conditions jsonb,
     OUT id text, OUT similarity double precision
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -171,7 +177,7 @@ BEGIN
     LOOP
         sample := ARRAY(SELECT sketch FROM lshdb.look_up(shared.id, 0, hashes, first, last, most));
         original := lshdb.original_of(
-            shared, new, own, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1), conditions
+            shared, new, own, before, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1), conditions
         );
         IF original.id IS NOT NULL THEN
             id := original.id;
@@ -197,15 +203,16 @@ COMMENT ON FUNCTION lshdb.is_unchanged IS 'Internal: SQL and Python make differe
 -- The settings keep the plans right before any ANALYZE. The usual write, of a new document that is like no other,
 -- runs few statements: each costs more than the work that it does.
 CREATE OR REPLACE FUNCTION lshdb.write(
-    revision text, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], originals jsonb,
+    revision text, token uuid, new lshdb.records, content_digest bytea, own lshdb.sketches, hashes bigint[], originals jsonb,
     effort text DEFAULT '', OUT status text, OUT duplicate_of text, OUT similarity double precision, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    shared lshdb.share := lshdb.share_collection(new.generation, revision);
+    shared lshdb.share := lshdb.share_collection(new.generation, revision, token);
     origin bigint := new.generation::bigint << 40;
     old lshdb.records;
+    before lshdb.sketches;  -- the sketch of the stored version
     posted integer;  -- how many of its hashes' locks it has taken with its sketch
     loose bigint[];  -- the keys of its hashes
     nearby bigint[];
@@ -260,12 +267,16 @@ BEGIN
             AND s.confirm = own.confirm AND s.fingerprints IS NOT DISTINCT FROM own.fingerprints AND s.scope IS NOT DISTINCT FROM own.scope
             AND s.weights IS NOT DISTINCT FROM own.weights;
         IF originals IS NOT NULL AND new.sketch IS DISTINCT FROM old.sketch THEN
+            IF old.id IS NOT NULL THEN
+                new.ordinal := old.ordinal;
+                SELECT * INTO before FROM lshdb.sketches s WHERE s.id = old.sketch;
+            END IF;
             IF is_busy THEN
                 SELECT o.id, o.similarity INTO duplicate_of, similarity
-                FROM lshdb.original_in_crowds(shared, new, own, hashes[:shared.bands], originals) AS o;
+                FROM lshdb.original_in_crowds(shared, new, own, before, hashes[:shared.bands], originals) AS o;
             ELSE
                 SELECT o.id, o.similarity INTO duplicate_of, similarity
-                FROM lshdb.original_of(shared, new, own, nearby, originals) AS o;
+                FROM lshdb.original_of(shared, new, own, before, nearby, originals) AS o;
             END IF;
         END IF;
         IF posted > 0 AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN
@@ -304,9 +315,11 @@ BEGIN
         IF NOT is_alone THEN
             others := '{}';
             keys := '{}';
-            IF is_busy AND originals IS DISTINCT FROM '[]' THEN
+            IF originals = '[]' AND old.id IS NULL THEN
+                NULL;  -- a new document that has passed such a gate matches nothing
+            ELSIF is_busy THEN
                 SELECT l.others, l.keys INTO others, keys FROM lshdb.link_through_crowds(shared, own, hashes[:shared.bands], others, keys) AS l;
-            ELSIF originals IS DISTINCT FROM '[]' THEN
+            ELSE
                 SELECT * INTO others, keys FROM lshdb.link_to(shared, own, nearby, others, keys);
             END IF;
             IF is_busy THEN
@@ -347,12 +360,12 @@ COMMENT ON FUNCTION lshdb.write IS
     'Internal: adds or replaces a document that has been sketched. A NULL status says that its generation is not live.';
 
 CREATE OR REPLACE FUNCTION lshdb.erase(
-    revision text, generation integer, id text, effort text DEFAULT '', OUT was_there boolean, OUT needs_packing boolean
+    revision text, token uuid, generation integer, id text, effort text DEFAULT '', OUT was_there boolean, OUT needs_packing boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    shared lshdb.share := lshdb.share_collection(generation, revision);
+    shared lshdb.share := lshdb.share_collection(generation, revision, token);
     old lshdb.records;
 BEGIN
     IF shared.id IS NULL THEN

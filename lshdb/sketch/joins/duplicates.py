@@ -1,7 +1,5 @@
 """Which nodes to keep: going through them in order, one is dropped only if it matches one already kept."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from lshdb.sketch.arrays.ragged import Array
@@ -9,17 +7,13 @@ from lshdb.sketch.joins.buckets import CHUNK, Buckets, Join
 from lshdb.sketch.joins.graph import Graph
 
 KEPT = -1
-REFUSED = -2
 
 
-def first_kept_match(
-    graph: Graph, buckets: Buckets, refuse: Callable[[int, Array], bool] | None = None
-) -> tuple[Array, Array]:
+def first_kept_match(graph: Graph, buckets: Buckets, may_drop: Array | None = None) -> tuple[Array, Array]:
     """For each node, the first kept node that it matches (or ``KEPT``), and their similarity.
 
     Nodes are decided a block at a time, and those that a block drops never have their own pairs listed,
-    so a crowd of near-copies costs one pass. ``refuse(node, decisions)`` is asked, in order, about each node
-    that would be kept; if it says yes, the node is ``REFUSED`` and drops no other.
+    so a crowd of near-copies costs one pass. A node that the mask ``may_drop`` leaves out drops no other.
     """
     count = len(graph.sets)
     original, similarity = np.full(count, KEPT), np.zeros(count)
@@ -29,23 +23,13 @@ def first_kept_match(
         join = Join.within(buckets)
         work = np.bincount(join.probes, join.counts, count).cumsum()
         stop = max(start + 1, int(work.searchsorted(effort * max(len(buckets.keys), CHUNK // 8), "right")))
-        decided = start
         for first, second in join.keep(join.probes < stop).chunks():
             undecided = (original[first] == KEPT) & (original[second] == KEPT)
+            if may_drop is not None:
+                undecided &= may_drop[np.minimum(first, second)]
             edges = graph.verify(*graph.plausible(first[undecided], second[undecided]))
             for node, other, score in zip(*(column.tolist() for column in edges), strict=True):
-                if node >= decided:
-                    _ask(refuse, decided, node + 1, original)
-                    decided = node + 1
                 if original[node] == KEPT and original[other] == KEPT:
                     original[other], similarity[other] = node, score
-        _ask(refuse, decided, stop, original)
         start, effort = stop, min(effort * 2, 16)
     return original, similarity
-
-
-def _ask(refuse: Callable[[int, Array], bool] | None, start: int, stop: int, original: Array) -> None:
-    if refuse:
-        for node in range(start, stop):
-            if original[node] == KEPT and refuse(node, original):
-                original[node] = REFUSED
