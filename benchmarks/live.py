@@ -2,8 +2,10 @@
 
 import asyncio
 import multiprocessing
+import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
 import click
 import numpy as np
@@ -20,10 +22,16 @@ _WORDS = 40
 
 @click.command("live")
 @click.option("--documents", default=100_000, help="How many the collection holds at the start.")
-@click.option("--only", type=click.Choice(["gate", "sql", "cluster", "asyncio"]))
+@click.option("--only", type=click.Choice(["gate", "sql", "cluster", "asyncio", "turns"]))
 def main(documents, only):
-    """Gate submissions, add a table in SQL, write into a large cluster, and search from 500 tasks."""
-    for name, measure in {"gate": _gate, "sql": _sql, "cluster": _cluster, "asyncio": _asyncio}.items():
+    """Gate submissions, add a table in SQL, write into a large cluster, search from 500 tasks, and wait for a turn."""
+    for name, measure in {
+        "gate": _gate,
+        "sql": _sql,
+        "cluster": _cluster,
+        "asyncio": _asyncio,
+        "turns": _turns,
+    }.items():
         if only in (None, name):
             with bench() as run:
                 run.db.create("texts").add(corpora.natural(documents, _WORDS))
@@ -125,6 +133,51 @@ def _asyncio(run, documents):
             for document in corpora.natural(2000, _WORDS, seed=2):
                 await texts.add([document], skip_duplicates=True)
             rows.append(("gated adds, one task", 2000 / (time.perf_counter() - start), None))
+            start = time.perf_counter()
+            for query in queries * 8:
+                await texts.search(query)
+            rows.append(("searches, one task", 8 * len(queries) / (time.perf_counter() - start), None))
             return rows
 
     table("Bursts of 500 searches", ["", "a second", "longest turn of the loop, ms"], asyncio.run(measure()))
+
+
+def _turns(run, documents):
+    texts, has_ended, waits = run.db["texts"], threading.Event(), []
+
+    def keep_writing(seed):
+        generator = np.random.default_rng(seed)
+        with psycopg.connect(run.url) as connection, suppress(psycopg.errors.UndefinedObject):  # once it is dropped
+            for key, text in corpora.natural(5000, _WORDS, seed):
+                start = time.monotonic()
+                try:
+                    connection.execute("SELECT lshdb.add('texts', %s, %s::text)", [f"{seed}-{key}", text])
+                finally:
+                    waits.append(time.monotonic() - start)
+                if has_ended.wait(generator.uniform(0.1, 2)):
+                    return
+                connection.commit()
+
+    more = [(f"more-{key}", text) for key, text in corpora.natural(100_000, _WORDS, seed=2)]
+    jobs = {
+        "an add of 17": lambda: texts.add(corpora.natural(17, _WORDS, seed=3)),
+        "a load of 100,000": lambda: texts.add(more),
+        "vacuum": run.db.vacuum,
+        "rebuild": lambda: texts.rebuild(threshold=0.7),
+        "drop": lambda: run.db.drop("texts"),
+    }
+    rows = []
+    with ThreadPoolExecutor(8) as threads:
+        writers = [threads.submit(keep_writing, seed) for seed in range(10, 18)]
+        try:
+            for name, job in jobs.items():
+                time.sleep(3)
+                waits.clear()
+                seconds = timed(job)[0]
+                time.sleep(0.5)
+                rows.append((name, seconds, max(waits, default=0)))
+        finally:
+            has_ended.set()
+        for writer in writers:
+            writer.result()
+    table("Beside eight writers whose transactions last 0.1 to 2 s", ["", "seconds", "longest wait of a writer"], rows)

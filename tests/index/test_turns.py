@@ -41,14 +41,23 @@ def overlapping_transactions(url):
             writer.result()
 
 
-def test_long_jobs_get_in_between_overlapping_transactions(url, db, impatient):
+def test_a_batch_and_a_drop_get_in_between_overlapping_transactions(url, db):
     texts = db.create("texts")
     with overlapping_transactions(url):
         eventually(lambda: len(texts) > 3)
         assert in_time(lambda: texts.add(oracle.texts(17))).added == 17
-        in_time(db.vacuum)
         in_time(lambda: db.drop("texts"))
     assert db.list() == []
+
+
+def test_so_does_a_vacuum(empty_url, caplog):
+    with lshdb.connect(empty_url) as db:
+        texts = db.create("texts")
+        with overlapping_transactions(empty_url):
+            eventually(lambda: len(texts) > 3)
+            in_time(db.vacuum)
+        assert "Another transaction is writing" not in caplog.text
+        assert db.sql("SELECT count(*) FROM lshdb.runs WHERE state = 'live'").rows == [(1,)]
 
 
 def test_a_lock_timeout_holds_beside_overlapping_transactions(url, db):
