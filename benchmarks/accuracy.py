@@ -91,11 +91,11 @@ def _sql_differences(run, connection, file):
     collection.add(documents)
     (sketches,) = connection.execute(
         """SELECT count(*) FROM lshdb.documents d LEFT JOIN lshdb.sketches s ON s.id = d.sketch,
-               lshdb.shingle(lshdb.text_tokens(d.text, 'word'), 3) own
+               lshdb._shingle(lshdb._text_tokens(d.text, 'word'), 3) own
            WHERE d.collection = 'all'
            AND CASE WHEN s.id IS NULL THEN cardinality(own.shingles) > 0 ELSE
                (s.shingles, s.confirm, s.signature)
-               <> (own.shingles, own.confirm, lshdb.minhash(own.shingles, 70)) END"""
+               <> (own.shingles, own.confirm, lshdb._minhash(own.shingles, 70)) END"""
     ).fetchone()
     texts = [storable(text) for _, text in documents[:: 1 + len(documents) // 500]]
     search = "SELECT * FROM lshdb.search('all', %s)"

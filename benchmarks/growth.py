@@ -87,7 +87,7 @@ def main(millions, shared_buffers, corpus):
             200_000
             / run.command("add", "grown", corpora.write(run.folder / "more.jsonl", islice(more, 200_000))).seconds
         )
-        # Ever smaller writes leave as many runs, and as many loose rows, as there ever are.
+        # Ever smaller writes leave as many runs, and as many pending rows, as there ever are.
         for size in (40_000, 8000, 1500, 300, *[200] * 10):
             grown.add(list(islice(more, size)))
         run.settle()

@@ -31,7 +31,7 @@ from lshdb.spelling import option
 def connect(
     target: str | os.PathLike[str] | Any | None = None, *, prepare: bool = True, max_connections: int = 20
 ) -> Database:
-    """Open a PostgreSQL URL, a folder with a private server, a SQLAlchemy engine, or a lent connection.
+    """Open a PostgreSQL URL, a folder with a private server, a SQLAlchemy engine, or the caller's connection.
 
     With no target, ``LSHDB_DB`` or the user's own folder. On a connection of psycopg, SQLAlchemy or Django, or
     a SQLAlchemy session, lshdb joins the caller's transaction and never commits it. ``prepare=False`` turns off

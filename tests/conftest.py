@@ -100,8 +100,8 @@ def constant(sql):
     with ExitStack() as stack:
 
         def replace(name, value):
-            stack.callback(sql, sql(f"SELECT pg_get_functiondef('lshdb.{name}'::regproc)")[0][0])
-            sql(f"CREATE OR REPLACE FUNCTION lshdb.{name}() RETURNS integer LANGUAGE sql IMMUTABLE RETURN {value}")
+            stack.callback(sql, sql(f"SELECT pg_get_functiondef('lshdb._{name}'::regproc)")[0][0])
+            sql(f"CREATE OR REPLACE FUNCTION lshdb._{name}() RETURNS integer LANGUAGE sql IMMUTABLE RETURN {value}")
 
         yield replace
 
@@ -117,7 +117,7 @@ def packed(monkeypatch):
     """A few documents already make runs of many slots, merges and filters, as millions would."""
     for name, value in {
         "store.WORTH_A_RUN": 40,
-        "store.MOST_LOOSE": 100,
+        "store.MOST_PENDING": 100,
         "deriving._AT_A_TIME": 512,
         "packing.USUAL_ENTRIES": {0: 8, 1: 8},
         "packing.MOST_ENTRIES": 12,

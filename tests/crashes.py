@@ -98,7 +98,7 @@ def crash_rounds(rounds, documents):
             finish(write)
             assert oracle.state(texts) == expected[write]
             db.drop("texts")
-            assert db.sql("SELECT FROM lshdb.postings UNION SELECT FROM lshdb.loose_postings").rows == []
+            assert db.sql("SELECT FROM lshdb.postings UNION SELECT FROM lshdb.pending_postings").rows == []
             yield write, fault, writer.returncode != 0
         db.close()
 

@@ -178,7 +178,7 @@ async def test_it_joins_the_callers_transaction(url, db, kind):
     assert [document.id for document in texts] == ["a", "b", "c"]
 
 
-async def test_a_source_may_read_through_the_lent_connection(url, db):
+async def test_a_source_may_read_through_the_callers_connection(url, db):
     db.create("texts")
     async with lending("psycopg", url) as lent, lshdb.aio.connect(lent) as adb, asyncio.timeout(20):
 
@@ -251,7 +251,7 @@ async def test_an_engine_on_psycopgs_pool_gets_its_connections_back_as_they_came
             assert not (first.autocommit or second.autocommit)
 
 
-async def test_a_lent_connection_sets_up_the_schema_and_copies_between_collections(empty_url):
+async def test_the_callers_connection_sets_up_the_schema_and_copies_between_collections(empty_url):
     async with lending("psycopg", empty_url) as lent, lshdb.aio.connect(lent) as adb, asyncio.timeout(60):
         first, second = await adb.create("first"), await adb.create("second")
         await first.add(TEXTS)

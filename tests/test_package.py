@@ -22,7 +22,8 @@ LEVELS = {
     "lshdb.jobs": ["syncing cleaning", "adding removing updating searching checking_passages following tuning",
                    "pipeline"],
     "lshdb.index": [
-        "checks", "admin", "follow deduplicating", "write", "clusters search", "couples crowds load_cache snapshots",
+        "checks", "admin", "follow deduplicating", "write", "clusters search",
+        "clusters_of_two hot_buckets load_cache snapshots",
         "postings set_cache", "reading", "selecting", "claims generations",
     ],
 }  # fmt: skip

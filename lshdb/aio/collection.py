@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Itera
 from functools import wraps
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeAlias, TypeVar
 
-from lshdb.aio.errands import Errand
+from lshdb.aio.calls import Call
 from lshdb.aio.runner import Runner, blocking
 from lshdb.aio.streams import Stream
 from lshdb.collection import Collection as Blocking
@@ -22,18 +22,18 @@ Method: TypeAlias = Callable[Concatenate[Blocking, P], T]
 
 def _awaited(method: Method[P, T]) -> Callable[Concatenate[Collection, P], Coroutine[Any, Any, T]]:
     @wraps(method)
-    async def call(self: Collection, /, *arguments: P.args, **options: P.kwargs) -> T:
+    async def awaited(self: Collection, /, *arguments: P.args, **options: P.kwargs) -> T:
         return (await self._call(method, arguments, options))[1]
 
-    return call
+    return awaited
 
 
 def _streamed(method: Method[P, Iterator[T]]) -> Callable[Concatenate[Collection, P], Stream[T]]:
     @wraps(method)
-    def call(self: Collection, /, *arguments: P.args, **options: P.kwargs) -> Stream[T]:
+    def streamed(self: Collection, /, *arguments: P.args, **options: P.kwargs) -> Stream[T]:
         return Stream(self._runner, lambda: self._call(method, arguments, options))
 
-    return call
+    return streamed
 
 
 class Collection:
@@ -99,20 +99,20 @@ class Collection:
 
     async def _call(
         self, method: Callable[..., T], arguments: tuple[Any, ...], options: dict[str, Any]
-    ) -> tuple[Errand, T]:
-        errand = await self._runner.errand()
-        arguments = tuple(self._for_a_thread(value, errand) for value in arguments)
-        options = {name: self._for_a_thread(value, errand, name) for name, value in options.items()}
+    ) -> tuple[Call, T]:
+        call = await self._runner.new_call()
+        arguments = tuple(self._for_a_thread(value, call) for value in arguments)
+        options = {name: self._for_a_thread(value, call, name) for name, value in options.items()}
 
         def work() -> T:
-            collection = self._last = Database(errand)[self.name] if self._last is None else self._last._through(errand)
+            collection = self._last = Database(call)[self.name] if self._last is None else self._last._through(call)
             return method(collection, *arguments, **options)
 
-        return errand, await self._runner.run(errand, work)
+        return call, await self._runner.run(call, work)
 
-    def _for_a_thread(self, value: Any, errand: Errand, name: str = "") -> Any:
+    def _for_a_thread(self, value: Any, call: Call, name: str = "") -> Any:
         if name == "against" and isinstance(value, Collection):
             if value._runner is not self._runner:
                 raise UsageError("Both collections must come from one database object.")
             return value.name
-        return blocking(value, errand) if isinstance(value, AsyncIterable) else value
+        return blocking(value, call) if isinstance(value, AsyncIterable) else value

@@ -29,11 +29,11 @@ def _awaited(
     method: Callable[Concatenate[Blocking, P], T],
 ) -> Callable[Concatenate[Database, P], Coroutine[Any, Any, T]]:
     @wraps(method)
-    async def call(self: Database, /, *arguments: P.args, **options: P.kwargs) -> T:
-        errand = await self._runner.errand()
-        return await self._runner.run(errand, lambda: method(Blocking(errand), *arguments, **options))
+    async def awaited(self: Database, /, *arguments: P.args, **options: P.kwargs) -> T:
+        call = await self._runner.new_call()
+        return await self._runner.run(call, lambda: method(Blocking(call), *arguments, **options))
 
-    return call
+    return awaited
 
 
 class Database:
@@ -45,13 +45,13 @@ class Database:
         self._collection = lru_cache(1024)(partial(Collection, runner))
 
     async def __aenter__(self) -> Self:
-        errand = await self._runner.errand()
+        call = await self._runner.new_call()
 
         def try_a_connection() -> None:
-            with errand.session():
+            with call.session():
                 pass
 
-        await self._runner.run(errand, try_a_connection)
+        await self._runner.run(call, try_a_connection)
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -10,8 +10,8 @@ from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 from lshdb.aio import targets
-from lshdb.aio.errands import Errand
-from lshdb.aio.targets import Loan
+from lshdb.aio.calls import Call
+from lshdb.aio.targets import BorrowedConnection
 from lshdb.errors import UsageError
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.pool import Pool, all_in_use
@@ -19,7 +19,7 @@ from lshdb.postgres.connecting.pool import Pool, all_in_use
 T = TypeVar("T")
 _SECONDS_BETWEEN_INTERRUPTS = 0.1
 _KEPT_FROM_STREAMS = 2  # connections, so that a loop over a stream can make other calls
-# The lent connection's turn, within a call that has it. That call's source of documents may call lshdb again.
+# The caller's connection's turn, within a call that has it. That call's source of documents may call lshdb again.
 _turn_in_hand: ContextVar[asyncio.Lock | None] = ContextVar("turn_in_hand", default=None)
 
 
@@ -32,24 +32,24 @@ class Runner:
         self._threads = ThreadPoolExecutor(4 * size, "lshdb-aio")
         self._call_places, self._stream_places = asyncio.Semaphore(size), asyncio.Semaphore(size - _KEPT_FROM_STREAMS)
         self._opening = asyncio.Lock()
-        self._source: Pool | Loan | None = None
+        self._source: Pool | BorrowedConnection | None = None
         self._is_closed, self._pages_read = False, 0
         self._tidying: set[asyncio.Task[None]] = set()
 
-    async def errand(self) -> Errand:
+    async def new_call(self) -> Call:
         if self._is_closed:
             raise UsageError("This database object is closed. Call lshdb.aio.connect again.")
         if self._source is None:
             self._loop = asyncio.get_running_loop()
             async with self._opening:
                 self._source = self._source or await targets.open_target(self._target, self._size, self._prepare)
-        return await self._source.errand() if isinstance(self._source, Loan) else Errand(self._source)
+        return await self._source.new_call() if isinstance(self._source, BorrowedConnection) else Call(self._source)
 
-    async def run(self, errand: Errand, work: Callable[[], T]) -> T:
-        if errand.turn:
-            return await self._in_turn(errand, work)
+    async def run(self, call: Call, work: Callable[[], T]) -> T:
+        if call.turn:
+            return await self._in_turn(call, work)
         async with self._call_places:
-            return await self._in_a_thread(errand, work)
+            return await self._in_a_thread(call, work)
 
     async def open_stream(self) -> None:
         """Wait for a stream's place, while the open streams are still being read."""
@@ -62,9 +62,9 @@ class Runner:
                     return
         raise all_in_use(self._size)
 
-    async def read_stream(self, errand: Errand, work: Callable[[], None]) -> None:
+    async def read_stream(self, call: Call, work: Callable[[], None]) -> None:
         """An open stream has its connection. So it does not queue behind calls, which may be waiting for that."""
-        await (self._in_turn if errand.turn else self._in_a_thread)(errand, work)
+        await (self._in_turn if call.turn else self._in_a_thread)(call, work)
         self._pages_read += 1
 
     def close_stream(self) -> None:
@@ -84,54 +84,54 @@ class Runner:
         await asyncio.sleep(0)  # for streams that were dropped just now
         await asyncio.gather(*self._tidying, return_exceptions=True)
         source, self._source, self._is_closed = self._source, None, True
-        if source and not isinstance(source, Loan):
+        if source and not isinstance(source, BorrowedConnection):
             await asyncio.get_running_loop().run_in_executor(self._threads, source.close)
 
-    async def _in_turn(self, errand: Errand, work: Callable[[], T]) -> T:
-        if _turn_in_hand.get() is errand.turn:
-            return await self._in_a_thread(errand, work)
-        async with errand.turn:
-            token = _turn_in_hand.set(errand.turn)
+    async def _in_turn(self, call: Call, work: Callable[[], T]) -> T:
+        if _turn_in_hand.get() is call.turn:
+            return await self._in_a_thread(call, work)
+        async with call.turn:
+            token = _turn_in_hand.set(call.turn)
             try:
-                return await self._in_a_thread(errand, work)
+                return await self._in_a_thread(call, work)
             finally:
                 _turn_in_hand.reset(token)
 
-    async def _in_a_thread(self, errand: Errand, work: Callable[[], T]) -> T:
+    async def _in_a_thread(self, call: Call, work: Callable[[], T]) -> T:
         """If the task is cancelled, so is the statement, and the work has ended before the task does."""
         working = self._threads.submit(copy_context().run, work)
         try:
             return await asyncio.wrap_future(working)
         except asyncio.CancelledError:
-            errand.is_cancelled = True
-            ending = asyncio.wrap_future(self._threads.submit(_end, errand, working))
+            call.is_cancelled = True
+            ending = asyncio.wrap_future(self._threads.submit(_end, call, working))
             while not ending.done():
                 with suppress(asyncio.CancelledError):
                     await asyncio.shield(ending)
             raise
 
 
-def _end(errand: Errand, working: Future[Any]) -> None:
+def _end(call: Call, working: Future[Any]) -> None:
     """It interrupts again and again, since a statement may begin just after one try."""
     while not working.done():
-        errand.interrupt()
+        call.interrupt()
         wait([working], _SECONDS_BETWEEN_INTERRUPTS)
 
 
-def blocking(documents: AsyncIterable[T], errand: Errand) -> Iterator[T]:
+def blocking(documents: AsyncIterable[T], call: Call) -> Iterator[T]:
     """An iterator for a thread. Make it on the loop."""
     loop, source, end = asyncio.get_running_loop(), aiter(documents), object()
 
     async def pull() -> Any:
         coming = asyncio.ensure_future(anext(source, end))
         while not (await asyncio.wait([coming], timeout=_SECONDS_BETWEEN_INTERRUPTS))[0]:
-            if errand.is_cancelled:
+            if call.is_cancelled:
                 coming.cancel()
-        return end if errand.is_cancelled else coming.result()
+        return end if call.is_cancelled else coming.result()
 
     def items() -> Iterator[T]:
         while (item := asyncio.run_coroutine_threadsafe(pull(), loop).result()) is not end:
             yield item
-        errand.confirm_wanted()  # sync must not take a cancellation for the end of the source
+        call.confirm_wanted()  # sync must not take a cancellation for the end of the source
 
     return items()

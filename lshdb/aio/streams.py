@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterator
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
-from lshdb.aio.errands import Errand
+from lshdb.aio.calls import Call
 from lshdb.aio.runner import Runner
 
 T = TypeVar("T")
@@ -22,9 +22,9 @@ class Stream(Generic[T]):
     It holds a connection until its last row, ``aclose()``, or the end of ``async with``.
     """
 
-    def __init__(self, runner: Runner, begin: Callable[[], Awaitable[tuple[Errand, Iterator[T]]]]) -> None:
+    def __init__(self, runner: Runner, begin: Callable[[], Awaitable[tuple[Call, Iterator[T]]]]) -> None:
         self._runner, self._begin, self._has_ended = runner, begin, False
-        self._open: tuple[Errand, Iterator[T]] | None = None
+        self._open: tuple[Call, Iterator[T]] | None = None
         self._page: deque[T] = deque()
         self._failure: Exception | None = None
 
@@ -34,8 +34,8 @@ class Stream(Generic[T]):
     async def __anext__(self) -> T:
         if not (self._page or self._has_ended):
             try:
-                errand, rows = self._open or await self._start()
-                await self._runner.read_stream(errand, lambda: self._read(rows))
+                call, rows = self._open or await self._start()
+                await self._runner.read_stream(call, lambda: self._read(rows))
                 if self._has_ended:
                     await self._give_back()
             except BaseException:
@@ -68,7 +68,7 @@ class Stream(Generic[T]):
         if self._open:
             self._runner.later(partial(_close, self._runner, *self._open))
 
-    async def _start(self) -> tuple[Errand, Iterator[T]]:
+    async def _start(self) -> tuple[Call, Iterator[T]]:
         await self._runner.open_stream()
         try:
             self._open = await self._begin()
@@ -94,9 +94,9 @@ class Stream(Generic[T]):
         self._has_ended = True
 
 
-async def _close(runner: Runner, errand: Errand, rows: Iterator[Any]) -> None:
+async def _close(runner: Runner, call: Call, rows: Iterator[Any]) -> None:
     try:
         if close := getattr(rows, "close", None):
-            await runner.read_stream(errand, close)
+            await runner.read_stream(call, close)
     finally:
         runner.close_stream()

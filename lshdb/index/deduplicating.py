@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lshdb.index import couples, reading, selecting
+from lshdb.index import clusters_of_two, reading, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.postings import merging
 from lshdb.index.reading import Clusters
@@ -35,10 +35,10 @@ def duplicates(
     session: Session, generation: Generation, keep: Keep, conditions: Filter | None
 ) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
-    if by_couples := keep == OLDEST and couples.can_serve(session, conditions):
-        for page in couples.pages(session, generation, generation.settings.threshold):
+    if lists_twos_apart := keep == OLDEST and clusters_of_two.can_serve(session, conditions):
+        for page in clusters_of_two.pages(session, generation, generation.settings.threshold):
             yield [Duplicate(newer, older, similarity) for older, newer, similarity in page]
-    for group in reading.cluster_groups(session, generation, conditions, but_couples=by_couples):
+    for group in reading.cluster_groups(session, generation, conditions, only_larger=lists_twos_apart):
         yield within(session, generation, group, keep)
 
 

@@ -22,7 +22,7 @@ SQL = Statements(__file__)
 SERIAL_BITS = 40
 _TAGS = 1 << 15
 _COLUMNS = ", ".join(["id", "collection", *Settings._fields, "follow", "successor", "version", "token::text"])
-_COUNTERS = ("documents", "next_serial", "next_ordinal", "sketches", "packed_serial", "loose", "removed")
+_COUNTERS = ("documents", "next_serial", "next_ordinal", "sketches", "flushed_serial", "pending", "removed")
 
 
 class Generation(NamedTuple):
@@ -67,7 +67,7 @@ class Counters(NamedTuple):
     next_serial: int
     next_ordinal: int
     sketches: int
-    loose: int
+    pending: int
     removed: int
 
 
@@ -79,8 +79,8 @@ class Lock:
         # The epoch changes with the server, the database, its tables or the generation. Ids may then be reused.
         self.now, self.epoch = row[-2:]
         self.documents, self.next_serial, self.next_ordinal = row[-9:-6]
-        # ``loose`` is an upper bound on loose rows, and ``removed`` counts the sketches that are gone but in a run.
-        self.sketches, self.packed_serial, self.loose, self.removed = row[-6:-2]
+        # ``pending`` is an upper bound on pending rows, and ``removed`` counts the sketches that are gone but in a run.
+        self.sketches, self.flushed_serial, self.pending, self.removed = row[-6:-2]
         self.wrote_a_run, self._saved = False, self._counters()
 
     def save(self) -> None:

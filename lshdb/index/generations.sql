@@ -1,5 +1,5 @@
 -- name: find
-SELECT {columns}, documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.tallies t WHERE t.generation = g.id),
+SELECT {columns}, documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.counter_deltas t WHERE t.generation = g.id),
        (SELECT version_num::text FROM lshdb.alembic_version)
 FROM lshdb.generations g
 WHERE state = %(state)s AND (%(name)s::text IS NULL OR collection = %(name)s)
@@ -21,14 +21,14 @@ RETURNING {columns}, documents;
 SELECT {columns}, timestamptz_send(now()),
        timestamptz_send(pg_postmaster_start_time()) || oidsend('lshdb.runs'::regclass) || uuid_send(token)
            || (SELECT oidsend(oid) FROM pg_database WHERE datname = current_database())
-FROM lshdb.lock_collection(%(name)s, %(given)s, %(revision)s);
+FROM lshdb._lock_collection(%(name)s, %(given)s, %(revision)s);
 
 -- name: is_free
 SELECT true FROM lshdb.generations WHERE id = %(id)s FOR NO KEY UPDATE SKIP LOCKED;
 
 -- name: count
 UPDATE lshdb.generations SET documents = %(documents)s, next_serial = %(next_serial)s, next_ordinal = %(next_ordinal)s,
-    sketches = %(sketches)s, packed_serial = %(packed_serial)s, loose = %(loose)s, removed = %(removed)s
+    sketches = %(sketches)s, flushed_serial = %(flushed_serial)s, pending = %(pending)s, removed = %(removed)s
 WHERE id = %(id)s;
 
 -- name: retire
@@ -39,8 +39,8 @@ WHERE id = %(id)s OR id = (SELECT successor FROM lshdb.generations WHERE id = %(
 DELETE FROM lshdb.outputs WHERE collection = %(name)s;
 
 -- name: counters
-SELECT g.next_serial + coalesce(max(t.tick) - g.tick, 0), g.next_ordinal + coalesce(max(t.tick) - g.tick, 0),
-       g.sketches + coalesce(sum(t.sketches), 0)::bigint, g.loose + coalesce(sum(t.loose), 0)::bigint,
+SELECT g.next_serial + coalesce(max(t.write_number) - g.write_number, 0), g.next_ordinal + coalesce(max(t.write_number) - g.write_number, 0),
+       g.sketches + coalesce(sum(t.sketches), 0)::bigint, g.pending + coalesce(sum(t.pending), 0)::bigint,
        g.removed + coalesce(sum(t.removed), 0)::bigint
-FROM lshdb.generations g LEFT JOIN lshdb.tallies t ON t.generation = g.id
+FROM lshdb.generations g LEFT JOIN lshdb.counter_deltas t ON t.generation = g.id
 WHERE g.id = %(id)s GROUP BY g.id;

@@ -159,7 +159,7 @@ def all_signatures(
         for row, size, signature in zip(
             page, read.shingles.sizes, signatures(read.shingles, length, read.weights), strict=True
         ):
-            if size or row[1] == generation.blank:  # else removed meanwhile, as a lent connection may see
+            if size or row[1] == generation.blank:  # else removed meanwhile, as the caller's connection may see
                 yield Signature(row[0], signature.tolist())
 
 
@@ -249,10 +249,10 @@ def owners(session: Session, sketches: Array, conditions: Filter | None = None) 
 
 
 def cluster_groups(
-    session: Session, generation: Generation, conditions: Filter | None = None, but_couples: bool = False
+    session: Session, generation: Generation, conditions: Filter | None = None, only_larger: bool = False
 ) -> Iterator[Clusters]:
     """A few at a time, by cluster and then by sketch. The sets of the documents that pass are light enough to fetch."""
-    for sketches, clusters in _whole_clusters(session, generation, but_couples):
+    for sketches, clusters in _whole_clusters(session, generation, only_larger):
         page = Clusters.of(session, sketches, clusters, conditions)
         # A document's size bounds its set's, which spares a pass over the sketches.
         ordinals, starts = page.owners.ordinals, runs_of(clusters)[0]
@@ -263,10 +263,10 @@ def cluster_groups(
             yield Clusters(sketches[rows], clusters[rows], page.owners.take(rows))
 
 
-def _whole_clusters(session: Session, generation: Generation, but_couples: bool) -> Iterator[Array]:
+def _whole_clusters(session: Session, generation: Generation, only_larger: bool) -> Iterator[Array]:
     """Shape (2, members): sketch ids and their clusters."""
     held: list[Array] = []
-    for page in bulk.pages(session, SQL.members_but_of_couples if but_couples else SQL.members, **generation.span):
+    for page in bulk.pages(session, SQL.members_of_larger_clusters if only_larger else SQL.members, **generation.span):
         rows = np.fromiter(chain.from_iterable(page), np.int64).reshape(-1, 2)
         # The last cluster may go on in the next page.
         cut = int(rows[:, 1].searchsorted(rows[-1, 1]))

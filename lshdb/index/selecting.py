@@ -80,7 +80,7 @@ def _example(session: Session, holder: Holder, key: str, test: str, kind: str = 
 def clause(conditions: Filter | None) -> tuple[str, dict[str, Any]]:
     """SQL on the columns of ``lshdb.records``, and its parameters.
 
-    ``lshdb.meets`` decides. Before it come plain comparisons that it implies: quick, and served by an index.
+    ``lshdb._meets`` decides. Before it come plain comparisons that it implies: quick, and served by an index.
     """
     if not conditions:
         return "true", {}

@@ -1,12 +1,12 @@
 -- name: example
-SELECT left(value::text, 60) FROM (SELECT lshdb.field(metadata, %(key)s, %(lower)s) AS value FROM ({rows}) AS held) AS fields
+SELECT left(value::text, 60) FROM (SELECT lshdb._field(metadata, %(key)s, %(lower)s) AS value FROM ({rows}) AS held) AS fields
 WHERE value IS NOT NULL AND {test} LIMIT 1;
 
 -- name: is_filled
 value #>> '{}' <> ''
 
 -- name: is_typed
-jsonb_typeof(lshdb.typed(nullif(value #>> '{}', ''), true)) = %(kind)s
+jsonb_typeof(lshdb._typed(nullif(value #>> '{}', ''), true)) = %(kind)s
 
 -- name: is_json
 jsonb_typeof(value) = %(kind)s
@@ -17,7 +17,7 @@ SELECT DISTINCT concat_ws('.', top.key, inner_key) FROM ({rows} LIMIT 10000) AS 
 LEFT JOIN jsonb_object_keys(CASE WHEN jsonb_typeof(top.value) = 'object' THEN top.value END) AS inner_key ON true;
 
 -- name: meets
-lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb)
+lshdb._meets(metadata, added_at, updated_at, %(conditions)s::jsonb)
 
 -- name: as_text
 (metadata ->> {key}) COLLATE "C"
@@ -29,7 +29,7 @@ lshdb.meets(metadata, added_at, updated_at, %(conditions)s::jsonb)
 SELECT ordinal, {value} FROM lshdb.records WHERE sketch = ANY (%(ids)s);
 
 -- name: value
-lshdb.field(metadata, %(key)s, %(lower)s) #>> '{}'
+lshdb._field(metadata, %(key)s, %(lower)s) #>> '{}'
 
 -- name: documents
 SELECT metadata FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;

@@ -1,6 +1,6 @@
 """Shingle sets that one load has fetched, by sketch id.
 
-A crowd, which is a band hash that very many sketches have, makes every batch need the same sets.
+A hot bucket, which is a band hash that very many sketches have, makes every batch need the same sets.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from lshdb.sketch.arrays.ragged import Array, among
 from lshdb.sketch.shingles import Sets
 
 _MOST_SHINGLES = 1 << 24
-_WORTH_KEEPING = 2048  # sketches; fewer at once do not come from a crowd
+_WORTH_KEEPING = 2048  # sketches; fewer at once do not come from a hot bucket
 
 
 class SetCache:

@@ -85,6 +85,6 @@ class Snapshots:
 
 
 def _confirm(session: Session, generation: Generation) -> None:
-    """A lent connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
+    """The caller's connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
     if not session.transactions.independent and generations.live(session, generation.name).token != generation.token:
         raise LshdbError(f'The collection "{generation.name}" was rebuilt while it was being read. Read it again.')

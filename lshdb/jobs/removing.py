@@ -6,7 +6,7 @@ from itertools import chain, islice
 from lshdb.index import generations, reading, selecting
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import singly, writing
-from lshdb.jobs.pipeline.upkeep import pack_later
+from lshdb.jobs.pipeline.upkeep import flush_later
 from lshdb.records.filters import Filter
 
 
@@ -15,8 +15,8 @@ def remove_ids(snapshots: Snapshots, ids: Iterator[str]) -> int:
     with snapshots.connections.session() as session:
         if 0 < len(first) <= singly.MOST_DOCUMENTS and (erased := singly.erase(session, snapshots.generation, first)):
             snapshots.generation = erased.generation
-            if erased.needs_packing:
-                pack_later(snapshots.connections, erased.generation)
+            if erased.needs_flush:
+                flush_later(snapshots.connections, erased.generation)
             return erased.documents
         return writing.remove_in_batches(session, snapshots.name, chain(first, ids))
 

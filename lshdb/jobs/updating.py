@@ -6,7 +6,7 @@ from typing import Any
 from lshdb.errors import UsageError
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import singly
-from lshdb.jobs.pipeline.upkeep import pack_later
+from lshdb.jobs.pipeline.upkeep import flush_later
 from lshdb.records.metadata import as_metadata
 
 
@@ -14,9 +14,9 @@ def update(snapshots: Snapshots, key: str, metadata: Any) -> bool:
     if not isinstance(metadata, Mapping):
         raise UsageError(f'The metadata must be a dictionary such as {{"status": "closed"}}, not {metadata!r}.')
     with snapshots.connections.session() as session:
-        snapshots.generation, changed, needs_packing = singly.amend(
+        snapshots.generation, changed, needs_flush = singly.amend(
             session, snapshots.generation, key, as_metadata(metadata)
         )
-    if needs_packing:
-        pack_later(snapshots.connections, snapshots.generation)
+    if needs_flush:
+        flush_later(snapshots.connections, snapshots.generation)
     return bool(changed)

@@ -6,7 +6,7 @@ SELECT name, pg_total_relation_size(format('lshdb.%%I', name)) FROM unnest(%(tab
 
 -- name: recover
 -- A worker that stopped in mid-commit still holds its part unseen, and a writer would add those ids again.
-DO $$ BEGIN IF to_regproc('lshdb.recover') IS NOT NULL THEN PERFORM lshdb.recover(); END IF; END $$;
+DO $$ BEGIN IF to_regproc('lshdb._recover') IS NOT NULL THEN PERFORM lshdb._recover(); END IF; END $$;
 
 -- name: is_committing
 -- A row lock ends with the coordinator's commit, and the workers commit after that. Until they have, the

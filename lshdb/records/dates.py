@@ -1,4 +1,4 @@
-"""Dates that are not written as ISO 8601, and yet have only one meaning. ``lshdb.iso_time`` does the same in SQL.
+"""Dates that are not written as ISO 8601, and yet have only one meaning. ``lshdb._iso_time`` does the same in SQL.
 
 A date qualifies if it begins with its year, or names its month in English. ``02/03/2026`` does neither.
 """

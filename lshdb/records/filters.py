@@ -1,4 +1,4 @@
-"""``where``: conditions on metadata, parsed into the form that the SQL function ``lshdb.meets`` takes."""
+"""``where``: conditions on metadata, parsed into the form that the SQL function ``lshdb._meets`` takes."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _QUOTED = re.compile("\"[^\"]*\"|'[^']*'")
 _MISTAKE = re.compile(r"""^[<>=]\s*\d|^\{\s*["']\$|^["']|\s(and|or|&&)\s+\S+(\s*[!<>=]|\s+(is|in)\s)""", re.IGNORECASE)
 # A "!=" that was misunderstood would pass every document, so it takes nothing doubtful without quotes.
 _DOUBTFUL = re.compile(r"[,;&|<>=]|\s(and|or)\s", re.IGNORECASE)
-# These two admit what lshdb.typed does.
+# These two admit what lshdb._typed does.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?", re.ASCII)
 _MONTH = re.compile(r"\d{4}-\d\d", re.ASCII)
@@ -75,7 +75,7 @@ class Condition(NamedTuple):
         return self.operator not in ("=", "!=")
 
     def as_json(self) -> dict[str, Any]:
-        """``lshdb.meets`` tests a flag by its presence."""
+        """``lshdb._meets`` tests a flag by its presence."""
         flags = {
             "is_text": all(isinstance(value, str | None) for value in self.values),
             "is_negated": self.operator == "!=",

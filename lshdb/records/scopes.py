@@ -1,4 +1,4 @@
-"""A document's scope: a hash of its values for some keys. The SQL function ``lshdb.scope_of`` gives the same."""
+"""A document's scope: a hash of its values for some keys. The SQL function ``lshdb._scope_of`` gives the same."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -68,7 +68,7 @@ def _value(fields: Any, key: str, advice: str) -> str:
 
 
 def find(fields: Any, key: str) -> Any:
-    """As ``lshdb.field`` does. None if it is absent."""
+    """As ``lshdb._field`` does. None if it is absent."""
     if isinstance(fields, dict) and key in fields:
         return fields[key]
     for path in [[spellings(key)[1]], *(name.split(".") for name in spellings(key))]:

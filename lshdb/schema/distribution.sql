@@ -4,7 +4,7 @@ DO $$ BEGIN IF to_regclass('pg_dist_node') IS NOT NULL THEN SET LOCAL citus.mult
 
 -- name: lock
 LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;
-LOCK TABLE lshdb.records, lshdb.sketches, lshdb.members, lshdb.links, lshdb.postings, lshdb.loose_postings;
+LOCK TABLE lshdb.records, lshdb.sketches, lshdb.members, lshdb.links, lshdb.postings, lshdb.pending_postings;
 
 -- name: begin
 SELECT create_distributed_table('lshdb.sketches', 'id', colocate_with => 'none', shard_count => %(shards)s::integer),
@@ -32,7 +32,7 @@ BEGIN
     FOR placement IN
         SELECT relation::regclass, by_column FROM (VALUES
             ('lshdb.records', 'sketch'), ('lshdb.members', 'sketch'), ('lshdb.links', 'sketch'),
-            ('lshdb.postings', 'slot'), ('lshdb.loose_postings', 'key')
+            ('lshdb.postings', 'slot'), ('lshdb.pending_postings', 'key')
         ) AS wanted (relation, by_column)
         WHERE relation::regclass NOT IN (SELECT logicalrelid FROM pg_dist_partition)
     LOOP
@@ -46,36 +46,36 @@ BEGIN
         EXECUTE format('ALTER FUNCTION %s RESET plan_cache_mode', planned);
     END LOOP;
     -- As in topologies.py: without it, the writers of different collections would wait for each other.
-    ALTER FUNCTION lshdb.write SET citus.all_modifications_commutative = on;
-    ALTER FUNCTION lshdb.erase SET citus.all_modifications_commutative = on;
+    ALTER FUNCTION lshdb._write SET citus.all_modifications_commutative = on;
+    ALTER FUNCTION lshdb._erase SET citus.all_modifications_commutative = on;
     -- Not those that write, or take a row of a table that the workers lack.
     PERFORM create_distributed_function(oid::regprocedure) FROM pg_proc
     WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype AND provolatile <> 'v'
         AND prorettype <> 'lshdb.components'::regtype
         AND oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype = 'e');
     -- Citus keeps this function from ordinary roles, and every writer needs it.
-    CREATE OR REPLACE FUNCTION lshdb.recover() RETURNS integer
+    CREATE OR REPLACE FUNCTION lshdb._recover() RETURNS integer
     LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     AS $$ SELECT recover_prepared_transactions() WHERE has_table_privilege(session_user, 'lshdb.generations', 'UPDATE') $$;
-    COMMENT ON FUNCTION lshdb.recover IS 'Internal: finishes commits that a stopped worker left half done.';
+    COMMENT ON FUNCTION lshdb._recover IS 'Internal: finishes commits that a stopped worker left half done.';
     -- Workers end their row locks one after another, so a waiting writer could see half of a commit. Small writes
     -- therefore take turns, as batches do, and need no other lock.
-    CREATE OR REPLACE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
+    CREATE OR REPLACE FUNCTION lshdb._before_sharing(generation integer) RETURNS boolean
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
     BEGIN
         IF current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text THEN
-            PERFORM lshdb.pause_for_a_batch(generation);
-            UPDATE lshdb.generations g SET tick = g.tick WHERE g.id = generation;
+            PERFORM lshdb._pause_for_a_batch(generation);
+            UPDATE lshdb.generations g SET write_number = g.write_number WHERE g.id = generation;
             WHILE EXISTS ({is_committing}) LOOP
             END LOOP;
             BEGIN
-                PERFORM lshdb.recover();
+                PERFORM lshdb._recover();
                 RAISE SQLSTATE 'LS003';  -- to give its lock up, which every writer needs
             EXCEPTION WHEN SQLSTATE 'LS003' THEN
             END;
         END IF;
         RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
     END $$;
-    CREATE OR REPLACE FUNCTION lshdb.lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
+    CREATE OR REPLACE FUNCTION lshdb._lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN taken := 0; END $$;
 END $reapply$;

@@ -12,15 +12,15 @@ REVOKE ALL ON SCHEMA lshdb FROM {role};
 -- name: read
 GRANT USAGE ON SCHEMA lshdb TO {role};
 GRANT SELECT ON lshdb.collections, lshdb.documents, lshdb.clusters, lshdb.alembic_version, lshdb.generations,
-    lshdb.records, lshdb.sketches, lshdb.bands, lshdb.runs, lshdb.postings, lshdb.loose_postings, lshdb.removed,
-    lshdb.crowds, lshdb.components, lshdb.members, lshdb.links, lshdb.follows, lshdb.tallies TO {role};
+    lshdb.records, lshdb.sketches, lshdb.bands, lshdb.runs, lshdb.postings, lshdb.pending_postings, lshdb.removed,
+    lshdb.hot_buckets, lshdb.components, lshdb.members, lshdb.links, lshdb.follows, lshdb.counter_deltas TO {role};
 GRANT SELECT (follow) ON lshdb.follow_queue TO {role};
 
 -- name: write
 GRANT SELECT, INSERT, UPDATE, DELETE ON lshdb.generations, lshdb.records, lshdb.sketches, lshdb.runs, lshdb.postings,
-    lshdb.loose_postings, lshdb.removed, lshdb.crowds, lshdb.components, lshdb.members, lshdb.links, lshdb.rebuild_queue,
-    lshdb.claims, lshdb.outputs, lshdb.follow_queue, lshdb.tallies TO {role};
-GRANT USAGE, SELECT ON lshdb.run_ids, lshdb.ticks, lshdb.cluster_ids, lshdb.pause TO {role};
+    lshdb.pending_postings, lshdb.removed, lshdb.hot_buckets, lshdb.components, lshdb.members, lshdb.links, lshdb.rebuild_queue,
+    lshdb.claims, lshdb.outputs, lshdb.follow_queue, lshdb.counter_deltas TO {role};
+GRANT USAGE, SELECT ON lshdb.run_ids, lshdb.write_sequence, lshdb.cluster_ids, lshdb.pause TO {role};
 GRANT UPDATE ON lshdb.pause TO {role};
 GRANT UPDATE (source, layout) ON lshdb.follows TO {role};
 

@@ -16,11 +16,11 @@ LATEST = "0003"
 DEFINITION = Path(__file__).with_name("definition")
 # The files of the definition that hold functions and views, each after those whose names it uses.
 REPLACEABLE = (
-    *("intarray", "revision", "characters", "sketching", "filters", "views", "postings", "scoring", "searching"),
-    *("pairs", "clusters", "locking", "linking", "writing", "adding"),
+    *("intarray", "revision", "layout", "characters", "sketching", "filters", "views", "postings", "scoring"),
+    *("searching", "pairs", "clusters", "locking", "linking", "removing", "screening", "writing", "adding"),
 )
-# A statement goes up to a semicolon outside quotes and comments.
 _USUAL_STRINGS = {"standard_conforming_strings": "on"}  # the released revisions have backslashes in plain strings
+# A statement goes up to a semicolon outside quotes and comments.
 _STATEMENT = re.compile(r"(?:(\$\w*\$).*?\1|'[^']*'|--[^\n]*|[^;])++(?=;)", re.DOTALL)
 
 

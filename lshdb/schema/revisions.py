@@ -60,7 +60,7 @@ def _unknown_revision(error: CommandError) -> SchemaError:
 
 
 class _Borrowed:
-    """A connection as SQLAlchemy sees it, whose transaction stays lshdb's, or the lender's, to end."""
+    """A connection as SQLAlchemy sees it, whose transaction stays lshdb's, or the caller's, to end."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

@@ -106,7 +106,7 @@ def test_administration(run, news, sql):
     ]
     assert run("sql", "SELECT 1 AS id, 2 AS id", "--format", "jsonl").out == '{"id":1,"id_2":2}\n'
     assert "syntax error" in run("sql", "SELEC", status=1).err
-    sql("DELETE FROM lshdb.loose_postings")
+    sql("DELETE FROM lshdb.pending_postings")
     assert "missing bands" in run("check", status=1).out
     run("check", "news", "--repair")
     run("vacuum")

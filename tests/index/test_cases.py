@@ -73,7 +73,7 @@ def test_blank_and_wordless_texts(db, sql):
     assert list(texts.pairs()) == list(texts.pairs(exact=True)) == [("2", "3", 1.0)]
     assert texts.search("") == texts.similar_to(0) == texts.search(" ", top=3) == []
     assert texts.remove(range(5)) == 5
-    assert sql("SELECT count(sketch) FROM lshdb.loose_postings") == [(0,)]
+    assert sql("SELECT count(sketch) FROM lshdb.pending_postings") == [(0,)]
     db.vacuum()  # for the rows that were locks
     assert [sql(f"SELECT count(*) FROM lshdb.{table}") for table in INDEX_TABLES] == [[(0,)]] * len(INDEX_TABLES)
 
@@ -172,7 +172,7 @@ def test_removing_many_ids_takes_few_statements_and_no_scan(empty_url, monkeypat
     with psycopg.connect(empty_url) as connection:
         texts = lshdb.connect(connection).create("texts")
         texts.add((number, sentence(number, 10)) for number in range(12_000))
-        scans = "SELECT pg_stat_get_xact_numscans('lshdb.loose_postings'::regclass)"
+        scans = "SELECT pg_stat_get_xact_numscans('lshdb.pending_postings'::regclass)"
         before, statements, run = connection.execute(scans).fetchone(), [], Session.run
         monkeypatch.setattr(
             Session,

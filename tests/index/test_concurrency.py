@@ -89,7 +89,7 @@ def test_threads_share_a_database(db):
         assert list(pool.map(work, range(60))) == list(map(str, range(60)))
 
 
-def test_a_rollback_on_a_lent_connection_takes_everything_along(empty_url):
+def test_a_rollback_on_the_callers_connection_takes_everything_along(empty_url):
     with psycopg.connect(empty_url, row_factory=dict_row) as connection:
         connection.execute("SET LOCAL enable_hashjoin = off")
         texts = lshdb.connect(connection).create("texts")
@@ -104,7 +104,7 @@ def test_a_rollback_on_a_lent_connection_takes_everything_along(empty_url):
         assert connection.execute("SELECT to_regnamespace('lshdb') AS schema").fetchone() == {"schema": None}
 
 
-def test_an_idle_lent_connection_is_not_committed(url, db):
+def test_an_idle_callers_connection_is_not_committed(url, db):
     texts = db.create("texts")
     with psycopg.connect(url) as connection:
         lent = lshdb.connect(connection)["texts"]
@@ -175,7 +175,7 @@ def test_searches_and_writes_go_on_during_a_rebuild(db):
     assert db.check() == []
 
 
-def test_a_read_on_a_lent_connection_is_never_cut_short_in_silence(url, db, monkeypatch):
+def test_a_read_on_the_callers_connection_is_never_cut_short_in_silence(url, db, monkeypatch):
     monkeypatch.setattr("lshdb.index.reading.PAGE_BYTES", 10_000)
     db.create("texts").add(oracle.texts(600))
     with psycopg.connect(url) as connection:

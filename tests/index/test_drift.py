@@ -168,7 +168,7 @@ def test_metadata_of_every_kind_is_known_to_be_intact(db, sql):
         ("DROP INDEX lshdb.records_id", "missing index records_id"),
         ("DROP INDEX lshdb.records_sketch", "missing index records_sketch"),
         ("ALTER TABLE lshdb.members DROP CONSTRAINT members_pkey", "missing index members_pkey"),
-        ("ALTER TABLE lshdb.crowds DROP CONSTRAINT crowds_pkey", "missing index crowds_pkey"),
+        ("ALTER TABLE lshdb.hot_buckets DROP CONSTRAINT hot_buckets_pkey", "missing index hot_buckets_pkey"),
     ],
 )
 def test_quiet_damage_is_found_and_repaired(own, damage, kind):

@@ -308,7 +308,7 @@ def test_sql_and_python_read_the_same_dates(sql):
         + generator.choice(TIMES)
         for _ in range(30_000)
     ]
-    in_sql = sql("SELECT lshdb.typed(text, true) -> 'microseconds' FROM unnest(%s::text[]) AS text", texts)
+    in_sql = sql("SELECT lshdb._typed(text, true) -> 'microseconds' FROM unnest(%s::text[]) AS text", texts)
     epoch, in_python = datetime(1970, 1, 1, tzinfo=UTC), [filters.typed(text, is_order=True) for text in texts]
     expected = [(v - epoch) // timedelta(microseconds=1) if isinstance(v, datetime) else None for v in in_python]
     assert [text for text, (ours,), theirs in zip(texts, in_sql, expected, strict=True) if ours != theirs] == []

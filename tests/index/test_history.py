@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import lshdb
-from lshdb.index import crowds
+from lshdb.index import hot_buckets
 from tests import oracle
 
 ids = st.integers(0, 24).map(str)
@@ -20,13 +20,13 @@ contents = st.just([]) | st.builds(
 )
 
 
-@pytest.fixture(params=[256, 3], ids=["ordinary buckets", "crowded buckets in runs"])
-def crowd(request, monkeypatch, constant):
-    constant("crowd_size", request.param)
-    if request.param < crowds.CROWD:
+@pytest.fixture(params=[256, 3], ids=["ordinary buckets", "hot buckets in runs"])
+def hot_bucket(request, monkeypatch, constant):
+    constant("hot_bucket_size", request.param)
+    if request.param < hot_buckets.HOT_SIZE:
         request.getfixturevalue("packed")
-    monkeypatch.setattr(crowds, "CROWD", request.param)
-    monkeypatch.setattr(crowds, "SKETCHES_AT_A_TIME", 2 * request.param + 2)
+    monkeypatch.setattr(hot_buckets, "HOT_SIZE", request.param)
+    monkeypatch.setattr(hot_buckets, "SKETCHES_AT_A_TIME", 2 * request.param + 2)
 
 
 def assert_matches(collection, model):
@@ -83,7 +83,7 @@ class Texts:
 
 
 @pytest.mark.parametrize("unit", ["item", "word"])
-def test_any_history(db, crowd, unit):
+def test_any_history(db, hot_bucket, unit):
     wrap, used = Texts if unit == "word" else lambda collection: collection, Counter()
 
     class History(RuleBasedStateMachine):
@@ -149,7 +149,7 @@ def test_any_history(db, crowd, unit):
 
 
 @pytest.mark.parametrize("shape", ["star", "template", "chain"])
-def test_long_history_of_skewed_sets(db, crowd, shape):
+def test_long_history_of_skewed_sets(db, hot_bucket, shape):
     generator, sets, model = random.Random(shape), db.create("sets", unit="item"), {}
 
     def content():
@@ -193,7 +193,7 @@ def test_scattered_changes_in_a_large_load_and_the_last_record_wins(db, method):
     }
 
 
-def test_a_template_crowd_across_batches(db):
+def test_a_template_hot_bucket_across_batches(db):
     shared = list(range(80))
     documents = {str(n): [*shared, *(f"{n % 5990}-{i}" for i in range(20 + n // 5990))] for n in range(6000)}
     for screened in (False, True):
@@ -240,10 +240,10 @@ def test_a_refused_sync_changes_nothing_however_often_it_runs(db):
     assert oracle.state(texts) == before
 
 
-def test_a_crowd_forgets_an_outsider_that_has_left(db, sql):
+def test_a_hot_bucket_forgets_an_exception_that_has_left(db, sql):
     sets, core = db.create("sets", unit="item"), list(range(100))
     sets.add({number: [*core, f"own {number}"] for number in range(400)})
     sets.add({number: [*core, *(f"{number}-{i}" for i in range(28))] for number in range(400, 410)})
-    assert sql("SELECT max(cardinality(outsiders)) > 0 FROM lshdb.crowds") == [(True,)]
+    assert sql("SELECT max(cardinality(exceptions)) > 0 FROM lshdb.hot_buckets") == [(True,)]
     sets.remove(range(400, 410))
-    assert sql("SELECT max(cardinality(outsiders)) FROM lshdb.crowds") == [(0,)]
+    assert sql("SELECT max(cardinality(exceptions)) FROM lshdb.hot_buckets") == [(0,)]

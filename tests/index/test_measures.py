@@ -50,7 +50,7 @@ def brief(found):
 
 
 def load(collection, documents, metadata=lambda key: {}):
-    """Into runs, loose postings and removed sketches alike."""
+    """Into runs, pending postings and removed sketches alike."""
     weighted = collection.settings.weighted
     records = [(key, items if weighted else list(items), metadata(key)) for key, items in documents.items()]
     collection.add(
@@ -140,7 +140,7 @@ def test_containment_keeps_to_its_scope_and_follows_changes(db):
 def test_top_stops_at_the_bands_when_they_hold_enough(db, sql):
     sets = db.create("sets", unit="item", containment=True)
     sets.add({"a": range(20), "b": range(21), "far": range(15, 40)})
-    sql("DELETE FROM lshdb.loose_postings WHERE key < 0")  # only the bands can answer now
+    sql("DELETE FROM lshdb.pending_postings WHERE key < 0")  # only the bands can answer now
     assert [match.similarity for match in sets.search(range(20), top=2)] == [1, 20 / 21]
     assert [match.similarity for match in sets.search_many([range(20)], top=2)[0]] == [1, 20 / 21]
     assert [problem.problem for problem in sets.check()] == ["missing shingle postings"]
@@ -214,7 +214,7 @@ def test_weighted_pairs_clusters_and_the_gate(db, sql, scale):
     assert sets.check() == gated.check() == []
 
 
-def test_a_crowd_of_weighted_sets_with_the_same_items(db):
+def test_a_hot_bucket_of_weighted_sets_with_the_same_items(db):
     generator = np.random.default_rng(0)
     weights = generator.lognormal(0, 0.45, (700, 40))
     weights[350:] = weights[:350] * generator.uniform(0.97, 1.03, (350, 40))

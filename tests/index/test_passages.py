@@ -62,7 +62,7 @@ def test_every_planted_run_is_found_with_its_offsets(db, min_words):
 def test_writes_and_rebuilds_keep_passages_current(db, sql):
     essays, quotation = db.create("essays"), sentence(1, 10)
     essays.add({"a": f"{sentence(2)} {quotation}", "b": sentence(3)})
-    assert sql("SELECT count(*) FROM lshdb.loose_postings WHERE key < 0") == [(0,)]
+    assert sql("SELECT count(*) FROM lshdb.pending_postings WHERE key < 0") == [(0,)]
     with pytest.raises(lshdb.UsageError, match=r"rebuild\(passages=True\)"):
         essays.passages(quotation)
     essays.rebuild(passages=True)
@@ -72,7 +72,7 @@ def test_writes_and_rebuilds_keep_passages_current(db, sql):
     assert essays.passages(id="c", min_containment=0.3) == []
     assert db.check() == []
     essays.remove(["a", "b", "c"])
-    assert sql("SELECT count(*) FROM lshdb.loose_postings WHERE key < 0") == [(0,)]
+    assert sql("SELECT count(*) FROM lshdb.pending_postings WHERE key < 0") == [(0,)]
 
 
 def test_one_set_in_two_word_orders(db):
@@ -146,7 +146,7 @@ def test_a_summary_equals_what_reading_every_source_gives(db):
 
 @pytest.mark.parametrize("room", [20_000, 1 << 25])
 def test_texts_that_are_checked_together_get_what_each_gets_alone(db, monkeypatch, room):
-    monkeypatch.setattr("lshdb.index.search.shelf._MOST_CHARACTERS", room)
+    monkeypatch.setattr("lshdb.index.search.document_cache._MOST_CHARACTERS", room)
     generator, library = random.Random(6), db.create("library", passages=True, scope="course")
     paragraphs = [["".join(generator.choices(SYLLABLES, k=3)) for _ in range(12)] for _ in range(6)]
 

@@ -111,7 +111,7 @@ def test_writes_of_every_size_merge_by_themselves(url, sql, packed, lent):
 def test_the_bands_view_and_the_index_agree(db, sql, packed):
     texts = db.create("texts")
     texts.add(TEXTS, batch_size=50)
-    texts.add({"loose": TEXTS["d0"] + " more"})
+    texts.add({"pending": TEXTS["d0"] + " more"})
     texts.remove("d1")
     bands = sql("SELECT hash, sketch FROM lshdb.bands")
     hashes = list({row[0] for row in bands})
@@ -179,12 +179,12 @@ def test_vacuum_and_drop_leave_no_hash_of_a_removed_text(db, sql, packed):
     texts.add({"secret": oracle.sentence("secret", 90)})
     db.vacuum()
     assert sql(stored) > before
-    texts.add({"loose": oracle.sentence("loose", 90)})
-    texts.remove("loose")
+    texts.add({"pending": oracle.sentence("pending", 90)})
+    texts.remove("pending")
     texts.remove("secret")
     assert texts.search(oracle.sentence("secret", 90)) == texts.passages(oracle.sentence("secret", 90)) == []
     db.vacuum()
-    assert (sql(stored), sql("SELECT sketch FROM lshdb.removed UNION SELECT key FROM lshdb.loose_postings")) == (
+    assert (sql(stored), sql("SELECT sketch FROM lshdb.removed UNION SELECT key FROM lshdb.pending_postings")) == (
         before,
         [],
     )
@@ -261,7 +261,7 @@ def test_a_first_load_replaces_what_another_writer_adds_meanwhile(db, others):
     assert texts.get("99")[0].text == oracle.sentence(99)
 
 
-def test_a_write_sees_its_own_first_loose_rows_and_removals(db, packed):
+def test_a_write_sees_its_own_first_pending_rows_and_removals(db, packed):
     db.create("texts").add({number: oracle.sentence(number) for number in range(10)})
     with db._connections.session() as session, generations.locked(session, "texts") as lock:
         settings, blank = lock.generation.settings, lock.generation.blank

@@ -13,7 +13,7 @@ from psycopg.conninfo import make_conninfo
 from psycopg.types.json import Jsonb
 
 import lshdb
-from lshdb.index import crowds
+from lshdb.index import hot_buckets
 from lshdb.index.write import singly
 from tests import oracle
 from tests.oracle import sentence
@@ -77,10 +77,10 @@ def test_sql_and_python_store_the_same_and_know_each_others_documents(db, sql, o
         assert sorted(texts.passages(documents["d0"])) == sorted(fresh.passages(documents["d0"])) != []
 
 
-@pytest.mark.parametrize("crowd", [256, 4])
-def test_the_gate_answers_as_a_batch_does(db, sql, constant, monkeypatch, crowd):
-    constant("crowd_size", crowd)
-    monkeypatch.setattr(crowds, "CROWD", crowd)
+@pytest.mark.parametrize("hot_bucket", [256, 4])
+def test_the_gate_answers_as_a_batch_does(db, sql, constant, monkeypatch, hot_bucket):
+    constant("hot_bucket_size", hot_bucket)
+    monkeypatch.setattr(hot_buckets, "HOT_SIZE", hot_bucket)
     documents = list(oracle.texts(150, words=60).items())
     texts, batched = db.create("texts"), db.create("batched")
     for collection in (texts, batched):
@@ -307,7 +307,7 @@ def test_a_costly_split_goes_over_to_a_batch(db, monkeypatch):
 
 
 def test_small_writes_get_packed_by_themselves(url, db, sql, constant):
-    constant("most_loose", 100)
+    constant("most_pending", 100)
     documents = oracle.texts(260)
     with lshdb.connect(url) as own:
         texts = own.create("texts")
@@ -341,7 +341,7 @@ def test_a_role_needs_only_the_right_to_write(admin_url, url, db):
 
 
 @pytest.mark.parametrize("autocommit", [True, False])
-def test_a_lent_connection_keeps_its_timeouts_and_fails_quietly(url, db, caplog, autocommit):
+def test_the_callers_connection_keeps_its_timeouts_and_fails_quietly(url, db, caplog, autocommit):
     db.create("texts")
     with psycopg.connect(url) as rival, psycopg.connect(url, autocommit=autocommit) as connection:
         connection.execute("SET lock_timeout = 20")

@@ -12,11 +12,11 @@ TEXTS = oracle.texts(80, seed=5)
 FIRST = "(SELECT min(sketch) FROM lshdb.members)"
 LONER = "(SELECT min(id) FROM lshdb.sketches WHERE id NOT IN (SELECT sketch FROM lshdb.members))"
 DAMAGE = {
-    "missing bands": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND key > 0",
-    "stray bands": f"INSERT INTO lshdb.loose_postings SELECT hash + 1, sketch, sketch FROM lshdb.bands "
+    "missing bands": f"DELETE FROM lshdb.pending_postings WHERE sketch = {FIRST} AND key > 0",
+    "stray bands": f"INSERT INTO lshdb.pending_postings SELECT hash + 1, sketch, sketch FROM lshdb.bands "
     f"WHERE sketch = {FIRST}",
-    "missing fingerprints": f"DELETE FROM lshdb.loose_postings WHERE sketch = {FIRST} AND key < 0",
-    "stray fingerprints": f"INSERT INTO lshdb.loose_postings SELECT ~hash, sketch, sketch FROM lshdb.bands "
+    "missing fingerprints": f"DELETE FROM lshdb.pending_postings WHERE sketch = {FIRST} AND key < 0",
+    "stray fingerprints": f"INSERT INTO lshdb.pending_postings SELECT ~hash, sketch, sketch FROM lshdb.bands "
     f"WHERE sketch = {FIRST}",
     "missing sketches": f"DELETE FROM lshdb.sketches WHERE id = {FIRST}",
     "stray sketches": f"INSERT INTO lshdb.sketches SELECT id + 9999, digest, signature, confirm, shingles "
@@ -38,9 +38,9 @@ DAMAGE = {
     "unclustered copies": "DELETE FROM lshdb.members",
     "false links": f"INSERT INTO lshdb.links SELECT {FIRST}, {LONER}",
     "stray links": f"INSERT INTO lshdb.links SELECT {LONER}, {FIRST}",
-    "wrong crowds": f"INSERT INTO lshdb.crowds SELECT hash, sketch >> 40, {LONER}, '{{}}' "
+    "wrong hot buckets": f"INSERT INTO lshdb.hot_buckets SELECT hash, sketch >> 40, {LONER}, '{{}}' "
     f"FROM lshdb.bands WHERE sketch = {FIRST}",
-    "rows of no collection": "INSERT INTO lshdb.loose_postings VALUES (1, 1, 1)",
+    "rows of no collection": "INSERT INTO lshdb.pending_postings VALUES (1, 1, 1)",
 }
 
 
@@ -103,7 +103,7 @@ def test_rebuild_keeps_order_and_times_and_needs_no_text(db, sql):
 def test_an_interrupted_rebuild_leaves_the_old_index_and_nothing_else(db, sql):
     texts = db.create("texts")
     texts.add(TEXTS)
-    before = oracle.state(texts), sql("SELECT count(*) FROM lshdb.loose_postings")
+    before = oracle.state(texts), sql("SELECT count(*) FROM lshdb.pending_postings")
 
     def interrupt(*_):
         with pytest.raises(lshdb.LshdbError, match="being rebuilt"):
@@ -112,7 +112,7 @@ def test_an_interrupted_rebuild_leaves_the_old_index_and_nothing_else(db, sql):
 
     with pytest.raises(KeyboardInterrupt):
         texts.rebuild(threshold=0.5, progress=interrupt)
-    assert (oracle.state(texts), sql("SELECT count(*) FROM lshdb.loose_postings")) == before
+    assert (oracle.state(texts), sql("SELECT count(*) FROM lshdb.pending_postings")) == before
     assert sql("SELECT state, successor FROM lshdb.generations") == [("live", None)]
 
 

@@ -18,7 +18,7 @@ from pyarrow import feather, ipc, parquet
 from xopen import xopen
 
 import lshdb
-from lshdb.jobs.cleaning import ledger
+from lshdb.jobs.cleaning import spill_files
 from lshdb.output.atomic import atomic_file
 from lshdb.settings import resolve
 from tests import oracle
@@ -99,8 +99,8 @@ TABLE_FORMATS = {
 def test_the_output_is_the_input_less_the_rows_that_brute_force_drops(db, tmp_path, monkeypatch, name):
     monkeypatch.setattr("lshdb.spool._BYTES_IN_MEMORY", 2000)
     monkeypatch.setattr("lshdb.jobs.pipeline.intake._FIRST_PAGE", 8)
-    monkeypatch.setattr(ledger, "_POSTINGS_AT_A_TIME", 100)
-    monkeypatch.setattr(ledger, "_SHINGLES_AT_A_TIME", 500)
+    monkeypatch.setattr(spill_files, "_POSTINGS_AT_A_TIME", 100)
+    monkeypatch.setattr(spill_files, "_SHINGLES_AT_A_TIME", 500)
     for keep in ("oldest", "newest", "longest", "max:score"):
         records = some_records(name + keep)
         records += [record for record in records if record["text"]][:5]

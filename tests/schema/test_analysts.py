@@ -25,8 +25,8 @@ TRICKY = (
 )
 characters = st.characters(exclude_categories=["Cs"], exclude_characters="\0")
 any_text = st.text(characters | st.sampled_from(TRICKY), max_size=40) | st.text(TRICKY, max_size=12)
-SKETCH = """SELECT shingles, confirm, signature, lshdb.band_hashes(signature, 3, 0)
-            FROM lshdb.shingle({}, %s), lshdb.minhash(shingles, 6) AS signature"""
+SKETCH = """SELECT shingles, confirm, signature, lshdb._band_hashes(signature, 3, 0)
+            FROM lshdb._shingle({}, %s), lshdb._minhash(shingles, 6) AS signature"""
 
 
 def assert_same_sketch(row, sets):
@@ -39,7 +39,7 @@ def assert_same_sketch(row, sets):
 @given(any_text, st.sampled_from(["word", "char"]), st.integers(1, 5))
 @example("가\u11a7 e\u00ad\u0301 \u0301", "word", 1)
 def test_sql_sketches_text_as_python_does(sql, text, unit, size):
-    (row,) = sql(SKETCH.format("lshdb.text_tokens(%s, %s)"), text, unit, size)
+    (row,) = sql(SKETCH.format("lshdb._text_tokens(%s, %s)"), text, unit, size)
     assert_same_sketch(row, shingle([text], unit, size))
 
 
@@ -73,18 +73,18 @@ ALPHABETS = [*"aoPcgоРсаяοΡλ é,1", " ", " "]
 )
 def test_sql_follows_any_word_rules_as_python_does(sql, text, unit, options):
     chosen = resolve({"unit": unit, "shingle_size": 2, **options})
-    statement = SKETCH.format("lshdb.text_tokens(%s, %s, %s::jsonb)")
+    statement = SKETCH.format("lshdb._text_tokens(%s, %s, %s::jsonb)")
     (row,) = sql(statement, text, unit, json.dumps(chosen.rules.data), 2)
     assert_same_sketch(row, chosen.shingle([text]))
 
 
 def test_the_default_rules_are_the_same_data_in_both(sql):
-    assert sql("SELECT lshdb.default_rules()") == [(compose(),)]
+    assert sql("SELECT lshdb._default_rules()") == [(compose(),)]
 
 
 @given(st.lists(any_text, max_size=12))
 def test_sql_sketches_items_as_python_does(sql, items):
-    (row,) = sql(SKETCH.format("lshdb.item_tokens(%s::text[])"), items, 1)
+    (row,) = sql(SKETCH.format("lshdb._item_tokens(%s::text[])"), items, 1)
     assert_same_sketch(row, shingle([items], "item", 1))
 
 
@@ -97,7 +97,7 @@ def test_sql_and_python_agree_on_every_assigned_character(sql):
         *range(0x1D000, 0x1FC00),
     ]
     text = "".join(f"{chr(point)}{'a ' * (point % 3)}" for point in points)
-    (row,) = sql(SKETCH.format("lshdb.text_tokens(%s, 'word')"), text, 2)
+    (row,) = sql(SKETCH.format("lshdb._text_tokens(%s, 'word')"), text, 2)
     assert_same_sketch(row, shingle([text], "word", 2))
 
 

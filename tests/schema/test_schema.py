@@ -19,6 +19,8 @@ def dumped(url):
     """Everything that pg_dump knows of the schema: columns, defaults, indexes, views, functions and comments."""
     options = ("--schema-only", "--no-owner", "--no-privileges", "-n", "lshdb", "-T", "lshdb.alembic_version")
     lines = postgres("pg_dump", *options, url).stdout.decode().splitlines()
+    # From release 18 on, PostgreSQL names NOT NULL constraints after their columns, and keeps those names on a rename.
+    lines = [re.sub(r"CONSTRAINT \w+_not_null ", "", line) for line in lines]
     return [line for line in lines if not line.startswith(("\\restrict", "\\unrestrict"))]
 
 
@@ -123,5 +125,5 @@ def upgrade():
 
 def test_the_character_tables_in_sql_are_those_that_python_reads(sql):
     kinds, starts = tables()["kinds"], tables()["starts"]
-    found = sql("SELECT chr(lshdb.character_kind(point)) FROM unnest(%s::integer[]) AS point", starts)
-    assert ("".join(row[0] for row in found), sql("SELECT lshdb.case_folds()")) == (kinds, [(tables()["folds"],)])
+    found = sql("SELECT chr(lshdb._character_kind(point)) FROM unnest(%s::integer[]) AS point", starts)
+    assert ("".join(row[0] for row in found), sql("SELECT lshdb._case_folds()")) == (kinds, [(tables()["folds"],)])

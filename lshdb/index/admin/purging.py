@@ -27,8 +27,8 @@ def compact(session: Session) -> bool:
     session.topology.outlast_readers()
     merging.sweep(session, now=True)
     live = generations.find(session)
-    done = [merging.pack_loose(session, generation, waiting.PATIENCE_SECONDS) for generation in live]
-    done += [merging.tend(session, generation, everything=True) for generation in live]
+    done = [merging.flush_pending(session, generation, waiting.PATIENCE_SECONDS) for generation in live]
+    done += [merging.compact(session, generation, everything=True) for generation in live]
     session.topology.outlast_readers()
     merging.sweep(session, now=True)
     return all(done)

@@ -57,7 +57,7 @@ def rebuild(
             for records in reading.all_records(reader, old, cost=settings.bytes_per_unit):
                 copier.write(copier.batch(reader, records), [])
                 progress(len(records))
-            merging.tend(session, new, everything=True)
+            merging.compact(session, new, everything=True)
             while copier.catch_up() == _CATCH_UP:
                 pass
             with generations.locked(session, name) as lock:

@@ -21,14 +21,14 @@ INDEX_TABLES = (
     "records",
     "sketches",
     "postings",
-    "loose_postings",
+    "pending_postings",
     "removed",
-    "crowds",
+    "hot_buckets",
     "components",
     "members",
     "links",
 )
-_OTHER_TABLES = ("generations", "tallies", "runs", "follow_queue", "rebuild_queue")
+_OTHER_TABLES = ("generations", "counter_deltas", "runs", "follow_queue", "rebuild_queue")
 _WORTH_ANALYSING = 1000
 _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8

@@ -21,7 +21,7 @@ SELECT pg_relation_size('lshdb.postings') - (SELECT coalesce(sum(postings * CASE
 
 -- name: writes
 -- A small write moves the first on, and any other the second.
-SELECT (SELECT last_value FROM lshdb.ticks), (SELECT sum(version) FROM lshdb.generations);
+SELECT (SELECT last_value FROM lshdb.write_sequence), (SELECT sum(version) FROM lshdb.generations);
 
 -- name: stop_writers
 LOCK TABLE lshdb.generations IN EXCLUSIVE MODE;

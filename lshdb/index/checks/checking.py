@@ -20,10 +20,10 @@ from lshdb.schema import indexes
 
 SQL = Statements(__file__)
 _GENERATION_OF = {
-    **dict.fromkeys(["records", "crowds", "runs"], "generation"),
+    **dict.fromkeys(["records", "hot_buckets", "runs"], "generation"),
     **dict.fromkeys(["sketches", "components"], "id >> 40"),
     **dict.fromkeys(["removed", "members", "links"], "sketch >> 40"),
-    "loose_postings": "place >> 40",
+    "pending_postings": "place >> 40",
 }
 
 
@@ -78,7 +78,7 @@ def strays(session: Session, delete: bool = False) -> int:
     """
     total, action = 0, "DELETE" if delete else "SELECT count(*)"
     for table, owner in _GENERATION_OF.items():
-        misplaced = SQL.misplaced_hash if table == "loose_postings" else "false"
+        misplaced = SQL.misplaced_hash if table == "pending_postings" else "false"
         used = np.array(session.column(SQL.owners_used.format(table=table, owner=owner)), np.int64)
         unknown = np.setdiff1d(used, session.integers(SQL.generations)[0])
         statement = SQL.strays.format(action=action, table=table, owner=owner, misplaced=misplaced)

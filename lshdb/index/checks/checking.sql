@@ -24,4 +24,4 @@ INSERT INTO lshdb.records
 SELECT * FROM jsonb_populate_record(NULL::lshdb.records, %(row)s::jsonb || jsonb_build_object('sketch', %(last)s::bigint));
 
 -- name: reach_intarray
-SELECT lshdb.overlap('{1}', '{1}');
+SELECT lshdb._overlap('{1}', '{1}');

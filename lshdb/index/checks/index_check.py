@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lshdb.index import couples, generations, reading
+from lshdb.index import clusters_of_two, generations, reading
 from lshdb.index.checks.posting_check import PostingCheck
 from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linkable, Linker
@@ -51,7 +51,7 @@ class IndexCheck:
         self._sketches(check := PostingCheck(self._session, self._generation))
         self._postings(check)
         self._clusters()
-        self._crowds()
+        self._hot_buckets()
         with self._session.transactions.scanning():
             self._totals()
         return self.damage
@@ -70,7 +70,7 @@ class IndexCheck:
 
     def _postings(self, check: PostingCheck) -> None:
         counters, present = generations.counters(self._session, self._generation), Counter[int]()
-        self.damage["wrong counters"] += counters.loose < check.loose or counters.removed != len(check.gone)
+        self.damage["wrong counters"] += counters.pending < check.pending or counters.removed != len(check.gone)
         self.damage["garbled runs"] += check.garbled
         if check.is_balanced():
             return
@@ -127,25 +127,25 @@ class IndexCheck:
             forest = Forest(np.arange(len(sketches)))
             forest.join(edges)
             self.damage["clusters that do not hold together"] += len(distinct(forest.labels)) - len(ids)
-            self._couples(cluster, owners.take(order), edges)
+            self._clusters_of_two(cluster, owners.take(order), edges)
 
-    def _couples(self, cluster: Array, owners: reading.Owners, links: Edges) -> None:
+    def _clusters_of_two(self, cluster: Array, owners: reading.Owners, links: Edges) -> None:
         """``cluster`` and ``owners`` have a row for each sketch, which the verified links join."""
         similarity = dict(zip(cluster[links.first].tolist(), links.similarity.tolist(), strict=True))
         order = owners.ordinals.values.argsort()
         newest = dict(zip(cluster[owners.ordinals.owners()[order]].tolist(), owners.ids[order].tolist(), strict=True))
         self.damage["wrong pairs"] += sum(
             (partner, stored) != (newest.get(key), similarity.get(key, 1))
-            for key, (_, partner, stored) in couples.among(self._session, distinct(cluster)).items()
+            for key, (_, partner, stored) in clusters_of_two.among(self._session, distinct(cluster)).items()
         )
 
-    def _crowds(self) -> None:
+    def _hot_buckets(self) -> None:
         session, generation = self._session, self._generation
-        for key, delegate, outsiders in session.rows(SQL.crowds, generation=generation.id):
+        for key, representative, exceptions in session.rows(SQL.hot_buckets, generation=generation.id):
             sketches = store.find(session, generation, np.array([key])).nodes
-            insiders = sketches[~np.isin(sketches, outsiders)]
-            self.damage["wrong crowds"] += (
-                delegate not in insiders or len(distinct(membership.keys(session, insiders))) > 1
+            insiders = sketches[~np.isin(sketches, exceptions)]
+            self.damage["wrong hot buckets"] += (
+                representative not in insiders or len(distinct(membership.keys(session, insiders))) > 1
             )
 
 

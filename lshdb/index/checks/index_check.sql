@@ -7,8 +7,8 @@ SELECT sketch, other FROM lshdb.links WHERE sketch = ANY (%(ids)s);
 -- name: components
 SELECT count(*) FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s;
 
--- name: crowds
-SELECT hash, delegate, outsiders FROM lshdb.crowds WHERE generation = %(generation)s AND delegate IS NOT NULL;
+-- name: hot_buckets
+SELECT hash, representative, exceptions FROM lshdb.hot_buckets WHERE generation = %(generation)s AND representative IS NOT NULL;
 
 -- name: last_ordinal
 SELECT max(ordinal) FROM lshdb.records WHERE sketch BETWEEN %(first)s AND %(last)s;

@@ -24,9 +24,9 @@ class PostingCheck:
         self._session, self._generation = session, generation
         self.gone, self.stored, self.garbled = store.removed(session, **generation.span), Counter[int](), 0
         self._balance = Counter[int]()
-        loose = {kind: store.all_loose(session, generation, kind) for kind in KINDS}
-        self.loose = sum(len(postings.keys) for postings in loose.values())
-        for kind, postings in loose.items():
+        pending = {kind: store.all_pending(session, generation, kind) for kind in KINDS}
+        self.pending = sum(len(postings.keys) for postings in pending.values())
+        for kind, postings in pending.items():
             self._count(kind, postings)
         for run in runs.live(session, generation.id):
             for postings, garbled in runs.inspect(session, run):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.index import crowds
+from lshdb.index import hot_buckets
 from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linkable, Linker
 from lshdb.index.clusters.membership import Component
@@ -41,7 +41,7 @@ def link(lock: Lock, sketches: Sketches, inserted: Inserted, cache: LoadCache, m
     linker.merges.join(sketches.links, ids, keys)
     last_older = int(ids[is_new].min()) - 1 if is_new.any() else generation.span["last"]
     bands = buckets.keys[changes(buckets.keys)]
-    crowds.save(session, generation, (linker.count if match_nothing else linker.link)(bands, last_older))
+    hot_buckets.save(session, generation, (linker.count if match_nothing else linker.link)(bands, last_older))
     return linker
 
 

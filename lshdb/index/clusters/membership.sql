@@ -5,7 +5,7 @@ SELECT sketch, cluster FROM lshdb.members WHERE sketch = ANY (%(ids)s);
 SELECT id, size, oldest, name FROM lshdb.components WHERE id = ANY (%(ids)s);
 
 -- name: count
-SELECT id, size, oldest, name FROM lshdb.count_clusters(%(ids)s);
+SELECT id, size, oldest, name FROM lshdb._count_clusters(%(ids)s);
 
 -- name: all_but_the_oldest
 SELECT name, id, size FROM (
@@ -21,4 +21,4 @@ SELECT name, id, size FROM (
 ORDER BY size DESC, oldest, ordinal;
 
 -- name: join
-SELECT lshdb.join_clusters(%(keys)s, %(groups)s, %(sizes)s, %(ordinals)s, %(names)s, %(similarities)s, %(sketches)s, %(others)s);
+SELECT lshdb._join_clusters(%(keys)s, %(groups)s, %(sizes)s, %(ordinals)s, %(names)s, %(similarities)s, %(sketches)s, %(others)s);

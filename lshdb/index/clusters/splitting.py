@@ -7,7 +7,7 @@ into the fragments that its links still hold together, and the smaller ones are 
 
 import numpy as np
 
-from lshdb.index import crowds, reading
+from lshdb.index import hot_buckets, reading
 from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linker
 from lshdb.index.generations import Lock
@@ -30,12 +30,12 @@ def depart(lock: Lock, sketches: Array, ordinals: Array, unused: Array) -> None:
     disconnected = _unlink(lock, distinct(sketches[clustered & among(sketches, unused)]))
     split = distinct(membership.keys(session, disconnected))
     sent = session.value(SQL.leave, clusters=keys[clustered], ordinals=ordinals[clustered], split=split)
-    loose = np.sort(wire.read_arrays([sent], np.int64).values)
+    detached = np.sort(wire.read_arrays([sent], np.int64).values)
     # Every edge between two fragments has an end outside the largest, so linking those finds them all.
-    for start in range(0, len(loose), crowds.SKETCHES_AT_A_TIME):
-        part = loose[start : start + crowds.SKETCHES_AT_A_TIME]
+    for start in range(0, len(detached), hot_buckets.SKETCHES_AT_A_TIME):
+        part = detached[start : start + hot_buckets.SKETCHES_AT_A_TIME]
         linker = Linker.of_stored(session, lock.generation, part, reading.sets(session, part))
-        crowds.save(session, lock.generation, linker.relink(distinct(linker.ours.buckets.keys)))
+        hot_buckets.save(session, lock.generation, linker.relink(distinct(linker.ours.buckets.keys)))
         membership.merge(session, linker.merges, {})
 
 
@@ -52,7 +52,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     gap, ends = np.unique(np.stack([gaps.labels[inner[~internal]], outer[~internal]]), axis=1)
     _, sizes = runs_of(gap)
     gap, ends = gap[(sizes > 1).repeat(sizes)], ends[(sizes > 1).repeat(sizes)]
-    if not 0 < len(ends) <= 2 * crowds.SKETCHES_AT_A_TIME:
+    if not 0 < len(ends) <= 2 * hot_buckets.SKETCHES_AT_A_TIME:
         return ends  # type: ignore[no-any-return]
     sets, forest = reading.sets(session, ends), Forest(np.arange(len(ends)))
     buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=gap)

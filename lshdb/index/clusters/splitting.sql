@@ -1,5 +1,5 @@
 -- name: cut
-SELECT * FROM lshdb.cut_links(%(ids)s);
+SELECT * FROM lshdb._cut_links(%(ids)s);
 
 -- name: leave
-SELECT array_send(lshdb.leave_clusters(%(clusters)s, %(ordinals)s, %(split)s));
+SELECT array_send(lshdb._leave_clusters(%(clusters)s, %(ordinals)s, %(split)s));

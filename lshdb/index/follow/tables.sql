@@ -50,7 +50,7 @@ ORDER BY depth, c.oid;
 -- name: passing
 (
     SELECT {columns} FROM {table}
-    WHERE lshdb.meets((SELECT to_jsonb(lshdb_row.*) FROM (SELECT {filtered}) AS lshdb_row), 'epoch', 'epoch', {conditions}::jsonb)
+    WHERE lshdb._meets((SELECT to_jsonb(lshdb_row.*) FROM (SELECT {filtered}) AS lshdb_row), 'epoch', 'epoch', {conditions}::jsonb)
 )
 
 -- name: any_row

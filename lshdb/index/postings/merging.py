@@ -42,15 +42,15 @@ def locked(
     with generations.locked(session, target) as lock:
         yield lock
     if may_be_due(lock):
-        tend(session, lock.generation, more_to_come, cache=cache)
+        compact(session, lock.generation, more_to_come, cache=cache)
 
 
-def pack_loose(session: Session, generation: Generation, seconds: float) -> bool:
+def flush_pending(session: Session, generation: Generation, seconds: float) -> bool:
     """Put what small writes have left into runs. False if other writers held the collection for that long."""
     try:
         with _locked_within(session, generation, seconds) as lock:
-            if lock.loose:
-                store.pack(lock)
+            if lock.pending:
+                store.flush(lock)
     except errors.LockNotAvailable:
         return False
     except NotFoundError:
@@ -76,7 +76,7 @@ def _are_many(removed: int, sketches: int) -> bool:
     return removed >= max(FEWEST_REMOVED, sketches // _SHARE_REMOVED)
 
 
-def tend(
+def compact(
     session: Session,
     generation: Generation,
     more_to_come: bool = False,

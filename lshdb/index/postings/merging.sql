@@ -27,4 +27,4 @@ DELETE FROM lshdb.runs WHERE id = ANY (ARRAY(
 RETURNING id, postings;
 
 -- name: vacuum
-VACUUM (SKIP_LOCKED, TRUNCATE false) lshdb.postings, lshdb.loose_postings, lshdb.runs, lshdb.removed;
+VACUUM (SKIP_LOCKED, TRUNCATE false) lshdb.postings, lshdb.pending_postings, lshdb.runs, lshdb.removed;

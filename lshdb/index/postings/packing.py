@@ -1,4 +1,4 @@
-"""How a run holds its postings. This is part of the stored format, and SQL reads it in ``lshdb.look_up``.
+"""How a run holds its postings. This is part of the stored format, and SQL reads it in ``lshdb._look_up``.
 
 The top bits of a hash's key (``banding.keys_of``) choose a *slot*. A slot's postings are a sorted array of *entries*:
 the key shifted left, without the bits that overflow, above the sketch's distance from the run's base.
@@ -20,7 +20,7 @@ SLOT_BITS = 28  # of a slot's number; the run's id stands above them
 # A slot has between half this and this many, on average. Long rows keep the table's index in the processor's cache, but
 # those of shingles vary so much that they would fill their pages badly. A row of a filter has twice as many words.
 USUAL_ENTRIES = {BANDS: 480, FINGERPRINTS: 128}
-MOST_ENTRIES = 960  # in a row, which must fit a page. A crowded slot has several.
+MOST_ENTRIES = 960  # in a row, which must fit a page. A full slot has several.
 WORTH_A_FILTER = 1 << 19  # postings; a smaller run's filter is made when it is needed
 _SMALL_FILTER_BYTES = 24 << 20
 _SIZE_BITS = 16

@@ -1,8 +1,8 @@
 """Adding and finding postings, wherever they lie.
 
-Sketch ids only rise. Those below a generation's ``packed_serial`` are in runs, each of one range of ids, and the rest
-are loose. Removing a packed sketch only notes its id, and the next merge of its run leaves it out. A look-up
-skips the loose rows if their stored counter is zero, so the first is counted at once.
+Sketch ids only rise. Those below a generation's ``flushed_serial`` are in runs, each of one range of ids, and the rest
+are pending. Removing a flushed sketch only notes its id, and the next merge of its run leaves it out. A look-up
+skips the pending rows if their stored counter is zero, so the first is counted at once.
 """
 
 from collections.abc import Callable, Iterable
@@ -24,49 +24,49 @@ from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
 WORTH_A_RUN = 4096  # postings in one write
-MOST_LOOSE = 1 << 15
+MOST_PENDING = 1 << 15
 _HASHES_AT_A_TIME = 1 << 17
 
 
 def add(lock: Lock, new: Derived, cache: RunCache | None = None) -> None:
     """For sketches that have just been given their ids."""
     count = sum(map(new.size, KINDS))
-    if count >= WORTH_A_RUN or lock.loose + count >= MOST_LOOSE:
-        pack(lock, new, cache)
+    if count >= WORTH_A_RUN or lock.pending + count >= MOST_PENDING:
+        flush(lock, new, cache)
     elif count:
         parts = {kind: new.within(kind, *EVERY_KEY) for kind in KINDS}
         stored = [Postings((keys | lock.generation.tag) ^ -kind, ids) for kind, (keys, ids) in parts.items()]
         # A sketch whose bands happen to share a hash has it once.
         keys, sketches = np.unique(np.stack(Postings.joined(stored)), axis=1)
-        bulk.copy(lock.session, "loose_postings", key=keys, place=sketches, sketch=sketches)
-        lock.loose += count
-        if lock.loose == count:
+        bulk.copy(lock.session, "pending_postings", key=keys, place=sketches, sketch=sketches)
+        lock.pending += count
+        if lock.pending == count:
             lock.save()
 
 
-def pack(lock: Lock, new: Derived = NO_SKETCHES, cache: RunCache | None = None) -> None:
-    """Make a run of each kind from the loose postings and these new ones. The rows of small writes' locks go too."""
+def flush(lock: Lock, new: Derived = NO_SKETCHES, cache: RunCache | None = None) -> None:
+    """Make a run of each kind from the pending postings and these new ones. The rows of small writes' locks go too."""
     session, generation = lock.session, lock.generation
-    base, span = generation.blank + lock.packed_serial - 1, lock.next_serial - lock.packed_serial
+    base, span = generation.blank + lock.flushed_serial - 1, lock.next_serial - lock.flushed_serial
     for kind in KINDS:
-        count, pieces = _with_loose(lock, kind, new) if lock.loose else (new.size(kind), new.pieces(kind))
+        count, pieces = _with_pending(lock, kind, new) if lock.pending else (new.size(kind), new.pieces(kind))
         if count:
-            pieces = pieces if kind == BANDS and not lock.loose else map(Postings.in_order, pieces)
+            pieces = pieces if kind == BANDS and not lock.pending else map(Postings.in_order, pieces)
             runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True, cache=cache)
             lock.wrote_a_run = True
-    lock.packed_serial, lock.loose = lock.next_serial, 0
+    lock.flushed_serial, lock.pending = lock.next_serial, 0
 
 
-def _with_loose(lock: Lock, kind: int, new: Derived) -> tuple[int, Iterable[Postings]]:
-    """How many there are, and they in ranges of keys, each of which deletes its loose rows as it is read."""
+def _with_pending(lock: Lock, kind: int, new: Derived) -> tuple[int, Iterable[Postings]]:
+    """How many there are, and they in ranges of keys, each of which deletes its pending rows as it is read."""
 
     def take(first: int, end: int) -> Postings:
-        sent = lock.session.rows(SQL.take_loose, **_loose_span(lock.generation, kind, first, end))[0]
+        sent = lock.session.rows(SQL.take_pending, **_pending_span(lock.generation, kind, first, end))[0]
         return Postings.joined([_as_postings(lock.generation, kind, sent), new.within(kind, first, end)])
 
-    # Small writes wait meanwhile, so the loose rows are counted first only if they may be many.
-    if len(key_ranges(lock.loose + new.size(kind))) > 1:
-        count = _count_loose(lock.session, lock.generation, kind) + new.size(kind)
+    # Small writes wait meanwhile, so the pending rows are counted first only if they may be many.
+    if len(key_ranges(lock.pending + new.size(kind))) > 1:
+        count = _count_pending(lock.session, lock.generation, kind) + new.size(kind)
         if len(ranges := key_ranges(count)) > 1:
             return count, starmap(take, ranges)
     postings = take(*EVERY_KEY)
@@ -134,18 +134,18 @@ def holders(
 
 def shared_bands(session: Session, generation: Generation) -> Callable[[Array], Array]:
     """Gives those of some bands' keys that more than one sketch may have. Reading the runs beats asking for each."""
-    found, sources = [all_loose(session, generation, BANDS).keys], runs.live(session, generation.id, BANDS)
+    found, sources = [all_pending(session, generation, BANDS).keys], runs.live(session, generation.id, BANDS)
     for piece in runs.read(session, sources, min(run.shift for run in sources)) if sources else ():
         found.append(distinct(piece.keys[~changes(piece.keys)]))
-    # Without one snapshot, as on Citus or a lent connection, a merge may have taken a run away meanwhile.
+    # Without one snapshot, as on Citus or the caller's connection, a merge may have taken a run away meanwhile.
     if not set(sources) <= set(runs.live(session, generation.id, BANDS)):
         return lambda keys: keys
     shared = distinct(np.concatenate(found))
     return lambda keys: keys[among(keys, shared)]
 
 
-def all_loose(session: Session, generation: Generation, kind: int) -> Postings:
-    return _as_postings(generation, kind, session.rows(SQL.loose, **_loose_span(generation, kind))[0])
+def all_pending(session: Session, generation: Generation, kind: int) -> Postings:
+    return _as_postings(generation, kind, session.rows(SQL.pending, **_pending_span(generation, kind))[0])
 
 
 def _as_postings(generation: Generation, kind: int, sent: tuple[bytes | None, ...]) -> Postings:
@@ -153,8 +153,8 @@ def _as_postings(generation: Generation, kind: int, sent: tuple[bytes | None, ..
     return Postings(keys ^ -kind ^ generation.tag, sketches)
 
 
-def _count_loose(session: Session, generation: Generation, kind: int) -> int:
-    return int(session.value(SQL.count_loose, **_loose_span(generation, kind)))
+def _count_pending(session: Session, generation: Generation, kind: int) -> int:
+    return int(session.value(SQL.count_pending, **_pending_span(generation, kind)))
 
 
 def are_removed(session: Session, generation: Generation, sketches: Array) -> Array:
@@ -170,15 +170,15 @@ def removed(session: Session, first: int, last: int) -> Array:
 
 
 def hottest_buckets(session: Session, generation: Generation, most: int) -> list[int]:
-    """The sizes of the largest buckets, among those that were the largest of some run or of the loose rows."""
+    """The sizes of the largest buckets, among those that were the largest of some run or of the pending rows."""
     noted = [np.array(hashes, np.int64) for hashes in session.column(SQL.hottest, generation=generation.id)]
-    loose = session.column(SQL.hottest_loose, most=most, **_loose_span(generation, BANDS))
-    noted.append(hashes_of(np.array(loose, np.int64)))
+    pending = session.column(SQL.hottest_pending, most=most, **_pending_span(generation, BANDS))
+    noted.append(hashes_of(np.array(pending, np.int64)))
     wanted = distinct(np.concatenate(noted) | generation.tag)
     return session.column(SQL.sizes, generation=generation.id, hashes=wanted, most=most, **generation.span)
 
 
-def _loose_span(generation: Generation, kind: int, first: int = 0, end: int = 1 << HASH_BITS) -> dict[str, int]:
-    """Parameters for the loose rows of a range of keys, as ``lshdb.loose_key`` stores them."""
+def _pending_span(generation: Generation, kind: int, first: int = 0, end: int = 1 << HASH_BITS) -> dict[str, int]:
+    """Parameters for the pending rows of a range of keys, as ``lshdb._pending_key`` stores them."""
     low, high = sorted((generation.tag | key) ^ -kind for key in (first, end - 1))
     return {"low": low, "high": high, **generation.span}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lshdb.errors import UsageError
-from lshdb.index import couples, generations, reading, selecting
+from lshdb.index import clusters_of_two, generations, reading, selecting
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.postings import store
 from lshdb.index.reading import Owners
@@ -65,11 +65,11 @@ def pairs(session: Session, generation: Generation, request: Request) -> Iterato
         found = _against(session, generation, other, threshold, conditions, request.exact)
     elif request.exact:
         found = _exactly(session, generation, threshold, conditions)
-    elif request.one_to_one or not couples.can_serve(session, conditions):
+    elif request.one_to_one or not clusters_of_two.can_serve(session, conditions):
         found = _within_clusters(session, generation, threshold, conditions)
     else:
-        others = every_pair(_within_clusters(session, generation, threshold, but_couples=True), is_across=False)
-        return chain(map(as_pair, chain.from_iterable(couples.pages(session, generation, threshold))), others)
+        others = every_pair(_within_clusters(session, generation, threshold, only_larger=True), is_across=False)
+        return chain(map(as_pair, chain.from_iterable(clusters_of_two.pages(session, generation, threshold))), others)
     return (one_to_one if request.one_to_one else every_pair)(found, is_across=other is not None)
 
 
@@ -92,10 +92,10 @@ def _within_clusters(
     generation: Generation,
     threshold: float,
     conditions: Filter | None = None,
-    but_couples: bool = False,
+    only_larger: bool = False,
 ) -> Iterator[Found]:
     banding = generation.settings.banding
-    for group in reading.cluster_groups(session, generation, conditions, but_couples):
+    for group in reading.cluster_groups(session, generation, conditions, only_larger):
         passing, is_two = group.owners.ordinals.sizes.nonzero()[0], (sizes := runs_of(group.clusters)[1]) == 2
         clusters, owners, is_two = group.clusters[passing], group.owners.take(passing), is_two.repeat(sizes)[passing]
         yield Found(None, owners, owners)

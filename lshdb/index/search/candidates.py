@@ -1,10 +1,10 @@
-"""Many sets against a stored collection at once: the batch counterpart of ``lshdb.matches``."""
+"""Many sets against a stored collection at once: the batch counterpart of ``lshdb._matches``."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from lshdb.index import crowds, reading
+from lshdb.index import hot_buckets, reading
 from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.postgres.session import Session
@@ -30,14 +30,14 @@ def by_bands(
     """Edges from rows of ``sets`` to stored sketch ids, each once.
 
     A caller that needs just one match a row passes a mask, ``wanted``, and clears rows as it goes. Stored
-    sketches then come a few at a time, so that a crowd of near-copies is not compared with every row.
+    sketches then come a few at a time, so that a family of near-copies is not compared with every row.
     """
     banding = generation.settings.banding
     ours = Buckets.of_bands(banding.hash_sets(sets) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
     last, cache = generation.span["last"], cache or LoadCache()
-    ordinary, crowded = crowds.look_up(session, generation, distinct(keys_of(ours.keys)), last, cache.runs)
-    size = crowds.SKETCHES_AT_A_TIME if wanted is None else 1
+    ordinary, hot = hot_buckets.look_up(session, generation, distinct(keys_of(ours.keys)), last, cache.runs)
+    size = hot_buckets.SKETCHES_AT_A_TIME if wanted is None else 1
 
     def open_buckets(hashes: Array) -> Buckets:
         inside = ours.keep(ranges(*equal_ranges(ours.keys, hashes)))
@@ -48,7 +48,7 @@ def by_bands(
 
     def compare(found: Buckets) -> Iterator[Edges]:
         nonlocal size
-        for ids, theirs in crowds.by_sketch(found, next_size):
+        for ids, theirs in hot_buckets.by_sketch(found, next_size):
             probes, matched = open_buckets(distinct(theirs.keys)), 0
             if len(rows := distinct(probes.nodes)):
                 graph = Graph(
@@ -58,14 +58,14 @@ def by_bands(
                 for edges in banded_edges(graph, Buckets(np.append(probes.keys, theirs.keys), nodes)):
                     matched += len(edges.first)
                     yield Edges(rows[edges.first], ids[edges.second - len(rows)], edges.similarity)
-            size = min(size * (4 if 8 * matched > len(rows) else 128), crowds.SKETCHES_AT_A_TIME)
+            size = min(size * (4 if 8 * matched > len(rows) else 128), hot_buckets.SKETCHES_AT_A_TIME)
 
-    scanned = np.array(sorted(crowded), np.int64)
-    for window in crowds.scan(
+    scanned = np.array(sorted(hot), np.int64)
+    for window in hot_buckets.scan(
         session,
         generation,
         lambda: distinct(open_buckets(scanned).keys),
-        min(size * 128, crowds.SKETCHES_AT_A_TIME),
+        min(size * 128, hot_buckets.SKETCHES_AT_A_TIME),
         last,
     ):
         # Ordinary buckets join the window that holds their sketches, or a pair in both would come twice.

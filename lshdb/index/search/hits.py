@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from lshdb.index.postings import store
-from lshdb.index.search.shelf import Shelf
+from lshdb.index.search.document_cache import DocumentCache
 from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, among, distinct, offsets_of
 from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.passages.runs import Query
@@ -25,8 +25,13 @@ _MOST_HOLDERS = 100  # for each hit that they might rule out; a shingle with mor
 class Hits:
     """``grams`` and ``candidates`` have an entry for each hit. A candidate is a place in ``sketches``."""
 
-    def __init__(self, shelf: Shelf, query: Query, scope: int | None, bridges: bool) -> None:
-        self._shelf, self._settings, self._query, self._scope = shelf, shelf.generation.settings, query, scope
+    def __init__(self, document_cache: DocumentCache, query: Query, scope: int | None, bridges: bool) -> None:
+        self._document_cache, self._settings, self._query, self._scope = (
+            document_cache,
+            document_cache.generation.settings,
+            query,
+            scope,
+        )
         min_words, rules = self._settings.min_words or 0, self._settings.rules
         words, scopes, self._size = (
             Ragged.single(query.tokens),
@@ -36,7 +41,7 @@ class Hits:
         own = np.sort(in_scopes(winnow(words, min_words, rules).values, scopes))
         every = in_scopes(gram_hashes(words, self._size).values, scopes)
         hashes, places, self._gram_at = np.unique(every, return_index=True, return_inverse=True)
-        found = shelf.fingerprints(hashes if bridges else own)
+        found = document_cache.fingerprints(hashes if bridges else own)
         grams = hashes.searchsorted(found.keys)
         self.sketches, candidates = np.unique(found.nodes, return_inverse=True)
         order = (keys := candidates << 32 | places[grams]).argsort()
@@ -85,7 +90,11 @@ class Hits:
                 runs_at[gram] = [shingles[at : ends[at] - size + 1] for at in starts if ends[at] <= len(ends)]
         wanted = distinct(np.concatenate([shingles[:0], *chain.from_iterable(runs_at.values())]))
         holders = store.holders(
-            self._shelf.session, self._shelf.generation, wanted, self._scope, _MOST_HOLDERS * int(is_lone.sum())
+            self._document_cache.session,
+            self._document_cache.generation,
+            wanted,
+            self._scope,
+            _MOST_HOLDERS * int(is_lone.sum()),
         )
         for gram, runs in runs_at.items():
             hits = (is_lone & (self.grams == gram)).nonzero()[0]

@@ -1,4 +1,4 @@
-"""Searches: one at a time through ``lshdb.matches``, or many at once."""
+"""Searches: one at a time through ``lshdb._matches``, or many at once."""
 
 from __future__ import annotations
 
@@ -174,7 +174,7 @@ def _try_many(
 
 
 def _by_bands(session: Session, generation: Generation, sets: Sets, threshold: float) -> Iterator[Edges]:
-    """Some at a time: in crowded buckets, a join takes a hundred bytes for each of their shingles."""
+    """Some at a time: in hot buckets, a join takes a hundred bytes for each of their shingles."""
     cache = LoadCache()
     for part in slices(sets.shingles.sizes, _SHINGLES_AT_A_TIME):
         some = sets.take(np.arange(part.start, part.stop))

@@ -1,4 +1,4 @@
-"""The best stored sketches for many sets at once, without bands: the batch counterpart of ``lshdb.nearest``."""
+"""The best stored sketches for many sets at once, without bands: the batch counterpart of ``lshdb._nearest``."""
 
 from collections.abc import Iterator
 

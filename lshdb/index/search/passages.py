@@ -12,8 +12,8 @@ from lshdb import limits
 from lshdb.errors import UsageError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
+from lshdb.index.search.document_cache import CachedDocument, DocumentCache, source_text
 from lshdb.index.search.hits import Hits
-from lshdb.index.search.shelf import Shelf, Shelved, source_text
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.settings import Settings, check_count, resolve
@@ -84,14 +84,14 @@ def find(
     min_words, template = settings.min_words or 0, request.template_rules(settings)
     words = tokens_of(texts, word_unit(texts), settings.rules)
     holders = _holders(session, generation, words.keep((words.sizes < min_words).repeat(words.sizes)))
-    shelf = Shelf(session, generation, request.conditions, spans=every, remembers=len(queries) > 1)
+    document_cache = DocumentCache(session, generation, request.conditions, spans=every, remembers=len(queries) > 1)
     for row, asked in enumerate(queries):
         query = Query(asked.text, min_words, settings.rules, request.max_gap, or_whole=True)
         if template:
             query.hide_template(template)
         if request.ignore_quotes:
             query.hide_quotations()
-        check = _Check(shelf, asked, query, request.max_gap > 0)
+        check = _Check(document_cache, asked, query, request.max_gap > 0)
         if words.sizes[row] < min_words:
             sources = check.read(distinct(np.array(holders.get(row, []), np.int64)), every)
         elif every or request.max_sources or request.min_containment:
@@ -104,8 +104,8 @@ def find(
 
 
 class _Check:
-    def __init__(self, shelf: Shelf, asked: Asked, query: Query, bridges: bool) -> None:
-        self._shelf, self._asked, self._query, self._bridges = shelf, asked, query, bridges
+    def __init__(self, document_cache: DocumentCache, asked: Asked, query: Query, bridges: bool) -> None:
+        self._document_cache, self._asked, self._query, self._bridges = document_cache, asked, query, bridges
 
     def read_all(self, spans: bool) -> list[Source]:
         hits = self._hits()
@@ -128,7 +128,7 @@ class _Check:
         return sources
 
     def _hits(self) -> Hits:
-        return Hits(self._shelf, self._query, self._asked.scope, self._bridges)
+        return Hits(self._document_cache, self._query, self._asked.scope, self._bridges)
 
     def without_common_text(self, sources: list[Source], most: int, spans: bool) -> list[Source]:
         words = [source.evidence.words for source in sources]
@@ -141,13 +141,13 @@ class _Check:
 
     def read(self, sketches: Array, spans: bool) -> list[Source]:
         """The documents of these sketches that share a passage with the query. Copies of one text are read once."""
-        copies: dict[bytes, list[Shelved]] = {}
-        for document in self._shelf.documents(sketches, self._asked.scope):
+        copies: dict[bytes, list[CachedDocument]] = {}
+        for document in self._document_cache.documents(sketches, self._asked.scope):
             if document.id != self._asked.except_id:
                 copies.setdefault(document.digest, []).append(document)
         return [
             Source(copy.id, copy.ordinal, copy.sketch, evidence)
-            for documents, words in self._shelf.read([group[0] for group in copies.values()])
+            for documents, words in self._document_cache.read([group[0] for group in copies.values()])
             for row, evidence in self._query.evidence(words, spans)
             for copy in copies[documents[row].digest]
         ]

@@ -1,7 +1,7 @@
 """The records of a batch that replace a stored document, as ``skip_duplicates`` judges them.
 
 An edit is refused only for a document that is older than the edited one, and that the stored version does not match
-already. Otherwise an original could not be corrected once it had been copied. ``lshdb.original_of`` has the same rule.
+already. Otherwise an original could not be corrected once it had been copied. ``lshdb._original_of`` has the same rule.
 """
 
 from collections.abc import Iterator
@@ -85,7 +85,7 @@ class Edits:
     def originals_for(self, wanted: Array) -> Iterator[tuple[int, str, float]]:
         """After ``judge``: the wanted records that duplicate an edited document. They are cleared in ``wanted``.
 
-        The versions are tried a few at a time, since in a crowd the first few settle nearly every record.
+        The versions are tried a few at a time, since in a hot bucket the first few settle nearly every record.
         """
         versions, size = (self._after < self._before - 1).nonzero()[0], 4
         versions = versions[(self._after - self._before)[versions].argsort(kind="stable")]  # the longest standing first

@@ -1,4 +1,4 @@
-"""Small writes: a few documents in one statement, through ``lshdb.write`` and ``lshdb.erase``, which SQL users share.
+"""Small writes: a few documents in one statement, through ``lshdb._write`` and ``lshdb._erase``, which SQL users share.
 
 They wait only for the writers that they could match. Each function returns None if a batch would be the quicker way,
 as when a removal splits a large cluster; nothing has been written then.
@@ -41,13 +41,13 @@ _TOO_MUCH_EFFORT = "LS002"
 class Written(NamedTuple):
     generation: Generation
     outcome: Outcome
-    needs_packing: bool
+    needs_flush: bool
 
 
 class Changed(NamedTuple):
     generation: Generation
     documents: int
-    needs_packing: bool
+    needs_flush: bool
 
 
 def suits(entries: Sequence[Entry]) -> bool:
@@ -82,19 +82,19 @@ def erase(session: Session, generation: Generation, ids: list[str]) -> Changed |
 def amend(session: Session, generation: Generation, key: str, changes: bytes) -> Changed:
     """Merge changes into a document's metadata."""
     try:
-        live, ((status, needs_packing),) = _call(session, generation, "amend", lambda _: [[key, changes.decode()]])
+        live, ((status, needs_flush),) = _call(session, generation, "amend", lambda _: [[key, changes.decode()]])
     except errors.InvalidParameterValue as error:
         raise UsageError(f'The document "{key}": {error.diag.message_primary}. {error.diag.message_hint}') from None
     if status == "unknown":
         raise no_document(live.name, key)
-    return Changed(live, status == "updated", needs_packing)
+    return Changed(live, status == "updated", needs_flush)
 
 
 def _call(
     session: Session, generation: Generation, name: str, values: Callable[[Generation], list[Values]]
 ) -> tuple[Generation, list[tuple[Any, ...]]]:
     """A row for each document. The generation given is the one last seen, which spares looking it up first."""
-    # On a lent connection a batch would keep the whole collection until the caller commits.
+    # On the caller's connection a batch would keep the whole collection until the caller commits.
     effort = _EFFORT if session.transactions.independent else _ANY_EFFORT
     while True:
         own = values(generation)

@@ -47,9 +47,9 @@ def delete_unused(lock: Lock, ids: Array) -> Array:
     if not len(ids):
         return NOTHING
     generation = lock.generation
-    gone, packed = lock.session.rows(
-        SQL.drop, generation=generation.id, rows=generation.settings.rows, packed_serial=lock.packed_serial, ids=ids
+    gone, flushed = lock.session.rows(
+        SQL.drop, generation=generation.id, rows=generation.settings.rows, flushed_serial=lock.flushed_serial, ids=ids
     )[0]
     deleted = wire.read_arrays([gone], np.int64).values
-    lock.sketches, lock.removed = lock.sketches - len(deleted), lock.removed + packed
+    lock.sketches, lock.removed = lock.sketches - len(deleted), lock.removed + flushed
     return deleted

@@ -1,2 +1,2 @@
 -- name: drop
-SELECT array_send(gone), packed FROM lshdb.drop_sketches(%(generation)s, %(rows)s, %(packed_serial)s, %(ids)s);
+SELECT array_send(gone), flushed FROM lshdb._drop_sketches(%(generation)s, %(rows)s, %(flushed_serial)s, %(ids)s);

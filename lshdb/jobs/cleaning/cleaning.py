@@ -10,10 +10,10 @@ import numpy as np
 from lshdb.errors import UsageError
 from lshdb.index.write.batches import Batch
 from lshdb.jobs.cleaning.against import Against
-from lshdb.jobs.cleaning.ledger import Ledger
 from lshdb.jobs.cleaning.memory import Memory, place_of
 from lshdb.jobs.cleaning.rewriting import rewrite, write_manifests
 from lshdb.jobs.cleaning.shards import Shards
+from lshdb.jobs.cleaning.spill_files import SpillFiles
 from lshdb.jobs.pipeline.intake import Intake, Progress
 from lshdb.records import chats, scopes
 from lshdb.records.entries import Entry
@@ -46,13 +46,13 @@ class Cleaning:
     _has_met_the_key: bool = False  # whether any row had the key that --keep names
 
     def run(self, folder: str | None) -> CleanResult:
-        ledger, intake = Ledger(self.settings, self.keep), Intake(self.shards, self.settings, self.skip_bad)
+        spill_files, intake = SpillFiles(self.settings, self.keep), Intake(self.shards, self.settings, self.skip_bad)
         for page in intake.pages(are_queries=False):
-            self._screen(page, ledger)
+            self._screen(page, spill_files)
             self._report(_READ * (self.shards.fraction_read() or 0))
         if self.shards.rows > intake.rejected:
             self._refuse_misspelt_names()
-        self._edges += ledger.duplicates(lambda share: self._report(_READ + (_JUDGED - _READ) * share))
+        self._edges += spill_files.duplicates(lambda share: self._report(_READ + (_JUDGED - _READ) * share))
         edges = Edges.joined(self._edges)
         edges, self._edges = edges.keep(edges.first.argsort()), []
         if self.memory:
@@ -92,7 +92,7 @@ class Cleaning:
     def _records(self) -> int:
         return len(self.against.places) if self.against else 0
 
-    def _screen(self, page: list[Entry], ledger: Ledger) -> None:
+    def _screen(self, page: list[Entry], spill_files: SpillFiles) -> None:
         batch = Batch(page, [])
         rows, sets = np.array(batch.column("record")), batch.sets(self.settings)
         wanted = sets.shingles.sizes > 0
@@ -109,7 +109,9 @@ class Cleaning:
             self._remembered.extend(keys)
         values = [self._value(entry) for entry in page] if self.keep.key else []
         chosen, sizes = wanted.nonzero()[0], np.fromiter(map(len, batch.column("content")), np.int64, len(page))
-        ledger.add(rows[chosen], sets.take(chosen), sizes[chosen], list(compress(values, wanted)), were_kept[chosen])
+        spill_files.add(
+            rows[chosen], sets.take(chosen), sizes[chosen], list(compress(values, wanted)), were_kept[chosen]
+        )
 
     def _value(self, entry: Entry) -> bytes:
         value = scopes.decode(entry.metadata.decode()).get(self.keep.key)

@@ -19,7 +19,7 @@ _FIRST_SIGHT = np.dtype([("digest", "V16"), ("origin", "i4"), ("number", "i8")])
 _NEW = -1
 
 
-class Tally:
+class IdSet:
     """Strings that have come so far, numbered in order. It holds twelve bytes for each: a hash, and the number."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ class Ids:
 
     def __init__(self, last_wins: bool, from_files: bool) -> None:
         self._last_wins, self._from_files = last_wins, from_files
-        self.seen, self._made_up, self._first_sights = Tally(), Tally(), Scratch()
+        self.seen, self._made_up, self._first_sights = IdSet(), IdSet(), Scratch()
         self._origins: dict[Origin, int] = {}
         self.repeats = 0
         self.overridden: set[str] = set()  # the ids of which a later record replaced an earlier one

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg import errors
 
-from lshdb.index import crowds, generations
+from lshdb.index import generations, hot_buckets
 from lshdb.index.admin.vacuuming import analyse_after, shrink_after_merging
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.load_cache import LoadCache
@@ -152,7 +152,7 @@ class Load:
                 self._has_third_connection = session is not None
                 if session:
                     with suppress(psycopg.Error), session.transactions.reading():
-                        crowds.look_ahead(session, generation, keys[ragged.changes(keys)], self._cache.runs)
+                        hot_buckets.look_ahead(session, generation, keys[ragged.changes(keys)], self._cache.runs)
 
     def _release(self) -> None:
         held, self._held = self._held, HeldChanges(self.generation.settings.unit)

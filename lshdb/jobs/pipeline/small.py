@@ -4,7 +4,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.write import singly
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.singly import Written
-from lshdb.jobs.pipeline.upkeep import pack_later
+from lshdb.jobs.pipeline.upkeep import flush_later
 from lshdb.postgres.connecting.connections import Connections
 
 
@@ -14,6 +14,6 @@ def write(connections: Connections, generation: Generation, batch: Batch, origin
         return None
     with connections.session() as session:
         written = singly.write(session, generation, batch, originals)
-    if written and written.needs_packing:
-        pack_later(connections, written.generation)
+    if written and written.needs_flush:
+        flush_later(connections, written.generation)
     return written

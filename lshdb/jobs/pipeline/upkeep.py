@@ -1,4 +1,4 @@
-"""Packs and merges postings beside the writes, on another connection."""
+"""Flushes and merges postings beside the writes, on another connection."""
 
 from concurrent.futures import Future
 
@@ -13,13 +13,15 @@ _MOST_UNMERGED = 4  # runs that are written while a merge goes on
 _SECONDS_FOR_THE_LOCK = 0.3
 
 
-def pack_later(connections: Connections, generation: Generation) -> None:
-    """For small writes, which leave their postings loose."""
+def flush_later(connections: Connections, generation: Generation) -> None:
+    """For small writes, which leave their postings pending."""
 
-    def chore(session: Session) -> bool:
-        return merging.pack_loose(session, generation, _SECONDS_FOR_THE_LOCK) and merging.tend(session, generation)
+    def task(session: Session) -> bool:
+        return merging.flush_pending(session, generation, _SECONDS_FOR_THE_LOCK) and merging.compact(
+            session, generation
+        )
 
-    connections.later(chore)
+    connections.later(task)
 
 
 class Upkeep:
@@ -39,17 +41,17 @@ class Upkeep:
             self._merging.result()
         elif self._unmerged == 1:  # a load of one batch needs no thread
             return
-        self._merging, self._unmerged = submit(self._tend, lock.generation, True), 0
+        self._merging, self._unmerged = submit(self._compact, lock.generation, True), 0
 
     def finish(self, generation: Generation, written: int) -> bool:
         """Return whether any merge may have been due."""
         if self._merging:
             self._merging.result()
         if may_be_due := bool(self._merging or self._unmerged):
-            self._tend(generation, False, written)
+            self._compact(generation, False, written)
         return may_be_due
 
-    def _tend(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:
+    def _compact(self, generation: Generation, more_to_come: bool, written: int = 0) -> None:
         with self._connections.session() as session:
             spare = None if more_to_come else self._connections  # until the end, the load keeps the cores busy
-            merging.tend(session, generation, more_to_come, written, cache=self._cache, spare=spare)
+            merging.compact(session, generation, more_to_come, written, cache=self._cache, spare=spare)

@@ -11,7 +11,7 @@ from typing import Any
 
 from lshdb.index.write.batches import Batch, entry_size, in_batches
 from lshdb.index.write.writing import Outcome
-from lshdb.jobs.pipeline.ids import Tally
+from lshdb.jobs.pipeline.ids import IdSet
 from lshdb.records.entries import Entry
 from lshdb.results import Duplicate
 from lshdb.sketch.shingles import Unit
@@ -25,7 +25,7 @@ class Verdicts:
         self._repeated_ids, self._remember_survivors = repeated_ids, remember_survivors
         self._records = Spool[tuple[str, Any, bool]]()  # id, record, and whether it was kept at once
         self._refused = Spool[tuple[int, Entry, Duplicate]]()
-        self._count, self._replaced, self._any_replaced = 0, Tally(), False
+        self._count, self._replaced, self._any_replaced = 0, IdSet(), False
         self._last_place: dict[str, int] = {}  # of repeated ids
         self._revised: dict[int, Duplicate | None] = {}
         self._retrying: dict[str, int] = {}
@@ -54,7 +54,7 @@ class Verdicts:
         """Rounds of records to judge again. An update that is kept this time may free others."""
         if not self._any_replaced:
             return
-        refused_ids = Tally()
+        refused_ids = IdSet()
         due: list[tuple[int, Entry]] = []
         for page in self._refused.pages():
             refused_ids.add([entry.id for _, entry, _ in page])

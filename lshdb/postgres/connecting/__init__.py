@@ -1,1 +1,1 @@
-"""From what a user names to a session. Start with ``targets``, which chooses a ``pool`` or a ``lent`` connection."""
+"""From what a user names to a session. Start with ``targets``, which chooses a pool or the caller's connection."""

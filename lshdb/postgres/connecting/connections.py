@@ -1,4 +1,4 @@
-"""Where sessions come from. ``pool`` has those on which lshdb commits, and ``lent`` the one that a caller lends."""
+"""Where sessions come from. ``pool`` has those on which lshdb commits, and ``callers`` the caller's connection."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Connections(ABC):
             yield spare
 
     @abstractmethod
-    def later(self, chore: Callable[[Session], bool]) -> None:
+    def later(self, task: Callable[[Session], bool]) -> None:
         """Do some upkeep that the caller does not wait for, unless some is under way. False says it gave up."""
 
     @abstractmethod

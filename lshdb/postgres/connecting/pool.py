@@ -19,7 +19,7 @@ import psycopg
 from lshdb.errors import DatabaseError, UsageError
 from lshdb.postgres import libpq, waiting
 from lshdb.postgres.connecting import failures
-from lshdb.postgres.connecting.chores import Chores
+from lshdb.postgres.connecting.background_tasks import BackgroundTasks
 from lshdb.postgres.connecting.connections import Connections, check_server
 from lshdb.postgres.interrupts import OwnConnection
 from lshdb.postgres.session import Session
@@ -49,7 +49,7 @@ class Pool(Connections):
 
     def _start(self) -> None:
         self._process, self._releases = os.getpid(), 0
-        self._chores = Chores(self)
+        self._background_tasks = BackgroundTasks(self)
         self.long_jobs = Semaphore(max(self._sure_size // 2, 1))
         self._users: dict[Session, int] = {}  # the thread that took each session in use
         # A semaphore that is safe to release from a finaliser, as an abandoned iterator does.
@@ -104,14 +104,14 @@ class Pool(Connections):
     def has_spare(self) -> bool:
         return self._sure_size - len(self._users) > 1
 
-    def later(self, chore: Callable[[Session], bool]) -> None:
-        self._chores.start(chore)
+    def later(self, task: Callable[[Session], bool]) -> None:
+        self._background_tasks.start(task)
 
     def require_own(self, job: str) -> None:
         """lshdb may commit on these."""
 
     def close(self) -> None:
-        self._chores.finish()
+        self._background_tasks.finish()
         self._closed = True
         self.close_idle()
 

@@ -9,8 +9,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from lshdb.errors import UsageError
 from lshdb.postgres.connecting import programs
+from lshdb.postgres.connecting.callers import CallersConnection
 from lshdb.postgres.connecting.connections import Connections
-from lshdb.postgres.connecting.lent import LentConnection
 from lshdb.postgres.connecting.pool import OwnPool
 from lshdb.postgres.connecting.private_server import PrivateServer
 from lshdb.postgres.connecting.urls import checked_url, is_url, open_url
@@ -20,9 +20,9 @@ def connections_to(target: Any, size: int, prepare: bool) -> Connections:
     if target is None or isinstance(target, str | os.PathLike):
         return pool_at(target, size, prepare)
     if isinstance(target, psycopg.Connection):
-        return LentConnection(lambda: target)
+        return CallersConnection(lambda: target)
     if hasattr(target, "ensure_connection"):
-        return LentConnection(partial(_djangos, target))
+        return CallersConnection(partial(_djangos, target))
     from sqlalchemy import Connection, Engine
     from sqlalchemy.orm import Session, scoped_session
 
@@ -34,9 +34,9 @@ def connections_to(target: Any, size: int, prepare: bool) -> Connections:
             return engines.EnginePool(target, size, prepare)
         return OwnPool(partial(other_drivers.imitate, target), size, prepare)
     if isinstance(target, Connection):
-        return LentConnection(partial(engines.joined, target))
+        return CallersConnection(partial(engines.joined, target))
     if isinstance(target, Session | scoped_session):
-        return LentConnection(lambda: engines.joined(target.connection()))
+        return CallersConnection(lambda: engines.joined(target.connection()))
     raise UsageError(
         "Connect with a URL, a folder, a psycopg 3 connection, Django's connection, or SQLAlchemy's engine, connection "
         f"or session, not {type(target).__module__}.{type(target).__name__}. For asyncio, use lshdb.aio.connect."

@@ -1,13 +1,13 @@
 -- lshdb.add and lshdb.remove: they check and sketch as Python does, and then share its way of writing.
 
-CREATE OR REPLACE FUNCTION lshdb.refuse(problem text, hint text) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb._refuse(problem text, hint text) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
 BEGIN
     RAISE invalid_parameter_value USING MESSAGE = problem, HINT = hint;
 END $$;
-COMMENT ON FUNCTION lshdb.refuse IS 'Internal: the error for bad input.';
+COMMENT ON FUNCTION lshdb._refuse IS 'Internal: the error for bad input.';
 
-CREATE OR REPLACE FUNCTION lshdb.writable(collection text, id text) RETURNS record
+CREATE OR REPLACE FUNCTION lshdb._writable(collection text, id text) RETURNS record
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
 BEGIN
     IF NOT has_table_privilege('lshdb.generations', 'UPDATE') THEN
@@ -15,21 +15,21 @@ BEGIN
             MESSAGE = format('the role %I may not write to lshdb''s collections', current_user),
             HINT = 'Ask the owner to run: lshdb grant ROLE --write';
     ELSIF id IS NULL OR id COLLATE "default" !~ '[^[:space:]]' THEN
-        PERFORM lshdb.refuse('the id is missing', 'Give each document an id, such as its row''s key.');
+        PERFORM lshdb._refuse('the id is missing', 'Give each document an id, such as its row''s key.');
     ELSIF octet_length(id) > 2000 THEN
-        PERFORM lshdb.refuse('the id is longer than 2000 bytes', 'Use a shorter one, such as its md5().');
+        PERFORM lshdb._refuse('the id is longer than 2000 bytes', 'Use a shorter one, such as its md5().');
     ELSIF EXISTS (
-        SELECT FROM lshdb.generations g WHERE g.collection = writable.collection COLLATE "C" AND g.state = 'live' AND g.follow IS NOT NULL
+        SELECT FROM lshdb.generations g WHERE g.collection = _writable.collection COLLATE "C" AND g.state = 'live' AND g.follow IS NOT NULL
     ) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('the collection %L follows a table', collection),
             HINT = 'Change the table, or run lshdb unfollow.';
     END IF;
-    RETURN lshdb.live(collection, NULL);
+    RETURN lshdb._live(collection, NULL);
 END $$;
-COMMENT ON FUNCTION lshdb.writable IS 'Internal: lshdb.live, for a role that may write and an id that can be stored.';
+COMMENT ON FUNCTION lshdb._writable IS 'Internal: lshdb._live, for a role that may write and an id that can be stored.';
 
-CREATE OR REPLACE FUNCTION lshdb.checked_record(id text, body text, size integer, metadata jsonb) RETURNS lshdb.records
+CREATE OR REPLACE FUNCTION lshdb._checked_record(id text, body text, size integer, metadata jsonb) RETURNS lshdb.records
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
 DECLARE
     new lshdb.records;
@@ -38,13 +38,13 @@ BEGIN
     new.metadata := coalesce(nullif(metadata, 'null'), '{}');
     printed := convert_to(new.metadata::text, 'UTF8');
     IF octet_length(body) > 64 << 20 THEN
-        PERFORM lshdb.refuse(format('the document %L is over the limit of 64 MiB', id), 'Split it into parts.');
+        PERFORM lshdb._refuse(format('the document %L is over the limit of 64 MiB', id), 'Split it into parts.');
     ELSIF jsonb_typeof(new.metadata) <> 'object' THEN
-        PERFORM lshdb.refuse(format('the metadata of %L is no JSON object', id), 'Give one, as jsonb_build_object(''year'', 2020) does.');
+        PERFORM lshdb._refuse(format('the metadata of %L is no JSON object', id), 'Give one, as jsonb_build_object(''year'', 2020) does.');
     ELSIF octet_length(printed) > 8 << 20 THEN
-        PERFORM lshdb.refuse(format('the metadata of %L is over the limit of 8 MiB', id), 'Drop some fields.');
+        PERFORM lshdb._refuse(format('the metadata of %L is over the limit of 8 MiB', id), 'Drop some fields.');
     ELSIF new.metadata @? 'strict $.**{64} ? (@.type() == "object" || @.type() == "array")' THEN
-        PERFORM lshdb.refuse(format('the metadata of %L nests deeper than 64 levels', id), 'Flatten it.');
+        PERFORM lshdb._refuse(format('the metadata of %L nests deeper than 64 levels', id), 'Flatten it.');
     END IF;
     new.id := id;
     new.text := body;
@@ -52,9 +52,9 @@ BEGIN
     new.digest := encode(substr(sha256(convert_to(body, 'UTF8')), 1, 8) || substr(sha256(printed), 1, 8), 'hex');
     RETURN new;
 END $$;
-COMMENT ON FUNCTION lshdb.checked_record IS 'Internal: a document within the limits, as a row that has no place yet.';
+COMMENT ON FUNCTION lshdb._checked_record IS 'Internal: a document within the limits, as a row that has no place yet.';
 
-CREATE OR REPLACE FUNCTION lshdb.write_tokens(
+CREATE OR REPLACE FUNCTION lshdb._write_tokens(
     generation record, new lshdb.records, tokens bigint[], rules jsonb, skip_duplicates boolean,
     OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -63,39 +63,39 @@ DECLARE
     settings record;
 BEGIN
     SELECT g.min_words, g.store_text INTO settings FROM lshdb.generations g WHERE g.id = generation.id;
-    SELECT * INTO own.shingles, own.confirm FROM lshdb.shingle(tokens, generation.shingle_size);
-    own.scope := lshdb.scope_of(generation.id, new.metadata, 'Give it in the metadata, as in %L.');
-    own.signature := lshdb.minhash(own.shingles, generation.bands * generation.rows_per_band);
+    SELECT * INTO own.shingles, own.confirm FROM lshdb._shingle(tokens, generation.shingle_size);
+    own.scope := lshdb._scope_of(generation.id, new.metadata, 'Give it in the metadata, as in %L.');
+    own.signature := lshdb._minhash(own.shingles, generation.bands * generation.rows_per_band);
     IF settings.min_words IS NOT NULL THEN
-        own.fingerprints := lshdb.in_scope(
-            lshdb.fingerprints(lshdb.without_template(lshdb.all_words(new.text, rules), rules), settings.min_words, rules),
+        own.fingerprints := lshdb._in_scope(
+            lshdb._fingerprints(lshdb._without_template(lshdb._all_words(new.text, rules), rules), settings.min_words, rules),
             own.scope
         );
     END IF;
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
-    SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb.write(
-        NULL, NULL, new, NULL, own, lshdb.sketch_hashes(own, generation.rows_per_band, generation.id),
+    SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb._write(
+        NULL, NULL, new, NULL, own, lshdb._sketch_hashes(own, generation.rows_per_band, generation.id),
         CASE WHEN skip_duplicates THEN '[]'::jsonb END
     ) AS w;
 END $$;
-COMMENT ON FUNCTION lshdb.write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
+COMMENT ON FUNCTION lshdb._write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
 
 CREATE OR REPLACE FUNCTION lshdb.add(
     collection text, id anycompatible, content text, metadata jsonb DEFAULT '{}', skip_duplicates boolean DEFAULT false,
     OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    new lshdb.records := lshdb.checked_record(id::text, coalesce(content, ''), coalesce(length(content), 0), metadata);
+    new lshdb.records := lshdb._checked_record(id::text, coalesce(content, ''), coalesce(length(content), 0), metadata);
     generation record;
     rules jsonb;
 BEGIN
     -- Again, if a rebuild has just replaced the generation.
     WHILE status IS NULL LOOP
-        generation := lshdb.writable(collection, new.id);
-        rules := lshdb.rules_of(generation, collection);
+        generation := lshdb._writable(collection, new.id);
+        rules := lshdb._rules_of(generation, collection);
         SELECT * INTO status, duplicate_of, similarity
-        FROM lshdb.write_tokens(generation, new, lshdb.text_tokens(new.text COLLATE "default", generation.unit, rules), rules, skip_duplicates);
+        FROM lshdb._write_tokens(generation, new, lshdb._text_tokens(new.text COLLATE "default", generation.unit, rules), rules, skip_duplicates);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.add(text, anycompatible, text, jsonb, boolean) IS
@@ -107,23 +107,23 @@ CREATE OR REPLACE FUNCTION lshdb.add(
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     items text[] := ARRAY(SELECT DISTINCT item COLLATE "C" FROM unnest(content) AS item WHERE item IS NOT NULL ORDER BY 1);
-    new lshdb.records := lshdb.checked_record(id::text, array_to_json(items)::text, cardinality(items), metadata);
+    new lshdb.records := lshdb._checked_record(id::text, array_to_json(items)::text, cardinality(items), metadata);
     generation record;
 BEGIN
     WHILE status IS NULL LOOP
-        generation := lshdb.writable(collection, new.id);
+        generation := lshdb._writable(collection, new.id);
         SELECT * INTO status, duplicate_of, similarity
-        FROM lshdb.write_tokens(generation, new, lshdb.checked_items(generation, collection, items), NULL, skip_duplicates);
+        FROM lshdb._write_tokens(generation, new, lshdb._checked_items(generation, collection, items), NULL, skip_duplicates);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean) IS
     'Adds or replaces a set of items, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
 
-CREATE OR REPLACE FUNCTION lshdb.amend(
-    revision text, token uuid, generation integer, id text, changes jsonb, OUT status text, OUT needs_packing boolean
+CREATE OR REPLACE FUNCTION lshdb._amend(
+    revision text, token uuid, generation integer, id text, changes jsonb, OUT status text, OUT needs_flush boolean
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    shared lshdb.share := lshdb.share_collection(generation, revision, token);
+    shared lshdb.share := lshdb._share_collection(generation, revision, token);
     new lshdb.records;
     checked lshdb.records;
     own lshdb.sketches;
@@ -132,30 +132,30 @@ BEGIN
     IF shared.id IS NULL THEN
         RETURN;
     END IF;
-    new := lshdb.lock_document(shared, id);
+    new := lshdb._lock_document(shared, id);
     IF new.id IS NULL THEN
         status := 'unknown';
-        needs_packing := lshdb.tally(shared, 0, 0, 1, 0);
+        needs_flush := lshdb._add_deltas(shared, pending => 1);
         RETURN;
     END IF;
-    checked := lshdb.checked_record(id, '', 0, lshdb.merged(new.metadata, changes));
+    checked := lshdb._checked_record(id, '', 0, lshdb._merged(new.metadata, changes));
     new.metadata := checked.metadata;
     IF new.digest <> '00000000-0000-0000-0000-000000000000' THEN
         new.digest := encode(substr(uuid_send(new.digest), 1, 8) || substr(uuid_send(checked.digest), 9), 'hex');
     END IF;
     SELECT * INTO own FROM lshdb.sketches s WHERE s.id = new.sketch;
     own.shingles := coalesce(own.shingles, '{}');
-    scope := lshdb.scope_of(generation, new.metadata, 'Leave it as it is, or give another, as in %L.');
+    scope := lshdb._scope_of(generation, new.metadata, 'Leave it as it is, or give another, as in %L.');
     IF scope <> own.scope THEN
-        own.fingerprints := lshdb.in_scope(own.fingerprints, scope # own.scope);
+        own.fingerprints := lshdb._in_scope(own.fingerprints, scope # own.scope);
         own.scope := scope;
         own.digest := NULL;
     END IF;
-    SELECT w.status, w.needs_packing INTO status, needs_packing FROM lshdb.write(
-        revision, token, new, NULL, own, lshdb.sketch_hashes(own, shared.rows, generation), NULL
+    SELECT w.status, w.needs_flush INTO status, needs_flush FROM lshdb._write(
+        revision, token, new, NULL, own, lshdb._sketch_hashes(own, shared.rows, generation), NULL
     ) AS w;
 END $$;
-COMMENT ON FUNCTION lshdb.amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';
+COMMENT ON FUNCTION lshdb._amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';
 
 CREATE OR REPLACE FUNCTION lshdb.remove(collection text, id anycompatible) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -164,8 +164,8 @@ DECLARE
     was_there boolean;
 BEGIN
     WHILE was_there IS NULL LOOP
-        generation := lshdb.writable(collection, id::text);
-        was_there := (lshdb.erase(NULL, NULL, generation.id, id::text)).was_there;
+        generation := lshdb._writable(collection, id::text);
+        was_there := (lshdb._erase(NULL, NULL, generation.id, id::text)).was_there;
     END LOOP;
     RETURN was_there;
 END $$;

@@ -3,7 +3,7 @@
 -- A sketch's *key* is its cluster's id, or its own if it is in none. The statements pass arrays and join no
 -- distributed table to a local one, so that Citus can plan them.
 
-CREATE OR REPLACE FUNCTION lshdb.cluster_keys(sketches bigint[]) RETURNS TABLE (sketch bigint, key bigint)
+CREATE OR REPLACE FUNCTION lshdb._cluster_keys(sketches bigint[]) RETURNS TABLE (sketch bigint, key bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN QUERY
@@ -13,14 +13,14 @@ BEGIN
     ) AS found
     GROUP BY found.sketch;
 END $$;
-COMMENT ON FUNCTION lshdb.cluster_keys IS 'Internal: each sketch once, with its cluster''s id or else its own.';
+COMMENT ON FUNCTION lshdb._cluster_keys IS 'Internal: each sketch once, with its cluster''s id or else its own.';
 
-CREATE OR REPLACE FUNCTION lshdb.new_cluster(key bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._new_cluster(key bigint) RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 RETURN (((key >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
-COMMENT ON FUNCTION lshdb.new_cluster IS 'Internal: an id in the upper half of the key''s generation, where no sketch has one.';
+COMMENT ON FUNCTION lshdb._new_cluster IS 'Internal: an id in the upper half of the key''s generation, where no sketch has one.';
 
-CREATE OR REPLACE FUNCTION lshdb.join_clusters(
+CREATE OR REPLACE FUNCTION lshdb._join_clusters(
     keys bigint[], groups bigint[], arrivals bigint[], ordinals bigint[], names text[], similarities double precision[],
     link_from bigint[], link_to bigint[]
 ) RETURNS void
@@ -48,7 +48,7 @@ BEGIN
         FROM parts GROUP BY key
     ), totals AS MATERIALIZED (
         -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
-        SELECT coalesce((max(ARRAY[size::bigint, key]) FILTER (WHERE stored IS NOT NULL))[2], lshdb.new_cluster(grp)) AS id,
+        SELECT coalesce((max(ARRAY[size::bigint, key]) FILTER (WHERE stored IS NOT NULL))[2], lshdb._new_cluster(grp)) AS id,
                sum(size) AS size, min(first) AS first, array_agg(key) AS keys, array_agg(stored) AS stored,
                coalesce(nullif(min(lowest), (min(first))[2]), max(highest)) AS partner,
                CASE WHEN sum(size) > 2 OR min(lowest) = max(highest) THEN NULL WHEN count(*) = 1 THEN 1 ELSE max(similarity) END AS similarity
@@ -79,19 +79,19 @@ BEGIN
         INSERT INTO lshdb.links SELECT * FROM unnest(link_from, link_to);
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb.join_clusters IS
+COMMENT ON FUNCTION lshdb._join_clusters IS
     'Internal: makes one cluster of each group of keys. For each key: how many documents are about to arrive, the oldest, and the similarity of a link.';
 
-CREATE OR REPLACE FUNCTION lshdb.cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
+CREATE OR REPLACE FUNCTION lshdb._cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
     DELETE FROM lshdb.members m WHERE m.sketch = ANY (sketches);
     RETURN QUERY DELETE FROM lshdb.links l WHERE l.sketch = ANY (sketches) RETURNING l.sketch, l.other;
     RETURN QUERY DELETE FROM lshdb.links l WHERE l.other = ANY (sketches) RETURNING l.other, l.sketch;
 END $$;
-COMMENT ON FUNCTION lshdb.cut_links IS 'Internal: takes sketches out of their clusters, and returns what they were linked to.';
+COMMENT ON FUNCTION lshdb._cut_links IS 'Internal: takes sketches out of their clusters, and returns what they were linked to.';
 
-CREATE OR REPLACE FUNCTION lshdb.roots(nodes integer, firsts integer[], seconds integer[]) RETURNS integer[]
+CREATE OR REPLACE FUNCTION lshdb._roots(nodes integer, firsts integer[], seconds integer[]) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     parents integer[] := ARRAY(SELECT generate_series(1, nodes));
@@ -116,9 +116,9 @@ BEGIN
     END LOOP;
     RETURN parents;
 END $$;
-COMMENT ON FUNCTION lshdb.roots IS 'Internal: for each node from 1 up, the lowest of its connected component.';
+COMMENT ON FUNCTION lshdb._roots IS 'Internal: for each node from 1 up, the lowest of its connected component.';
 
-CREATE OR REPLACE FUNCTION lshdb.fragment(clusters bigint[], OUT loose bigint[], OUT fragments bigint[])
+CREATE OR REPLACE FUNCTION lshdb._fragment(clusters bigint[], OUT detached bigint[], OUT fragments bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     nodes record;
@@ -130,24 +130,24 @@ BEGIN
     FROM lshdb.links l WHERE l.sketch = ANY (nodes.sketches);
     WITH pieces AS (
         SELECT cluster, array_agg(sketch) AS sketches, row_number() OVER (PARTITION BY cluster ORDER BY count(*) DESC, root) AS rank
-        FROM unnest(nodes.sketches, nodes.clusters, lshdb.roots(
+        FROM unnest(nodes.sketches, nodes.clusters, lshdb._roots(
             cardinality(nodes.sketches),
             ARRAY(SELECT width_bucket(unnest(edges.firsts), nodes.sketches)),
             ARRAY(SELECT width_bucket(unnest(edges.seconds), nodes.sketches))
         )) AS n (sketch, cluster, root)
         GROUP BY cluster, root
     ), named AS MATERIALIZED (
-        SELECT sketches, lshdb.new_cluster(cluster) AS id FROM pieces WHERE rank > 1
+        SELECT sketches, lshdb._new_cluster(cluster) AS id FROM pieces WHERE rank > 1
     )
-    SELECT array_agg(sketch), array_agg(id) INTO loose, fragments FROM named, unnest(sketches) AS sketch;
-    IF loose IS NOT NULL THEN
-        UPDATE lshdb.members m SET cluster = f.id FROM unnest(loose, fragments) AS f (sketch, id) WHERE m.sketch = f.sketch;
+    SELECT array_agg(sketch), array_agg(id) INTO detached, fragments FROM named, unnest(sketches) AS sketch;
+    IF detached IS NOT NULL THEN
+        UPDATE lshdb.members m SET cluster = f.id FROM unnest(detached, fragments) AS f (sketch, id) WHERE m.sketch = f.sketch;
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb.fragment IS
+COMMENT ON FUNCTION lshdb._fragment IS
     'Internal: gives each linked part of these clusters but the largest an id of its own. Returns their sketches and ids.';
 
-CREATE OR REPLACE FUNCTION lshdb.count_clusters(clusters bigint[]) RETURNS SETOF lshdb.components
+CREATE OR REPLACE FUNCTION lshdb._count_clusters(clusters bigint[]) RETURNS SETOF lshdb.components
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     -- The padded ordinal lets one aggregate, which Citus can push down, find the oldest document's id.
@@ -159,14 +159,14 @@ BEGIN
         GROUP BY m.cluster
     ) AS counted;
 END $$;
-COMMENT ON FUNCTION lshdb.count_clusters IS 'Internal: the size and oldest document of some clusters, from their members.';
+COMMENT ON FUNCTION lshdb._count_clusters IS 'Internal: the size and oldest document of some clusters, from their members.';
 
-CREATE OR REPLACE FUNCTION lshdb.leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     stale bigint[];
     dissolved bigint[];
-    loose bigint[];
+    detached bigint[];
     fragments bigint[];
 BEGIN
     WITH losses AS (
@@ -182,21 +182,21 @@ BEGIN
     SELECT array_agg(id) FILTER (WHERE lost_oldest AND size > 1), array_agg(id) FILTER (WHERE size < 2)
     INTO stale, dissolved FROM shrunk;
     IF split <> '{}' THEN
-        SELECT * INTO loose, fragments FROM lshdb.fragment(split);
+        SELECT * INTO detached, fragments FROM lshdb._fragment(split);
         stale := ARRAY(SELECT DISTINCT unnest(stale || split || fragments));
     END IF;
     IF stale || dissolved IS NOT NULL THEN
         DELETE FROM lshdb.components c WHERE c.id = ANY (stale || dissolved);
     END IF;
     IF stale IS NOT NULL THEN
-        WITH counted AS (SELECT * FROM lshdb.count_clusters(stale)),
+        WITH counted AS (SELECT * FROM lshdb._count_clusters(stale)),
              kept AS (INSERT INTO lshdb.components SELECT * FROM counted WHERE size > 1)
         SELECT dissolved || array_agg(id) INTO dissolved FROM counted WHERE size < 2;
     END IF;
     IF dissolved IS NOT NULL THEN
         DELETE FROM lshdb.members m WHERE m.cluster = ANY (dissolved);
     END IF;
-    RETURN coalesce(loose, '{}');
+    RETURN coalesce(detached, '{}');
 END $$;
-COMMENT ON FUNCTION lshdb.leave_clusters IS
+COMMENT ON FUNCTION lshdb._leave_clusters IS
     'Internal: after documents were deleted, given by cluster and ordinal. Returns the sketches that must be linked again.';

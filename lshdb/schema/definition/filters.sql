@@ -1,21 +1,21 @@
 -- Reading metadata: for filters, whose conditions records/filters.py makes, and for scopes.
 
-CREATE OR REPLACE FUNCTION lshdb.field(metadata jsonb, key text, lower_key text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb._field(metadata jsonb, key text, lower_key text) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(
     metadata -> key, metadata -> lower_key, metadata #> string_to_array(key, '.'), metadata #> string_to_array(lower_key, '.')
 );
-COMMENT ON FUNCTION lshdb.field IS 'Internal: the value of a key, which may be dotted, or stored in lower case.';
+COMMENT ON FUNCTION lshdb._field IS 'Internal: the value of a key, which may be dotted, or stored in lower case.';
 
-CREATE OR REPLACE FUNCTION lshdb.instant(moment timestamptz) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb._instant(moment timestamptz) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     RETURN jsonb_build_object('microseconds', (extract(epoch FROM moment) * 1000000)::bigint);
 END $$;
-COMMENT ON FUNCTION lshdb.instant IS 'Internal: a time, as lshdb.typed gives it.';
+COMMENT ON FUNCTION lshdb._instant IS 'Internal: a time, as lshdb._typed gives it.';
 
 -- records/dates.py does the same for Python, and describes the forms.
-CREATE OR REPLACE FUNCTION lshdb.iso_time(value text) RETURNS text
+CREATE OR REPLACE FUNCTION lshdb._iso_time(value text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     written text COLLATE "C" := lower(value COLLATE "C");
@@ -58,10 +58,10 @@ BEGIN
                            ELSE clock[1]::integer END;
     RETURN day || 'T' || lpad(hours::text, 2, '0') || clock[2] || coalesce(clock[4], zones ->> clock[5], '');
 END $$;
-COMMENT ON FUNCTION lshdb.iso_time IS 'Internal: a date that begins with its year or names its month, as ISO 8601; else NULL.';
+COMMENT ON FUNCTION lshdb._iso_time IS 'Internal: a date that begins with its year or names its month, as ISO 8601; else NULL.';
 
 -- The patterns admit only what the casts accept: a parallel scan cannot catch an error.
-CREATE OR REPLACE FUNCTION lshdb.typed(value text, is_for_order boolean) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb._typed(value text, is_for_order boolean) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     iso text;
@@ -95,18 +95,18 @@ BEGIN
         RETURN lower(value COLLATE "C")::jsonb;
     END IF;
     IF octet_length(value) BETWEEN 8 AND 60 AND value COLLATE "C" ~ '^[0-9]{4}[-/.]|[ -][0-9]{4}' THEN
-        iso := lshdb.iso_time(value);
+        iso := lshdb._iso_time(value);
         IF iso <> value THEN
-            instant := lshdb.typed(iso, false);
+            instant := lshdb._typed(iso, false);
             RETURN CASE WHEN jsonb_typeof(instant) = 'object' THEN instant ELSE to_jsonb(value) END;
         END IF;
     END IF;
     RETURN to_jsonb(value);
 END $$;
-COMMENT ON FUNCTION lshdb.typed IS 'Internal: a value as the number, instant or truth value that it reads as, or else as text.';
+COMMENT ON FUNCTION lshdb._typed IS 'Internal: a value as the number, instant or truth value that it reads as, or else as text.';
 
 -- A filtered search sets up each expression that it comes to, so the usual ways through are short.
-CREATE OR REPLACE FUNCTION lshdb.meets(metadata jsonb, added_at timestamptz, updated_at timestamptz, conditions jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb._meets(metadata jsonb, added_at timestamptz, updated_at timestamptz, conditions jsonb) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     condition jsonb;
@@ -119,9 +119,9 @@ BEGIN
         stored := metadata -> (condition ->> 'key');
         IF stored IS NULL THEN
             IF condition ? 'time' THEN
-                stored := lshdb.instant(CASE WHEN condition ->> 'time' = '@added' THEN added_at ELSE updated_at END);
+                stored := lshdb._instant(CASE WHEN condition ->> 'time' = '@added' THEN added_at ELSE updated_at END);
             ELSE
-                stored := lshdb.field(metadata, condition ->> 'key', condition ->> 'lower');
+                stored := lshdb._field(metadata, condition ->> 'key', condition ->> 'lower');
             END IF;
         END IF;
         IF condition ? 'is_text' THEN
@@ -129,7 +129,7 @@ BEGIN
         ELSIF jsonb_typeof(stored) = 'number' OR condition ?| '{time,is_scope}' THEN
             value := stored;
         ELSE
-            value := lshdb.typed(stored #>> '{}', condition ? 'bound');
+            value := lshdb._typed(stored #>> '{}', condition ? 'bound');
         END IF;
         IF condition ? 'values' THEN
             holds := (condition -> 'values' @> jsonb_build_array(value) OR condition -> 'values' ? (stored #>> '{}') IS TRUE)
@@ -137,7 +137,7 @@ BEGIN
         ELSIF condition ? 'json' THEN
             holds := stored = condition -> 'json';
         ELSIF condition ? 'is_text' THEN
-            holds := jsonb_typeof(lshdb.typed(stored #>> '{}', true)) = 'string'
+            holds := jsonb_typeof(lshdb._typed(stored #>> '{}', true)) = 'string'
                 AND condition -> 'signs' @> to_jsonb(sign(bttextcmp((stored #>> '{}') COLLATE "C", condition ->> 'bound')));
         ELSE
             holds := jsonb_typeof(value) = jsonb_typeof(condition -> 'bound')
@@ -149,10 +149,10 @@ BEGIN
     END LOOP;
     RETURN true;
 END $$;
-COMMENT ON FUNCTION lshdb.meets IS 'Internal: whether a document passes a filter.';
+COMMENT ON FUNCTION lshdb._meets IS 'Internal: whether a document passes a filter.';
 
 -- records/scopes.py does the same for Python's writes and searches.
-CREATE OR REPLACE FUNCTION lshdb.scope_of(generation integer, metadata jsonb, hint text) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._scope_of(generation integer, metadata jsonb, hint text) RETURNS bigint
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     keys text[] := (SELECT g.scope FROM lshdb.generations g WHERE g.id = generation);
@@ -165,7 +165,7 @@ BEGIN
         RETURN NULL;
     END IF;
     FOREACH key IN ARRAY keys LOOP
-        value := lshdb.field(metadata, key, lower(key COLLATE "C"));
+        value := lshdb._field(metadata, key, lower(key COLLATE "C"));
         plain := CASE jsonb_typeof(value)
             WHEN 'string' THEN nullif(value #>> '{}', '')
             WHEN 'boolean' THEN value::text
@@ -180,21 +180,21 @@ BEGIN
     END LOOP;
     RETURN ('x' || encode(substr(sha256(convert_to(joined, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint;
 END $$;
-COMMENT ON FUNCTION lshdb.scope_of IS 'Internal: the hash of the scope that some metadata names; NULL if the collection has none.';
+COMMENT ON FUNCTION lshdb._scope_of IS 'Internal: the hash of the scope that some metadata names; NULL if the collection has none.';
 
-CREATE OR REPLACE FUNCTION lshdb.in_scope(hashes bigint[], scope bigint) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._in_scope(hashes bigint[], scope bigint) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     IF scope IS NOT NULL THEN
         FOR place IN 1 .. coalesce(cardinality(hashes), 0) LOOP
-            hashes[place] := hashes[place] # (scope & 281474976710655);
+            hashes[place] := hashes[place] # lshdb._hash_bits(scope);
         END LOOP;
     END IF;
     RETURN hashes;
 END $$;
-COMMENT ON FUNCTION lshdb.in_scope IS 'Internal: hashes as a scope has them; and the reverse.';
+COMMENT ON FUNCTION lshdb._in_scope IS 'Internal: hashes as a scope has them; and the reverse.';
 
-CREATE OR REPLACE FUNCTION lshdb.merged(metadata jsonb, changes jsonb, is_top boolean DEFAULT true) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb._merged(metadata jsonb, changes jsonb, is_top boolean DEFAULT true) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     key text;
@@ -218,8 +218,8 @@ BEGIN
             key := lower(key);
         END IF;
         metadata := CASE WHEN value = 'null' THEN metadata - key
-                         ELSE jsonb_set(metadata, ARRAY[key], lshdb.merged(metadata -> key, value, false)) END;
+                         ELSE jsonb_set(metadata, ARRAY[key], lshdb._merged(metadata -> key, value, false)) END;
     END LOOP;
     RETURN metadata;
 END $$;
-COMMENT ON FUNCTION lshdb.merged IS 'Internal: metadata after a JSON merge patch, as RFC 7396 defines it.';
+COMMENT ON FUNCTION lshdb._merged IS 'Internal: metadata after a JSON merge patch, as RFC 7396 defines it.';

@@ -9,11 +9,11 @@ BEGIN
     END IF;
     EXECUTE (
         SELECT format(
-            'CREATE OR REPLACE FUNCTION lshdb.overlap(a integer[], b integer[]) RETURNS integer '
+            'CREATE OR REPLACE FUNCTION lshdb._overlap(a integer[], b integer[]) RETURNS integer '
             'LANGUAGE sql IMMUTABLE PARALLEL SAFE AS %L',
             format('SELECT %1$s.icount(a OPERATOR(%1$s.&) b)', extnamespace::regnamespace)
         )
         FROM pg_extension WHERE extname = 'intarray'
     );
 END $$;
-COMMENT ON FUNCTION lshdb.overlap IS 'Internal: how many values two sets share.';
+COMMENT ON FUNCTION lshdb._overlap IS 'Internal: how many values two sets share.';

@@ -1,35 +1,40 @@
--- Who waits for whom. A collection's lock is its row in lshdb.generations: a batch takes it alone, and small writes
--- share it. Those exclude each other by hash: of the id, then of the bands, then of the clusters. Two documents can
--- match only if they share a band, so writers of unrelated documents never meet.
---
--- Each lock is an update of a row. A transaction whose snapshot predates the last holder then gets a serialization
--- failure, where it would otherwise overlook what that one wrote.
+-- The locks of batches and of small writes, and the counters that both keep.
+-- README.md, beside this file, says who waits for whom, and why that is safe at each isolation level.
 
-CREATE OR REPLACE FUNCTION lshdb.milliseconds() RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._milliseconds() RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL SAFE
 RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint;
-COMMENT ON FUNCTION lshdb.milliseconds IS 'Internal: the time.';
+COMMENT ON FUNCTION lshdb._milliseconds IS 'Internal: the time.';
 
--- The sequence lshdb.pause holds a time, and the low bits of a generation's id. Unlike a row, all see it at once.
-CREATE OR REPLACE FUNCTION lshdb.ask_for_pause(generation integer, milliseconds integer) RETURNS void
+-- The sequence lshdb.pause holds a time above the low 15 bits of a generation's id. A row would not do, since others
+-- would see it only after the commit.
+CREATE OR REPLACE FUNCTION lshdb._pause_is_running() RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+-- A time that is over ten seconds ahead was set under another clock.
+RETURN int8range(1, 10000) @> ((pg_sequence_last_value('lshdb.pause') >> 15) - lshdb._milliseconds());
+COMMENT ON FUNCTION lshdb._pause_is_running IS 'Internal: whether a batch asks the small writes of its collection to pause. NULL if none ever has.';
+
+CREATE OR REPLACE FUNCTION lshdb._pause_is_for(generation integer) RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURN pg_sequence_last_value('lshdb.pause') & 32767 = generation & 32767;
+COMMENT ON FUNCTION lshdb._pause_is_for IS 'Internal: whether the latest pause was asked for on behalf of this generation.';
+
+CREATE OR REPLACE FUNCTION lshdb._ask_for_pause(generation integer, milliseconds integer) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
-DECLARE
-    asked bigint := coalesce(pg_sequence_last_value('lshdb.pause'), 0);
-    is_running boolean := asked >> 15 BETWEEN lshdb.milliseconds() AND lshdb.milliseconds() + 10000;
 BEGIN
-    IF asked & 32767 = generation & 32767 OR NOT is_running THEN
-        PERFORM setval('lshdb.pause', ((lshdb.milliseconds() + milliseconds) << 15) | (generation & 32767));
+    IF lshdb._pause_is_for(generation) OR lshdb._pause_is_running() IS NOT TRUE THEN
+        PERFORM setval('lshdb.pause', ((lshdb._milliseconds() + milliseconds) << 15) | (generation & 32767));
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb.ask_for_pause IS 'Internal: asks small writes not to begin for so long, unless another collection has asked.';
+COMMENT ON FUNCTION lshdb._ask_for_pause IS 'Internal: asks small writes not to begin for so long, unless another collection has asked.';
 
-CREATE OR REPLACE FUNCTION lshdb.lock_deadline() RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._lock_deadline() RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL SAFE
-RETURN lshdb.milliseconds() + nullif(date_part('epoch', current_setting('lock_timeout')::interval) * 1000, 0);
-COMMENT ON FUNCTION lshdb.lock_deadline IS 'Internal: when a wait that begins now reaches the lock_timeout; or NULL.';
+RETURN lshdb._milliseconds() + nullif(date_part('epoch', current_setting('lock_timeout')::interval) * 1000, 0);
+COMMENT ON FUNCTION lshdb._lock_deadline IS 'Internal: when a wait that begins now reaches the lock_timeout; or NULL.';
 
 -- The timeout starts again for each transaction that shares the row. So beside a stream of those, a long try never ends.
-CREATE OR REPLACE FUNCTION lshdb.try_collection(generation integer, milliseconds bigint) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb._try_collection(generation integer, milliseconds bigint) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     usual text := current_setting('lock_timeout');
@@ -41,9 +46,9 @@ BEGIN
 EXCEPTION WHEN lock_not_available THEN
     RETURN false;
 END $$;
-COMMENT ON FUNCTION lshdb.try_collection IS 'Internal: waits so long for a collection''s lock. Returns whether it has it.';
+COMMENT ON FUNCTION lshdb._try_collection IS 'Internal: waits so long for a collection''s lock. Returns whether it has it.';
 
-CREATE OR REPLACE FUNCTION lshdb.other_writers() RETURNS text[]
+CREATE OR REPLACE FUNCTION lshdb._other_writers() RETURNS text[]
 LANGUAGE sql VOLATILE PARALLEL UNSAFE AS $$
     SELECT ARRAY(
         SELECT DISTINCT l.virtualtransaction FROM pg_locks l
@@ -51,7 +56,7 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE AS $$
             AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
     )
 $$;
-COMMENT ON FUNCTION lshdb.other_writers IS 'Internal: the open transactions that hold the lock of any collection, or wait for one.';
+COMMENT ON FUNCTION lshdb._other_writers IS 'Internal: the open transactions that hold the lock of any collection, or wait for one.';
 
 -- PostgreSQL lets new sharers of a row pass a writer that waits for all of it. That keeps one long transaction from
 -- stalling everyone behind a batch, but a stream of small writes would keep the batch out for ever.
@@ -59,10 +64,10 @@ COMMENT ON FUNCTION lshdb.other_writers IS 'Internal: the open transactions that
 -- So the batch waits in rounds. In each it first asks small writes to pause, so that the open ones can end. If that was
 -- not enough, it lets them go on, and watches how long the open ones last. The next pause is twice as long as those
 -- took that it saw end. A transaction that stays open thus causes no long pause.
-CREATE OR REPLACE FUNCTION lshdb.await_collection(generation integer) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb._await_collection(generation integer) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    deadline bigint := lshdb.lock_deadline();
+    deadline bigint := lshdb._lock_deadline();
     may_deadlock boolean := pg_current_xact_id_if_assigned() IS NOT NULL;  -- it holds rows that others may wait for
     deadlock_wait integer := date_part('epoch', current_setting('deadlock_timeout')::interval) * 1000 + 500;
     -- These times are milliseconds.
@@ -76,20 +81,20 @@ DECLARE
 BEGIN
     <<rounds>>
     LOOP
-        began := lshdb.milliseconds();
+        began := lshdb._milliseconds();
         elapsed := 0;
         last_end := 0;
-        still_open := lshdb.other_writers();
+        still_open := lshdb._other_writers();
         WHILE elapsed < pause + CASE WHEN still_open = '{}' THEN 200 ELSE longest_watch END LOOP
             IF elapsed < pause THEN
-                PERFORM lshdb.ask_for_pause(generation, 50);
+                PERFORM lshdb._ask_for_pause(generation, 50);
             END IF;
-            EXIT rounds WHEN lshdb.try_collection(generation, 10);
-            IF lshdb.milliseconds() >= deadline THEN
+            EXIT rounds WHEN lshdb._try_collection(generation, 10);
+            IF lshdb._milliseconds() >= deadline THEN
                 RAISE lock_not_available USING MESSAGE = 'canceling statement due to lock timeout';
             END IF;
-            elapsed := lshdb.milliseconds() - began;
-            open_now := lshdb.other_writers();
+            elapsed := lshdb._milliseconds() - began;
+            open_now := lshdb._other_writers();
             IF NOT still_open <@ open_now THEN
                 still_open := ARRAY(SELECT unnest(still_open) INTERSECT SELECT unnest(open_now));
                 last_end := elapsed;
@@ -97,40 +102,40 @@ BEGIN
         END LOOP;
         -- PostgreSQL looks for a deadlock only after a long wait.
         IF may_deadlock AND still_open <> '{}' AND longest_watch >= 1000 THEN
-            PERFORM lshdb.ask_for_pause(generation, deadlock_wait);
-            EXIT WHEN lshdb.try_collection(generation, least(deadlock_wait, deadline - lshdb.milliseconds()));
+            PERFORM lshdb._ask_for_pause(generation, deadlock_wait);
+            EXIT WHEN lshdb._try_collection(generation, least(deadlock_wait, deadline - lshdb._milliseconds()));
         END IF;
         pause := least(greatest(2 * last_end, 100), 8 * pause);
         longest_watch := least(2 * longest_watch, 60000);
     END LOOP;
-    PERFORM lshdb.ask_for_pause(generation, 0);
+    PERFORM lshdb._ask_for_pause(generation, 0);
 END $$;
-COMMENT ON FUNCTION lshdb.await_collection IS 'Internal: waits until no small write holds a collection, and locks it.';
+COMMENT ON FUNCTION lshdb._await_collection IS 'Internal: waits until no small write holds a collection, and locks it.';
 
-CREATE OR REPLACE FUNCTION lshdb.settle_counters(generation integer, revision text) RETURNS SETOF lshdb.generations
+CREATE OR REPLACE FUNCTION lshdb._settle_counters(generation integer, revision text) RETURNS SETOF lshdb.generations
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable
 DECLARE
-    clock bigint := coalesce(pg_sequence_last_value('lshdb.ticks'), 0);
+    clock bigint := coalesce(pg_sequence_last_value('lshdb.write_sequence'), 0);
 BEGIN
     RETURN QUERY
-    WITH taken AS (DELETE FROM lshdb.tallies t WHERE t.generation = generation RETURNING *), total AS (
-        SELECT sum(t.documents) AS documents, sum(t.sketches) AS sketches, sum(t.loose) AS loose,
-               sum(t.removed) AS removed, max(t.tick) AS tick
+    WITH taken AS (DELETE FROM lshdb.counter_deltas t WHERE t.generation = generation RETURNING *), total AS (
+        SELECT sum(t.documents) AS documents, sum(t.sketches) AS sketches, sum(t.pending) AS pending,
+               sum(t.removed) AS removed, max(t.write_number) AS write_number
         FROM taken t
     )
     UPDATE lshdb.generations g
-    SET version = g.version + 1, writer_revision = revision, tick = clock,
-        next_serial = g.next_serial + coalesce(total.tick - g.tick, 0),
-        next_ordinal = g.next_ordinal + coalesce(total.tick - g.tick, 0),
+    SET version = g.version + 1, writer_revision = revision, write_number = clock,
+        next_serial = g.next_serial + coalesce(total.write_number - g.write_number, 0),
+        next_ordinal = g.next_ordinal + coalesce(total.write_number - g.write_number, 0),
         documents = g.documents + coalesce(total.documents, 0), sketches = g.sketches + coalesce(total.sketches, 0),
-        loose = g.loose + coalesce(total.loose, 0), removed = g.removed + coalesce(total.removed, 0)
+        pending = g.pending + coalesce(total.pending, 0), removed = g.removed + coalesce(total.removed, 0)
     FROM total WHERE g.id = generation
     RETURNING g.*;
 END $$;
-COMMENT ON FUNCTION lshdb.settle_counters IS 'Internal: under a collection''s lock, adds its tallies to its row.';
+COMMENT ON FUNCTION lshdb._settle_counters IS 'Internal: under a collection''s lock, adds its counter deltas to its row.';
 
-CREATE OR REPLACE FUNCTION lshdb.lock_collection(collection text, given integer, revision text) RETURNS SETOF lshdb.generations
+CREATE OR REPLACE FUNCTION lshdb._lock_collection(collection text, given integer, revision text) RETURNS SETOF lshdb.generations
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
@@ -144,95 +149,92 @@ BEGIN
         EXIT WHEN NOT FOUND;
         PERFORM FROM lshdb.generations g WHERE g.id = wanted AND g.state <> 'retired' FOR NO KEY UPDATE SKIP LOCKED;
         IF FOUND THEN
-            RETURN QUERY SELECT * FROM lshdb.settle_counters(wanted, revision);
+            RETURN QUERY SELECT * FROM lshdb._settle_counters(wanted, revision);
             EXIT;
         END IF;
-        PERFORM lshdb.await_collection(wanted);
+        PERFORM lshdb._await_collection(wanted);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb.lock_collection IS
+COMMENT ON FUNCTION lshdb._lock_collection IS
     'Internal: locks the live generation of a name, or a given one, against all other writers.';
 
-CREATE OR REPLACE FUNCTION lshdb.pause_for_a_batch(generation integer) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb._pause_for_a_batch(generation integer) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    deadline bigint := lshdb.lock_deadline();
+    deadline bigint := lshdb._lock_deadline();
 BEGIN
-    -- A time far ahead was set under another clock, and is no request.
-    WHILE (pg_sequence_last_value('lshdb.pause') >> 15) - lshdb.milliseconds() BETWEEN 1 AND 10000 LOOP
-        -- One that has written may hold the lock already, and its pause would only hold the batch up.
-        EXIT WHEN pg_sequence_last_value('lshdb.pause') & 32767 <> generation & 32767
-            OR current_setting('lshdb.sharing', true) = generation::text
-            OR lshdb.milliseconds() >= deadline;
+    WHILE lshdb._pause_is_running() AND lshdb._pause_is_for(generation) LOOP
+        -- A transaction that has written may hold the lock already, and its pause would only hold the batch up.
+        EXIT WHEN current_setting('lshdb.sharing', true) = generation::text OR lshdb._milliseconds() >= deadline;
         PERFORM pg_sleep(0.005);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb.pause_for_a_batch IS 'Internal: sleeps while a waiting batch asks for that, up to the lock_timeout.';
+COMMENT ON FUNCTION lshdb._pause_for_a_batch IS 'Internal: sleeps while a waiting batch asks for that, up to the lock_timeout.';
 
-CREATE OR REPLACE FUNCTION lshdb.before_sharing(generation integer) RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb._before_sharing(generation integer) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
-    IF pg_sequence_last_value('lshdb.pause') >> 15 > lshdb.milliseconds() THEN
-        PERFORM lshdb.pause_for_a_batch(generation);
+    IF lshdb._pause_is_running() THEN
+        PERFORM lshdb._pause_for_a_batch(generation);
     END IF;
     RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
 END $$;
-COMMENT ON FUNCTION lshdb.before_sharing IS 'Internal: lets a waiting batch go first. On Citus it is replaced.';
+COMMENT ON FUNCTION lshdb._before_sharing IS 'Internal: lets a waiting batch go first. On Citus it is replaced.';
 
--- A small write's ids are the generation's next ones plus the ticks since its counters were settled. So they need no
+-- A small write's ids are the generation's next ones plus the writes since its counters were settled. So they need no
 -- row that all writers would update. A caller in SQL has just looked the generation up, and gives no revision or token.
-CREATE OR REPLACE FUNCTION lshdb.share_collection(generation integer, revision text, token uuid) RETURNS lshdb.share
+CREATE OR REPLACE FUNCTION lshdb._share_collection(generation integer, revision text, token uuid) RETURNS lshdb.share
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     shared lshdb.share;
-    has_given_way boolean := lshdb.before_sharing(generation);  -- an assignment is quicker than PERFORM
+    has_given_way boolean := lshdb._before_sharing(generation);  -- an assignment is quicker than PERFORM
 BEGIN
-    SELECT id, threshold, bands, rows, successor, packed_serial, loose, tick, nextval('lshdb.ticks') - tick - 1, next_serial, next_ordinal,
+    SELECT id, threshold, bands, rows, successor, flushed_serial, pending, write_number, nextval('lshdb.write_sequence') - write_number - 1, next_serial, next_ordinal,
            containment
     INTO shared FROM (
-        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.packed_serial, g.loose, g.tick, g.next_serial, g.next_ordinal,
+        SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.flushed_serial, g.pending, g.write_number, g.next_serial, g.next_ordinal,
                g.containment
         FROM lshdb.generations g
         WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
-            AND (revision IS NULL OR g.token = share_collection.token AND revision = (SELECT version_num FROM lshdb.alembic_version))
+            AND (revision IS NULL OR g.token = _share_collection.token AND revision = (SELECT version_num FROM lshdb.alembic_version))
         FOR SHARE OF g
     ) AS locked;
-    IF shared.ticks_since < 0 THEN
+    IF shared.writes_since < 0 THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = 'the sequence lshdb.ticks has been set back',
+            MESSAGE = 'the sequence lshdb.write_sequence has been set back',
             HINT = 'Copy the sequences of the lshdb schema along with its tables, or run lshdb vacuum.';
     END IF;
     RETURN shared;
 END $$;
-COMMENT ON FUNCTION lshdb.share_collection IS
+COMMENT ON FUNCTION lshdb._share_collection IS
     'Internal: locks a generation against batches. NULLs if it is not live with this revision and token, or follows a table.';
 
--- The lock on a hash is its first row among the loose postings. Each further version of a row in one transaction
+-- The lock on a hash is its first row among the pending postings. Each further version of a row in one transaction
 -- would slow the next look at it, so one that is held already is left alone.
-CREATE OR REPLACE FUNCTION lshdb.lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
+CREATE OR REPLACE FUNCTION lshdb._lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 BEGIN
-    INSERT INTO lshdb.loose_postings AS l (key, place, sketch) SELECT unnest(keys), origin, lock_keys.sketch
+    INSERT INTO lshdb.pending_postings AS l (key, place, sketch) SELECT unnest(keys), origin, _lock_keys.sketch
     ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
     WHERE l.xmin <> pg_current_xact_id()::xid;
     GET DIAGNOSTICS taken = ROW_COUNT;
 END $$;
-COMMENT ON FUNCTION lshdb.lock_keys IS
+COMMENT ON FUNCTION lshdb._lock_keys IS
     'Internal: locks distinct keys as they come, and counts those not held before. Their rows post the sketch, unless they post another.';
 
 -- Against deadlocks, all take their locks band by band. So one sketch's hashes are in order as they are.
-CREATE OR REPLACE FUNCTION lshdb.lock_hashes(generation integer, hashes bigint[], of_each_sketch integer DEFAULT 1) RETURNS integer
+CREATE OR REPLACE FUNCTION lshdb._lock_hashes(generation integer, hashes bigint[], of_each_sketch integer DEFAULT 1) RETURNS integer
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
-    RETURN lshdb.lock_keys(generation::bigint << 40, ARRAY(
-        SELECT lshdb.loose_key(generation, 0, h.hash) FROM unnest(hashes) WITH ORDINALITY AS h (hash, place)
+    RETURN lshdb._lock_keys(lshdb._first_id(generation), ARRAY(
+        SELECT lshdb._pending_key(generation, 0, h.hash) FROM unnest(hashes) WITH ORDINALITY AS h (hash, place)
         GROUP BY 1 ORDER BY min((h.place - 1) % of_each_sketch), 1
     ), NULL);
 END $$;
-COMMENT ON FUNCTION lshdb.lock_hashes IS 'Internal: locks hashes in order: those of ids or of clusters, or those of whole sketches.';
+COMMENT ON FUNCTION lshdb._lock_hashes IS 'Internal: locks hashes in order: those of ids or of clusters, or those of whole sketches.';
 
-CREATE OR REPLACE FUNCTION lshdb.lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
+CREATE OR REPLACE FUNCTION lshdb._lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     held bigint[] := '{}';
@@ -240,38 +242,90 @@ BEGIN
     -- The writer that was waited for may have merged or split them.
     LOOP
         SELECT array_agg(c.sketch), array_agg(c.key) INTO members, keys
-        FROM (SELECT key, min(sketch) AS sketch FROM lshdb.cluster_keys(sketches) GROUP BY key) AS c;
+        FROM (SELECT key, min(sketch) AS sketch FROM lshdb._cluster_keys(sketches) GROUP BY key) AS c;
         EXIT WHEN keys <@ held;
-        PERFORM lshdb.lock_hashes(generation, ARRAY(SELECT lshdb.mix(key) FROM unnest(keys) AS key));
+        PERFORM lshdb._lock_hashes(generation, ARRAY(SELECT lshdb._mix(key) FROM unnest(keys) AS key));
         held := held || keys;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb.lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each key.';
+COMMENT ON FUNCTION lshdb._lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each key.';
 
-CREATE OR REPLACE FUNCTION lshdb.most_loose() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
-COMMENT ON FUNCTION lshdb.most_loose IS 'Internal: from this many rows on, a small write asks for the loose postings to be packed.';
+CREATE OR REPLACE FUNCTION lshdb._most_pending() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
+COMMENT ON FUNCTION lshdb._most_pending IS 'Internal: from this many rows on, a small write asks for the pending postings to be flushed.';
 
-CREATE OR REPLACE FUNCTION lshdb.tally(shared lshdb.share, documents integer, sketches integer, loose integer, removed integer)
-RETURNS boolean
+CREATE OR REPLACE FUNCTION lshdb._add_deltas(
+    shared lshdb.share, documents integer DEFAULT 0, sketches integer DEFAULT 0, pending integer DEFAULT 0, removed integer DEFAULT 0
+) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
     is_due boolean;
 BEGIN
-    INSERT INTO lshdb.tallies
-    VALUES (shared.tick + shared.ticks_since + 1, tally.documents, tally.sketches, tally.loose, tally.removed, shared.tick, shared.id);
+    INSERT INTO lshdb.counter_deltas (write_number, documents, sketches, pending, removed, settled, generation)
+    VALUES (shared.write_number + shared.writes_since + 1, _add_deltas.documents, _add_deltas.sketches, _add_deltas.pending, _add_deltas.removed, shared.write_number, shared.id);
     -- Now and then they are added up, since no batch may ever come to do it. An older snapshot could fail on them.
-    IF (shared.tick + shared.ticks_since) % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
+    IF (shared.write_number + shared.writes_since) % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
         WITH taken AS (
-            DELETE FROM lshdb.tallies WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM lshdb.tallies WHERE generation = shared.id AND tick > 0 FOR UPDATE SKIP LOCKED
+            DELETE FROM lshdb.counter_deltas WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM lshdb.counter_deltas WHERE generation = shared.id AND write_number > 0 FOR UPDATE SKIP LOCKED
             ))
             RETURNING *
         )
-        INSERT INTO lshdb.tallies
-        SELECT max(tick), sum(documents), sum(sketches), sum(loose), sum(removed), shared.tick, shared.id FROM taken
-        RETURNING shared.loose + loose >= lshdb.most_loose() INTO is_due;
+        INSERT INTO lshdb.counter_deltas
+        SELECT max(write_number), sum(documents), sum(sketches), sum(pending), sum(removed), shared.write_number, shared.id FROM taken
+        RETURNING shared.pending + pending >= lshdb._most_pending() INTO is_due;
     END IF;
     RETURN is_due;
 END $$;
-COMMENT ON FUNCTION lshdb.tally IS 'Internal: notes what a small write adds to the counters. True if packing is due.';
+COMMENT ON FUNCTION lshdb._add_deltas IS 'Internal: notes what a small write adds to the counters. True if a flush is due.';
+
+CREATE OR REPLACE FUNCTION lshdb._hashes_of(shared lshdb.share, sketch bigint) RETURNS bigint[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    stored lshdb.sketches;
+BEGIN
+    SELECT * INTO stored FROM lshdb.sketches s WHERE s.id = sketch;
+    RETURN CASE WHEN FOUND THEN lshdb._sketch_hashes(stored, shared.rows, shared.id) END;
+END $$;
+COMMENT ON FUNCTION lshdb._hashes_of IS 'Internal: sketch_hashes of a stored sketch.';
+
+CREATE OR REPLACE FUNCTION lshdb._id_hash(id text) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN hashtextextended(id COLLATE "C", 0);
+COMMENT ON FUNCTION lshdb._id_hash IS 'Internal: the hash by which an id is locked.';
+
+CREATE OR REPLACE FUNCTION lshdb._lock_document(shared lshdb.share, id text) RETURNS lshdb.records
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    stored lshdb.records;
+    locked integer := lshdb._lock_keys(lshdb._first_id(shared.id), ARRAY[lshdb._pending_key(shared.id, 0, lshdb._id_hash(id))], NULL);
+BEGIN
+    SELECT * INTO stored FROM lshdb.records r WHERE r.id = _lock_document.id COLLATE "C" AND r.generation = shared.id;
+    RETURN stored;
+END $$;
+COMMENT ON FUNCTION lshdb._lock_document IS 'Internal: locks an id, and returns its document or NULLs.';
+
+CREATE OR REPLACE FUNCTION lshdb._lock_ahead(revision text, token uuid, generation integer, ids text[], hashes bigint[]) RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    shared lshdb.share := lshdb._share_collection(generation, revision, token);
+    sketch bigint;
+BEGIN
+    IF shared.id IS NOT NULL THEN
+        PERFORM lshdb._lock_hashes(generation, ARRAY(SELECT lshdb._id_hash(unnest(ids))));
+        FOR sketch IN SELECT r.sketch FROM lshdb.records r WHERE r.id = ANY (ids COLLATE "C") AND r.generation = generation LOOP
+            hashes := hashes || lshdb._hashes_of(shared, sketch);
+        END LOOP;
+        PERFORM lshdb._lock_hashes(generation, hashes, shared.bands + 1), lshdb._add_deltas(shared, pending => cardinality(hashes));
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION lshdb._lock_ahead IS 'Internal: before several writes, takes their locks in one order, against deadlocks.';
+
+CREATE OR REPLACE FUNCTION lshdb._tell_rebuild(successor integer, ids text[]) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE AS $$
+BEGIN
+    INSERT INTO lshdb.rebuild_queue (generation, key) SELECT successor, unnest(ids) ON CONFLICT DO NOTHING;
+END $$;
+COMMENT ON FUNCTION lshdb._tell_rebuild IS 'Internal: if a collection is being rebuilt, these documents must be copied again.';

@@ -3,28 +3,28 @@
 CREATE OR REPLACE FUNCTION lshdb.compare(a text, b text) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    first record := lshdb.shingle(lshdb.text_tokens(a COLLATE "default", 'word'), 3);
-    second record := lshdb.shingle(lshdb.text_tokens(b COLLATE "default", 'word'), 3);
+    first record := lshdb._shingle(lshdb._text_tokens(a COLLATE "default", 'word'), 3);
+    second record := lshdb._shingle(lshdb._text_tokens(b COLLATE "default", 'word'), 3);
 BEGIN
-    RETURN lshdb.score(first.shingles, first.confirm, NULL, second.shingles, second.confirm, NULL);
+    RETURN lshdb._score(first.shingles, first.confirm, NULL, second.shingles, second.confirm, NULL);
 END $$;
 COMMENT ON FUNCTION lshdb.compare IS 'The Jaccard similarity of two texts, under the default settings.';
 
 CREATE OR REPLACE FUNCTION lshdb.similarity(collection text, id_a text, id_b text) RETURNS double precision
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    generation record := lshdb.live(collection, NULL);
-    a lshdb.sketches := lshdb.sketch_of(generation.id, id_a);
-    b lshdb.sketches := lshdb.sketch_of(generation.id, id_b);
+    generation record := lshdb._live(collection, NULL);
+    a lshdb.sketches := lshdb._sketch_of(generation.id, id_a);
+    b lshdb.sketches := lshdb._sketch_of(generation.id, id_b);
 BEGIN
     IF a.id IS NULL OR b.id IS NULL THEN
-        PERFORM lshdb.raise_unknown(collection, CASE WHEN a.id IS NULL THEN id_a ELSE id_b END);
+        PERFORM lshdb._raise_unknown(collection, CASE WHEN a.id IS NULL THEN id_a ELSE id_b END);
     END IF;
-    RETURN coalesce(lshdb.score(a.shingles, a.confirm, a.weights, b.shingles, b.confirm, b.weights), 0);
+    RETURN coalesce(lshdb._score(a.shingles, a.confirm, a.weights, b.shingles, b.confirm, b.weights), 0);
 END $$;
 COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
 
-CREATE OR REPLACE FUNCTION lshdb.pairs_between(our_id integer, their_id integer, threshold double precision)
+CREATE OR REPLACE FUNCTION lshdb._pairs_between(our_id integer, their_id integer, threshold double precision)
 RETURNS TABLE (id_a text, id_b text, similarity double precision)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 #variable_conflict use_variable
@@ -36,7 +36,7 @@ DECLARE
         SELECT (array_agg(name ORDER BY documents, name <> ours.collection))[1] = theirs.collection
         FROM lshdb.collections WHERE name IN (ours.collection, theirs.collection)
     );
-    origin bigint := (CASE WHEN swap THEN their_id ELSE our_id END)::bigint << 40;
+    origin bigint := lshdb._first_id(CASE WHEN swap THEN their_id ELSE our_id END);
     probed integer := CASE WHEN swap THEN our_id ELSE their_id END;
     width integer := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
     length integer := width * CASE WHEN swap THEN ours.bands ELSE theirs.bands END;
@@ -52,7 +52,7 @@ BEGIN
             HINT = 'Align them with lshdb rebuild.';
     ELSIF ours.weighted AND length > (CASE WHEN swap THEN theirs.bands * theirs.rows ELSE ours.bands * ours.rows END) THEN
         -- SQL cannot make a weighted signature longer, so the one with the longer signatures is read.
-        origin := probed::bigint << 40;
+        origin := lshdb._first_id(probed);
         swap := NOT swap;
         probed := CASE WHEN swap THEN our_id ELSE their_id END;
         width := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
@@ -63,27 +63,27 @@ BEGIN
     END IF;
     FOR own IN
         SELECT s.signature, s.shingles, s.confirm, s.scope, s.weights, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
-        FROM lshdb.sketches s WHERE s.id >= origin AND s.id < origin + (1::bigint << 40)
+        FROM lshdb.sketches s WHERE s.id >= origin AND s.id <= lshdb._last_id(lshdb._generation_of(origin)::integer)
     LOOP
         RETURN QUERY
         SELECT CASE WHEN swap THEN m.id ELSE key END, CASE WHEN swap THEN key ELSE m.id END, m.similarity
-        FROM lshdb.matches(probed, lshdb.bands_of(
-            CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb.minhash(own.shingles, length) END,
+        FROM lshdb._matches(probed, lshdb._bands_of(
+            CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb._minhash(own.shingles, length) END,
             own.scope, width, probed
         ), own.shingles, own.confirm, own.scope, threshold, weights => own.weights) AS m, unnest(own.ids) AS key;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb.pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
+COMMENT ON FUNCTION lshdb._pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
 
 CREATE OR REPLACE FUNCTION lshdb.pairs(collection text, threshold double precision DEFAULT NULL, against text DEFAULT NULL)
 RETURNS TABLE (id_a text, id_b text, similarity double precision)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    generation record := lshdb.live(collection, threshold);
-    other record := lshdb.live(coalesce(against, collection), NULL);
-    origin bigint := generation.id::bigint << 40;
-    beyond bigint := (generation.id + 1)::bigint << 40;
+    generation record := lshdb._live(collection, threshold);
+    other record := lshdb._live(coalesce(against, collection), NULL);
+    origin bigint := lshdb._first_id(generation.id);
+    beyond bigint := lshdb._first_id(generation.id + 1);
     width integer := generation.rows_per_band;
     bands integer := generation.bands;
 BEGIN
@@ -93,7 +93,7 @@ BEGIN
             MESSAGE = format('the bands of %L find only pairs from %s up', collection, least(generation.threshold, other.threshold)),
             HINT = 'Use lshdb pairs --exact, or lower the threshold with lshdb rebuild.';
     ELSIF against IS NOT NULL THEN
-        RETURN QUERY SELECT * FROM lshdb.pairs_between(generation.id, other.id, threshold);
+        RETURN QUERY SELECT * FROM lshdb._pairs_between(generation.id, other.id, threshold);
         RETURN;
     END IF;
     -- Every pair lies inside a cluster, so nothing else is read.
@@ -115,7 +115,7 @@ BEGIN
         SELECT DISTINCT a, b FROM (SELECT DISTINCT sketches FROM buckets) AS d, unnest(sketches) AS a, unnest(sketches) AS b
         WHERE a < b
     ), scored AS MATERIALIZED (
-        SELECT a, b, lshdb.score(x.shingles, x.confirm, x.weights, y.shingles, y.confirm, y.weights) AS score
+        SELECT a, b, lshdb._score(x.shingles, x.confirm, x.weights, y.shingles, y.confirm, y.weights) AS score
         FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
     )
     SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,

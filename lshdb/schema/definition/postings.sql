@@ -1,111 +1,111 @@
 -- Reading the runs, whose format index/postings/packing.py describes.
 
-CREATE OR REPLACE FUNCTION lshdb.key_of(hash bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._key_of(hash bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ((hash & 16777215) << 24) | ((hash >> 24) & 16777215);
-COMMENT ON FUNCTION lshdb.key_of IS 'Internal: where a hash lies in a run; and the reverse.';
+COMMENT ON FUNCTION lshdb._key_of IS 'Internal: where a hash lies in a run; and the reverse.';
 
-CREATE OR REPLACE FUNCTION lshdb.loose_key(generation integer, kind integer, hash bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._pending_key(generation integer, kind integer, hash bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN (((generation & 32767)::bigint << 48) | lshdb.key_of(hash)) # (-kind)::bigint;
-COMMENT ON FUNCTION lshdb.loose_key IS 'Internal: where a hash lies among the loose postings. A fingerprint''s key is inverted.';
+RETURN (lshdb._hash_tag(generation) | lshdb._key_of(hash)) # (-kind)::bigint;
+COMMENT ON FUNCTION lshdb._pending_key IS 'Internal: where a hash lies among the pending postings. A fingerprint''s key is inverted.';
 
-CREATE OR REPLACE FUNCTION lshdb.bands_of(signature integer[], scope bigint, rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._bands_of(signature integer[], scope bigint, rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN lshdb.in_scope(lshdb.band_hashes(signature, rows_per_band, generation), scope);
-COMMENT ON FUNCTION lshdb.bands_of IS 'Internal: the hashes of a sketch''s bands.';
+RETURN lshdb._in_scope(lshdb._band_hashes(signature, rows_per_band, generation), scope);
+COMMENT ON FUNCTION lshdb._bands_of IS 'Internal: the hashes of a sketch''s bands.';
 
-CREATE OR REPLACE FUNCTION lshdb.sketch_hashes(own lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._sketch_hashes(own lshdb.sketches, rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     IF coalesce(cardinality(own.shingles), 0) = 0 THEN
         RETURN '{}';
     END IF;
-    RETURN lshdb.in_scope(
-        lshdb.band_hashes(own.signature, rows_per_band, generation)
-            || (((generation & 32767)::bigint << 48) | lshdb.set_hash(own.shingles, own.weights)),
+    RETURN lshdb._in_scope(
+        lshdb._band_hashes(own.signature, rows_per_band, generation)
+            || (lshdb._hash_tag(generation) | lshdb._set_hash(own.shingles, own.weights)),
         own.scope
     );
 END $$;
-COMMENT ON FUNCTION lshdb.sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
+COMMENT ON FUNCTION lshdb._sketch_hashes IS 'Internal: the hashes of a sketch''s bands, and then that of its whole set.';
 
-CREATE OR REPLACE FUNCTION lshdb.shingle_key(shingle integer, scope bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._shingle_key(shingle integer, scope bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ((shingle # coalesce(scope, 0)) & 4294967295) << 16;
-COMMENT ON FUNCTION lshdb.shingle_key IS 'Internal: the lowest key of a shingle''s postings. Each adds the size of its set, up to 65,535.';
+COMMENT ON FUNCTION lshdb._shingle_key IS 'Internal: the lowest key of a shingle''s postings. Each adds the size of its set, up to 65,535.';
 
-CREATE OR REPLACE FUNCTION lshdb.loose_keys(generation integer, hashes bigint[], own lshdb.sketches, containment boolean) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._pending_keys(generation integer, hashes bigint[], own lshdb.sketches, containment boolean) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT lshdb.loose_key(generation, 0, unnest(hashes))
-        UNION SELECT lshdb.loose_key(generation, 1, unnest(own.fingerprints))
-        UNION SELECT lshdb.loose_key(
-            generation, 1, lshdb.key_of(lshdb.shingle_key(unnest(own.shingles), own.scope) | least(cardinality(own.shingles), 65535))
+        SELECT lshdb._pending_key(generation, 0, unnest(hashes))
+        UNION SELECT lshdb._pending_key(generation, 1, unnest(own.fingerprints))
+        UNION SELECT lshdb._pending_key(
+            generation, 1, lshdb._key_of(lshdb._shingle_key(unnest(own.shingles), own.scope) | least(cardinality(own.shingles), 65535))
         ) WHERE containment
     );
 END $$;
-COMMENT ON FUNCTION lshdb.loose_keys IS 'Internal: the keys of all of a sketch''s postings.';
+COMMENT ON FUNCTION lshdb._pending_keys IS 'Internal: the keys of all of a sketch''s postings.';
 
-CREATE OR REPLACE FUNCTION lshdb.entries_between(entries bigint[], above bigint, up_to bigint) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._entries_between(entries bigint[], above bigint, up_to bigint) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN entries[width_bucket(above, entries) + 1 : width_bucket(up_to, entries)];
-COMMENT ON FUNCTION lshdb.entries_between IS 'Internal: a binary search in a sorted array.';
+COMMENT ON FUNCTION lshdb._entries_between IS 'Internal: a binary search in a sorted array.';
 
-CREATE OR REPLACE FUNCTION lshdb.look_up(generation integer, kind integer, hashes bigint[], first bigint, last bigint, most bigint)
+CREATE OR REPLACE FUNCTION lshdb._look_up(generation integer, kind integer, hashes bigint[], first bigint, last bigint, most bigint)
 RETURNS TABLE (hash bigint, sketch bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
-    has_loose boolean;
+    has_pending boolean;
     has_removed boolean;
-    loose bigint[];
-    tag bigint := (generation & 32767)::bigint << 48;
-    origin bigint := generation::bigint << 40;
+    pending bigint[];
+    tag bigint := lshdb._hash_tag(generation);
+    origin bigint := lshdb._first_id(generation);
 BEGIN
-    SELECT g.loose > 0 OR (SELECT max(t.tick) FROM lshdb.tallies t WHERE t.generation = generation AND t.tick > g.tick) IS NOT NULL,
+    SELECT g.pending > 0 OR (SELECT max(t.write_number) FROM lshdb.counter_deltas t WHERE t.generation = generation AND t.write_number > g.write_number) IS NOT NULL,
            (SELECT min(r.sketch) FROM lshdb.removed r WHERE r.sketch BETWEEN first AND last) IS NOT NULL
-    INTO has_loose, has_removed FROM lshdb.generations g WHERE g.id = generation;
-    IF has_loose THEN
-        loose := ARRAY(SELECT lshdb.loose_key(generation, kind, unnest(hashes)));
+    INTO has_pending, has_removed FROM lshdb.generations g WHERE g.id = generation;
+    IF has_pending THEN
+        pending := ARRAY(SELECT lshdb._pending_key(generation, kind, unnest(hashes)));
     END IF;
     RETURN QUERY
     WITH probes AS (
-        SELECT h.hash, r.base, (r.id << 28) | (lshdb.key_of(h.hash) >> r.shift) AS slot,
-               lshdb.key_of(h.hash) << r.width AS origin,
+        SELECT h.hash, r.base, lshdb._slot_of(r.id, lshdb._key_of(h.hash), r.shift) AS slot,
+               lshdb._key_of(h.hash) << r.width AS origin,
                greatest(first - 1 - r.base, 0) AS above, least(last - r.base, r.span) AS up_to
         -- The lateral join makes the runs the outer loop, so that each is walked once.
         FROM lshdb.runs r, LATERAL (SELECT unnest(hashes) AS hash WHERE r.kind = kind) AS h
         WHERE r.generation = generation AND r.kind = kind AND r.state = 'live' AND r.base < last AND r.base + r.span >= first
         OFFSET 0
     ), packed AS (
-        SELECT q.hash, unnest(lshdb.entries_between(p.entries, q.origin + q.above, q.origin + q.up_to)) - q.origin + q.base AS sketch
+        SELECT q.hash, unnest(lshdb._entries_between(p.entries, q.origin + q.above, q.origin + q.up_to)) - q.origin + q.base AS sketch
         FROM probes q JOIN lshdb.postings p ON p.slot = q.slot
         WHERE p.entries[width_bucket(q.origin + q.up_to, p.entries)] > q.origin + q.above
     ), unpacked AS (
-        SELECT l.key, l.sketch FROM lshdb.loose_postings l
-        WHERE l.key = ANY (coalesce(loose, '{}')) AND l.place BETWEEN first AND last
+        SELECT l.key, l.sketch FROM lshdb.pending_postings l
+        WHERE l.key = ANY (coalesce(pending, '{}')) AND l.place BETWEEN first AND last
         UNION ALL
-        SELECT l.key, l.sketch FROM lshdb.loose_postings l
-        WHERE first > origin AND l.key = ANY (coalesce(loose, '{}')) AND l.place = origin
+        SELECT l.key, l.sketch FROM lshdb.pending_postings l
+        WHERE first > origin AND l.key = ANY (coalesce(pending, '{}')) AND l.place = origin
     )
     -- OFFSET keeps it from becoming a join, which if planned while the table is empty reads all of it for each posting.
     SELECT * FROM packed p WHERE NOT EXISTS (SELECT FROM lshdb.removed r WHERE has_removed AND r.sketch = p.sketch OFFSET 0)
     UNION ALL
-    SELECT tag | lshdb.key_of(u.key # (-kind)::bigint), u.sketch FROM unpacked u WHERE u.sketch BETWEEN first AND last
+    SELECT tag | lshdb._key_of(u.key # (-kind)::bigint), u.sketch FROM unpacked u WHERE u.sketch BETWEEN first AND last
     LIMIT most;
 END $$;
-COMMENT ON FUNCTION lshdb.look_up IS 'Internal: the postings of some hashes, for a range of sketch ids.';
+COMMENT ON FUNCTION lshdb._look_up IS 'Internal: the postings of some hashes, for a range of sketch ids.';
 
 CREATE OR REPLACE FUNCTION lshdb.bucket(collection text, hash bigint) RETURNS SETOF bigint
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    id integer := (lshdb.live(collection, NULL)).id;
+    id integer := (lshdb._live(collection, NULL)).id;
 BEGIN
     RETURN QUERY
-    SELECT sketch FROM lshdb.look_up(id, 0, ARRAY[bucket.hash], id::bigint << 40, ((id + 1)::bigint << 40) - 1, NULL)
-    WHERE bucket.hash >> 48 = id & 32767;
+    SELECT sketch FROM lshdb._look_up(id, 0, ARRAY[bucket.hash], lshdb._first_id(id), lshdb._last_id(id), NULL)
+    WHERE bucket.hash - lshdb._hash_bits(bucket.hash) = lshdb._hash_tag(id);
 END $$;
 COMMENT ON FUNCTION lshdb.bucket IS 'The sketches that have a band hash, found through the index.';

@@ -1,7 +1,7 @@
 -- A program that was started before a migration must not go on writing after it.
 -- The trigger that calls this function is in tables.sql.
 
-CREATE OR REPLACE FUNCTION lshdb.refuse_other_revision() RETURNS trigger
+CREATE OR REPLACE FUNCTION lshdb._refuse_other_revision() RETURNS trigger
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     IF NEW.writer_revision IS DISTINCT FROM (SELECT version_num FROM lshdb.alembic_version) THEN
@@ -12,4 +12,4 @@ BEGIN
     NEW.writer_revision := NULL;
     RETURN NEW;
 END $$;
-COMMENT ON FUNCTION lshdb.refuse_other_revision IS 'Internal: each write must name the revision that it was made for.';
+COMMENT ON FUNCTION lshdb._refuse_other_revision IS 'Internal: each write must name the revision that it was made for.';

@@ -6,7 +6,7 @@ END $$;
 COMMENT ON FUNCTION lshdb.estimate IS
     'The MinHash estimate of the similarity: the share of the positions both signatures have that agree.';
 
-CREATE OR REPLACE FUNCTION lshdb.live(
+CREATE OR REPLACE FUNCTION lshdb._live(
     collection text, wanted double precision,
     OUT id integer, OUT threshold double precision, OUT unit text, OUT shingle_size integer,
     OUT bands integer, OUT rows_per_band integer
@@ -19,7 +19,7 @@ BEGIN
     END IF;
     SELECT g.id, g.threshold, g.unit, g.shingle_size, g.bands, g.rows
     INTO id, threshold, unit, shingle_size, bands, rows_per_band
-    FROM lshdb.generations g WHERE g.collection = live.collection COLLATE "C" AND g.state = 'live';
+    FROM lshdb.generations g WHERE g.collection = _live.collection COLLATE "C" AND g.state = 'live';
     IF NOT FOUND THEN
         RAISE undefined_object USING
             MESSAGE = format('there is no collection %L', collection),
@@ -30,9 +30,9 @@ BEGIN
             HINT = 'Give a number above 0 and at most 1, such as 0.8.';
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb.live IS 'Internal: the generation that a name opens. Checks a threshold on the way.';
+COMMENT ON FUNCTION lshdb._live IS 'Internal: the generation that a name opens. Checks a threshold on the way.';
 
-CREATE OR REPLACE FUNCTION lshdb.sketch_of(generation integer, document text) RETURNS lshdb.sketches
+CREATE OR REPLACE FUNCTION lshdb._sketch_of(generation integer, document text) RETURNS lshdb.sketches
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -40,29 +40,29 @@ DECLARE
     sketch lshdb.sketches;
 BEGIN
     SELECT r.sketch INTO wanted FROM lshdb.records r
-    WHERE r.id = document COLLATE "C" AND r.generation = sketch_of.generation;
+    WHERE r.id = document COLLATE "C" AND r.generation = _sketch_of.generation;
     IF FOUND THEN
         SELECT * INTO sketch FROM lshdb.sketches s WHERE s.id = wanted;
     END IF;
     sketch.id := wanted;
     RETURN sketch;
 END $$;
-COMMENT ON FUNCTION lshdb.sketch_of IS
+COMMENT ON FUNCTION lshdb._sketch_of IS
     'Internal: a document''s sketch. A blank document''s has only an id, and an unknown one''s not even that.';
 
-CREATE OR REPLACE FUNCTION lshdb.raise_unknown(collection text, document text) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb._raise_unknown(collection text, document text) RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RAISE no_data_found USING
         MESSAGE = format('the collection %L has no document %L', collection, document),
         HINT = 'Ids are text, and case matters. Look them up in lshdb.documents.';
 END $$;
-COMMENT ON FUNCTION lshdb.raise_unknown IS 'Internal: the error for an unknown id.';
+COMMENT ON FUNCTION lshdb._raise_unknown IS 'Internal: the error for an unknown id.';
 
 -- Every single search ends here, from Python too, so each statement and expression counts: PostgreSQL sets
 -- them up again in every transaction. The candidates pass as an array, so that Citus asks only the shards
 -- that hold them; the settings keep the plans right before any ANALYZE.
-CREATE OR REPLACE FUNCTION lshdb.matches(
+CREATE OR REPLACE FUNCTION lshdb._matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL,
     weights double precision[] DEFAULT NULL, by_containment boolean DEFAULT false, token uuid DEFAULT NULL
@@ -73,67 +73,67 @@ SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan 
 #variable_conflict use_variable
 DECLARE
     candidates bigint[];
-    has_loose boolean;
+    has_pending boolean;
 BEGIN
     SELECT ARRAY(
-        -- lshdb.look_up, less what a search does not need: a removed sketch is dropped below.
-        SELECT unnest(lshdb.entries_between(p.entries, q.origin, q.origin + q.span)) - q.origin + q.base
+        -- lshdb._look_up, less what a search does not need: a removed sketch is dropped below.
+        SELECT unnest(lshdb._entries_between(p.entries, q.origin, q.origin + q.span)) - q.origin + q.base
         FROM (
-            SELECT r.base, r.span, (r.id << 28) | (lshdb.key_of(r.hash) >> r.shift) AS slot,
-                   lshdb.key_of(r.hash) << r.width AS origin
+            SELECT r.base, r.span, lshdb._slot_of(r.id, lshdb._key_of(r.hash), r.shift) AS slot,
+                   lshdb._key_of(r.hash) << r.width AS origin
             FROM (
                 SELECT r.id, r.base, r.span, r.shift, r.width, unnest(hashes) AS hash
                 FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.state = 'live'
             ) AS r OFFSET 0
         ) AS q JOIN lshdb.postings p ON p.slot = q.slot
-    ), g.loose > 0 OR (SELECT max(t.tick) FROM lshdb.tallies t WHERE t.generation = generation AND t.tick > g.tick) IS NOT NULL
-    INTO candidates, has_loose FROM lshdb.generations g
+    ), g.pending > 0 OR (SELECT max(t.write_number) FROM lshdb.counter_deltas t WHERE t.generation = generation AND t.write_number > g.write_number) IS NOT NULL
+    INTO candidates, has_pending FROM lshdb.generations g
     WHERE g.id = generation AND g.state = 'live' AND g.token = coalesce(token, g.token);
-    IF has_loose AND hashes IS NOT NULL THEN
-        hashes := ARRAY(SELECT lshdb.loose_key(generation, 0, unnest(hashes)));
+    IF has_pending AND hashes IS NOT NULL THEN
+        hashes := ARRAY(SELECT lshdb._pending_key(generation, 0, unnest(hashes)));
         candidates := candidates || ARRAY(
-            SELECT l.sketch FROM lshdb.loose_postings l WHERE l.key = ANY (hashes) AND l.sketch >> 40 = generation
+            SELECT l.sketch FROM lshdb.pending_postings l WHERE l.key = ANY (hashes) AND lshdb._generation_of(l.sketch) = generation
         );
     END IF;
     IF candidates IS NULL THEN
         RETURN NEXT;
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
-        candidates := lshdb.nearest(
-            generation, ROW(NULL, NULL, NULL, confirm, shingles, NULL, scope, weights), by_containment, threshold,
+        candidates := lshdb._nearest(
+            generation, lshdb._new_sketch(shingles, confirm, scope, weights), by_containment, threshold,
             most + (except_id IS NOT NULL)::integer, conditions
         );
     END IF;
     IF candidates <> '{}' THEN
         RETURN QUERY
         -- A match is scored twice: a subquery could keep the score, but Citus cannot join one to this LIMIT.
-        SELECT d.id, lshdb.score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment), d.metadata
+        SELECT d.id, lshdb._score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment), d.metadata
         FROM lshdb.sketches s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
-                AND lshdb.meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
+                AND lshdb._meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
                 -- Always true, but Citus needs it to leave the other shards alone.
                 AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
             ORDER BY r.ordinal LIMIT most
         ) AS d
         WHERE s.id = ANY (candidates) AND s.scope IS NOT DISTINCT FROM scope
-            AND lshdb.score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment) >= threshold
+            AND lshdb._score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment) >= threshold
         ORDER BY 2 DESC, d.ordinal LIMIT most;
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb.matches IS
+COMMENT ON FUNCTION lshdb._matches IS
     'Internal: look-up and verification. NULL hashes do without bands. One row of NULLs says the generation is not live.';
 
-CREATE OR REPLACE FUNCTION lshdb.matches_of(
+CREATE OR REPLACE FUNCTION lshdb._matches_of(
     generation integer, document text, rows_per_band integer, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, by_containment boolean DEFAULT false, token uuid DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    sketch lshdb.sketches := lshdb.sketch_of(generation, document);
-    hashes bigint[] := lshdb.bands_of(sketch.signature, sketch.scope, rows_per_band, generation);
+    sketch lshdb.sketches := lshdb._sketch_of(generation, document);
+    hashes bigint[] := lshdb._bands_of(sketch.signature, sketch.scope, rows_per_band, generation);
 BEGIN
     RETURN QUERY
-    SELECT * FROM lshdb.matches(
+    SELECT * FROM lshdb._matches(
         generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document,
         sketch.weights, by_containment, token
     );
@@ -143,15 +143,15 @@ BEGIN
         RETURN NEXT;
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb.matches_of IS
+COMMENT ON FUNCTION lshdb._matches_of IS
     'Internal: matches for a stored document. NULL rows_per_band does without bands. A NULL similarity says the id is unknown.';
 
-CREATE OR REPLACE FUNCTION lshdb.search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
+CREATE OR REPLACE FUNCTION lshdb._search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    sets record := lshdb.shingle(coalesce(tokens, '{}'), generation.shingle_size);
-    scope bigint := lshdb.scope_of(generation.id, named, 'Name it, as in scope => %L.');
+    sets record := lshdb._shingle(coalesce(tokens, '{}'), generation.shingle_size);
+    scope bigint := lshdb._scope_of(generation.id, named, 'Name it, as in scope => %L.');
     hashes bigint[];
 BEGIN
     IF scope IS NULL AND named IS NOT NULL THEN
@@ -161,15 +161,15 @@ BEGIN
     END IF;
     threshold := coalesce(threshold, generation.threshold);
     IF threshold >= generation.threshold THEN
-        hashes := lshdb.bands_of(
-            lshdb.minhash(sets.shingles, generation.bands * generation.rows_per_band), scope, generation.rows_per_band, generation.id
+        hashes := lshdb._bands_of(
+            lshdb._minhash(sets.shingles, generation.bands * generation.rows_per_band), scope, generation.rows_per_band, generation.id
         );
     END IF;
-    RETURN QUERY SELECT * FROM lshdb.matches(generation.id, hashes, sets.shingles, sets.confirm, scope, threshold);
+    RETURN QUERY SELECT * FROM lshdb._matches(generation.id, hashes, sets.shingles, sets.confirm, scope, threshold);
 END $$;
-COMMENT ON FUNCTION lshdb.search_tokens IS 'Internal: sketches tokens and searches for them.';
+COMMENT ON FUNCTION lshdb._search_tokens IS 'Internal: sketches tokens and searches for them.';
 
-CREATE OR REPLACE FUNCTION lshdb.rules_of(generation record, collection text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION lshdb._rules_of(generation record, collection text) RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     IF generation.unit = 'code' THEN
@@ -184,9 +184,9 @@ BEGIN
     -- The empty object makes it a value in memory, or each use would unpack the stored one again.
     RETURN (SELECT g.rules || '{}' FROM lshdb.generations g WHERE g.id = generation.id);
 END $$;
-COMMENT ON FUNCTION lshdb.rules_of IS 'Internal: the word rules of a collection of text.';
+COMMENT ON FUNCTION lshdb._rules_of IS 'Internal: the word rules of a collection of text.';
 
-CREATE OR REPLACE FUNCTION lshdb.checked_items(generation record, collection text, items text[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._checked_items(generation record, collection text, items text[]) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     IF generation.unit <> 'item' THEN
@@ -198,16 +198,16 @@ BEGIN
             MESSAGE = format('the collection %L holds weighted items, which SQL cannot sketch', collection),
             HINT = 'Use Python or the command line. To search by a stored document, use lshdb.similar_to.';
     END IF;
-    RETURN lshdb.item_tokens(items);
+    RETURN lshdb._item_tokens(items);
 END $$;
-COMMENT ON FUNCTION lshdb.checked_items IS 'Internal: item_tokens, for a collection of items.';
+COMMENT ON FUNCTION lshdb._checked_items IS 'Internal: item_tokens, for a collection of items.';
 
 CREATE OR REPLACE FUNCTION lshdb.words(collection text, content text) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    rules jsonb := lshdb.rules_of(lshdb.live(collection, NULL), collection);
+    rules jsonb := lshdb._rules_of(lshdb._live(collection, NULL), collection);
 BEGIN
-    RETURN lshdb.without_template(lshdb.all_words(content COLLATE "default", rules), rules);
+    RETURN lshdb._without_template(lshdb._all_words(content COLLATE "default", rules), rules);
 END $$;
 COMMENT ON FUNCTION lshdb.words(text, text) IS 'The words of a text that count in a collection.';
 
@@ -215,10 +215,10 @@ CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text, threshold d
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    generation record := lshdb.live(collection, threshold);
-    tokens bigint[] := lshdb.text_tokens(query COLLATE "default", generation.unit, lshdb.rules_of(generation, collection));
+    generation record := lshdb._live(collection, threshold);
+    tokens bigint[] := lshdb._text_tokens(query COLLATE "default", generation.unit, lshdb._rules_of(generation, collection));
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, tokens, threshold, scope);
+    RETURN QUERY SELECT * FROM lshdb._search_tokens(generation, tokens, threshold, scope);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb) IS
     'The documents similar to a text, best first. Below the collection''s threshold it does without bands.';
@@ -227,9 +227,9 @@ CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text[], threshold
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    generation record := lshdb.live(collection, threshold);
+    generation record := lshdb._live(collection, threshold);
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb.search_tokens(generation, lshdb.checked_items(generation, collection, query), threshold, scope);
+    RETURN QUERY SELECT * FROM lshdb._search_tokens(generation, lshdb._checked_items(generation, collection, query), threshold, scope);
 END $$;
 COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb) IS
     'The documents similar to a set of items, best first. Below the collection''s threshold it does without bands.';
@@ -238,16 +238,16 @@ CREATE OR REPLACE FUNCTION lshdb.similar_to(collection text, document text, thre
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
-    generation record := lshdb.live(collection, threshold);
+    generation record := lshdb._live(collection, threshold);
     rows_per_band integer := CASE WHEN threshold < generation.threshold THEN NULL ELSE generation.rows_per_band END;
 BEGIN
     FOR id, similarity, metadata IN
-        SELECT * FROM lshdb.matches_of(generation.id, document, rows_per_band, coalesce(threshold, generation.threshold))
+        SELECT * FROM lshdb._matches_of(generation.id, document, rows_per_band, coalesce(threshold, generation.threshold))
     LOOP
         IF similarity IS NOT NULL THEN
             RETURN NEXT;
         ELSIF id IS NOT NULL THEN
-            PERFORM lshdb.raise_unknown(collection, document);
+            PERFORM lshdb._raise_unknown(collection, document);
         END IF;
     END LOOP;
 END $$;

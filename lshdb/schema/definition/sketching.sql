@@ -1,32 +1,32 @@
 -- The sketch in SQL, for lshdb.search. It mirrors the Python package lshdb.sketch, and a property test
 -- holds the two equal.
 
-CREATE OR REPLACE FUNCTION lshdb.multiply_add(x bigint, m bigint, c bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._multiply_add(x bigint, m bigint, c bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) >> 32)
         + (((x >> 32) * (m & 4294967295)) & 4294967295)
         + (((x & 4294967295) * (m >> 32)) & 4294967295)
         + (c >> 32)) << 32)
     | (((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) & 4294967295);
-COMMENT ON FUNCTION lshdb.multiply_add IS 'Internal: x * m + c modulo 2^64. Both halves of m are below 2^31.';
+COMMENT ON FUNCTION lshdb._multiply_add IS 'Internal: x * m + c modulo 2^64. Both halves of m are below 2^31.';
 
-CREATE OR REPLACE FUNCTION lshdb.multiplier() RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._multiplier() RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN x'5851F42D4C957F2D'::bigint;
-COMMENT ON FUNCTION lshdb.multiplier IS 'Internal: the base of every polynomial hash.';
+COMMENT ON FUNCTION lshdb._multiplier IS 'Internal: the base of every polynomial hash.';
 
-CREATE OR REPLACE FUNCTION lshdb.mix(x bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._mix(x bigint) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     -- The masks turn SQL's arithmetic shifts into logical ones.
     x := x # ((x >> 27) & 137438953471);
-    x := lshdb.multiply_add(x, x'3C79AC492BA7B653'::bigint, 0);
+    x := lshdb._multiply_add(x, x'3C79AC492BA7B653'::bigint, 0);
     x := x # ((x >> 33) & 2147483647);
-    x := lshdb.multiply_add(x, x'1C69B3F74AC4AE35'::bigint, 0);
+    x := lshdb._multiply_add(x, x'1C69B3F74AC4AE35'::bigint, 0);
     RETURN x # ((x >> 27) & 137438953471);
 END $$;
-COMMENT ON FUNCTION lshdb.mix IS 'Internal: scrambles 64 bits, one to one.';
+COMMENT ON FUNCTION lshdb._mix IS 'Internal: scrambles 64 bits, one to one.';
 
-CREATE OR REPLACE FUNCTION lshdb.token(word text) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._token(word text) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     letter text;
@@ -35,13 +35,13 @@ DECLARE
 BEGIN
     FOREACH letter IN ARRAY string_to_array(reverse(word), NULL) LOOP
         point := ascii(letter);
-        total := lshdb.multiply_add(total, lshdb.multiplier(), point);
+        total := lshdb._multiply_add(total, lshdb._multiplier(), point);
     END LOOP;
-    RETURN lshdb.mix(total);
+    RETURN lshdb._mix(total);
 END $$;
-COMMENT ON FUNCTION lshdb.token IS 'Internal: the 64-bit hash of a word or item.';
+COMMENT ON FUNCTION lshdb._token IS 'Internal: the 64-bit hash of a word or item.';
 
-CREATE OR REPLACE FUNCTION lshdb.undo_lookalikes(content text, twins jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION lshdb._undo_lookalikes(content text, twins jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     latin text := E'[A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f]';
@@ -84,9 +84,9 @@ BEGIN
         END, '' ORDER BY place) FROM placed
     );
 END $$;
-COMMENT ON FUNCTION lshdb.undo_lookalikes IS 'Internal: gives letters from another alphabet their twins.';
+COMMENT ON FUNCTION lshdb._undo_lookalikes IS 'Internal: gives letters from another alphabet their twins.';
 
-CREATE OR REPLACE FUNCTION lshdb.normalise(content text, rules jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION lshdb._normalise(content text, rules jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     replaced jsonb;
@@ -98,7 +98,7 @@ BEGIN
     replaced := rules -> 'replaced';
     -- A character newer than Unicode 13 (an upper-case kind) stands outside the run that follows it.
     SELECT string_agg(
-        coalesce(newer, '') || coalesce(lshdb.undo_lookalikes(normal, rules -> 'lookalikes'), normal), '' ORDER BY run
+        coalesce(newer, '') || coalesce(lshdb._undo_lookalikes(normal, rules -> 'lookalikes'), normal), '' ORDER BY run
     ) INTO content
     FROM (
         SELECT run, min(letter) FILTER (WHERE kind < ascii('a')) AS newer, normalize(coalesce(
@@ -107,13 +107,13 @@ BEGIN
         FROM (
             SELECT *, count(*) FILTER (WHERE kind < ascii('a')) OVER (ORDER BY place) AS run
             FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place),
-                 LATERAL (SELECT lshdb.character_kind(ascii(letter)) AS kind) AS kinds
+                 LATERAL (SELECT lshdb._character_kind(ascii(letter)) AS kind) AS kinds
             WHERE kind <> ascii('i')
         ) AS numbered
         GROUP BY run
     ) AS runs;
     content := coalesce((
-        SELECT string_agg(coalesce(lshdb.case_folds() ->> letter, letter), '' ORDER BY place)
+        SELECT string_agg(coalesce(lshdb._case_folds() ->> letter, letter), '' ORDER BY place)
         FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place)
     ), '');
     FOR refolded IN SELECT jsonb_array_elements(rules -> 'refolded') LOOP
@@ -121,9 +121,9 @@ BEGIN
     END LOOP;
     RETURN content;
 END $$;
-COMMENT ON FUNCTION lshdb.normalise IS 'Internal: replaces and drops characters, then applies NFKC and case folding.';
+COMMENT ON FUNCTION lshdb._normalise IS 'Internal: replaces and drops characters, then applies NFKC and case folding.';
 
-CREATE OR REPLACE FUNCTION lshdb.blanked_out(content text, patterns jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION lshdb._blanked_out(content text, patterns jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     -- Python leaves a space for each character. Three spaces mean the same, since no later rule looks further.
@@ -132,11 +132,11 @@ BEGIN
     END LOOP;
     RETURN content;
 END $$;
-COMMENT ON FUNCTION lshdb.blanked_out IS 'Internal: a text in which what matches some patterns has been replaced.';
+COMMENT ON FUNCTION lshdb._blanked_out IS 'Internal: a text in which what matches some patterns has been replaced.';
 
 -- A function's variables take the collation of its arguments, and patterns refuse a nondeterministic one. So the
 -- public functions pass a user's text on with the database's own.
-CREATE OR REPLACE FUNCTION lshdb.all_words(content text, rules jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION lshdb._all_words(content text, rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     words text[] := '{}';
@@ -146,11 +146,11 @@ DECLARE
     base integer := ascii('b');  -- the kind of the last character that is not a mark
     symbols integer[];
 BEGIN
-    content := chr(10) || lshdb.normalise(lshdb.blanked_out(content, rules -> 'tags'), rules);
-    content := lshdb.blanked_out(content, rules -> 'blanked');
+    content := chr(10) || lshdb._normalise(lshdb._blanked_out(content, rules -> 'tags'), rules);
+    content := lshdb._blanked_out(content, rules -> 'blanked');
     content := coalesce(regexp_replace(content, rules ->> 'markup', ' ', 'g'), content);
     FOREACH letter IN ARRAY string_to_array(content || ' ', NULL) LOOP
-        kind := lshdb.character_kind(ascii(letter)) | 32;
+        kind := lshdb._character_kind(ascii(letter)) | 32;
         IF kind = ascii('s') THEN
             symbols := coalesce(symbols, translate(rules ->> 'symbols', '[]', '{}')::integer[], '{}');
             kind := CASE WHEN width_bucket(ascii(letter), symbols) % 2 = 1 THEN ascii('u') ELSE kind END;
@@ -168,9 +168,9 @@ BEGIN
     END LOOP;
     RETURN words;
 END $$;
-COMMENT ON FUNCTION lshdb.all_words IS 'Internal: the words of a text, a template''s included.';
+COMMENT ON FUNCTION lshdb._all_words IS 'Internal: the words of a text, a template''s included.';
 
-CREATE OR REPLACE FUNCTION lshdb.window_hash(tokens bigint[], origin integer, size integer) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._window_hash(tokens bigint[], origin integer, size integer) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     total bigint := 0;
@@ -178,13 +178,13 @@ DECLARE
 BEGIN
     FOR place IN REVERSE origin + size - 1 .. origin LOOP
         token := coalesce(tokens[place], 0);
-        total := lshdb.multiply_add(total, lshdb.multiplier(), token);
+        total := lshdb._multiply_add(total, lshdb._multiplier(), token);
     END LOOP;
     RETURN total;
 END $$;
-COMMENT ON FUNCTION lshdb.window_hash IS 'Internal: the unmixed hash of some neighbouring tokens.';
+COMMENT ON FUNCTION lshdb._window_hash IS 'Internal: the unmixed hash of some neighbouring tokens.';
 
-CREATE OR REPLACE FUNCTION lshdb.without_template(words text[], rules jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION lshdb._without_template(words text[], rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     tokens bigint[];
@@ -192,60 +192,60 @@ BEGIN
     IF NOT rules ? 'template' THEN
         RETURN words;
     END IF;
-    tokens := ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
+    tokens := ARRAY(SELECT lshdb._token(word) FROM unnest(words) AS word);
     RETURN ARRAY(
         SELECT word FROM unnest(words) WITH ORDINALITY AS numbered (word, place)
         WHERE place NOT IN (
             SELECT generate_series(origin, origin + size::integer - 1)
             FROM jsonb_each(rules -> 'template') AS runs (size, hashes),
                  generate_series(1, cardinality(tokens) - size::integer + 1) AS origin
-            WHERE hashes @> to_jsonb(lshdb.window_hash(tokens, origin, size::integer))
+            WHERE hashes @> to_jsonb(lshdb._window_hash(tokens, origin, size::integer))
         )
         ORDER BY place
     );
 END $$;
-COMMENT ON FUNCTION lshdb.without_template IS 'Internal: the words that lie in no run of a template.';
+COMMENT ON FUNCTION lshdb._without_template IS 'Internal: the words that lie in no run of a template.';
 
-CREATE OR REPLACE FUNCTION lshdb.text_tokens(content text, unit text, rules jsonb DEFAULT lshdb.default_rules()) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._text_tokens(content text, unit text, rules jsonb DEFAULT lshdb._default_rules()) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    words text[] := lshdb.all_words(content, rules);
+    words text[] := lshdb._all_words(content, rules);
 BEGIN
     IF cardinality(words) = 0 THEN
         words := ARRAY(
             SELECT string_agg(letter, '' ORDER BY place)
-            FROM string_to_table(lshdb.normalise(content, rules), NULL) WITH ORDINALITY AS letters (letter, place)
-            WHERE lshdb.character_kind(ascii(letter)) <> ascii('b')
+            FROM string_to_table(lshdb._normalise(content, rules), NULL) WITH ORDINALITY AS letters (letter, place)
+            WHERE lshdb._character_kind(ascii(letter)) <> ascii('b')
             HAVING count(*) > 0
         );
     ELSIF unit = 'char' THEN
-        words := string_to_array(array_to_string(lshdb.without_template(words, rules), ''), NULL);
+        words := string_to_array(array_to_string(lshdb._without_template(words, rules), ''), NULL);
     ELSE
-        words := lshdb.without_template(words, rules);
+        words := lshdb._without_template(words, rules);
     END IF;
-    RETURN ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
+    RETURN ARRAY(SELECT lshdb._token(word) FROM unnest(words) AS word);
 END $$;
-COMMENT ON FUNCTION lshdb.text_tokens IS 'Internal: a token for each word or character; for a wordless text, one.';
+COMMENT ON FUNCTION lshdb._text_tokens IS 'Internal: a token for each word or character; for a wordless text, one.';
 
 CREATE OR REPLACE FUNCTION lshdb.words(content text) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
-    RETURN lshdb.all_words(content COLLATE "default", lshdb.default_rules());
+    RETURN lshdb._all_words(content COLLATE "default", lshdb._default_rules());
 END $$;
 COMMENT ON FUNCTION lshdb.words(text) IS 'The words of a text, as lshdb sees them under the default settings.';
 
-CREATE OR REPLACE FUNCTION lshdb.item_tokens(items text[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._item_tokens(items text[]) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN ARRAY(SELECT lshdb.token(chr(1) || item) FROM unnest(items) AS item WHERE item IS NOT NULL);
-COMMENT ON FUNCTION lshdb.item_tokens IS 'Internal: a token for each item.';
+RETURN ARRAY(SELECT lshdb._token(chr(1) || item) FROM unnest(items) AS item WHERE item IS NOT NULL);
+COMMENT ON FUNCTION lshdb._item_tokens IS 'Internal: a token for each item.';
 
-CREATE OR REPLACE FUNCTION lshdb.shingle(tokens bigint[], size integer, OUT shingles integer[], OUT confirm integer[])
+CREATE OR REPLACE FUNCTION lshdb._shingle(tokens bigint[], size integer, OUT shingles integer[], OUT confirm integer[])
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     hashes bigint[] := '{}';
 BEGIN
     FOR origin IN 1 .. greatest(cardinality(tokens) - size + 1, least(cardinality(tokens), 1)) LOOP
-        hashes := array_append(hashes, lshdb.mix(lshdb.window_hash(tokens, origin, size)));
+        hashes := array_append(hashes, lshdb._mix(lshdb._window_hash(tokens, origin, size)));
     END LOOP;
     shingles := ARRAY(SELECT DISTINCT (hash >> 32)::integer FROM unnest(hashes) AS hash ORDER BY 1);
     confirm := ARRAY(
@@ -253,37 +253,37 @@ BEGIN
         WHERE cardinality(shingles) <= 8 ORDER BY 1
     );
 END $$;
-COMMENT ON FUNCTION lshdb.shingle IS 'Internal: the sorted shingle set, and second hashes if it is small.';
+COMMENT ON FUNCTION lshdb._shingle IS 'Internal: the sorted shingle set, and second hashes if it is small.';
 
-CREATE OR REPLACE FUNCTION lshdb.minhash(shingles integer[], num_perm integer) RETURNS integer[]
+CREATE OR REPLACE FUNCTION lshdb._minhash(shingles integer[], num_perm integer) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT (SELECT (min((factor * shingle) << 32) >> 32)::integer FROM unnest(shingles) AS shingle)
-        FROM unnest(ARRAY(SELECT (lshdb.mix(j) >> 32) | 1 FROM generate_series(1, num_perm) AS j)) AS factor
+        FROM unnest(ARRAY(SELECT (lshdb._mix(j) >> 32) | 1 FROM generate_series(1, num_perm) AS j)) AS factor
     );
 END $$;
-COMMENT ON FUNCTION lshdb.minhash IS 'Internal: the MinHash signature of a shingle set.';
+COMMENT ON FUNCTION lshdb._minhash IS 'Internal: the MinHash signature of a shingle set.';
 
-CREATE OR REPLACE FUNCTION lshdb.band_hashes(signature integer[], rows_per_band integer, generation integer) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._band_hashes(signature integer[], rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     hashes bigint[] := '{}';
     total bigint;
-    tag bigint := (generation & 32767)::bigint << 48;
+    tag bigint := lshdb._hash_tag(generation);
 BEGIN
     FOR band IN 1 .. cardinality(signature) / rows_per_band LOOP
         total := band::bigint << 24;
         FOR place IN (band - 1) * rows_per_band + 1 .. band * rows_per_band LOOP
-            total := (total * 32749 + signature[place]) & 281474976710655;
+            total := lshdb._hash_bits(total * 32749 + signature[place]);
         END LOOP;
         hashes[band] := tag | total;
     END LOOP;
     RETURN hashes;
 END $$;
-COMMENT ON FUNCTION lshdb.band_hashes IS 'Internal: the values of bands.hash for a signature.';
+COMMENT ON FUNCTION lshdb._band_hashes IS 'Internal: the values of bands.hash for a signature.';
 
-CREATE OR REPLACE FUNCTION lshdb.set_hash(shingles integer[], weights double precision[]) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._set_hash(shingles integer[], weights double precision[]) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     IF weights IS NOT NULL THEN
@@ -292,23 +292,23 @@ BEGIN
             FROM unnest(shingles, weights) AS item (s, weight), CAST('x' || encode(float8send(weight), 'hex') AS bit(64)) AS bits
         );
     END IF;
-    RETURN (SELECT sum(((s::bigint * s) >> 27) + s) FROM unnest(shingles) AS s)::bigint & 281474976710655;
+    RETURN lshdb._hash_bits((SELECT sum(((s::bigint * s) >> 27) + s) FROM unnest(shingles) AS s)::bigint);
 END $$;
-COMMENT ON FUNCTION lshdb.set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
+COMMENT ON FUNCTION lshdb._set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
 
-CREATE OR REPLACE FUNCTION lshdb.fingerprints(words text[], min_words integer, rules jsonb) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._fingerprints(words text[], min_words integer, rules jsonb) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
-    tokens bigint[] := ARRAY(SELECT lshdb.token(word) FROM unnest(words) AS word);
+    tokens bigint[] := ARRAY(SELECT lshdb._token(word) FROM unnest(words) AS word);
     width integer := greatest(1, min_words * coalesce((rules -> 'window_eighths')::integer, 3) / 8);
 BEGIN
     RETURN ARRAY(
         SELECT DISTINCT least_hash FROM (
-            SELECT place, min((lshdb.mix(lshdb.window_hash(tokens, place, min_words - width + 1)) >> 16) & 281474976710655)
+            SELECT place, min(lshdb._hash_bits(lshdb._mix(lshdb._window_hash(tokens, place, min_words - width + 1)) >> 16))
                 OVER (ORDER BY place ROWS width - 1 PRECEDING) AS least_hash
             FROM generate_series(1, cardinality(tokens) - min_words + width) AS place
         ) AS windows
         WHERE place >= width ORDER BY 1
     );
 END $$;
-COMMENT ON FUNCTION lshdb.fingerprints IS 'Internal: the hashes by which passages are found.';
+COMMENT ON FUNCTION lshdb._fingerprints IS 'Internal: the hashes by which passages are found.';

@@ -11,7 +11,7 @@ CREATE TABLE lshdb.follows (
     source_name text,
     -- A digest of the table's entries in the catalogs, when every row was last asked for.
     layout text,
-    -- The filter on its rows, for lshdb.meets, and the columns that this reads.
+    -- The filter on its rows, for lshdb._meets, and the columns that this reads.
     conditions text,
     filter_fields text[] NOT NULL DEFAULT '{}',
     -- For each text field, the dotted keys that lead into it.
@@ -52,11 +52,11 @@ CREATE TABLE lshdb.generations (
     -- What the four settings above come to, for the SQL sketch. sketch/text/rules.py describes it.
     rules jsonb NOT NULL DEFAULT '{}',
     sketches bigint NOT NULL DEFAULT 0,
-    packed_serial bigint NOT NULL DEFAULT 1,
-    loose bigint NOT NULL DEFAULT 0,
+    flushed_serial bigint NOT NULL DEFAULT 1,
+    pending bigint NOT NULL DEFAULT 0,
     removed bigint NOT NULL DEFAULT 0,
-    -- The last value of lshdb.ticks that the counters allow for.
-    tick bigint NOT NULL DEFAULT 0,
+    -- The last value of lshdb.write_sequence that the counters allow for.
+    write_number bigint NOT NULL DEFAULT 0,
     scope text[] NOT NULL DEFAULT '{}',
     weighted boolean NOT NULL DEFAULT false,
     containment boolean NOT NULL DEFAULT false,
@@ -69,7 +69,7 @@ CREATE TABLE lshdb.generations (
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
 
 CREATE TRIGGER refuse_other_revision BEFORE UPDATE OF version ON lshdb.generations
-FOR EACH ROW WHEN (NEW.version <> OLD.version) EXECUTE FUNCTION lshdb.refuse_other_revision();
+FOR EACH ROW WHEN (NEW.version <> OLD.version) EXECUTE FUNCTION lshdb._refuse_other_revision();
 
 CREATE TABLE lshdb.claims (
     collection text COLLATE "C",
@@ -157,42 +157,43 @@ CREATE INDEX postings_slot ON lshdb.postings (slot) WITH (deduplicate_items = of
 
 -- A hash's first row, whose place is the generation's lowest id, is also its lock, and may have no sketch. The others'
 -- place is their sketch.
-CREATE TABLE lshdb.loose_postings (key bigint, place bigint, sketch bigint, PRIMARY KEY (key, place));
+CREATE TABLE lshdb.pending_postings (key bigint, place bigint, sketch bigint, PRIMARY KEY (key, place));
 
-CREATE SEQUENCE lshdb.ticks;
+CREATE SEQUENCE lshdb.write_sequence;
 CREATE SEQUENCE lshdb.cluster_ids MAXVALUE 549755813887;
 CREATE SEQUENCE lshdb.pause;
-COMMENT ON SEQUENCE lshdb.ticks IS 'Internal: counts the small writes of all collections.';
+COMMENT ON SEQUENCE lshdb.write_sequence IS 'Internal: counts the small writes of all collections.';
 COMMENT ON SEQUENCE lshdb.pause IS 'Internal: until when a waiting batch asks small writes to pause, and its generation.';
 
--- The foreign key is a witness: a batch whose snapshot misses a small write fails when it moves the tick on.
-ALTER TABLE lshdb.generations ADD UNIQUE (id, tick);
-CREATE TABLE lshdb.tallies (
-    tick bigint NOT NULL,
+-- A batch raises its generation's write_number, and this foreign key cascades that to the deltas. If the batch's snapshot
+-- misses a small write, the cascade meets a row that it cannot see, and the batch fails instead of overlooking the write.
+ALTER TABLE lshdb.generations ADD UNIQUE (id, write_number);
+CREATE TABLE lshdb.counter_deltas (
+    write_number bigint NOT NULL,
     documents bigint NOT NULL,
     sketches bigint NOT NULL,
-    loose bigint NOT NULL,
+    pending bigint NOT NULL,
     removed bigint NOT NULL,
     settled bigint NOT NULL,
     generation integer NOT NULL,
-    FOREIGN KEY (generation, settled) REFERENCES lshdb.generations (id, tick) ON UPDATE CASCADE ON DELETE CASCADE
+    FOREIGN KEY (generation, settled) REFERENCES lshdb.generations (id, write_number) ON UPDATE CASCADE ON DELETE CASCADE
 );
-CREATE INDEX tallies_tick ON lshdb.tallies (generation, tick);
-COMMENT ON TABLE lshdb.tallies IS 'Internal: what small writes have added to the counters of their generation.';
+CREATE INDEX counter_deltas_write_number ON lshdb.counter_deltas (generation, write_number);
+COMMENT ON TABLE lshdb.counter_deltas IS 'Internal: what small writes have added to the counters of their generation.';
 
 CREATE TYPE lshdb.share AS (
-    id integer, threshold double precision, bands integer, rows integer, successor integer, packed_serial bigint,
-    loose bigint, tick bigint, ticks_since bigint, next_serial bigint, next_ordinal bigint, containment boolean
+    id integer, threshold double precision, bands integer, rows integer, successor integer, flushed_serial bigint,
+    pending bigint, write_number bigint, writes_since bigint, next_serial bigint, next_ordinal bigint, containment boolean
 );
 COMMENT ON TYPE lshdb.share IS 'Internal: what a small write knows of its generation.';
 
 CREATE TABLE lshdb.removed (sketch bigint PRIMARY KEY);
 
-CREATE TABLE lshdb.crowds (
+CREATE TABLE lshdb.hot_buckets (
     hash bigint,
     generation integer,
-    delegate bigint,
-    outsiders bigint[] NOT NULL,
+    representative bigint,
+    exceptions bigint[] NOT NULL,
     PRIMARY KEY (hash, generation)
 );
 
@@ -217,7 +218,7 @@ CREATE INDEX links_other ON lshdb.links (other);
 -- Under a publication of all tables, PostgreSQL deletes only from a table whose rows can be identified.
 ALTER TABLE lshdb.records REPLICA IDENTITY USING INDEX records_id;
 ALTER TABLE lshdb.postings REPLICA IDENTITY FULL;
-ALTER TABLE lshdb.tallies REPLICA IDENTITY FULL;
+ALTER TABLE lshdb.counter_deltas REPLICA IDENTITY FULL;
 ALTER TABLE lshdb.links REPLICA IDENTITY FULL;
 
 -- Hashes do not compress, and no plan gains from statistics on them or on the text.
@@ -248,10 +249,10 @@ COMMENT ON TABLE lshdb.records IS 'Internal: the documents of every generation. 
 COMMENT ON TABLE lshdb.sketches IS 'Internal: one row for each distinct shingle set. id >> 40 is the generation.';
 COMMENT ON TABLE lshdb.runs IS 'Internal: the sorted runs of postings, each for one range of sketch ids.';
 COMMENT ON TABLE lshdb.postings IS 'Internal: the hashes and sketches of one slot of a run. Use the view bands.';
-COMMENT ON TABLE lshdb.loose_postings IS 'Internal: the postings that are in no run yet, and small writes'' locks.';
+COMMENT ON TABLE lshdb.pending_postings IS 'Internal: the postings that are in no run yet, and small writes'' locks.';
 COMMENT ON TABLE lshdb.removed IS 'Internal: sketches that are gone, and still in a run.';
-COMMENT ON TABLE lshdb.crowds IS
-    'Internal: large buckets. If delegate is set, every member but the outsiders is in its cluster.';
+COMMENT ON TABLE lshdb.hot_buckets IS
+    'Internal: large buckets. If representative is set, every member but the exceptions is in its cluster.';
 COMMENT ON TABLE lshdb.components IS 'Internal: each cluster''s document count and oldest document.';
 COMMENT ON TABLE lshdb.members IS 'Internal: the cluster of each sketch that has one.';
 COMMENT ON TABLE lshdb.links IS 'Internal: verified pairs that hold each cluster together.';

@@ -1,6 +1,6 @@
 CREATE OR REPLACE VIEW lshdb.collections AS
 SELECT collection AS name,
-       documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.tallies t WHERE t.generation = g.id) AS documents,
+       documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.counter_deltas t WHERE t.generation = g.id) AS documents,
        threshold, unit, shingle_size, bands, rows,
        min_words IS NOT NULL AS passages, min_words, store_text, created_at, ignore, template, language, word_rules, scope,
        weighted, containment, names, role
@@ -13,7 +13,7 @@ SELECT g.collection, r.id, r.text, r.metadata, s.signature, r.added_at, r.update
 FROM lshdb.generations g
 -- The range repeats the equality, so that one collection can be read through the index on sketch.
 JOIN lshdb.records r
-    ON r.generation = g.id AND r.sketch >= g.id::bigint << 40 AND r.sketch < (g.id + 1)::bigint << 40
+    ON r.generation = g.id AND r.sketch >= lshdb._first_id(g.id) AND r.sketch < lshdb._first_id(g.id + 1)
 LEFT JOIN lshdb.sketches s ON s.id = r.sketch
 WHERE g.state = 'live';
 COMMENT ON VIEW lshdb.documents IS 'Every document of every collection.';
@@ -24,7 +24,7 @@ COMMENT ON COLUMN lshdb.documents.sketch IS 'Joins to bands.sketch. Documents wi
 CREATE OR REPLACE VIEW lshdb.clusters AS
 SELECT g.collection, c.name AS cluster, r.id, c.size
 FROM lshdb.generations g
-JOIN lshdb.components c ON c.id >= g.id::bigint << 40 AND c.id < (g.id + 1)::bigint << 40
+JOIN lshdb.components c ON c.id >= lshdb._first_id(g.id) AND c.id < lshdb._first_id(g.id + 1)
 JOIN lshdb.members m ON m.cluster = c.id
 JOIN lshdb.records r ON r.sketch = m.sketch AND r.generation = g.id
 WHERE g.state = 'live';
@@ -32,9 +32,9 @@ COMMENT ON VIEW lshdb.clusters IS 'One row for each document in a cluster of two
 COMMENT ON COLUMN lshdb.clusters.cluster IS 'The id of the cluster''s oldest document.';
 
 CREATE OR REPLACE VIEW lshdb.bands AS
-SELECT unnest(lshdb.band_hashes(s.signature, g.rows, g.id)) # coalesce(s.scope & 281474976710655, 0) AS hash, s.id AS sketch
+SELECT unnest(lshdb._band_hashes(s.signature, g.rows, g.id)) # coalesce(lshdb._hash_bits(s.scope), 0) AS hash, s.id AS sketch
 FROM lshdb.generations g
-JOIN lshdb.sketches s ON s.id >= g.id::bigint << 40 AND s.id < (g.id + 1)::bigint << 40
+JOIN lshdb.sketches s ON s.id >= lshdb._first_id(g.id) AND s.id < lshdb._first_id(g.id + 1)
 WHERE g.state = 'live';
 COMMENT ON VIEW lshdb.bands IS
     'Band hashes. Two sketches that share one are a candidate pair. To look one up, use lshdb.bucket.';

@@ -1,4 +1,4 @@
-"""Connected components of the similarity graph, without ever listing a crowded bucket's pairs."""
+"""Connected components of the similarity graph, without ever listing a hot bucket's pairs."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ def first_kept_match(graph: Graph, buckets: Buckets, may_drop: Array | None = No
     """For each node, the first kept node that it matches (or ``KEPT``), and their similarity.
 
     Nodes are decided a block at a time, and those that a block drops never have their own pairs listed,
-    so a crowd of near-copies costs one pass. A node that the mask ``may_drop`` leaves out drops no other.
+    so a family of near-copies costs one pass. A node that the mask ``may_drop`` leaves out drops no other.
     """
     count = len(graph.sets)
     original, similarity = np.full(count, KEPT), np.zeros(count)

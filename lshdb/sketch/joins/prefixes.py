@@ -1,6 +1,6 @@
 """The prefix filter: two similar sets must share one of their rarest shingles.
 
-It replaces bands where they fail, in buckets crowded by a shared template, and in exact joins.
+It replaces bands where they fail, in buckets that a shared template makes hot, and in exact joins.
 Xiao, Wang, Lin and Yu, "Efficient similarity joins for near duplicate detection" (2008).
 """
 

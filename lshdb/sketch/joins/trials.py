@@ -82,9 +82,9 @@ class Agreement:
         others = sample.edges.keep(
             ~among(sample.edges.first << 32 | sample.edges.second, np.sort(first << 32 | second))
         )
-        crowded = ((copies > 1) & (sample.sets.shingles.sizes > 0) & (not is_across)).nonzero()[0]
+        copied = ((copies > 1) & (sample.sets.shingles.sizes > 0) & (not is_across)).nonzero()[0]
         parts = [Edges(first, second, jaccard(sample.sets, first, second)), others]
-        edges = Edges.joined([*parts, Edges(crowded, crowded, np.ones(len(crowded)))])
+        edges = Edges.joined([*parts, Edges(copied, copied, np.ones(len(copied)))])
         if one_to_one:
             taken, counts = best_first(edges, copies)
         else:

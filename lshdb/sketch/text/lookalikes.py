@@ -1,7 +1,7 @@
 """Undoes the disguise of swapping letters for their twins from another alphabet, as in "harbоur" with a Cyrillic о.
 
 Real Russian and Greek words must stay distinct from Latin ones, so a letter changes only where its word, or the
-words beside it, show that it is out of place. ``lshdb.undo_lookalikes`` does the same in SQL.
+words beside it, show that it is out of place. ``lshdb._undo_lookalikes`` does the same in SQL.
 """
 
 import re

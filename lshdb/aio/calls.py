@@ -19,8 +19,8 @@ class Abandoned(BaseException):
     """Ends the blocking side of a call that was cancelled."""
 
 
-class Errand(Connections):
-    """``turn`` is the lock of a lent connection, which one call uses at a time."""
+class Call(Connections):
+    """``turn`` is the lock of the caller's connection, which one call uses at a time."""
 
     def __init__(self, source: Connections, turn: Any = None) -> None:
         self._source, self.turn = source, turn
@@ -68,8 +68,8 @@ class Errand(Connections):
     def has_spare(self) -> bool:
         return self._source.has_spare
 
-    def later(self, chore: Callable[[Session], bool]) -> None:
-        self._source.later(chore)
+    def later(self, task: Callable[[Session], bool]) -> None:
+        self._source.later(task)
 
     def require_own(self, job: str) -> None:
         self._source.require_own(job)

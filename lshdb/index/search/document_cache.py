@@ -23,7 +23,7 @@ _COST_OF_A_DOCUMENT = 100  # in characters
 _COMMON = 16  # postings
 
 
-class Shelved(NamedTuple):
+class CachedDocument(NamedTuple):
     digest: bytes  # of its text
     size: int
     ordinal: int
@@ -36,7 +36,7 @@ class _Remembered(NamedTuple):
     places: Array
 
 
-class Shelf:
+class DocumentCache:
     """For one snapshot. If it ``remembers``, it does so until it is full."""
 
     def __init__(
@@ -44,7 +44,7 @@ class Shelf:
     ) -> None:
         self.session, self.generation, self._conditions, self._spans = session, generation, conditions, spans
         self._room = _MOST_CHARACTERS if remembers else 0
-        self._documents: dict[tuple[int, int | None], list[Shelved]] = {}
+        self._documents: dict[tuple[int, int | None], list[CachedDocument]] = {}
         self._common: dict[int, Array] = {}
         self._texts: dict[str, _Remembered] = {}  # by id, which may decide a program's language
 
@@ -61,9 +61,9 @@ class Shelf:
         known = [self._common[key] for key in hashes[is_known].tolist()]
         return Buckets(np.append(keys, hashes[is_known].repeat(list(map(len, known)))), np.concatenate([nodes, *known]))
 
-    def documents(self, sketches: Array, scope: int | None) -> list[Shelved]:
+    def documents(self, sketches: Array, scope: int | None) -> list[CachedDocument]:
         """Those that have these sketches, and pass the filter."""
-        found, fetched = list[Shelved](), dict[tuple[int, int | None], list[Shelved]]()
+        found, fetched = list[CachedDocument](), dict[tuple[int, int | None], list[CachedDocument]]()
         for sketch in sketches.tolist():
             if (known := self._documents.get((sketch, scope))) is None:
                 fetched[sketch, scope] = []
@@ -72,14 +72,14 @@ class Shelf:
         if fetched:
             ids = np.array([sketch for sketch, _ in fetched])
             rows = self.session.rows(SQL.documents, ids=ids, scope=scope, conditions=self._conditions)
-            found += (new := list(map(Shelved._make, rows)))
+            found += (new := list(map(CachedDocument._make, rows)))
             if self._takes(_COST_OF_A_DOCUMENT * (len(new) + len(fetched))):
                 for document in new:
                     fetched[document.sketch, scope].append(document)
                 self._documents |= fetched
         return found
 
-    def read(self, documents: list[Shelved]) -> Iterator[tuple[list[Shelved], Texts | Located]]:
+    def read(self, documents: list[CachedDocument]) -> Iterator[tuple[list[CachedDocument], Texts | Located]]:
         """Some at a time, with their words."""
         new = [document for document in documents if document.id not in self._texts]
         known = [document for document in documents if document.id in self._texts]
@@ -101,7 +101,7 @@ class Shelf:
         self._room -= characters
         return self._room > 0
 
-    def _remember(self, documents: list[Shelved], words: Texts) -> None:
+    def _remember(self, documents: list[CachedDocument], words: Texts) -> None:
         spans = np.column_stack(words.all_spans()) if self._spans else np.empty((0, 2))
         places = Ragged(spans.astype(np.int32), words.tokens.offsets)
         for row, document in enumerate(documents):
@@ -112,5 +112,5 @@ def source_text(generation: Generation, key: str, text: str | None) -> str:
     return as_code(text or "", generation.settings.language, key) if generation.settings.unit == "code" else text or ""
 
 
-def _in_parts(documents: list[Shelved], characters: int) -> Iterator[list[Shelved]]:
+def _in_parts(documents: list[CachedDocument], characters: int) -> Iterator[list[CachedDocument]]:
     return (documents[part] for part in slices([document.size + 1 for document in documents], characters))

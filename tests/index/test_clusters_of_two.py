@@ -50,13 +50,13 @@ def test_it_follows_growth_removal_and_edits(db, monkeypatch, in_batches):
 
 def test_a_higher_threshold_and_a_filter_apply_to_it(db):
     texts = db.create("texts")
-    texts.add([{"id": key, "text": FAMILY[key], "shelf": key} for key in "zm"])
+    texts.add([{"id": key, "text": FAMILY[key], "document_cache": key} for key in "zm"])
     [(*_, score)] = texts.pairs()
     assert [len(list(texts.pairs(threshold=least))) for least in (score, score + 0.001)] == [1, 0]
-    assert list(texts.pairs(where="shelf=z")) == []
+    assert list(texts.pairs(where="document_cache=z")) == []
 
 
-def test_one_that_grows_while_a_lent_connection_reads_comes_once(db, url):
+def test_one_that_grows_while_the_callers_connection_reads_comes_once(db, url):
     texts = db.create("texts")
     texts.add({key: FAMILY[key] for key in "zm"})
     with psycopg.connect(url) as connection:

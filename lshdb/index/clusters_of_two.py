@@ -1,7 +1,7 @@
 """Clusters of two, which are most clusters.
 
-One that began with two documents, and has not changed, is a *couple*: its row has both ids and their similarity. So
-listing it reads no document and no set. Two copies that arrive in one batch are not noted, and are read as any cluster.
+If a cluster began with two documents and has not changed, its row has both ids and their similarity. So listing it
+reads no document and no set. Two copies that arrive in one batch are not noted so, and are read as any other cluster.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ SQL = Statements(__file__)
 
 
 def can_serve(session: Session, conditions: Filter | None) -> bool:
-    """Without one snapshot, a couple that grew would be read again among the other clusters."""
+    """Without one snapshot, a cluster that grew would be read again among the other clusters."""
     return conditions is None and session.transactions.independent
 
 

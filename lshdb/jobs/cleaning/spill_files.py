@@ -38,7 +38,7 @@ class _Page(NamedTuple):
     parts: Array  # where each part begins among them
 
 
-class Ledger:
+class SpillFiles:
     """A *node* is a row that takes part in the judging, numbered in the order of the rows."""
 
     def __init__(self, settings: Settings, keep: Keep) -> None:

@@ -13,28 +13,28 @@ from lshdb.threads import try_to_start
 _REST_SECONDS = 5  # after one that gave up or failed
 
 
-class Chores:
-    """One at a time. A chore is safe to kill and to leave out, since a later write asks for it again."""
+class BackgroundTasks:
+    """One at a time. A task is safe to kill and to leave out, since a later write asks for it again."""
 
     def __init__(self, connections: Connections) -> None:
         self._connections, self._starting, self._resting_until = connections, Lock(), 0.0
         self._thread: Thread | None = None
 
-    def start(self, chore: Callable[[Session], bool]) -> None:
+    def start(self, task: Callable[[Session], bool]) -> None:
         with self._starting:
             if time.monotonic() >= self._resting_until and not (self._thread and self._thread.is_alive()):
                 # No daemon: a short program that ended first would leave the work undone every time.
-                self._thread = Thread(target=self._run, args=[chore], name="lshdb-upkeep", daemon=False)
+                self._thread = Thread(target=self._run, args=[task], name="lshdb-upkeep", daemon=False)
                 try_to_start(self._thread)
 
     def finish(self) -> None:
         if self._thread and self._thread.is_alive():
             self._thread.join()
 
-    def _run(self, chore: Callable[[Session], bool]) -> None:
+    def _run(self, task: Callable[[Session], bool]) -> None:
         try:
             with self._connections.session() as session:
-                if chore(session):
+                if task(session):
                     return
         except LshdbError as error:
             logging.getLogger("lshdb").warning("Upkeep is put off. %s", error)

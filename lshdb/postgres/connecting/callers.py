@@ -1,4 +1,4 @@
-"""A connection that the caller lends. lshdb joins its transaction, and neither commits nor closes it."""
+"""The caller's connection. lshdb joins its transaction, and neither commits nor closes it."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ from lshdb.threads import Submit, run_at_once
 _UNDO = "ROLLBACK TO lshdb; RELEASE lshdb"
 
 
-class LentConnection(Connections):
+class CallersConnection(Connections):
     allows_threads = False  # the caller's source of documents may be reading through the same connection
 
     def __init__(self, join: Callable[[], psycopg.Connection[Any]]) -> None:
@@ -31,7 +31,7 @@ class LentConnection(Connections):
         connection = self._join()
         check_server(connection)
         if connection.info.encoding != "utf-8":
-            raise UsageError("The lent connection must use client_encoding UTF8.")
+            raise UsageError("The caller's connection must use client_encoding UTF8.")
         return self._session_on(connection)
 
     def _session_on(self, connection: psycopg.Connection[Any]) -> Session:
@@ -40,11 +40,11 @@ class LentConnection(Connections):
     def background(self) -> AbstractContextManager[Submit]:
         return nullcontext(run_at_once)
 
-    def later(self, chore: Callable[[Session], bool]) -> None:
-        """A chore would hold its locks until the caller commits, so it is left to other writers."""
+    def later(self, task: Callable[[Session], bool]) -> None:
+        """A task would hold its locks until the caller commits, so it is left to other writers."""
 
     def require_own(self, job: str) -> None:
-        raise UsageError(f"A lent connection is never committed, so it cannot run {job}. Connect with a URL.")
+        raise UsageError(f"The caller's connection is never committed, so it cannot run {job}. Connect with a URL.")
 
     def release(self, session: Session) -> None:
         """The connection stays with its owner."""
