@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each worker starts a server of its own. A given server may have room for only one.
 WORKERS := -n $(if $(LSHDB_TEST_DB),0,auto --maxprocesses 4)
 
-.PHONY: demo test test-lowest lint bench
+.PHONY: demo test test-lowest soak lint bench
 
 demo: .venv/installed-all
 	scripts/require.sh postgresql
@@ -19,6 +19,10 @@ test: .venv/installed-test
 test-lowest: .venv-lowest/installed
 	scripts/require.sh postgresql pgbouncer chromium
 	.venv-lowest/bin/pytest $(WORKERS) -m 'not slow' $(ARGS)
+
+soak: .venv/installed-test
+	scripts/require.sh postgresql
+	scripts/soak.sh $(or $(MINUTES),10) $(BIN)/pytest $(WORKERS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -1,12 +1,21 @@
 """Brute force over plain Python sets, and seeded documents to apply it to."""
 
 import json
+import os
 import random
 from itertools import combinations
 
 import networkx
 
 from lshdb.sketch.shingles import shingle
+
+# 0, as in CI, makes the same choices every time. "make soak" sets others.
+SEED = int(os.environ.get("LSHDB_TEST_SEED", "0"))
+
+
+def seeded(seed):
+    """A generator of random choices for a test that must pass whatever they are."""
+    return random.Random(f"{SEED} {seed}" if SEED else seed)
 
 
 def jaccard(a, b):

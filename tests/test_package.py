@@ -37,11 +37,8 @@ def module_name(file):
 
 
 def imported_modules(source):
-    """Through either form of import, at any depth of the code. Imports for type annotations alone do not count."""
+    """Through either form of import, at any depth of the code, and for type annotations too."""
     tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-            node.body = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), "imports are absolute"

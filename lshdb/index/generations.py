@@ -108,7 +108,8 @@ def locked(session: Session, target: str | Generation) -> Iterator[Lock]:
     name = target if isinstance(target, str) else target.name
     statement = SQL.lock.format(columns=", ".join([_COLUMNS, *_COUNTERS]))
     given = None if isinstance(target, str) else target.id
-    session.topology.recover()
+    if session.transactions.independent:
+        session.topology.recover()
     with session.transactions.writing():
         if not (rows := session.rows(statement, name=name, given=given, revision=migrating.LATEST)):
             raise missing(session, name)

@@ -5,34 +5,32 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from psycopg import sql
 
 from lshdb.errors import LshdbError
+from lshdb.postgres.executor import Executor
 from lshdb.postgres.statements import Statements
-
-if TYPE_CHECKING:
-    from lshdb.postgres.session import Session
 
 SQL = Statements(__file__)
 _PROPAGATE = "citus.propagate_set_commands"
 
 
-def detect(session: Session) -> SingleServer:
-    return Citus(session) if session.value(SQL.has_citus) else SingleServer(session)
+def detect(executor: Executor) -> SingleServer:
+    return Citus(executor) if executor.value(SQL.has_citus) else SingleServer(executor)
 
 
 class SingleServer:
     settings: ClassVar[dict[str, str]] = {}  # for each of lshdb's transactions
     seconds_for_readers = 0  # for which rows must stay after they go out of use. A snapshot needs none.
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
 
     def set_local(self, values: Mapping[str, str], after: str = "") -> None:
         """Change settings until the transaction ends. The statement ``after`` goes first, in the same round trip."""
-        self._session.script(after + ";".join(map(_set_local, values.items())))
+        self._executor.script(after + ";".join(map(_set_local, values.items())))
 
     def recover(self) -> None:
         """Before a write: finish any commit that a stopped node left half done."""
@@ -42,7 +40,7 @@ class SingleServer:
 
     def export_snapshot(self) -> str | None:
         """The name under which another connection can read what this transaction sees, if it can."""
-        return str(self._session.value("SELECT pg_export_snapshot()"))
+        return str(self._executor.value("SELECT pg_export_snapshot()"))
 
     def outlast_readers(self) -> None:
         time.sleep(self.seconds_for_readers)
@@ -57,7 +55,7 @@ class SingleServer:
 
     def table_bytes(self, tables: Iterable[str]) -> dict[str, int]:
         """The size of each of these tables of lshdb's schema, with its indexes."""
-        return dict(self._session.rows(SQL.table_bytes, tables=list(tables)))
+        return dict(self._executor.rows(SQL.table_bytes, tables=list(tables)))
 
     def node_bytes(self) -> dict[str, int]:
         """How much of lshdb's schema each worker holds."""
@@ -71,38 +69,38 @@ class Citus(SingleServer):
 
     def set_local(self, values: Mapping[str, str], after: str = "") -> None:
         # Citus passes a setting on to its workers by sending them the whole message that it came in.
-        self._session.script(after + _set_local((_PROPAGATE, "local")))
+        self._executor.script(after + _set_local((_PROPAGATE, "local")))
         for setting in values.items():
-            self._session.script(_set_local(setting))
-        self._session.script(f"SET LOCAL {_PROPAGATE} TO DEFAULT")
+            self._executor.script(_set_local(setting))
+        self._executor.script(f"SET LOCAL {_PROPAGATE} TO DEFAULT")
 
     def recover(self) -> None:
-        if self._session.idle and self._session.transactions.independent:
-            self._session.script(SQL.recover)
+        if self._executor.idle:
+            self._executor.script(SQL.recover)
 
     def await_commits(self, table: str) -> None:
-        while self._session.value(SQL.is_committing, table=table):
+        while self._executor.value(SQL.is_committing, table=table):
             pass
 
     def export_snapshot(self) -> None:
         return None
 
     def is_distributed(self, table: str) -> bool:
-        return bool(self._session.value(SQL.is_distributed, table=table))
+        return bool(self._executor.value(SQL.is_distributed, table=table))
 
     def check_distributable(self) -> None:
-        if not self._session.value(SQL.workers):
+        if not self._executor.value(SQL.workers):
             raise LshdbError(
                 "This coordinator has no workers. Add them first with SELECT citus_add_node('HOST', PORT)."
             )
-        if not self._session.value(SQL.may_recover):
+        if not self._executor.value(SQL.may_recover):
             raise LshdbError("This role needs one more right: GRANT EXECUTE ON FUNCTION recover_prepared_transactions.")
 
     def table_bytes(self, tables: Iterable[str]) -> dict[str, int]:
-        return dict(self._session.rows(SQL.citus_table_bytes, tables=list(tables)))
+        return dict(self._executor.rows(SQL.citus_table_bytes, tables=list(tables)))
 
     def node_bytes(self) -> dict[str, int]:
-        return dict(self._session.rows(SQL.node_bytes))
+        return dict(self._executor.rows(SQL.node_bytes))
 
 
 @cache

@@ -10,15 +10,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psycopg
 from psycopg import errors, sql
 
-from lshdb.postgres import waiting
-
-if TYPE_CHECKING:
-    from lshdb.postgres.session import Session, Values
+from lshdb.postgres import topologies, waiting
+from lshdb.postgres.executor import Executor, Values
 
 # lshdb's statements are index look-ups with large arrays. A table that is still loading has no statistics,
 # and the planner would scan all of it for every batch.
@@ -31,12 +29,16 @@ class Transactions:
 
     independent = True  # a read has a snapshot of its own, and a write its own commit
 
-    def __init__(self, session: Session) -> None:
-        self._session, self.is_writing = session, False
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self.is_writing = executor, False
+
+    @cached_property
+    def topology(self) -> topologies.SingleServer:
+        return topologies.detect(self._executor)
 
     def reading(self, snapshot: str | None = None) -> AbstractContextManager[None]:
         """One snapshot for several statements: a new one, or one that another connection has exported."""
-        if not self._session.idle:
+        if not self._executor.idle:
             return nullcontext()
         begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         return self._transaction(f"{begin}; SET TRANSACTION SNAPSHOT {sql.quote(snapshot)}" if snapshot else begin)
@@ -47,7 +49,7 @@ class Transactions:
         if self.is_writing:
             yield
             return
-        with self._session.turns, self._atomically():
+        with self._executor.turns, self._atomically():
             self.is_writing = True
             try:
                 yield
@@ -60,17 +62,17 @@ class Transactions:
         It first runs under the server's own timeouts and isolation level. If it loses to those, or to another
         writer, it runs again under lshdb's.
         """
-        session, started = self._session, time.monotonic()
+        executor, started = self._executor, time.monotonic()
         try:
-            return session.call(statement, values)
+            return executor.call(statement, values)
         except (errors.QueryCanceled, errors.LockNotAvailable) as error:
-            if waiting.timeout_behind(session, error, time.monotonic() - started) not in self._lifted:
+            if waiting.timeout_behind(executor, error, time.monotonic() - started) not in self._lifted:
                 raise
         except (errors.SerializationFailure, errors.DeadlockDetected):
             pass
         while True:
             with suppress(errors.DeadlockDetected), self.writing():
-                return session.call(statement, values)
+                return executor.call(statement, values)
 
     def enclosed(self) -> AbstractContextManager[None]:
         """For a read that needs ``settings``, which last only inside a transaction."""
@@ -83,18 +85,18 @@ class Transactions:
     @contextmanager
     def settings(self, values: Mapping[str, str]) -> Iterator[None]:
         """Inside a transaction. After an error it is the rollback that restores them."""
-        session = self._session
-        before = session.rows("SELECT name, current_setting(name) FROM unnest(%(names)s) AS name", names=[*values])
-        session.topology.set_local(values)
+        executor = self._executor
+        before = executor.rows("SELECT name, current_setting(name) FROM unnest(%(names)s) AS name", names=[*values])
+        self.topology.set_local(values)
         yield
-        session.topology.set_local(dict(before))
+        self.topology.set_local(dict(before))
 
     def _atomically(self) -> AbstractContextManager[None]:
         return self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED")
 
     @cached_property
     def _planning(self) -> dict[str, str]:
-        return _PLANNING | self._session.topology.settings
+        return _PLANNING | self.topology.settings
 
     @cached_property
     def _own_settings(self) -> dict[str, str]:
@@ -102,21 +104,21 @@ class Transactions:
 
     @property
     def _lifted(self) -> dict[str, str]:
-        return waiting.lifted_timeouts(self._session.connection)
+        return waiting.lifted_timeouts(self._executor.connection)
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
         with self._undone_by("ROLLBACK"):
-            self._session.topology.set_local(self._own_settings, after=f"{begin};")
+            self.topology.set_local(self._own_settings, after=f"{begin};")
             yield
-        self._session.script("COMMIT")
+        self._executor.script("COMMIT")
 
     @contextmanager
     def _undone_by(self, rollback: str) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            if not self._session.inherited:
+            if not self._executor.inherited:
                 with suppress(psycopg.Error):
-                    self._session.script(rollback)
+                    self._executor.script(rollback)
             raise

@@ -11,14 +11,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import psycopg
 
 from lshdb.errors import DatabaseError
-
-if TYPE_CHECKING:
-    from lshdb.postgres.session import Session
+from lshdb.postgres.executor import Executor
 
 T = TypeVar("T")
 
@@ -38,10 +36,10 @@ def lifted_timeouts(connection: psycopg.Connection[Any]) -> dict[str, str]:
     return dict.fromkeys(names, "0")
 
 
-def timeout_behind(session: Session, error: psycopg.Error, seconds: float) -> str | None:
+def timeout_behind(executor: Executor, error: psycopg.Error, seconds: float) -> str | None:
     """The setting that ended a statement after so long; None if a person did."""
     name = "lock_timeout" if isinstance(error, psycopg.errors.LockNotAvailable) else "statement_timeout"
-    limit = session.value("SELECT date_part('epoch', current_setting(%(name)s)::interval)", name=name)
+    limit = executor.value("SELECT date_part('epoch', current_setting(%(name)s)::interval)", name=name)
     return name if 0 < limit <= seconds else None
 
 

@@ -1,5 +1,4 @@
 import multiprocessing
-import random
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -16,7 +15,7 @@ from tests.servers import eventually
 
 
 def churn(url, seed):
-    generator, pool = random.Random(seed), list(oracle.texts(60).values())
+    generator, pool = oracle.seeded(seed), list(oracle.texts(60).values())
     with lshdb.connect(url) as db:
         texts = db.create("texts", exist_ok=True)
         for _ in range(25):
@@ -24,6 +23,7 @@ def churn(url, seed):
             texts.remove(generator.sample(range(50), 4))
 
 
+@pytest.mark.soak
 def test_four_processes_add_and_remove_the_same_ids(url, db):
     with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(churn, [url] * 4, range(4)))
@@ -141,13 +141,14 @@ def test_sqlalchemy_engines_connections_and_views(url, db):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_searches_and_writes_go_on_during_a_rebuild(db):
     texts, model, changes = db.create("texts"), oracle.texts(300), iter(oracle.texts(5000, seed=1).values())
     texts.add(model)
     done = threading.Event()
 
     def write():
-        generator = random.Random(0)
+        generator = oracle.seeded(0)
         while not done.wait(0.005):
             key, gone = (f"d{generator.randrange(400)}" for _ in range(2))
             model[key] = next(changes)

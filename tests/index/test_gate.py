@@ -1,7 +1,6 @@
 """``skip_duplicates`` behaves alike at every size."""
 
 import json
-import random
 
 import pytest
 
@@ -67,9 +66,10 @@ def one_at_a_time(model, records, settings):
 
 @pytest.mark.parametrize("count", [12, 40])
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.soak
 def test_edits_and_new_records_are_judged_as_if_one_at_a_time(db, monkeypatch, seed, count):
     monkeypatch.setattr("lshdb.jobs.pipeline.verdicts.Verdicts.retries", lambda *_: iter(()))
-    generator, sets = random.Random(seed), db.create("sets", unit="item")
+    generator, sets = oracle.seeded(seed), db.create("sets", unit="item")
 
     def some(count):
         starts = [generator.randrange(9) * 100 + generator.randrange(6) for _ in range(count)]

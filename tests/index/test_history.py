@@ -1,11 +1,10 @@
 """After any history of writes, the stored state is that of a fresh load."""
 
 import json
-import random
 from collections import Counter
 
 import pytest
-from hypothesis import settings
+from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -83,6 +82,7 @@ class Texts:
 
 
 @pytest.mark.parametrize("unit", ["item", "word"])
+@pytest.mark.soak
 def test_any_history(db, hot_bucket, unit):
     wrap, used = Texts if unit == "word" else lambda collection: collection, Counter()
 
@@ -144,13 +144,17 @@ def test_any_history(db, hot_bucket, unit):
                 db.drop("sets")
                 db.drop("fresh")
 
-    run_state_machine_as_test(History, settings=settings(max_examples=14, stateful_step_count=18))
+    run_state_machine_as_test(
+        seed(oracle.SEED)(History) if oracle.SEED else History,
+        settings=settings(max_examples=14, stateful_step_count=18),
+    )
     assert set(+used) == {"sync", "rebuild", "dedup"}
 
 
 @pytest.mark.parametrize("shape", ["star", "template", "chain"])
+@pytest.mark.soak
 def test_long_history_of_skewed_sets(db, hot_bucket, shape):
-    generator, sets, model = random.Random(shape), db.create("sets", unit="item"), {}
+    generator, sets, model = oracle.seeded(shape), db.create("sets", unit="item"), {}
 
     def content():
         if shape == "chain":

@@ -1,7 +1,6 @@
 """Writes of one document, from SQL and from Python, beside each other and beside batches."""
 
 import multiprocessing
-import random
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -78,6 +77,7 @@ def test_sql_and_python_store_the_same_and_know_each_others_documents(db, sql, o
 
 
 @pytest.mark.parametrize("hot_bucket", [256, 4])
+@pytest.mark.soak
 def test_the_gate_answers_as_a_batch_does(db, sql, constant, monkeypatch, hot_bucket):
     constant("hot_bucket_size", hot_bucket)
     monkeypatch.setattr(hot_buckets, "HOT_SIZE", hot_bucket)
@@ -168,6 +168,7 @@ def test_an_open_transaction_delays_only_those_it_could_match(url, db, sql, dist
 
 
 @pytest.mark.parametrize("level", LEVELS, ids=lambda level: level.name)
+@pytest.mark.soak
 def test_of_eight_racing_near_duplicates_one_is_kept(url, db, level):
     texts, start, families = db.create("texts"), threading.Barrier(8), 10
 
@@ -254,7 +255,7 @@ def test_a_stream_of_small_writes_does_not_keep_a_batch_out(url, db):
 
 def mix(url, seed):
     """Overlapping ranges form chains, which additions merge and removals split."""
-    generator = random.Random(seed)
+    generator = oracle.seeded(seed)
 
     def some(count):
         starts = [generator.randrange(3) * 100 + generator.randrange(14) for _ in range(count)]
@@ -278,6 +279,7 @@ def mix(url, seed):
                 [texts.rebuild, db.vacuum, lambda: texts.remove(range(0, 60, 3)), texts.stats][seed]()
 
 
+@pytest.mark.soak
 def test_four_processes_mix_every_kind_of_write(url, db):
     texts = db.create("texts")
     with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool:

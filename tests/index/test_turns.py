@@ -50,7 +50,7 @@ def test_a_batch_and_a_drop_get_in_between_overlapping_transactions(url, db):
     assert db.list() == []
 
 
-def test_so_does_a_vacuum(empty_url, caplog):
+def test_a_vacuum_gets_in_between_overlapping_transactions(empty_url, caplog):
     with lshdb.connect(empty_url) as db:
         texts = db.create("texts")
         with overlapping_transactions(empty_url):

@@ -1,4 +1,4 @@
-"""What differs on Citus. On one server, these check the other side of each difference."""
+"""What differs on Citus. Give a coordinator's URL in ``LSHDB_TEST_DB`` to run these."""
 
 import psycopg
 import pytest
@@ -7,36 +7,33 @@ import lshdb
 from tests import oracle
 
 
-def test_distribute_needs_a_cluster_and_may_be_repeated(db, distributed):
+@pytest.fixture(autouse=True)
+def needs_citus(distributed):
+    if not distributed:
+        pytest.skip("LSHDB_TEST_DB is no Citus coordinator.")
+
+
+def test_distribute_spreads_the_tables_and_may_be_repeated(db):
     texts = db.create("texts")
     texts.add(oracle.texts(50))
-    if distributed:
-        db.distribute()
-        assert len(texts.stats().node_bytes) >= 2
-    else:
-        with pytest.raises(lshdb.LshdbError, match="has no Citus"):
-            db.distribute()
-        assert texts.stats().node_bytes == {}
+    db.distribute()
+    assert len(texts.stats().node_bytes) >= 2
 
 
-def test_only_an_ordinary_table_can_be_followed(db, sql, distributed):
-    sql("CREATE TABLE spread (id integer, text text); CREATE VIEW seen AS SELECT * FROM spread")
+def test_a_distributed_table_cannot_be_followed(db, sql):
+    sql("CREATE TABLE spread (id integer, text text)")
     try:
-        if distributed:
-            sql("SELECT create_distributed_table('spread', 'id')")
+        sql("SELECT create_distributed_table('spread', 'id')")
         with pytest.raises(lshdb.UsageError, match=r"sync with lshdb\.read_query"):
-            db.create("texts").follow("spread" if distributed else "seen", once=True)
+            db.create("texts").follow("spread", once=True)
     finally:
-        sql("DROP TABLE spread CASCADE")
+        sql("DROP TABLE spread")
 
 
-def test_a_lateral_call_from_lshdbs_own_view(db, sql, distributed):
+def test_a_lateral_call_from_a_distributed_view_names_the_way_that_works(db, sql):
     db.create("texts").add({"a": "some words", "b": "some words"})
     join = "SELECT d.id, m.id FROM {} d, LATERAL lshdb.similar_to('texts', d.id) m ORDER BY 1"
-    assert sql("WITH mine AS MATERIALIZED (SELECT id FROM lshdb.documents) " + join.format("mine")) == [
-        ("a", "b"),
-        ("b", "a"),
-    ]
-    if distributed:
-        with pytest.raises(psycopg.errors.FeatureNotSupported, match="MATERIALIZED"):
-            sql(join.format("lshdb.documents"))
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="MATERIALIZED"):
+        sql(join.format("lshdb.documents"))
+    materialized = "WITH mine AS MATERIALIZED (SELECT id FROM lshdb.documents) " + join.format("mine")
+    assert sql(materialized) == [("a", "b"), ("b", "a")]

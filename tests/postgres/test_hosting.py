@@ -206,7 +206,7 @@ def test_a_password_in_the_wrong_place_is_not_printed(spawn, db, command):
     assert ("cret" in shown, "***" in shown, list(db)) == (False, True, ["news"])
 
 
-def test_nor_in_python():
+def test_a_password_in_a_path_is_not_in_pythons_error():
     with pytest.raises(lshdb.NotFoundError, match=r"postgresql://me:\*\*\*@localhost/db"):
         lshdb.read("postgresql://me:s3cret@localhost/db")
 
@@ -358,3 +358,17 @@ def test_the_private_server_ignores_what_is_set_for_other_servers(private_url, v
     folder = Path(conninfo_to_dict(private_url)["host"]).parent
     program = "import sys, lshdb; print(lshdb.connect(sys.argv[1]).sql('SELECT 7').rows[0][0])"
     assert python(program, folder, env=os.environ | variables) == ["7"]
+
+
+def test_distribute_is_refused_without_citus(empty_url):
+    with lshdb.connect(empty_url) as db:
+        assert db.create("texts").stats().node_bytes == {}
+        with pytest.raises(lshdb.LshdbError, match="has no Citus"):
+            db.distribute()
+
+
+def test_a_view_cannot_be_followed(empty_url):
+    with lshdb.connect(empty_url) as db:
+        db.sql("CREATE VIEW seen AS SELECT 1 AS id, 'words' AS text")
+        with pytest.raises(lshdb.UsageError, match=r"sync with lshdb\.read_query"):
+            db.create("texts").follow("seen", once=True)

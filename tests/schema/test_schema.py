@@ -28,7 +28,7 @@ def test_the_migrations_make_the_defined_schema(empty_url, private_url):
     with lshdb.connect(empty_url) as migrated, scratch_database(private_url) as url, lshdb.connect(url) as defined:
         assert migrated.migrate() == (migrating.LATEST, migrating.LATEST)
         files = [*migrating.REPLACEABLE[:2], "tables", *migrating.REPLACEABLE[2:]]
-        assert sorted(files) == sorted(file.stem for file in migrating.DEFINITION.iterdir())
+        assert sorted(files) == sorted(file.stem for file in migrating.DEFINITION.glob("*.sql"))
         defined.sql("CREATE SCHEMA lshdb")
         for name in files:
             defined.sql((migrating.DEFINITION / f"{name}.sql").read_text())
@@ -127,3 +127,21 @@ def test_the_character_tables_in_sql_are_those_that_python_reads(sql):
     kinds, starts = tables()["kinds"], tables()["starts"]
     found = sql("SELECT chr(lshdb._character_kind(point)) FROM unnest(%s::integer[]) AS point", starts)
     assert ("".join(row[0] for row in found), sql("SELECT lshdb._case_folds()")) == (kinds, [(tables()["folds"],)])
+
+
+@pytest.mark.parametrize("release", [None, "0.1.0", "0.2.0"])
+def test_only_the_documented_functions_lack_an_underscore(empty_url, release):
+    if release:
+        postgres(
+            "pg_restore", "--no-owner", "--exit-on-error", "-d", empty_url, ROOT / f"tests/fixtures/{release}.dump"
+        )
+    with lshdb.connect(empty_url) as db:
+        db.migrate()
+        functions = db.sql(
+            "SELECT proname::text, obj_description(oid, 'pg_proc') FROM pg_proc "
+            "WHERE pronamespace = 'lshdb'::regnamespace "
+            "AND oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')"
+        ).rows
+    manual = (ROOT / "docs" / "sql.md").read_text()
+    assert [name for name, comment in functions if name.startswith("_") != comment.startswith("Internal:")] == []
+    assert [name for name, _ in functions if not name.startswith("_") and f"{name}(" not in manual] == []

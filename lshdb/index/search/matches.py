@@ -15,7 +15,8 @@ from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.reading import no_document, parse_metadata
 from lshdb.index.search import candidates, nearest
-from lshdb.postgres.session import Session, Values
+from lshdb.postgres.executor import Values
+from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import binary_array
 from lshdb.records import filters

@@ -18,7 +18,8 @@ from lshdb.index.reading import no_document
 from lshdb.index.write import writing
 from lshdb.index.write.batches import Batch, entry_size, sql_digest
 from lshdb.index.write.writing import Outcome
-from lshdb.postgres.session import Session, Values
+from lshdb.postgres.executor import Values
+from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import binary_array
 from lshdb.records.entries import Entry

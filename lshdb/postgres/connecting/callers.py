@@ -12,7 +12,8 @@ from psycopg.errors import PipelineAborted
 from lshdb.errors import UsageError
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections, check_server
-from lshdb.postgres.session import Session, Values
+from lshdb.postgres.executor import Values
+from lshdb.postgres.session import Session
 from lshdb.postgres.transactions import Transactions
 from lshdb.threads import Submit, run_at_once
 
@@ -65,21 +66,21 @@ class CallersTransaction(Transactions):
         return super().scanning() if self.is_writing else nullcontext()
 
     def write_at_once(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
-        session = self._session
-        with session.turns:
+        executor = self._executor
+        with executor.turns:
             if self._in_autocommit:
                 return super().write_at_once(statement, values)
             with self._undone_by(_UNDO):
                 return self._in_one_trip(statement, values)
 
     def _in_one_trip(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
-        session, failure = self._session, None
+        executor, failure = self._executor, None
         # An error that left the block would make psycopg log the pipeline's own as well.
-        with suppress(PipelineAborted), session.connection.pipeline():
+        with suppress(PipelineAborted), executor.connection.pipeline():
             try:
-                session.script("SAVEPOINT lshdb")
-                cursor = session.send(statement, values)
-                session.script("RELEASE lshdb")
+                executor.script("SAVEPOINT lshdb")
+                cursor = executor.send(statement, values)
+                executor.script("RELEASE lshdb")
             except psycopg.Error as error:
                 failure = error
         if failure:
@@ -93,14 +94,14 @@ class CallersTransaction(Transactions):
 
     @property
     def _in_autocommit(self) -> bool:
-        return self._session.connection.autocommit and self._session.idle
+        return self._executor.connection.autocommit and self._executor.idle
 
     def _atomically(self) -> AbstractContextManager[None]:
         return super()._atomically() if self._in_autocommit else self._savepoint()
 
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
-        self._session.script("SAVEPOINT lshdb")
+        self._executor.script("SAVEPOINT lshdb")
         with self._undone_by(_UNDO), self.settings(self._planning):
             yield
-        self._session.script("RELEASE lshdb")
+        self._executor.script("RELEASE lshdb")

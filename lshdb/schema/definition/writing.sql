@@ -227,7 +227,7 @@ BEGIN
             );
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
-        IF NOT is_alone OR posted < cardinality(hashes) OR own.fingerprints IS NOT NULL OR shared.containment THEN
+        IF NOT is_alone OR posted < cardinality(hashes) OR shared.containment THEN
             PERFORM lshdb._post_remaining(shared, own, hashes, keys, has_posted_some => posted > 0);
         END IF;
     ELSIF new.sketch <> blank THEN
