@@ -31,11 +31,12 @@ async def eventually(condition):
             await asyncio.sleep(0.01)
 
 
-def engine_for(url, driver="psycopg"):
+def engine_for(url, driver="psycopg", **options):
     place = conninfo_to_dict(url)
     query = {key: place[key] for key in ("host", "port") if key in place}
     return create_async_engine(
-        URL.create(f"postgresql+{driver}", place["user"], place.get("password"), database=place["dbname"], query=query)
+        URL.create(f"postgresql+{driver}", place["user"], place.get("password"), database=place["dbname"], query=query),
+        **options,
     )
 
 
@@ -257,3 +258,40 @@ async def test_the_callers_connection_sets_up_the_schema_and_copies_between_coll
         await first.add(TEXTS)
         assert (await second.add((document.id, document.text) async for document in first)).added == 60
         assert (await adb.sql("SELECT 7")).rows == [(7,)]
+
+
+async def test_the_sources_of_as_many_calls_as_may_run_can_call_lshdb(url, db):
+    db.create("texts").add({"a": sentence(1)})
+    all_have_begun = asyncio.Barrier(4)
+
+    async def source(number):
+        await all_have_begun.wait()
+        yield number, (await adb["texts"]["a"]).text
+
+    async with lshdb.aio.connect(url, max_connections=4) as adb, asyncio.timeout(20):
+        await asyncio.gather(*(adb["texts"].add(source(number)) for number in range(4)))
+    assert len(db["texts"]) == 5
+
+
+async def test_a_task_that_is_cancelled_while_it_waits_for_a_connection_writes_nothing(url, db):
+    db.create("texts").add({"a": sentence(1)})
+    engine = engine_for(url, pool_size=1, max_overflow=0)
+    async with lshdb.aio.connect(engine) as adb, asyncio.timeout(20):
+        await adb["texts"].count()
+        async with engine.connect():
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(adb["texts"].remove("a"), 0.2)
+        assert await adb["texts"].count() == 1
+    await engine.dispose()
+
+
+def test_an_engine_may_serve_one_event_loop_after_another(url, db):
+    db.create("texts")
+    engine = engine_for(url)
+
+    async def count():
+        async with lshdb.aio.connect(engine) as adb:
+            return await adb["texts"].count()
+
+    assert [asyncio.run(count()) for _ in range(2)] == [0, 0]
+    asyncio.run(engine.dispose())

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from threading import RLock
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from threading import RLock, get_ident
 from typing import Any
 
 import psycopg
@@ -27,6 +27,7 @@ class Call(Connections):
         self.allows_threads, self.long_jobs = source.allows_threads, source.long_jobs
         self.is_cancelled = False
         self._held: set[Session] = set()
+        self._waiting: set[int] = set()  # the threads that wait for a connection
         self._stopping = RLock()  # a session that is being stopped must not pass to its next user
 
     def interrupt(self) -> None:
@@ -39,9 +40,18 @@ class Call(Connections):
         if self.is_cancelled:
             raise Abandoned
 
+    @property
+    def only_waits(self) -> bool:
+        """Whether it is waiting for a connection, and has none."""
+        return bool(self._waiting) and not self._held
+
     def acquire(self) -> Session:
-        self.confirm_wanted()
-        self._held.add(session := self._source.acquire())
+        with self._waiting_for_a_connection():
+            session = self._source.acquire()
+        self._held.add(session)
+        if self.is_cancelled:
+            self.release(session)
+            raise Abandoned
         return session
 
     def release(self, session: Session) -> None:
@@ -50,12 +60,22 @@ class Call(Connections):
 
     @contextmanager
     def session_to_alter(self) -> Iterator[Session]:
-        with self._source.session_to_alter() as session:
+        with ExitStack() as stack:
+            with self._waiting_for_a_connection():
+                session = stack.enter_context(self._source.session_to_alter())
             self._held.add(session)
-            try:
-                yield session
-            finally:
-                self._let_go(session)
+            stack.callback(self._let_go, session)
+            self.confirm_wanted()
+            yield session
+
+    @contextmanager
+    def _waiting_for_a_connection(self) -> Iterator[None]:
+        self.confirm_wanted()
+        self._waiting.add(get_ident())
+        try:
+            yield
+        finally:
+            self._waiting.discard(get_ident())
 
     def _let_go(self, session: Session) -> None:
         with self._stopping:

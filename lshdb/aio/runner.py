@@ -19,8 +19,9 @@ from lshdb.postgres.connecting.pool import Pool, all_in_use
 T = TypeVar("T")
 _SECONDS_BETWEEN_INTERRUPTS = 0.1
 _KEPT_FROM_STREAMS = 2  # connections, so that a loop over a stream can make other calls
-# The caller's connection's turn, within a call that has it. That call's source of documents may call lshdb again.
-_turn_in_hand: ContextVar[asyncio.Lock | None] = ContextVar("turn_in_hand", default=None)
+# Within a call: the place or the turn that it has. Its source of documents may call lshdb again, and must not wait for
+# another, since the calls that have the others may all be doing the same.
+_in_hand: ContextVar[asyncio.Lock | asyncio.Semaphore | None] = ContextVar("in_hand", default=None)
 
 
 class Runner:
@@ -28,8 +29,8 @@ class Runner:
 
     def __init__(self, target: Any, size: int, prepare: bool) -> None:
         self._target, self._size, self._prepare = target, size, prepare
-        # Each call and each open stream may need a thread, and a second one to cancel the first.
-        self._threads = ThreadPoolExecutor(4 * size, "lshdb-aio")
+        # Each call, its source and each open stream may need a thread, and a second one to cancel the first.
+        self._threads = ThreadPoolExecutor(6 * size, "lshdb-aio")
         self._call_places, self._stream_places = asyncio.Semaphore(size), asyncio.Semaphore(size - _KEPT_FROM_STREAMS)
         self._opening = asyncio.Lock()
         self._source: Pool | BorrowedConnection | None = None
@@ -46,10 +47,15 @@ class Runner:
         return await self._source.new_call() if isinstance(self._source, BorrowedConnection) else Call(self._source)
 
     async def run(self, call: Call, work: Callable[[], T]) -> T:
-        if call.turn:
-            return await self._in_turn(call, work)
-        async with self._call_places:
+        gate = call.turn or self._call_places
+        if _in_hand.get() is gate:
             return await self._in_a_thread(call, work)
+        async with gate:
+            token = _in_hand.set(gate)
+            try:
+                return await self._in_a_thread(call, work)
+            finally:
+                _in_hand.reset(token)
 
     async def open_stream(self) -> None:
         """Wait for a stream's place, while the open streams are still being read."""
@@ -64,7 +70,7 @@ class Runner:
 
     async def read_stream(self, call: Call, work: Callable[[], None]) -> None:
         """An open stream has its connection. So it does not queue behind calls, which may be waiting for that."""
-        await (self._in_turn if call.turn else self._in_a_thread)(call, work)
+        await (self.run if call.turn else self._in_a_thread)(call, work)
         self._pages_read += 1
 
     def close_stream(self) -> None:
@@ -87,18 +93,8 @@ class Runner:
         if source and not isinstance(source, BorrowedConnection):
             await asyncio.get_running_loop().run_in_executor(self._threads, source.close)
 
-    async def _in_turn(self, call: Call, work: Callable[[], T]) -> T:
-        if _turn_in_hand.get() is call.turn:
-            return await self._in_a_thread(call, work)
-        async with call.turn:
-            token = _turn_in_hand.set(call.turn)
-            try:
-                return await self._in_a_thread(call, work)
-            finally:
-                _turn_in_hand.reset(token)
-
     async def _in_a_thread(self, call: Call, work: Callable[[], T]) -> T:
-        """If the task is cancelled, so is the statement, and the work has ended before the task does."""
+        """If the task is cancelled, so is the statement, and no other runs after the task has ended."""
         working = self._threads.submit(copy_context().run, work)
         try:
             return await asyncio.wrap_future(working)
@@ -112,8 +108,11 @@ class Runner:
 
 
 def _end(call: Call, working: Future[Any]) -> None:
-    """It interrupts again and again, since a statement may begin just after one try."""
-    while not working.done():
+    """It interrupts again and again, since a statement may begin just after one try.
+
+    It does not wait for work that is itself waiting for a connection. That will give the connection back unused.
+    """
+    while not (working.done() or call.only_waits):
         call.interrupt()
         wait([working], _SECONDS_BETWEEN_INTERRUPTS)
 

@@ -68,6 +68,7 @@ def pages(
         yield from _spooled(session, statement, size, parameters).pages()
         return
     name, hold = f"lshdb_{token_hex(8)}", "WITH HOLD" if must_hold else ""
+    times_released = session.times_released
     session.run(f"DECLARE {name} NO SCROLL CURSOR {hold} FOR {statement}", **parameters)
     try:
         while page := session.rows(f"FETCH {size} FROM {name}"):
@@ -75,7 +76,13 @@ def pages(
             if len(page) < size:
                 break
     finally:
-        # A rollback has closed it already, and an error here would abort the next transaction.
-        with suppress(psycopg.Error):
-            if not session.inherited and session.value("SELECT true FROM pg_cursors WHERE name = %(name)s", name=name):
-                session.script(f"CLOSE {name}")
+        # An abandoned generator may end after its session has passed to another user. The cursor is gone by then.
+        if session.times_released == times_released and not session.inherited:
+            _close(session, name)
+
+
+def _close(session: Session, cursor: str) -> None:
+    """A rollback may have closed it already, and an error here would abort the next transaction."""
+    with suppress(psycopg.Error):
+        if session.value("SELECT true FROM pg_cursors WHERE name = %(name)s", name=cursor):
+            session.script(f"CLOSE {cursor}")

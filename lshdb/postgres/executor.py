@@ -31,6 +31,7 @@ class Executor:
         self.turns = turns or nullcontext()
         self.may_prepare = False
         self.is_stopped = False
+        self.times_released = 0  # to its pool, after which it may be another thread's
         self._process = os.getpid()
         self._cursor = self.cursor()
         wire.register(self._cursor.adapters)

@@ -63,8 +63,9 @@ BEGIN
     CREATE OR REPLACE FUNCTION lshdb._before_sharing(generation integer) RETURNS boolean
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
     BEGIN
-        IF current_setting('lshdb.sharing', true) IS DISTINCT FROM generation::text THEN
+        IF NOT lshdb._has_announced(generation) THEN
             PERFORM lshdb._pause_for_a_batch(generation);
+            PERFORM lshdb._announce(generation);
             UPDATE lshdb.generations g SET write_number = g.write_number WHERE g.id = generation;
             WHILE EXISTS ({is_committing}) LOOP
             END LOOP;
@@ -74,7 +75,7 @@ BEGIN
             EXCEPTION WHEN SQLSTATE 'LS003' THEN
             END;
         END IF;
-        RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
+        RETURN true;
     END $$;
     CREATE OR REPLACE FUNCTION lshdb._lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN taken := 0; END $$;

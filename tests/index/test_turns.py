@@ -95,3 +95,16 @@ def test_a_costly_split_does_not_wait_for_an_unrelated_writer(url, db, distribut
         unrelated.execute("SELECT lshdb.add('sets', 'unrelated', ARRAY['a'])")
         assert in_time(lambda: sets.remove(60)) == 1
     assert db.check() == []
+
+
+def test_a_transaction_that_holds_a_collection_does_not_pause_for_its_batch(url, db, sql):
+    db.create("texts"), db.create("other")
+    pause = "SELECT lshdb._ask_for_pause(id, %s) FROM lshdb.generations WHERE collection = 'texts' AND state = 'live'"
+    with psycopg.connect(url, options="-c statement_timeout=4s") as connection:
+        connection.execute(ADD, ["first", "words"])
+        connection.execute("SELECT lshdb.add('other', 'between', 'words')")
+        sql(pause, 9000)
+        try:
+            assert connection.execute(ADD, ["second", "words"]).fetchone()[0][0] == "added"
+        finally:
+            sql(pause, 0)

@@ -13,7 +13,7 @@ from psycopg_pool import ConnectionPool
 import lshdb
 from tests import oracle
 from tests.oracle import sentence
-from tests.servers import eventually, in_time, pgbouncer
+from tests.servers import eventually, in_time, pgbouncer, scratch_role
 
 TEXTS = oracle.texts(100)
 STATE = "SELECT name, setting FROM pg_settings WHERE name !~ '[.]' UNION ALL SELECT 'role', current_user"
@@ -78,21 +78,22 @@ def test_an_engines_limit_and_encoding_hold(url, db, sql):
     named = psycopg.conninfo.make_conninfo(url, application_name="limited")
     counted = "SELECT pid FROM pg_stat_activity WHERE application_name = 'limited'"
     with engine_on(named, pool_size=1, max_overflow=0, pool_timeout=0.5, client_encoding="latin1") as engine:
-        before, processes = ask(engine, STATE), sql(counted)
+        before = ask(engine, STATE)
         texts = work_through(lshdb.connect(engine))
         texts.add({"é": "café 漢字"})
         texts.add({f"é{number}": "café 漢字" for number in range(20)})
         assert {document.text for document in db["texts"].get(["é", "é1"])} == {texts["é"].text} == {"café 漢字"}
         with pytest.raises(lshdb.DatabaseError, match="rebuild needs two connections"):
             texts.rebuild()
-        assert (ask(engine, STATE), sql(counted)) == (before, processes)
+        assert ask(engine, STATE) == before
+        eventually(lambda: len(sql(counted)) == 1)
     eventually(lambda: not sql(counted))
 
 
 def test_an_engines_connection_that_the_server_has_closed_is_replaced(url, sql):
     with engine_on(url) as engine, lshdb.connect(engine) as db:
         texts = db.create("texts")
-        assert sql("SELECT pg_terminate_backend(%s, 5000)", db.sql("SELECT pg_backend_pid()").rows[0][0]) == [(True,)]
+        assert sql("SELECT pg_terminate_backend(%s, 5000)", ask(engine, "SELECT pg_backend_pid()")[0][0]) == [(True,)]
         assert len(texts) == 0
 
 
@@ -129,3 +130,34 @@ def test_a_rebuild_needs_two_of_a_poolers_connections(empty_url, impatient):
         with pytest.raises(lshdb.DatabaseError, match="needs two connections"):
             in_time(lambda: db["texts"].rebuild(threshold=0.6))
         assert len(db["texts"]) == 100
+
+
+def test_an_abandoned_iterator_leaves_no_transaction_on_an_engines_connection(url, db):
+    db.create("texts").add({number: sentence(number // 2, 40 + number % 2) for number in range(40)})
+    with engine_on(url, pool_size=1, max_overflow=0) as engine:
+        assert next(lshdb.connect(engine)["texts"].pairs())
+        with engine.connect() as connection:
+            assert connection.connection.driver_connection.info.transaction_status.name == "IDLE"
+
+
+def test_a_users_statement_leaves_nothing_on_an_engines_connection(url):
+    with engine_on(url, pool_size=1, max_overflow=0) as engine:
+        lshdb.connect(engine).sql("SET app.tenant = '7'; CREATE TEMPORARY TABLE left_over ()")
+        assert ask(engine, "SELECT current_setting('app.tenant', true), to_regclass('left_over')") == [(None, None)]
+
+
+def test_an_engine_whose_users_share_a_connection_is_refused(url):
+    with engine_on(url, poolclass=sqlalchemy.StaticPool) as engine, pytest.raises(lshdb.UsageError, match="StaticPool"):
+        lshdb.connect(engine)
+
+
+@pytest.mark.parametrize(("scope", "message"), [("", "permission denied|may not write"), ("LOCAL", "without LOCAL")])
+def test_the_role_that_an_engines_event_sets_holds(empty_url, scope, message):
+    with lshdb.connect(empty_url) as db, scratch_role(empty_url) as (reader, _), engine_on(empty_url) as engine:
+        db.create("texts").add({"a": "words"})
+        db.grant(reader)
+        db.sql(f"GRANT {reader} TO CURRENT_USER")
+        sqlalchemy.event.listen(engine, "checkout", lambda raw, *_: raw.execute(f"SET {scope} ROLE {reader}"))
+        with pytest.raises(lshdb.LshdbError, match=message):
+            lshdb.connect(engine)["texts"].remove("a")
+        assert "a" in db["texts"]

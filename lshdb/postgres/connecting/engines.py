@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Engine, NullPool, QueuePool, exc
+from sqlalchemy import Connection, Engine, QueuePool, SingletonThreadPool, StaticPool, exc
 
 from lshdb.errors import DatabaseError, UsageError
 from lshdb.postgres import libpq
@@ -48,10 +48,17 @@ class EnginePool(Pool):
     def __init__(self, engine: Any, size: int, prepare: bool) -> None:
         self._engine = engine
         self._returns: dict[Session, ExitStack] = {}  # for each session in use, what undoes its borrowing
-        if isinstance(engine.pool, QueuePool):
-            super().__init__(size, prepare, sure_size=engine.pool.size())
-        else:  # a NullPool has no limit of its own; the other kinds have one connection, which all their users share
-            super().__init__(size if isinstance(engine.pool, NullPool) else 1, prepare)
+        self._altered: set[Session] = set()
+        if isinstance(engine.pool, StaticPool | SingletonThreadPool):
+            raise UsageError(
+                f"The users of a {type(engine.pool).__name__} share one connection, so lshdb would end their "
+                "transactions. Give lshdb a connection of this engine, or an engine with another pool."
+            )
+        super().__init__(size, prepare, sure_size=engine.pool.size() if isinstance(engine.pool, QueuePool) else None)
+
+    def _start(self) -> None:
+        super()._start()
+        self._mark = object()  # on the sessions that this pool has made, in this process
 
     @contextmanager
     def background(self) -> Iterator[Submit]:
@@ -66,7 +73,9 @@ class EnginePool(Pool):
 
     @contextmanager
     def session_to_alter(self) -> Iterator[Session]:
+        """The engine is told to replace the connection. A pool below it may keep that, so it is restored too."""
         with self.session() as session:
+            self._altered.add(session)
             if session.keeps_state:
                 settings = dict(session.rows(SQL.settings))
                 self._returns[session].callback(_restore_settings, session, settings)
@@ -100,14 +109,16 @@ class EnginePool(Pool):
         """``returning`` is given the steps that give the connection back."""
         borrowed = self._connect()
         returning.callback(borrowed.close)
-        session: Session | None = borrowed.info.get("lshdb")  # it lasts as long as the driver's connection
-        if session is None or session.inherited:
-            session = borrowed.info["lshdb"] = self._session_on(borrowed)
+        mark, session = borrowed.info.get("lshdb", (None, None))  # that lasts as long as the driver's connection
+        if mark is not self._mark:
+            session = self._session_on(borrowed)
+            borrowed.info["lshdb"] = self._mark, session
+        assert isinstance(session, Session)
         connection = session.connection
-        returning.callback(lambda: borrowed.invalidate() if connection.closed else None)
+        returning.callback(self._invalidate_if_unfit, borrowed, session)
         check_server(connection)
-        if not session.idle:  # an event of the engine has run a statement
-            connection.rollback()
+        if not session.idle:
+            _commit_what_events_have_set(session)
         if not connection.autocommit:
             connection.set_autocommit(True)
             returning.callback(connection.set_autocommit, False)
@@ -122,6 +133,11 @@ class EnginePool(Pool):
         session.may_prepare = self._prepare and session.keeps_state
         return session
 
+    def _invalidate_if_unfit(self, borrowed: Any, session: Session) -> None:
+        if session.connection.closed or session in self._altered:
+            self._altered.discard(session)
+            borrowed.invalidate()
+
     def _connect(self) -> Any:
         try:
             return self._engine.connect()
@@ -132,6 +148,19 @@ class EnginePool(Pool):
             ) from error
         except (exc.DBAPIError, psycopg.Error) as error:
             raise explain_connecting(getattr(error, "orig", error)) from error
+
+
+def _commit_what_events_have_set(session: Session) -> None:
+    """An event of the engine has begun a transaction. It may have chosen a role, which must hold for lshdb too."""
+    role = session.value("SELECT current_user")
+    session.connection.commit()
+    is_kept = session.value("SELECT current_user") == role
+    session.connection.rollback()
+    if not is_kept:
+        raise UsageError(
+            "This engine sets its role for one transaction only, and lshdb runs several. Use SET ROLE without LOCAL, "
+            "or give lshdb a connection of the engine."
+        )
 
 
 def _restore_settings(session: Session, before: dict[str, str]) -> None:

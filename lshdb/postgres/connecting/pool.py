@@ -78,6 +78,7 @@ class Pool(Connections):
         if session.inherited:
             return
         del self._users[session]
+        session.times_released += 1
         try:
             self._give_back(session)
         finally:

@@ -48,15 +48,31 @@ EXCEPTION WHEN lock_not_available THEN
 END $$;
 COMMENT ON FUNCTION lshdb._try_collection IS 'Internal: waits so long for a collection''s lock. Returns whether it has it.';
 
-CREATE OR REPLACE FUNCTION lshdb._other_writers() RETURNS text[]
+-- pg_locks does not show who holds a row. So a transaction announces that it writes to a generation, by an advisory
+-- lock that nobody waits for. It also notes the generation in the setting lshdb.sharing, which ends with it.
+CREATE OR REPLACE FUNCTION lshdb._announcement_class() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 1819502711;
+COMMENT ON FUNCTION lshdb._announcement_class IS 'Internal: the first key of lshdb''s advisory locks, which is "lshw" in ASCII.';
+
+CREATE OR REPLACE FUNCTION lshdb._announce(generation integer) RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURN (pg_try_advisory_xact_lock_shared(lshdb._announcement_class(), generation) IS NOT NULL)
+    AND set_config('lshdb.sharing', concat(current_setting('lshdb.sharing', true), '(', generation, ')'), true) IS NOT NULL;
+COMMENT ON FUNCTION lshdb._announce IS 'Internal: says that this transaction makes small writes to a generation. Always true.';
+
+CREATE OR REPLACE FUNCTION lshdb._has_announced(generation integer) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN coalesce(strpos(current_setting('lshdb.sharing', true), concat('(', generation, ')')) > 0, false);
+COMMENT ON FUNCTION lshdb._has_announced IS 'Internal: whether this transaction has made a small write to a generation.';
+
+CREATE OR REPLACE FUNCTION lshdb._other_writers(generation integer) RETURNS text[]
 LANGUAGE sql VOLATILE PARALLEL UNSAFE AS $$
     SELECT ARRAY(
-        SELECT DISTINCT l.virtualtransaction FROM pg_locks l
-        WHERE l.relation = 'lshdb.generations'::regclass AND l.mode <> 'AccessShareLock' AND l.pid <> pg_backend_pid()
-            AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
+        SELECT l.virtualtransaction FROM pg_locks l
+        WHERE l.locktype = 'advisory' AND l.classid = lshdb._announcement_class() AND l.objid = generation
+            AND l.pid <> pg_backend_pid() AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
     )
 $$;
-COMMENT ON FUNCTION lshdb._other_writers IS 'Internal: the open transactions that hold the lock of any collection, or wait for one.';
+COMMENT ON FUNCTION lshdb._other_writers IS 'Internal: the other open transactions that make small writes to a generation.';
 
 -- PostgreSQL lets new sharers of a row pass a writer that waits for all of it. That keeps one long transaction from
 -- stalling everyone behind a batch, but a stream of small writes would keep the batch out for ever.
@@ -84,7 +100,7 @@ BEGIN
         began := lshdb._milliseconds();
         elapsed := 0;
         last_end := 0;
-        still_open := lshdb._other_writers();
+        still_open := lshdb._other_writers(generation);
         WHILE elapsed < pause + CASE WHEN still_open = '{}' THEN 200 ELSE longest_watch END LOOP
             IF elapsed < pause THEN
                 PERFORM lshdb._ask_for_pause(generation, 50);
@@ -94,14 +110,14 @@ BEGIN
                 RAISE lock_not_available USING MESSAGE = 'canceling statement due to lock timeout';
             END IF;
             elapsed := lshdb._milliseconds() - began;
-            open_now := lshdb._other_writers();
+            open_now := lshdb._other_writers(generation);
             IF NOT still_open <@ open_now THEN
                 still_open := ARRAY(SELECT unnest(still_open) INTERSECT SELECT unnest(open_now));
                 last_end := elapsed;
             END IF;
         END LOOP;
         -- PostgreSQL looks for a deadlock only after a long wait.
-        IF may_deadlock AND still_open <> '{}' AND longest_watch >= 1000 THEN
+        IF may_deadlock AND longest_watch >= 1000 THEN
             PERFORM lshdb._ask_for_pause(generation, deadlock_wait);
             EXIT WHEN lshdb._try_collection(generation, least(deadlock_wait, deadline - lshdb._milliseconds()));
         END IF;
@@ -164,8 +180,7 @@ DECLARE
     deadline bigint := lshdb._lock_deadline();
 BEGIN
     WHILE lshdb._pause_is_running() AND lshdb._pause_is_for(generation) LOOP
-        -- A transaction that has written may hold the lock already, and its pause would only hold the batch up.
-        EXIT WHEN current_setting('lshdb.sharing', true) = generation::text OR lshdb._milliseconds() >= deadline;
+        EXIT WHEN lshdb._milliseconds() >= deadline;
         PERFORM pg_sleep(0.005);
     END LOOP;
 END $$;
@@ -174,10 +189,13 @@ COMMENT ON FUNCTION lshdb._pause_for_a_batch IS 'Internal: sleeps while a waitin
 CREATE OR REPLACE FUNCTION lshdb._before_sharing(generation integer) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
-    IF lshdb._pause_is_running() THEN
+    -- A transaction that has written holds the lock already, and its pause would only hold the batch up.
+    IF lshdb._has_announced(generation) THEN
+        RETURN true;
+    ELSIF lshdb._pause_is_running() THEN
         PERFORM lshdb._pause_for_a_batch(generation);
     END IF;
-    RETURN set_config('lshdb.sharing', generation::text, true) IS NOT NULL;
+    RETURN lshdb._announce(generation);
 END $$;
 COMMENT ON FUNCTION lshdb._before_sharing IS 'Internal: lets a waiting batch go first. On Citus it is replaced.';
 
