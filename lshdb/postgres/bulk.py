@@ -39,7 +39,7 @@ def copy_rows(session: Session, table: str, rows: wire.Rows, chosen: Array | Non
 
 
 def all_rows(session: Session, statement: str, /, **parameters: Any) -> Iterable[tuple[Any, ...]]:
-    """They wait in a temporary file, since a query behind a cursor cannot run in several processes."""
+    """They wait in a temporary file, since PostgreSQL gives no parallel workers to a query behind a cursor."""
     if not session.transactions.independent:  # cutting a stream short would abort the caller's transaction
         return chain.from_iterable(pages(session, statement, **parameters))
     return _spooled(session, statement, _ROWS_IN_A_CHUNK, parameters)

@@ -104,6 +104,7 @@ class Transactions:
 
     @property
     def _lifted(self) -> dict[str, str]:
+        """The settings that switch the server's timeouts off. ``waiting`` says why."""
         return waiting.lifted_timeouts(self._executor.connection)
 
     @contextmanager

@@ -27,7 +27,7 @@ class Edits:
     """The edits that change a shingle set, numbered in the batch's order.
 
     Each has two *versions*. With ``count`` edits, version ``n`` is the stored set of edit ``n``, and version
-    ``count + n`` its new set.
+    ``count + n`` its new set. If ``ids`` is empty there are no such edits, and the methods must not be called.
     """
 
     def __init__(self, lock: Lock, batch: Batch, replaced: list[str]) -> None:
@@ -65,12 +65,16 @@ class Edits:
     def judge(self, refused_rows: set[int], passing: set[str], will_pass: Array) -> list[tuple[int, str, float]]:
         """The edits that duplicate another edited document, besides those that are refused already.
 
-        ``passing`` has the ids whose stored version counts as an original, and ``will_pass`` says so for each record.
+        Only a version that passes the gate's filter (``where``) counts as an original. ``passing`` has the ids whose
+        stored version does. ``will_pass`` is a bool for each record of the batch, and says so for its new version.
         """
         count, rows, end = len(self.ids), self._rows, len(self._sets)
         is_passing = np.array([key in passing for key in self.ids])
-        # Until its verdict each edit is taken to be kept. No record before it depends on that.
-        self._after = np.append(np.where(is_passing, -1, end), np.where(will_pass[rows], rows, end))
+        # At first every edit is taken to be accepted: its stored version stands up to its row, and its new one from
+        # there on. A refusal changes that for later rows only. A version that stands after ``end`` never stands.
+        stored_after = np.where(is_passing, -1, end)
+        new_after = np.where(will_pass[rows], rows, end)
+        self._after = np.append(stored_after, new_after)
         self._before = np.append(rows, np.full(count, end))
         matches, found = self._possible_originals(), []
         for edit, row in enumerate(rows.tolist()):

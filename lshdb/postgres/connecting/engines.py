@@ -73,7 +73,10 @@ class EnginePool(Pool):
 
     @contextmanager
     def session_to_alter(self) -> Iterator[Session]:
-        """The engine is told to replace the connection. A pool below it may keep that, so it is restored too."""
+        """The engine is told to replace the connection afterwards.
+
+        An engine on psycopg_pool only hands it back to that pool, so its settings are restored as well.
+        """
         with self.session() as session:
             self._altered.add(session)
             if session.keeps_state:

@@ -34,7 +34,7 @@ _SEND_BUFFER_BYTES = 2 << 20
 class Pool(Connections):
     """``sure_size`` is how many connections it can count on having at once, if that is fewer than ``size``."""
 
-    serves_tasks = False  # a task's iterator moves from thread to thread
+    serves_tasks = False  # of asyncio, whose iterators move from thread to thread
 
     def __init__(self, size: int, prepare: bool, sure_size: int | None = None) -> None:
         self._size, self._prepare, self._sure_size = size, prepare, min(size, sure_size or size)
@@ -50,7 +50,7 @@ class Pool(Connections):
     def _start(self) -> None:
         self._process, self._releases = os.getpid(), 0
         self._background_tasks = BackgroundTasks(self)
-        self.long_jobs = Semaphore(max(self._sure_size // 2, 1))
+        self.long_jobs = Semaphore(max(self._sure_size // 2, 1))  # see Connections.place_for_a_long_job
         self._users: dict[Session, int] = {}  # the thread that took each session in use
         # A semaphore that is safe to release from a finaliser, as an abandoned iterator does.
         self._permits: SimpleQueue[None] = SimpleQueue()
@@ -145,7 +145,9 @@ class OwnPool(Pool):
 
     _MOST_IDLE = 8  # but tasks come in bursts, so all of theirs are kept
 
-    def __init__(self, opener: Opener, size: int, prepare: bool, disk_is_full: Callable[[], bool] = bool) -> None:
+    def __init__(
+        self, opener: Opener, size: int, prepare: bool, disk_is_full: Callable[[], bool] = lambda: False
+    ) -> None:
         self._opener, self._disk_is_full = opener, disk_is_full
         super().__init__(size, prepare)
 

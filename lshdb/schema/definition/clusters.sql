@@ -1,5 +1,10 @@
 -- The bookkeeping of clusters, for every kind of write. The caller holds the locks, and finds the links.
 --
+-- lshdb.members has each clustered sketch's cluster, and lshdb.links the verified pairs that hold a cluster together.
+-- lshdb.components has a row for each cluster: its number of documents, and the ordinal and id ("name") of the oldest.
+-- A cluster that began with two documents and has not grown also has the other one's id ("partner") and their
+-- similarity there, so that listing it reads nothing else.
+--
 -- A sketch's *key* is its cluster's id, or its own if it is in none. The statements pass arrays and join no
 -- distributed table to a local one, so that Citus can plan them.
 
@@ -20,6 +25,17 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 RETURN (((key >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
 COMMENT ON FUNCTION lshdb._new_cluster IS 'Internal: an id in the upper half of the key''s generation, where no sketch has one.';
 
+-- The first six arrays run in parallel, with one place for each key. The last four of those may be shorter, or NULL, for
+-- keys under which no document arrives.
+--
+--   keys          the clusters, or the sketches that are in none
+--   groups        any number that the keys of one resulting cluster share
+--   arrivals      how many documents are about to be stored under the key
+--   ordinals      the ordinal of the oldest of those
+--   names         its id
+--   similarities  the similarity of the key's link, in case the result is a cluster of two
+--
+-- "link_from" and "link_to" are the two ends of each new link.
 CREATE OR REPLACE FUNCTION lshdb._join_clusters(
     keys bigint[], groups bigint[], arrivals bigint[], ordinals bigint[], names text[], similarities double precision[],
     link_from bigint[], link_to bigint[]
@@ -38,7 +54,8 @@ BEGIN
         UNION ALL
         SELECT key, NULL, 1, oldest, name, NULL, NULL FROM unnest(lone.keys, lone.ordinals, lone.names) AS l (key, oldest, name)
         UNION ALL
-        -- Backwards, the index meets the newest version first, however many one transaction has left.
+        -- This is id = key, read backwards for speed. The index then meets the row's newest version first, however many
+        -- dead ones a long transaction has left.
         SELECT c.id, NULL, c.size, c.oldest, c.name, NULL, c.ctid FROM unnest(keys) AS key, LATERAL (
             SELECT *, ctid FROM lshdb.components WHERE id >= key AND id <= key ORDER BY id DESC LIMIT 1
         ) AS c
@@ -50,6 +67,7 @@ BEGIN
         -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
         SELECT coalesce((max(ARRAY[size::bigint, key]) FILTER (WHERE stored IS NOT NULL))[2], lshdb._new_cluster(grp)) AS id,
                sum(size) AS size, min(first) AS first, array_agg(key) AS keys, array_agg(stored) AS stored,
+               -- Of two documents, the partner is the one that is not the oldest. Two under one key are exact copies.
                coalesce(nullif(min(lowest), (min(first))[2]), max(highest)) AS partner,
                CASE WHEN sum(size) > 2 OR min(lowest) = max(highest) THEN NULL WHEN count(*) = 1 THEN 1 ELSE max(similarity) END AS similarity
         FROM by_key GROUP BY grp HAVING sum(size) > 1
@@ -80,7 +98,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb._join_clusters IS
-    'Internal: makes one cluster of each group of keys. For each key: how many documents are about to arrive, the oldest, and the similarity of a link.';
+    'Internal: makes one cluster of each group of keys.';
 
 CREATE OR REPLACE FUNCTION lshdb._cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -97,6 +115,7 @@ DECLARE
     parents integer[] := ARRAY(SELECT generate_series(1, nodes));
     a integer;
     b integer;
+    held integer;
 BEGIN
     -- Rem's union-find: a parent never has a higher number than its child.
     FOR edge IN 1 .. coalesce(cardinality(firsts), 0) LOOP
@@ -104,11 +123,13 @@ BEGIN
         b := seconds[edge];
         WHILE parents[a] <> parents[b] LOOP
             IF parents[a] < parents[b] THEN
-                a := a + b; b := a - b; a := a - b;
+                held := a;
+                a := b;
+                b := held;
             END IF;
-            nodes := parents[a];
+            held := parents[a];
             parents[a] := parents[b];
-            a := nodes;
+            a := held;
         END LOOP;
     END LOOP;
     FOR node IN 1 .. cardinality(parents) LOOP

@@ -19,6 +19,7 @@ RETURN id >> 40;
 COMMENT ON FUNCTION lshdb._generation_of IS 'Internal: the generation that a sketch or a cluster belongs to.';
 
 -- A hash has 48 bits. Above them stands a tag, which is the low 15 bits of its generation's id.
+-- Two generations can have the same tag, so a look-up also checks the generation of each sketch that it finds.
 CREATE OR REPLACE FUNCTION lshdb._hash_bits(value bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN value & ((1::bigint << 48) - 1);

@@ -1,9 +1,16 @@
 -- Finding one sketch's links. index/clusters/ does the same for a batch, and a property test holds the two equal.
--- index/hot_buckets.py explains hot buckets, their representatives and their exceptions.
+--
+-- A bucket is the sketches that share one band hash. A large one is hot, and has a row in lshdb.hot_buckets. If that
+-- row names a representative, then every member is in the representative's cluster, or is listed among the exceptions.
+-- So a sketch that has joined that cluster need be compared with the exceptions only.
+--
+-- It is always safe to list an exception too many, or to forget the representative. The next writer then compares more.
 
 CREATE OR REPLACE FUNCTION lshdb._hot_bucket_size() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 256;
 COMMENT ON FUNCTION lshdb._hot_bucket_size IS 'Internal: a bucket with more sketches is a hot bucket, until it has fewer than half as many.';
 
+-- Python limits a small write's effort, since NumPy splits a large cluster sooner than SQL does. index/write/singly.py
+-- catches this error, and writes the document as a batch if the collection is free. SQL's callers set no limit.
 CREATE OR REPLACE FUNCTION lshdb._spend(effort bigint) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
@@ -81,7 +88,10 @@ BEGIN
     SELECT array_agg(c.hash) AS hashes, array_agg(c.representative) AS representatives INTO hot_buckets
     FROM lshdb.hot_buckets c WHERE c.hash = ANY (hashes) AND c.generation = generation;
     joined := ARRAY(SELECT sketch FROM lshdb._cluster_keys(coalesce(hot_buckets.representatives, '{}')) WHERE key = ANY (keys));
-    RETURN ARRAY(SELECT hash FROM unnest(hot_buckets.hashes, hot_buckets.representatives) AS c (hash, representative) WHERE (representative = ANY (joined)) IS NOT TRUE);
+    RETURN ARRAY(
+        SELECT hash FROM unnest(hot_buckets.hashes, hot_buckets.representatives) AS c (hash, representative)
+        WHERE (representative = ANY (joined)) IS NOT TRUE
+    );
 END $$;
 COMMENT ON FUNCTION lshdb._unsettled IS 'Internal: the hot buckets among some buckets that have no representative in these clusters.';
 
@@ -111,12 +121,14 @@ BEGIN
         SELECT * INTO others, keys FROM lshdb._link_to(shared, own, candidates, others, keys);
         compared := compared + cardinality(candidates);
     END LOOP;
-    -- Last, since a split adds to them until the representative's cluster is locked.
+    -- The exceptions are read last. Until this writer has locked the representative's cluster, another one may split
+    -- that cluster and list the detached sketches here. Reading the list earlier would miss those.
     candidates := ARRAY(SELECT unnest(c.exceptions) FROM lshdb.hot_buckets c WHERE c.hash = ANY (hashes) AND c.generation = shared.id);
     SELECT * INTO others, keys FROM lshdb._link_to(shared, own, candidates, others, keys);
 END $$;
 COMMENT ON FUNCTION lshdb._link_through_hot_buckets IS 'Internal: link_to, for the members of some buckets, which may be hot.';
 
+-- A bucket loses its representative if the exceptions become too many, or if the sketch is the representative itself.
 CREATE OR REPLACE FUNCTION lshdb._add_exception(generation integer, hashes bigint[], sketch bigint) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable
@@ -138,7 +150,8 @@ DECLARE
     strangers bigint[];
 BEGIN
     PERFORM lshdb._add_exception(generation, lshdb._unsettled(generation, hashes, keys), own);
-    -- A hot bucket without a representative may get this sketch for one, but not if it has matched nothing.
+    -- Now the buckets that may have become hot, and the hot ones without a representative. This sketch may become theirs.
+    -- If it is in no cluster it cannot, since all the other members would be exceptions. That spares reading them.
     hashes := ARRAY(
         SELECT unnest(hashes) EXCEPT SELECT hash FROM lshdb.hot_buckets
         WHERE hash = ANY (hashes) AND generation = _enter_hot_buckets.generation AND (representative IS NOT NULL OR keys = '{}')
@@ -158,7 +171,7 @@ BEGIN
         ON CONFLICT (hash, generation) DO UPDATE SET representative = excluded.representative, exceptions = excluded.exceptions;
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb._enter_hot_buckets IS 'Internal: counts a new sketch, which joins these keys, into its buckets'' hot buckets.';
+COMMENT ON FUNCTION lshdb._enter_hot_buckets IS 'Internal: updates the hot buckets for a new sketch, which joins the clusters of these keys.';
 
 CREATE OR REPLACE FUNCTION lshdb._leave_hot_buckets(generation integer, hashes bigint[], sketches bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -209,7 +222,7 @@ DECLARE
     own lshdb.sketches;
     joined record;
 BEGIN
-    PERFORM lshdb._spend(100 * cardinality(detached));
+    PERFORM lshdb._spend(100 * cardinality(detached));  -- the statements for one sketch count as a hundred comparisons
     FOR own IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (detached) LOOP
         PERFORM lshdb._add_exception(shared.id, lshdb._bands_of(own.signature, own.scope, shared.rows, shared.id), own.id);
     END LOOP;

@@ -227,8 +227,10 @@ END $$;
 COMMENT ON FUNCTION lshdb._share_collection IS
     'Internal: locks a generation against batches. NULLs if it is not live with this revision and token, or follows a table.';
 
--- The lock on a hash is its first row among the pending postings. Each further version of a row in one transaction
--- would slow the next look at it, so one that is held already is left alone.
+-- The lock on a key is its row among the pending postings whose place is "origin", the generation's first id.
+--
+-- Each further version of a row in one transaction would slow the next look at it. So a row that this transaction has
+-- written is left alone. One that it wrote under a savepoint has another xmin, and is updated again, which is only slower.
 CREATE OR REPLACE FUNCTION lshdb._lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
@@ -241,13 +243,14 @@ END $$;
 COMMENT ON FUNCTION lshdb._lock_keys IS
     'Internal: locks distinct keys as they come, and counts those not held before. Their rows post the sketch, unless they post another.';
 
--- Against deadlocks, all take their locks band by band. So one sketch's hashes are in order as they are.
-CREATE OR REPLACE FUNCTION lshdb._lock_hashes(generation integer, hashes bigint[], of_each_sketch integer DEFAULT 1) RETURNS integer
+-- Against deadlocks, every writer locks all its first bands, then all its second bands, and so on. "hashes" may hold
+-- those of several sketches one after another, and "per_sketch" says how many each has. With 1 they are simply sorted.
+CREATE OR REPLACE FUNCTION lshdb._lock_hashes(generation integer, hashes bigint[], per_sketch integer DEFAULT 1) RETURNS integer
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
     RETURN lshdb._lock_keys(lshdb._first_id(generation), ARRAY(
-        SELECT lshdb._pending_key(generation, 0, h.hash) FROM unnest(hashes) WITH ORDINALITY AS h (hash, place)
-        GROUP BY 1 ORDER BY min((h.place - 1) % of_each_sketch), 1
+        SELECT lshdb._pending_key(generation, 0, h.hash) FROM unnest(hashes) WITH ORDINALITY AS h (hash, number)
+        GROUP BY 1 ORDER BY min((h.number - 1) % per_sketch), 1
     ), NULL);
 END $$;
 COMMENT ON FUNCTION lshdb._lock_hashes IS 'Internal: locks hashes in order: those of ids or of clusters, or those of whole sketches.';
@@ -271,6 +274,8 @@ COMMENT ON FUNCTION lshdb._lock_clusters IS 'Internal: locks the clusters of som
 CREATE OR REPLACE FUNCTION lshdb._most_pending() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
 COMMENT ON FUNCTION lshdb._most_pending IS 'Internal: from this many rows on, a small write asks for the pending postings to be flushed.';
 
+-- "pending" must be at least the number of pending postings that the write has stored. Callers also count most of their
+-- locks' rows into it, so that writes which store nothing still lead to a flush, which deletes those rows.
 CREATE OR REPLACE FUNCTION lshdb._add_deltas(
     shared lshdb.share, documents integer DEFAULT 0, sketches integer DEFAULT 0, pending integer DEFAULT 0, removed integer DEFAULT 0
 ) RETURNS boolean
@@ -280,11 +285,17 @@ DECLARE
     is_due boolean;
 BEGIN
     INSERT INTO lshdb.counter_deltas (write_number, documents, sketches, pending, removed, settled, generation)
-    VALUES (shared.write_number + shared.writes_since + 1, _add_deltas.documents, _add_deltas.sketches, _add_deltas.pending, _add_deltas.removed, shared.write_number, shared.id);
-    -- Now and then they are added up, since no batch may ever come to do it. An older snapshot could fail on them.
+    VALUES (
+        shared.write_number + shared.writes_since + 1,
+        _add_deltas.documents, _add_deltas.sketches, _add_deltas.pending, _add_deltas.removed, shared.write_number, shared.id
+    );
+    -- One write in 251 merges the deltas into one row, since no batch may ever come to do it. Only that write finds out
+    -- whether a flush is due. The number is a prime, so that collections that are written in turn all get their share.
+    -- Under a stricter isolation level, deleting other writers' deltas could fail, so it is left out there.
     IF (shared.write_number + shared.writes_since) % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
         WITH taken AS (
             DELETE FROM lshdb.counter_deltas WHERE ctid = ANY (ARRAY(
+                -- The second condition is always true. It leads the planner to the index.
                 SELECT ctid FROM lshdb.counter_deltas WHERE generation = shared.id AND write_number > 0 FOR UPDATE SKIP LOCKED
             ))
             RETURNING *

@@ -1,4 +1,7 @@
--- Reading the runs, whose format index/postings/packing.py describes.
+-- Reading the runs. index/postings/README.md explains them, and packing.py beside it has their format.
+--
+-- A run's sketch ids lie above its "base", by at most its "span". An entry of a slot is a key shifted left by the run's
+-- "width", plus the sketch's distance from the base. So all entries of one key lie just above key << width.
 
 CREATE OR REPLACE FUNCTION lshdb._key_of(hash bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

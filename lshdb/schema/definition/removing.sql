@@ -20,6 +20,7 @@ BEGIN
         SELECT s.id FROM lshdb.sketches s
         WHERE s.id = ANY (suspects) AND NOT EXISTS (SELECT FROM lshdb.records r WHERE r.sketch = s.id) ORDER BY 1
     );
+    -- This binary search counts those whose postings are in runs.
     flushed := width_bucket(first_pending - 1, gone);
     IF flushed > 0 THEN
         INSERT INTO lshdb.removed SELECT unnest(gone[:flushed]);
@@ -56,7 +57,8 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     key bigint := old.sketch;
     dropped record;
-    ends bigint[];
+    ends bigint[];  -- the sketches that the removed one was linked to
+    may_split boolean := false;
     detached bigint[];
 BEGIN
     IF old.sketch <> lshdb._first_id(shared.id) THEN
@@ -68,13 +70,16 @@ BEGIN
         IF dropped.gone <> '{}' THEN
             ends := ARRAY(SELECT neighbour FROM lshdb._cut_links(dropped.gone) ORDER BY 1);
         END IF;
-        detached := lshdb._leave_clusters(
-            ARRAY[key], ARRAY[old.ordinal], CASE WHEN cardinality(ends) > 1 AND NOT lshdb._bridge(shared, ends) THEN ARRAY[key] END
-        );
+        -- The cluster stays whole if the removed sketch's neighbours can be linked to each other instead.
+        IF cardinality(ends) > 1 THEN
+            may_split := NOT lshdb._bridge(shared, ends);
+        END IF;
+        detached := lshdb._leave_clusters(ARRAY[key], ARRAY[old.ordinal], split => CASE WHEN may_split THEN ARRAY[key] END);
         IF detached <> '{}' THEN
             PERFORM lshdb._relink(shared, detached);
         END IF;
     END IF;
+    -- It has locked its bands, its whole set, its id and its cluster.
     RETURN lshdb._add_deltas(
         shared, documents => -1, sketches => -cardinality(dropped.gone), pending => shared.bands + 3, removed => dropped.flushed
     );

@@ -11,6 +11,7 @@ DECLARE
     done integer := 0;
     trying bigint[];
 BEGIN
+    -- The first few usually hold a match, so they are tried in growing parts. Without conditions lshdb._meets is NULL.
     WHILE done < cardinality(candidates) LOOP
         trying := candidates[done + 1 : 8 * done + 4];
         done := 8 * done + 4;

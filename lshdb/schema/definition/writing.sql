@@ -5,6 +5,9 @@
 -- In these functions "own" is the new text's sketch. Its "hashes" are those of its bands, and then that of its whole
 -- set. "keys" are the same hashes in the form in which lshdb.pending_postings has them.
 
+-- A document's digest has 8 bytes for its content and 8 for its metadata. Python hashes with XXH3 and SQL with SHA-256, so
+-- two digests of one document may differ. Python therefore also sends SQL's hash of the content, as "content_digest".
+-- A digest of zeros marks a damaged document, which any write replaces.
 CREATE OR REPLACE FUNCTION lshdb._is_unchanged(old lshdb.records, new lshdb.records, content_digest bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN old.digest <> '00000000-0000-0000-0000-000000000000' AND (
@@ -237,8 +240,15 @@ BEGIN
     -- Join the clusters, and store the document.
     IF cardinality(cluster_keys) > 0 THEN
         PERFORM lshdb._join_clusters(
-            cluster_keys, array_fill(own.id, ARRAY[cardinality(cluster_keys)]), '{1}', ARRAY[new.ordinal], ARRAY[new.id],
-            ARRAY[closeness], array_fill(own.id, ARRAY[cardinality(others)]), others
+            keys => cluster_keys,
+            groups => array_fill(own.id, ARRAY[cardinality(cluster_keys)]),  -- they all become one cluster
+            -- The document arrives under the first key, which is that of its sketch.
+            arrivals => '{1}',
+            ordinals => ARRAY[new.ordinal],
+            names => ARRAY[new.id],
+            similarities => ARRAY[closeness],
+            link_from => array_fill(own.id, ARRAY[cardinality(others)]),
+            link_to => others
         );
     END IF;
     INSERT INTO lshdb.records VALUES (new.*);
