@@ -93,7 +93,9 @@ def test_an_engines_limit_and_encoding_hold(url, db, sql):
 def test_an_engines_connection_that_the_server_has_closed_is_replaced(url, sql):
     with engine_on(url) as engine, lshdb.connect(engine) as db:
         texts = db.create("texts")
-        assert sql("SELECT pg_terminate_backend(%s, 5000)", ask(engine, "SELECT pg_backend_pid()")[0][0]) == [(True,)]
+        assert sql("SELECT pg_terminate_backend(%s::integer, 5000)", ask(engine, "SELECT pg_backend_pid()")[0][0]) == [
+            (True,)
+        ]
         assert len(texts) == 0
 
 

@@ -295,8 +295,7 @@ BEGIN
     IF (shared.write_number + shared.writes_since) % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
         WITH taken AS (
             DELETE FROM lshdb.counter_deltas WHERE ctid = ANY (ARRAY(
-                -- The second condition is always true. It leads the planner to the index.
-                SELECT ctid FROM lshdb.counter_deltas WHERE generation = shared.id AND write_number > 0 FOR UPDATE SKIP LOCKED
+                SELECT ctid FROM lshdb.counter_deltas WHERE generation = shared.id FOR UPDATE SKIP LOCKED
             ))
             RETURNING *
         )
