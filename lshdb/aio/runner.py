@@ -29,8 +29,9 @@ class Runner:
 
     def __init__(self, target: Any, size: int, prepare: bool) -> None:
         self._target, self._size, self._prepare = target, size, prepare
-        # Each call, its source and each open stream may need a thread, and a second one to cancel the first.
-        self._threads = ThreadPoolExecutor(6 * size, "lshdb-aio")
+        # Each has one thread, and the one that was used last is used next. One executor would go round its threads,
+        # and waking a cold one makes a search a third slower.
+        self._idle_threads: list[ThreadPoolExecutor] = []
         self._call_places, self._stream_places = asyncio.Semaphore(size), asyncio.Semaphore(size - _KEPT_FROM_STREAMS)
         self._opening = asyncio.Lock()
         self._source: Pool | BorrowedConnection | None = None
@@ -91,20 +92,29 @@ class Runner:
         await asyncio.gather(*self._tidying, return_exceptions=True)
         source, self._source, self._is_closed = self._source, None, True
         if source and not isinstance(source, BorrowedConnection):
-            await asyncio.get_running_loop().run_in_executor(self._threads, source.close)
+            await asyncio.to_thread(source.close)
+        self._idle_threads.clear()
 
     async def _in_a_thread(self, call: Call, work: Callable[[], T]) -> T:
         """If the task is cancelled, so is the statement, and no other runs after the task has ended."""
-        working = self._threads.submit(copy_context().run, work)
+        thread = self._take_thread()
+        working = thread.submit(copy_context().run, work)
         try:
             return await asyncio.wrap_future(working)
         except asyncio.CancelledError:
             call.is_cancelled = True
-            ending = asyncio.wrap_future(self._threads.submit(_end, call, working))
+            ending = asyncio.wrap_future(self._take_thread().submit(_end, call, working))
             while not ending.done():
                 with suppress(asyncio.CancelledError):
                     await asyncio.shield(ending)
             raise
+        finally:
+            if working.done():
+                self._idle_threads.append(thread)
+
+    def _take_thread(self) -> ThreadPoolExecutor:
+        """One that is not put back ends by itself when its work is done."""
+        return self._idle_threads.pop() if self._idle_threads else ThreadPoolExecutor(1, "lshdb-aio")
 
 
 def _end(call: Call, working: Future[Any]) -> None:
