@@ -30,7 +30,7 @@ class Runner:
     def __init__(self, target: Any, size: int, prepare: bool) -> None:
         self._target, self._size, self._prepare = target, size, prepare
         # Each has one thread, and the one that was used last is used next. One executor would go round its threads,
-        # and waking a cold one makes a search a third slower.
+        # and waking a cold one makes a search up to a quarter slower.
         self._idle_threads: list[ThreadPoolExecutor] = []
         self._call_places, self._stream_places = asyncio.Semaphore(size), asyncio.Semaphore(size - _KEPT_FROM_STREAMS)
         self._opening = asyncio.Lock()
