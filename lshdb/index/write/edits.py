@@ -51,7 +51,10 @@ class Edits:
         self._after, self._before = np.empty(0, np.int64), np.empty(0, np.int64)
 
     def stored_may_refuse(self, edges: Edges, ordinals: dict[int, int], cache: LoadCache) -> Array:
-        """For matches of records with stored sketches, whose documents have those ordinals: which may refuse."""
+        """For each match of a record with a stored sketch, whether that sketch may refuse the record.
+
+        ``ordinals`` has that of each sketch's oldest document. No match may be of a record that keeps its set.
+        """
         may_refuse = ~self.is_edit[edges.first]
         places = (~may_refuse).nonzero()[0]
         edits, sketches = self._rows.searchsorted(edges.first[places]), edges.second[places]

@@ -20,6 +20,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._cluster_keys IS 'Internal: each sketch once, with its cluster''s id or else its own.';
 
+-- An id has its generation above 40 bits (see layout.sql). A cluster's has the highest of those 40 set, and the other 39
+-- from a sequence whose MAXVALUE keeps it within them.
 CREATE OR REPLACE FUNCTION lshdb._new_cluster(key bigint) RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 RETURN (((key >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
@@ -29,7 +31,8 @@ COMMENT ON FUNCTION lshdb._new_cluster IS 'Internal: an id in the upper half of 
 -- keys under which no document arrives.
 --
 --   keys          the clusters, or the sketches that are in none
---   groups        any number that the keys of one resulting cluster share
+--   groups        the same for all keys of one resulting cluster. It must be an id of this generation, such as one of
+--                 those keys, since a new cluster's id takes its generation from it.
 --   arrivals      how many documents are about to be stored under the key
 --   ordinals      the ordinal of the oldest of those
 --   names         its id
@@ -182,6 +185,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._count_clusters IS 'Internal: the size and oldest document of some clusters, from their members.';
 
+-- Call this after documents have been deleted, and after lshdb._cut_links for the sketches that went with them.
+-- "clusters" and "ordinals" have one place for each deleted document. "split" lists the clusters whose remaining links may
+-- no longer connect them. Each of those is cut into its connected parts, of which the largest keeps the id.
+--
+-- The links are only enough to hold a cluster together, and are not all of its pairs. So the smaller parts may still match
+-- something. Their sketches are returned, and the caller must link them again.
 CREATE OR REPLACE FUNCTION lshdb._leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE

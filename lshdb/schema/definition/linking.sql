@@ -190,6 +190,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._leave_hot_buckets IS 'Internal: these sketches have left these buckets.';
 
+-- "ends" are the sketches that a removed one was linked to, and the caller holds their cluster's lock. The links that
+-- this stores are true pairs, so they stay whatever it returns. On false the caller must treat the cluster as split.
 CREATE OR REPLACE FUNCTION lshdb._bridge(shared lshdb.share, ends bigint[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
@@ -216,6 +218,11 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._bridge IS 'Internal: links the neighbours of a removed sketch to each other. True if that joins them all.';
 
+-- The caller holds the lock of the cluster that has split, but not the locks of the detached sketches' bands. Another
+-- writer relies on a hot bucket's row only after it has locked the representative's cluster, so that lock is enough.
+--
+-- All detached sketches are listed as exceptions first, since any of them may have left its representative's cluster. The
+-- second pass relies on that list, to compare them with each other.
 CREATE OR REPLACE FUNCTION lshdb._relink(shared lshdb.share, detached bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
@@ -234,8 +241,11 @@ BEGIN
         PERFORM lshdb._spend(joined.compared);
         IF joined.others <> '{}' THEN
             PERFORM lshdb._join_clusters(
-                joined.keys, array_fill(own.id, ARRAY[cardinality(joined.keys)]), NULL, NULL, NULL, NULL,
-                array_fill(own.id, ARRAY[cardinality(joined.others)]), joined.others
+                keys => joined.keys,
+                groups => array_fill(own.id, ARRAY[cardinality(joined.keys)]),
+                arrivals => NULL, ordinals => NULL, names => NULL, similarities => NULL,  -- no document arrives
+                link_from => array_fill(own.id, ARRAY[cardinality(joined.others)]),
+                link_to => joined.others
             );
         END IF;
     END LOOP;

@@ -116,7 +116,7 @@ BEGIN
                 last_end := elapsed;
             END IF;
         END LOOP;
-        -- PostgreSQL looks for a deadlock only after a long wait.
+        -- PostgreSQL looks for a deadlock only after a long wait. One is made from the second round on.
         IF may_deadlock AND longest_watch >= 1000 THEN
             PERFORM lshdb._ask_for_pause(generation, deadlock_wait);
             EXIT WHEN lshdb._try_collection(generation, least(deadlock_wait, deadline - lshdb._milliseconds()));
@@ -241,7 +241,7 @@ BEGIN
     GET DIAGNOSTICS taken = ROW_COUNT;
 END $$;
 COMMENT ON FUNCTION lshdb._lock_keys IS
-    'Internal: locks distinct keys as they come, and counts those not held before. Their rows post the sketch, unless they post another.';
+    'Internal: locks distinct keys as they come, and counts those not held before. Those rows post the sketch, unless they post another.';
 
 -- Against deadlocks, every writer locks all its first bands, then all its second bands, and so on. "hashes" may hold
 -- those of several sketches one after another, and "per_sketch" says how many each has. With 1 they are simply sorted.

@@ -61,7 +61,7 @@ DECLARE
     before lshdb.sketches;  -- the sketch of the stored version
     original record;
 BEGIN
-    new.ordinal := old.ordinal;
+    new.ordinal := old.ordinal;  -- only an older document can refuse an edit
     IF old.id IS NOT NULL THEN
         SELECT * INTO before FROM lshdb.sketches s WHERE s.id = old.sketch;
     END IF;
@@ -77,7 +77,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._find_original IS 'Internal: the stored document for which the gate refuses a write; or NULLs.';
 
--- "others" has one matching sketch for each cluster that the new one joins, and "cluster_keys" has those clusters' keys.
+-- "others" has one matching sketch for each cluster that the new one joins, and "cluster_keys" has those clusters' keys,
+-- after the new sketch's own.
 -- If the new sketch makes a cluster of two, "closeness" is the similarity that the cluster's row keeps.
 CREATE OR REPLACE FUNCTION lshdb._find_links(
     shared lshdb.share, own lshdb.sketches, hashes bigint[], nearby bigint[], may_be_hot boolean, matches_nothing boolean,
@@ -259,4 +260,4 @@ BEGIN
     ) OR needs_flush;
 END $$;
 COMMENT ON FUNCTION lshdb._write IS
-    'Internal: adds or replaces a document that has been sketched. A NULL status says that its generation is not live.';
+    'Internal: adds or replaces a document that has been sketched. A NULL status says that lshdb._share_collection refused it.';
