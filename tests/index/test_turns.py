@@ -108,3 +108,12 @@ def test_a_transaction_that_holds_a_collection_does_not_pause_for_its_batch(url,
             assert connection.execute(ADD, ["second", "words"]).fetchone()[0][0] == "added"
         finally:
             sql(pause, 0)
+
+
+def test_a_statement_timeout_ends_a_batchs_wait(url, db):
+    db.create("texts")
+    limited = make_conninfo(url, options="-c statement_timeout=700")
+    with psycopg.connect(url) as stuck, lshdb.connect(limited) as hasty:
+        stuck.execute(ADD, ["stuck", "words"])
+        with pytest.raises(lshdb.DatabaseError, match="canceling statement"):
+            in_time(lambda: hasty["texts"].add(oracle.texts(17)))

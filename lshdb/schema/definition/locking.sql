@@ -38,13 +38,24 @@ CREATE OR REPLACE FUNCTION lshdb._try_collection(generation integer, millisecond
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     usual text := current_setting('lock_timeout');
+    runs_out timestamptz := clock_timestamp() + make_interval(secs => milliseconds / 1000.0);
 BEGIN
     PERFORM set_config('lock_timeout', greatest(milliseconds, 1)::text, true);
     PERFORM FROM lshdb.generations g WHERE g.id = generation FOR NO KEY UPDATE;
     PERFORM set_config('lock_timeout', usual, true);
     RETURN true;
-EXCEPTION WHEN lock_not_available THEN
-    RETURN false;
+EXCEPTION
+    WHEN lock_not_available THEN
+        RETURN false;
+    -- If the timeout strikes just as one sharer ends, PostgreSQL has forgotten its cause by the wait for the next, and
+    -- reports that a user has cancelled. A cancellation before the timeout is real, and so is the statement_timeout.
+    WHEN query_canceled THEN
+        IF clock_timestamp() < runs_out
+            OR clock_timestamp() >= statement_timestamp() + nullif(current_setting('statement_timeout')::interval, '0')
+        THEN
+            RAISE;
+        END IF;
+        RETURN false;
 END $$;
 COMMENT ON FUNCTION lshdb._try_collection IS 'Internal: waits so long for a collection''s lock. Returns whether it has it.';
 
