@@ -41,7 +41,7 @@ class Collection:
 
     def __init__(self, runner: Runner, name: str) -> None:
         self._runner, self.name = runner, name
-        self._last: Blocking | None = None  # that of the latest call
+        self._last: Blocking | None = None  # the latest call's blocking collection, whose caches the next one shares
 
     def __repr__(self) -> str:
         return f"<lshdb.aio.Collection {self.name!r}>"

@@ -19,8 +19,8 @@ from lshdb.postgres.connecting.pool import Pool, all_in_use
 T = TypeVar("T")
 _SECONDS_BETWEEN_INTERRUPTS = 0.1
 _KEPT_FROM_STREAMS = 2  # connections, so that a loop over a stream can make other calls
-# Within a call: the place or the turn that it has. Its source of documents may call lshdb again, and must not wait for
-# another, since the calls that have the others may all be doing the same.
+# The semaphore or lock that the enclosing call has acquired. An add's source of documents may call lshdb again. That
+# inner call must not acquire it too: if all the outer calls did so at once, none could go on.
 _in_hand: ContextVar[asyncio.Lock | asyncio.Semaphore | None] = ContextVar("in_hand", default=None)
 
 

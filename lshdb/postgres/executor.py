@@ -95,6 +95,10 @@ class Executor:
         with self.turns:
             self._cursor.execute(statements, prepare=False)
 
+    def set_for_session(self, name: str, value: str | None) -> None:
+        """Change a setting beyond the current transaction. None resets it."""
+        self.run("SELECT set_config(%(name)s, %(value)s, false)", name=name, value=value)
+
     def rows(self, statement: Any, **parameters: Any) -> list[tuple[Any, ...]]:
         self.run(statement, **parameters)
         return self._cursor.fetchall()

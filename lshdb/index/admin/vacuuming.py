@@ -75,7 +75,7 @@ def vacuum(session: Session, full: bool) -> None:
         # Autovacuum gives way to a statement only once that has waited for the deadlock_timeout.
         patient = {"lock_timeout": f"{waiting.PATIENCE_SECONDS + session.value(SQL.deadlock_seconds):g}s"}
         for name, value in (waiting.lifted_timeouts(session.connection) | patient).items():
-            session.run(SQL.set, name=name, value=value)
+            session.set_for_session(name, value)
     if not purging.compact(session):
         logging.getLogger("lshdb").warning(
             "Another transaction is writing, so the hashes of removed documents may remain. Vacuum again later."
@@ -108,7 +108,7 @@ def _rewrite(session: Session, table: str) -> None:
         return
     before = session.value(SQL.file, table=f"lshdb.{table}")
     if session.keeps_state:
-        session.run(SQL.set, name="lock_timeout", value=waiting.BRIEF_TRY["lock_timeout"])
+        session.set_for_session("lock_timeout", waiting.BRIEF_TRY["lock_timeout"])
     skip = sql.SQL(str(not session.keeps_state))
     session.script(sql.SQL("VACUUM (FULL, ANALYZE, SKIP_LOCKED {}) {}").format(skip, _names(table)))
     if session.value(SQL.file, table=f"lshdb.{table}") == before:

@@ -1,6 +1,3 @@
--- name: set
-SELECT set_config(%(name)s, %(value)s, false);
-
 -- name: file
 SELECT pg_relation_filenode(%(table)s::regclass);
 

@@ -58,7 +58,8 @@ class EnginePool(Pool):
 
     def _start(self) -> None:
         super()._start()
-        self._mark = object()  # on the sessions that this pool has made, in this process
+        # It tells this pool's sessions from those that another pool, event loop or process left on a connection.
+        self._mark = object()
 
     @contextmanager
     def background(self) -> Iterator[Submit]:
@@ -112,7 +113,8 @@ class EnginePool(Pool):
         """``returning`` is given the steps that give the connection back."""
         borrowed = self._connect()
         returning.callback(borrowed.close)
-        mark, session = borrowed.info.get("lshdb", (None, None))  # that lasts as long as the driver's connection
+        # SQLAlchemy keeps ``info`` as long as the driver's connection, so the next borrowing reuses the session.
+        mark, session = borrowed.info.get("lshdb", (None, None))
         if mark is not self._mark:
             session = self._session_on(borrowed)
             borrowed.info["lshdb"] = self._mark, session
@@ -132,7 +134,7 @@ class EnginePool(Pool):
                 raise _HungUp from error
         if (encoding := connection.info.parameter_status("client_encoding")) != "UTF8":
             session.script("SET client_encoding = 'UTF8'")
-            returning.callback(session.run, SQL.set, name="client_encoding", value=encoding)
+            returning.callback(session.set_for_session, "client_encoding", encoding)
         session.may_prepare = self._prepare and session.keeps_state
         return session
 
@@ -169,4 +171,4 @@ def _commit_what_events_have_set(session: Session) -> None:
 def _restore_settings(session: Session, before: dict[str, str]) -> None:
     for name, value in session.rows(SQL.settings):
         if before.get(name, value) != value:
-            session.run(SQL.set, name=name, value=before[name])
+            session.set_for_session(name, before[name])

@@ -3,6 +3,3 @@
 SELECT 'role', current_setting('role')
 UNION ALL
 SELECT name, setting FROM pg_settings WHERE context IN ('user', 'superuser');
-
--- name: set
-SELECT set_config(%(name)s, %(value)s, false);

@@ -34,7 +34,8 @@ _SEND_BUFFER_BYTES = 2 << 20
 class Pool(Connections):
     """``sure_size`` is how many connections it can count on having at once, if that is fewer than ``size``."""
 
-    serves_tasks = False  # of asyncio, whose iterators move from thread to thread
+    # Whether asyncio's tasks use it. Their iterators move from thread to thread, and their calls come in bursts.
+    serves_tasks = False
 
     def __init__(self, size: int, prepare: bool, sure_size: int | None = None) -> None:
         self._size, self._prepare, self._sure_size = size, prepare, min(size, sure_size or size)
