@@ -20,7 +20,7 @@ from lshdb.index.search import matches
 from lshdb.index.search.matches import Search
 from lshdb.index.snapshots import Snapshots
 from lshdb.jobs import searching
-from lshdb.jobs.pipeline.intake import Intake, Progress, as_source
+from lshdb.jobs.pipeline.read import Progress, Reader, as_source
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
@@ -121,12 +121,12 @@ class Collection:
         originals = (conditions or filters.EVERY_DOCUMENT) if skip_duplicates else None
         source = as_source(documents, ids)
         is_plain = (kept, on_duplicates, batch_size, progress) == (None, None, None, None) and not skip_bad
-        if is_plain and adding.are_few(self._snapshots, documents):
+        if is_plain and adding.is_short_list(self._snapshots, documents):
             if conditions:
                 self._snapshots.check_once(conditions)
-            return adding.add_few(self._snapshots, source, len(documents), originals)
-        intake = Intake(source, self._snapshots.live(conditions).settings, skip_bad, batch_size)
-        return adding.add(self._snapshots, intake, originals, kept, progress, on_duplicates)
+            return adding.add_short_list(self._snapshots, source, len(documents), originals)
+        reader = Reader(source, self._snapshots.live(conditions).settings, skip_bad, batch_size)
+        return adding.add(self._snapshots, reader, originals, kept, progress, on_duplicates)
 
     def sync(
         self,
@@ -142,24 +142,24 @@ class Collection:
         """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
         from lshdb.jobs import syncing
 
-        intake = Intake(as_source(documents, ids), self.settings, skip_bad, batch_size)
-        return syncing.sync(self._snapshots, intake, dry_run, force, progress)
+        reader = Reader(as_source(documents, ids), self.settings, skip_bad, batch_size)
+        return syncing.sync(self._snapshots, reader, dry_run, force, progress)
 
     def update(self, id: Any, metadata: Mapping[str, Any]) -> bool:
         """Merge values into a document's metadata, and return whether that changed it. None removes a key."""
-        from lshdb.jobs import updating
+        from lshdb.jobs import editing
 
-        return updating.update(self._snapshots, as_id(id), metadata)
+        return editing.update(self._snapshots, as_id(id), metadata)
 
     def remove(self, ids: Any = None, *, where: Where = None) -> int:
         """Remove by id or by metadata, and return how many documents there were."""
-        from lshdb.jobs import removing
+        from lshdb.jobs import editing
 
         if (ids is None) == ((conditions := self._filter(where)) is None):
             raise UsageError("Give either ids or a filter on metadata. To remove everything, drop the collection.")
         if conditions:
-            return removing.remove_where(self._snapshots, conditions)
-        return removing.remove_ids(self._snapshots, _ids(ids))
+            return editing.remove_where(self._snapshots, conditions)
+        return editing.remove_ids(self._snapshots, _ids(ids))
 
     def follow(
         self,

@@ -14,7 +14,7 @@ from lshdb.errors import LshdbError, UsageError
 from lshdb.formats import format_of
 from lshdb.index import generations
 from lshdb.index.admin import purging
-from lshdb.jobs.pipeline.intake import Progress
+from lshdb.jobs.pipeline.read import Progress
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.connecting.targets import connections_to

@@ -57,8 +57,3 @@ class Worker:
     def abandon(self) -> None:
         """Skip the functions that have not begun."""
         self._is_abandoned = True
-
-    def finish(self) -> None:
-        for thread in self.threads:
-            if thread.is_alive():
-                thread.join()

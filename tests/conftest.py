@@ -124,15 +124,12 @@ def packed(monkeypatch):
         "runs._SLOTS_AT_A_TIME": {0: 64, 1: 64},
         "merging.MOST_RUNS": 3,
         "merging.FEWEST_REMOVED": 4,
-        "merging._WORTH_TWO_CONNECTIONS": 600,
-        "probing.FEWEST_DOCUMENTS": 2,
-        "packing.WORTH_A_FILTER": 200,
-        "run_cache._MOST_BYTES": 8000,
-        "run_cache._FEWEST_POSTINGS": 300,
+        "bloom_cache.FEWEST_DOCUMENTS": 2,
+        "packing.WORTH_A_BLOOM": 200,
+        "probing._MOST_WRITTEN_POSTINGS": 600,
     }.items():
         monkeypatch.setattr(f"lshdb.index.postings.{name}", value)
     monkeypatch.setattr("lshdb.index.write.singly.MOST_DOCUMENTS", 1)
-    monkeypatch.setattr("lshdb.jobs.pipeline.new_ids.NEW_BEFORE_A_GUESS", 4)
 
 
 class Run(NamedTuple):

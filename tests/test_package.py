@@ -19,12 +19,12 @@ LEVELS = {
         "index sources output", "schema", "postgres records", "settings", "sketch formats spool",
         "errors results limits spelling threads", "passwords",
     ],
-    "lshdb.jobs": ["syncing cleaning", "adding removing updating searching checking_passages following tuning",
+    "lshdb.jobs": ["syncing cleaning", "adding editing searching checking_passages following tuning",
                    "pipeline"],
     "lshdb.index": [
         "checks", "admin", "follow deduplicating", "write", "clusters search",
         "clusters_of_two hot_buckets load_cache snapshots",
-        "postings set_cache", "reading", "selecting", "claims generations",
+        "postings", "reading", "selecting", "claims generations",
     ],
 }  # fmt: skip
 # The command line calls the public names. Beside them it knows only their vocabulary, and how to print.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from threading import RLock, get_ident
+from threading import RLock, Thread, get_ident
 from typing import Any
 
 import psycopg
@@ -83,6 +83,9 @@ class Call(Connections):
 
     def background(self) -> AbstractContextManager[Submit]:
         return self._source.background()
+
+    def stop_statements(self, threads: Sequence[Thread]) -> None:
+        self._source.stop_statements(threads)
 
     @property
     def has_spare(self) -> bool:

@@ -1,6 +1,6 @@
 -- name: find
 SELECT {columns}, documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.counter_deltas t WHERE t.generation = g.id),
-       (SELECT version_num::text FROM lshdb.alembic_version)
+       {more} (SELECT version_num::text FROM lshdb.alembic_version)
 FROM lshdb.generations g
 WHERE state = %(state)s AND (%(name)s::text IS NULL OR collection = %(name)s)
 ORDER BY collection;
@@ -17,11 +17,12 @@ INSERT INTO lshdb.generations (
 ON CONFLICT (collection) WHERE state = 'live' DO NOTHING
 RETURNING {columns}, documents;
 
+-- name: epoch
+timestamptz_send(pg_postmaster_start_time()) || oidsend('lshdb.runs'::regclass) || uuid_send(token)
+    || (SELECT oidsend(oid) FROM pg_database WHERE datname = current_database())
+
 -- name: lock
-SELECT {columns}, timestamptz_send(now()),
-       timestamptz_send(pg_postmaster_start_time()) || oidsend('lshdb.runs'::regclass) || uuid_send(token)
-           || (SELECT oidsend(oid) FROM pg_database WHERE datname = current_database())
-FROM lshdb._lock_collection(%(name)s, %(given)s, %(revision)s);
+SELECT {columns}, timestamptz_send(now()), {epoch} FROM lshdb._lock_collection(%(name)s, %(given)s, %(revision)s);
 
 -- name: is_free
 SELECT true FROM lshdb.generations WHERE id = %(id)s FOR NO KEY UPDATE SKIP LOCKED;

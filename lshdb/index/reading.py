@@ -21,7 +21,7 @@ from lshdb.records.entries import Entry
 from lshdb.records.filters import Filter
 from lshdb.results import Document, Signature
 from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, groups_of, slices
 from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import Content, Sets
 from lshdb.sketch.sketches import digests as digests_of
@@ -255,7 +255,7 @@ def cluster_groups(
     for sketches, clusters in _whole_clusters(session, generation, only_larger):
         page = Clusters.of(session, sketches, clusters, conditions)
         # A document's size bounds its set's, which spares a pass over the sketches.
-        ordinals, starts = page.owners.ordinals, runs_of(clusters)[0]
+        ordinals, starts = page.owners.ordinals, groups_of(clusters)[0]
         costs = np.append(page.owners.sizes, 0)[ordinals.offsets[:-1]] * (ordinals.sizes > 0)
         bounds = np.append(starts, len(sketches))
         for part in slices(np.add.reduceat(costs * generation.settings.bytes_per_unit, starts), PAGE_BYTES):

@@ -1,4 +1,9 @@
-"""Reading a collection by its name, which a rebuild may move to another generation at any time."""
+"""A collection as one Python object knows it, and consistent reads of it.
+
+A collection is known by its name, but its rows belong to a generation, which a rebuild may replace at any time. So a
+read must find the live generation and read its rows in the same database snapshot. The caller's own connection may
+have no snapshot. There a read checks afterwards that its generation is still live, and fails if not.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +14,8 @@ from typing import Any, TypeVar, TypeVarTuple
 from lshdb.errors import LshdbError
 from lshdb.index import generations, selecting
 from lshdb.index.generations import Generation
-from lshdb.index.postings.run_cache import RunCache
+from lshdb.index.postings import runs
+from lshdb.index.postings.bloom_cache import BloomCache
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.records.filters import TIME_KEYS, Filter
@@ -21,9 +27,9 @@ _ROWS_BETWEEN_CHECKS = 256
 
 @dataclass
 class Learnt:
-    """What one call keeps for the next."""
+    """What one call on a collection keeps for the next."""
 
-    spare_caches: list[RunCache] = field(default_factory=list)
+    blooms: list[BloomCache] = field(default_factory=list)  # at most one, which no load is using
     checked_filters: set[tuple[Any, ...]] = field(default_factory=set)
 
 
@@ -31,28 +37,48 @@ class Snapshots:
     """``generation`` is the one last seen, which a rebuild may have replaced since."""
 
     def __init__(self, connections: Connections, generation: Generation) -> None:
-        self.connections, self.generation, self.name = connections, generation, generation.name
+        self.connections = connections
+        self.generation = generation
+        self.name = generation.name
         self.learnt = Learnt()
 
     def live(self, conditions: Filter | None = None) -> Generation:
-        """It checks a filter on the way."""
+        """Look the generation up. With a filter on metadata, also refuse one that could match no document."""
         with self.connections.session() as session:
             self.generation = generations.live(session, self.name)
             selecting.check(session, [self.generation], conditions)
         return self.generation
 
     def check_once(self, conditions: Filter) -> None:
-        """For a small write. It looks only at the keys that no earlier call has found, and at their kinds of value."""
+        """Check a filter as ``live`` does, unless its keys have passed before with the same kinds of value.
+
+        It is for small writes, which the check would take longer than.
+        """
         keys = {
             (self.generation.token, condition.key, condition.is_order, type(condition.values[0]))
             for condition in conditions.conditions
             if condition.key not in TIME_KEYS
         }
-        if not keys <= self.learnt.checked_filters and self.live(conditions).documents:
+        if keys <= self.learnt.checked_filters:
+            return
+        if self.live(conditions).documents:  # Any filter passes while the collection is empty.
             self.learnt.checked_filters |= keys
 
+    def take_blooms(self) -> BloomCache:
+        """The Bloom filters that the last load has read. Only one load can have them at a time."""
+        try:
+            return self.learnt.blooms.pop()
+        except IndexError:
+            return BloomCache()
+
+    def keep_blooms(self, blooms: BloomCache) -> None:
+        if blooms.by_run:
+            with self.connections.session() as session:
+                blooms.keep_only(runs.live(session, self.generation.id))
+        self.learnt.blooms[:] = [blooms]
+
     def attempt(self, read: Callable[[Session, Generation, *Ts], T | None], *arguments: *Ts) -> T:
-        """For one statement that answers None if its generation is not live: this spares looking that up first."""
+        """For a read of one statement, which answers None if its generation is not live. It spares a round trip."""
         with self.connections.session() as session:
             while (answer := read(session, self.generation, *arguments)) is None:
                 self.generation = generations.live(session, self.name)
@@ -60,31 +86,36 @@ class Snapshots:
 
     @contextmanager
     def take(self) -> Iterator[tuple[Session, Generation]]:
+        """A snapshot for a read of several statements."""
         with self.connections.session() as session, session.transactions.reading():
             generation = generations.live(session, self.name)
             yield session, generation
-            _confirm(session, generation)
+            _confirm_live(session, generation)
 
     def stream(
         self, produce: Callable[[Session, Generation], Iterator[T]], conditions: Filter | None = None
     ) -> Iterator[T]:
-        """Rows from one snapshot, taken at the first row. A request that cannot be met fails at once."""
+        """The rows of ``produce`` from one snapshot, which is taken only when the first row is asked for.
+
+        ``produce`` is also called once beforehand, and its rows are not read. So a bad request fails at once, while an
+        iterator that is never used holds no connection.
+        """
         with self.take() as (session, generation):
             selecting.check(session, [generation], conditions)
             produce(session, generation)
+        return self._rows(produce)
 
-        def rows() -> Iterator[T]:
-            with self.take() as (session, generation):
-                produced = produce(session, generation)
-                while not session.transactions.independent and (page := list(islice(produced, _ROWS_BETWEEN_CHECKS))):
-                    _confirm(session, generation)
-                    yield from page
+    def _rows(self, produce: Callable[[Session, Generation], Iterator[T]]) -> Iterator[T]:
+        with self.take() as (session, generation):
+            produced = produce(session, generation)
+            if session.transactions.independent:
                 yield from produced
+                return
+            while page := list(islice(produced, _ROWS_BETWEEN_CHECKS)):
+                _confirm_live(session, generation)
+                yield from page
 
-        return rows()
 
-
-def _confirm(session: Session, generation: Generation) -> None:
-    """The caller's connection may have no snapshot, and then a rebuild takes the rows from under its reads."""
+def _confirm_live(session: Session, generation: Generation) -> None:
     if not session.transactions.independent and generations.live(session, generation.name).token != generation.token:
         raise LshdbError(f'The collection "{generation.name}" was rebuilt while it was being read. Read it again.')

@@ -12,7 +12,7 @@ from lshdb.index import reading
 from lshdb.index.search import passages
 from lshdb.index.search.passages import Asked, Found, Request
 from lshdb.index.snapshots import Snapshots
-from lshdb.jobs.pipeline.intake import Intake
+from lshdb.jobs.pipeline.read import Reader
 from lshdb.records import filters
 from lshdb.records.entries import Entry
 from lshdb.records.filters import Where, given_scope
@@ -124,7 +124,7 @@ class Checking:
 
     def _each(self, skip_bad: bool | Reject, every: bool) -> Iterator[tuple[str, Found]]:
         settings, conditions = self._snapshots.generation.settings, self._request.conditions
-        for page in Intake(self._queries, settings, skip_bad).pages(given_scope(conditions, settings.scope)):
+        for page in Reader(self._queries, settings, skip_bad).pages(given_scope(conditions, settings.scope)):
             with self._snapshots.take() as (session, generation):
                 asked = [self._asked(entry, generation.settings.scope) for entry in page]
                 found = passages.find(session, generation, asked, self._request, every)

@@ -18,7 +18,6 @@ from lshdb.index.follow import queue, rows, tables, triggers
 from lshdb.index.follow.tables import Follow
 from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
-from lshdb.index.postings import probing
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.records.filters import TIME_KEYS, Filter
@@ -162,16 +161,18 @@ class Follower:
 
     def _step(self, session: Session) -> bool:
         """Return whether there was anything to do."""
-        if (follow := tables.find(session, generations.live(session, self.name).follow)) is None:
+        generation = generations.live(session, self.name)
+        if (follow := tables.find(session, generation.follow)) is None:
             raise LshdbError(f'The collection "{self.name}" no longer follows a table.')
         due = not self._comparing_since and time.monotonic() > self._comparison_due
         if (unwatched := triggers.watch(session, follow, mend=due)) and due:
             self._compare_everything(session, follow, unwatched)
         cache, self._cache = self._cache, LoadCache()  # it is kept only from one full and successful step to the next
+        cache.postings.blooms.refresh(session, generation)
         with self.connections.background() as submit:
             result, self._retry_seconds = queue.apply_some(session, self.name, follow.id, cache, submit), _POLL_SECONDS
         if result and (written := result.added + result.updated) > rows.KEYS_AT_A_TIME // 2:
-            probing.prepare(session, generations.live(session, self.name), cache.runs, written, None)
+            cache.postings.blooms.expect(written, None)
             self._cache = cache
         if result:
             self._total = SyncResult(*map(sum, zip(self._total, result, strict=True)))

@@ -12,7 +12,7 @@ from lshdb.index.search import matches
 from lshdb.index.search.matches import Search
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write.batches import in_batches
-from lshdb.jobs.pipeline.intake import Intake
+from lshdb.jobs.pipeline.read import Reader
 from lshdb.postgres.session import Session
 from lshdb.records import chats
 from lshdb.records.contents import as_code, as_content
@@ -62,7 +62,7 @@ def search_from(snapshots: Snapshots, queries: Source, how: Search, skip_bad: bo
     settings = snapshots.live(how.conditions).settings
     return (
         QueryMatch(entry.label, *match)
-        for page in Intake(queries, settings, skip_bad).pages(given_scope(how.conditions, settings.scope))
+        for page in Reader(queries, settings, skip_bad).pages(given_scope(how.conditions, settings.scope))
         for entry, matches in zip(page, _search_page(snapshots, [e.content for e in page], how, page), strict=True)
         for match in matches
     )

@@ -2,74 +2,59 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lshdb.index import reading
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import writing
-from lshdb.index.write.batches import Batch
-from lshdb.index.write.changes import Changes
-from lshdb.jobs.adding import prepare_load
-from lshdb.jobs.pipeline.guards import MassRemovalGuard
-from lshdb.jobs.pipeline.intake import Intake, Progress
-from lshdb.jobs.pipeline.load import Totals
+from lshdb.jobs.pipeline.guards import MassRemovalGuard, guards_for
+from lshdb.jobs.pipeline.ids import IdSet
+from lshdb.jobs.pipeline.load import Load
+from lshdb.jobs.pipeline.read import Progress, Reader
 from lshdb.results import SyncResult
 from lshdb.spool import Spool
 
 
-def sync(snapshots: Snapshots, intake: Intake, dry_run: bool, force: bool, progress: Progress | None) -> SyncResult:
-    load = prepare_load(snapshots, intake, progress)
+class _Absent(NamedTuple):
+    """The stored documents that the source lacks."""
+
+    ids: Spool[str]  # those to remove
+    spared: int  # how many stay, because a bad record whose id could not be read may have been theirs
+
+
+def sync(snapshots: Snapshots, reader: Reader, dry_run: bool, force: bool, progress: Progress | None) -> SyncResult:
+    """``force`` switches the guards off. ``dry_run`` only counts."""
+    load = Load(snapshots, reader, progress)
+
+    def find_absent() -> _Absent:
+        return _find_absent(snapshots, load.ids.seen, reader.rejected_ids)
+
     if dry_run:
-        intake.pour(preview := _Preview(snapshots, intake, progress), may_use_threads=False)
-        totals = preview.totals
+        totals = load.preview()
     else:
-        removal = MassRemovalGuard(snapshots.generation, intake, lambda: len(_absent(snapshots, intake)[0]))
-        load.guards = [] if force else [removal, *load.guards]
-        load.run()
+        mass_removal = MassRemovalGuard(snapshots.generation, count_absent=lambda: len(find_absent().ids))
+        load.run([] if force else [mass_removal, *guards_for(reader.source, snapshots.generation)])
         totals = load.finish()
-    absent, spared = _absent(snapshots, intake)
-    if absent:
-        intake.source.confirm_whole(trust_empty=force or dry_run)
+
+    absent = find_absent()
+    if absent.ids:
+        reader.source.confirm_whole(trust_empty=force or dry_run)
     with snapshots.connections.session() as session:
-        removed = len(absent) if dry_run else writing.remove_in_batches(session, snapshots.name, absent)
+        removed = len(absent.ids) if dry_run else writing.remove_in_batches(session, snapshots.name, absent.ids)
     return SyncResult(
-        totals.added, totals.updated, totals.unchanged, removed, intake.rejected, intake.ids.repeats, spared
+        totals.added, totals.updated, totals.unchanged, removed, reader.rejected, load.ids.repeats, absent.spared
     )
 
 
-@dataclass
-class _Preview:
-    """Counts what a load would do."""
-
-    snapshots: Snapshots
-    intake: Intake
-    progress: Progress | None
-    totals: Totals = field(default_factory=Totals)
-
-    def accept(self, batch: Batch) -> None:
-        with self.snapshots.take() as (session, generation):
-            changes = Changes.find(session, generation, batch)
-        self.totals.added += len(changes.rows) - len(changes.replaced)
-        self.totals.updated += len(changes.replaced)
-        self.totals.unchanged += changes.unchanged
-        self.totals.done += len(batch)
-
-    def pause(self) -> None:
-        """Nothing waits to be stored."""
-
-    def report(self) -> None:
-        if self.progress:
-            self.progress(self.totals.done, self.intake.source.fraction_read())
-
-
-def _absent(snapshots: Snapshots, intake: Intake) -> tuple[Spool[str], int]:
-    """The stored ids that the source lacks, and how many others are spared for a record with no readable id."""
-    absent, spared = Spool[str](), 0
+def _find_absent(snapshots: Snapshots, seen: IdSet, rejected_ids: set[str | None]) -> _Absent:
+    """A document whose record was rejected as bad is not absent. None among those ids stands for an unreadable one."""
+    absent = Spool[str]()
+    spared = 0
     with snapshots.take() as (session, generation):
         for ids in reading.all_ids(session, generation):
-            unseen = [ids[row] for row in (~intake.ids.seen.has(ids)).nonzero()[0].tolist()]
-            if None in intake.rejected_ids:
+            unseen = [ids[row] for row in (~seen.has(ids)).nonzero()[0].tolist()]
+            if None in rejected_ids:
                 spared += len(unseen)
             else:
-                absent.extend([key for key in unseen if key not in intake.rejected_ids])
-    return absent, spared
+                absent.extend([key for key in unseen if key not in rejected_ids])
+    return _Absent(absent, spared)

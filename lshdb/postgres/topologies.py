@@ -23,6 +23,7 @@ def detect(executor: Executor) -> SingleServer:
 
 class SingleServer:
     settings: ClassVar[dict[str, str]] = {}  # for each of lshdb's transactions
+    has_snapshots = True  # whether a transaction sees all tables as they were at one moment
     seconds_for_readers = 0  # for which rows must stay after they go out of use. A snapshot needs none.
 
     def __init__(self, executor: Executor) -> None:
@@ -65,6 +66,7 @@ class SingleServer:
 class Citus(SingleServer):
     # Without it, Citus makes the writers of different collections wait for each other.
     settings: ClassVar[dict[str, str]] = {"citus.all_modifications_commutative": "on"}
+    has_snapshots = False
     seconds_for_readers = 2
 
     def set_local(self, values: Mapping[str, str], after: str = "") -> None:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import hash_strings, hash_windows, mix
-from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, changes, distinct, ranges, slices
+from lshdb.sketch.arrays.ragged import Array, Growing, Ragged, distinct, is_group_start, ranges, slices
 from lshdb.sketch.text.offsets import Programs
 from lshdb.sketch.text.rules import Rules, default_rules
 from lshdb.sketch.text.words import PIECE, symbol_token, tokenise, tokenise_long, tokenise_one
@@ -161,7 +161,7 @@ def _summed(shingles: Ragged, weights: Array) -> tuple[Ragged, Array]:
     """Each row as a sorted set, and the weights in that order. Those of two items with one hash add up."""
     keys = (shingles.owners() << 32) + shingles.values
     order = keys.argsort(kind="stable")
-    is_new = changes(keys[order])
+    is_new = is_group_start(keys[order])
     summed = np.bincount(is_new.cumsum() - 1, weights[order]).astype(np.float64)
     return Ragged(shingles.values[order], shingles.offsets).keep(is_new), summed
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import mix
-from lshdb.sketch.arrays.ragged import Array, Ragged, runs_of
+from lshdb.sketch.arrays.ragged import Array, Ragged, groups_of
 
 _DRAWS = 1 << 20  # held at a time, for the distinct items
 _CELLS = 1 << 16  # ranks worked out at a time
@@ -45,7 +45,7 @@ def _of_equal_size(shingles: Ragged, most_items: int) -> Iterator[tuple[Array, A
     """Some sets at a time, and a table of where their items are."""
     order = shingles.sizes.argsort(kind="stable")
     sizes = shingles.sizes[order]
-    for start, count in zip(*runs_of(sizes), strict=True):
+    for start, count in zip(*groups_of(sizes), strict=True):
         step = max(1, most_items // sizes[start])
         for at in range(start, start + count, step):
             rows = order[at : min(at + step, start + count)]

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 import lshdb
 from lshdb.index import generations
 from lshdb.index.postings import bloom, merging, probing, runs, store
+from lshdb.index.postings.bloom_cache import BloomCache
 from lshdb.index.postings.deriving import Derived
 from lshdb.index.postings.packing import BANDS, Postings, Run
-from lshdb.index.postings.run_cache import RunCache
+from lshdb.index.postings.probing import PostingCache
 from lshdb.index.write import writing
 from lshdb.schema import revisions
 from lshdb.sketch.banding import keys_of
@@ -268,7 +269,7 @@ def test_a_write_sees_its_own_first_pending_rows_and_removals(db, packed):
         hashes = settings.banding.hash_sets(settings.shingle([oracle.sentence(0)]))[0]
         writing.remove(lock, ["0"])
         assert store.find(session, lock.generation, hashes).nodes.tolist() == []
-        store.add(lock, Derived(lock.new_ids(1), Postings(keys_of(hashes[:1]), np.array([0]))))
+        store.add(lock, Derived(lock.new_sketch_ids(1), Postings(keys_of(hashes[:1]), np.array([0]))))
         assert store.find(session, lock.generation, hashes).nodes.tolist() == [blank + 11]
 
 
@@ -288,7 +289,7 @@ def test_a_load_that_has_met_only_new_ids_still_replaces_a_stored_one(db, packed
 )
 def test_a_stored_filter_passes_every_key_of_its_run(keys, folds, postings):
     keys, shape = np.array(sorted(keys)), Run.shaped(BANDS, 0, 9, postings)
-    run = shape._replace(id=3, filter_words=shape.words_needed)
+    run = shape._replace(id=3, filter_words=shape.bloom_words_needed)
     made, read = bloom.Bloom(run, folds), bloom.Bloom(run, folds)
     made.add(keys)
     read.add_rows(*bloom.rows(run, keys))
@@ -317,7 +318,7 @@ def test_a_load_does_not_link_to_what_is_removed_from_its_cached_runs(db, packed
 
 @pytest.mark.parametrize("lacks_room", [False, True])
 def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, lacks_room):
-    texts, keys, cache = db.create("texts"), list(TEXTS), RunCache()
+    texts, keys, cache = db.create("texts"), list(TEXTS), BloomCache()
     for start, end in [(0, 90), (90, 100), (100, 101)]:
         texts.add({key: TEXTS[key] for key in keys[start:end]})
     with db._connections.session() as session:
@@ -326,16 +327,25 @@ def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, la
         hashes = np.unique(settings.banding.hash_sets(settings.shingle(list(TEXTS.values())))) | generation.tag
         if lacks_room:
             monkeypatch.setattr(bloom, "MOST_WORDS", sum(map(bloom.size, runs.live(session, generation.id))) - 1)
-        probing.prepare(session, generation, cache, 1000, None)
+        cache.expect(1000, None)
         bands = np.sort(keys_of(hashes))
-        for early in (bands[:-1], bands):
-            probing.look_ahead(session, generation, early, cache)
-        assert any(len(postings.keys) for postings in cache.answers[0].by_run.values())
-        assert any(made.folds for made in cache.filters.values()) == lacks_room
-        for change in (lambda: texts.remove(keys[:3]), lambda: texts.add({key: TEXTS[key] for key in keys[101:]})):
+        found_ahead = probing.find_ahead(session, generation, bands[1:], cache)
+        assert len(found_ahead.postings.keys)
+        assert any(held.folds for held in cache.by_run.values()) == lacks_room
+        known = PostingCache(cache)
+        known.use_found_ahead(found_ahead)
+
+        def remove_and_merge():
+            texts.remove(keys[3:9])
+            merging.compact(session, generation, everything=True)
+
+        def add_more():
+            texts.add({key: TEXTS[key] for key in keys[101:]})
+
+        for change in (lambda: texts.remove(keys[:3]), remove_and_merge, add_more):
             change()
-            for asked in (bands, bands[::2]):
-                found = probing.find(session, generation, asked, last, cache)
+            for asked in (bands, bands[1::2]):
+                found = probing.find(session, generation, asked, last, known)
                 stored = store.find(session, generation, keys_of(asked))
                 assert sorted(zip(*found, strict=True)) == sorted(zip(*stored, strict=True))
 
@@ -366,13 +376,12 @@ def test_the_filter_is_as_documented():
 
 
 def test_a_collection_keeps_only_the_filters_of_live_runs(db, sql, packed, monkeypatch):
-    monkeypatch.setattr(probing, "FEWEST_DOCUMENTS", 256)
     texts, keys = db.create("texts"), list(TEXTS)
     for start in range(0, len(keys), 6):
         texts.add({key: TEXTS[key] for key in keys[start : start + 6]})
         if start == 60:
             texts.rebuild()
-    kept = {run.id for run in texts._snapshots.learnt.spare_caches[0].filters}
+    kept = {run.id for run in texts._snapshots.learnt.blooms[0].by_run}
     assert kept
     assert kept <= {row[0] for row in sql("SELECT id FROM lshdb.runs WHERE state = 'live'")}
 

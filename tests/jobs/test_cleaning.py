@@ -98,7 +98,7 @@ TABLE_FORMATS = {
 @pytest.mark.parametrize("name", [*TEXT_FORMATS, *TABLE_FORMATS])
 def test_the_output_is_the_input_less_the_rows_that_brute_force_drops(db, tmp_path, monkeypatch, name):
     monkeypatch.setattr("lshdb.spool._BYTES_IN_MEMORY", 2000)
-    monkeypatch.setattr("lshdb.jobs.pipeline.intake._FIRST_PAGE", 8)
+    monkeypatch.setattr("lshdb.jobs.pipeline.read._FIRST_PAGE", 8)
     monkeypatch.setattr(spill_files, "_POSTINGS_AT_A_TIME", 100)
     monkeypatch.setattr(spill_files, "_SHINGLES_AT_A_TIME", 500)
     for keep in ("oldest", "newest", "longest", "max:score"):

@@ -14,7 +14,8 @@ from xopen import xopen
 
 import lshdb
 from lshdb import limits
-from lshdb.jobs.pipeline.intake import Intake, as_source
+from lshdb.jobs.pipeline.ids import Ids
+from lshdb.jobs.pipeline.read import Reader, as_source
 from lshdb.settings import resolve
 
 HEADER = ["id", "text", "source"]
@@ -24,8 +25,9 @@ RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 
 
 def documents(source, unit="word", **options):
-    intake = Intake(as_source(source), resolve({"unit": unit}), **options)
-    batches = [intake.ids.admit(page)[0] for page in intake.pages()]
+    intake = Reader(as_source(source), resolve({"unit": unit}), **options)
+    ids = Ids(intake.source.fields.ids == "last", intake.source.from_files)
+    batches = [ids.admit(page).batch for page in intake.pages()]
     return [(entry.id, entry.content, json.loads(entry.metadata)) for batch in batches for entry in batch.entries]
 
 

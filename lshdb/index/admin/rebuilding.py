@@ -14,7 +14,7 @@ from lshdb.index.admin import integrity, purging
 from lshdb.index.admin.vacuuming import analyse_after
 from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
-from lshdb.index.postings import merging, probing
+from lshdb.index.postings import merging
 from lshdb.index.reading import Record
 from lshdb.index.write import writing
 from lshdb.index.write.batches import Batch, History
@@ -151,9 +151,10 @@ class _Copier:
 
     def write(self, batch: Batch, removed: list[str]) -> None:
         fraction_read = self._copied / max(self._old.documents, 1)
-        probing.prepare(self._session, self._new, self._cache.runs, len(batch), fraction_read)
+        self._cache.postings.blooms.expect(len(batch), fraction_read)
+        self._cache.postings.blooms.refresh(self._session, self._new)
         self._copied = min(self._copied + len(batch), self._old.documents)
-        with merging.locked(self._session, self._new, more_to_come=True, cache=self._cache.runs) as lock:
+        with merging.locked(self._session, self._new, more_to_come=True) as lock:
             writing.remove(lock, removed)
             writing.write(lock, Changes(batch, list(range(len(batch))), []), self._cache)
 

@@ -10,7 +10,7 @@ from lshdb.index.reading import Clusters
 from lshdb.index.search import candidates
 from lshdb.postgres.session import Session
 from lshdb.results import Document, Family, Pair, Relative, Survey
-from lshdb.sketch.arrays.ragged import runs_of
+from lshdb.sketch.arrays.ragged import groups_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges
 from lshdb.sketch.joins.graph import Graph
@@ -92,7 +92,7 @@ def _similarities(
     for sketches, clusters, owners in reading.cluster_groups(session, generation):
         copies = owners.ordinals.sizes
         identical += int((copies * (copies - 1) // 2).sum())
-        _, sizes = runs_of(clusters)
+        _, sizes = groups_of(clusters)
         chance = np.minimum(1, _SKETCHES_A_CLUSTER / sizes.repeat(sizes))
         nodes = (generator.random(len(sketches)) < chance).nonzero()[0]
         sampled |= len(nodes) < len(sketches)

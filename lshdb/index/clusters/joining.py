@@ -10,7 +10,7 @@ from lshdb.index.clusters.linking import Linkable, Linker
 from lshdb.index.clusters.membership import Component
 from lshdb.index.generations import Lock
 from lshdb.index.load_cache import LoadCache
-from lshdb.sketch.arrays.ragged import Array, among, changes
+from lshdb.sketch.arrays.ragged import Array, among, is_group_start
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.sketches import Sketches
 
@@ -40,7 +40,7 @@ def link(lock: Lock, sketches: Sketches, inserted: Inserted, cache: LoadCache, m
     linker = Linker(session, generation, Linkable(ids, keys, sketches.sets, buckets), cache)
     linker.merges.join(sketches.links, ids, keys)
     last_older = int(ids[is_new].min()) - 1 if is_new.any() else generation.span["last"]
-    bands = buckets.keys[changes(buckets.keys)]
+    bands = buckets.keys[is_group_start(buckets.keys)]
     hot_buckets.save(session, generation, (linker.count if match_nothing else linker.link)(bands, last_older))
     return linker
 

@@ -20,7 +20,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.hot_buckets import HotBucket, HotBucketSummary
 from lshdb.index.load_cache import LoadCache
 from lshdb.postgres.session import Session
-from lshdb.sketch.arrays.ragged import Array, among, distinct, equal_ranges, ranges, runs_of
+from lshdb.sketch.arrays.ragged import Array, among, distinct, equal_ranges, groups_of, ranges
 from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
@@ -54,17 +54,19 @@ class Linker:
 
     def link(self, bands: Array, last: int) -> dict[int, HotBucket]:
         """For new sketches: compare them with those up to the id ``last`` in the buckets of these sorted band keys."""
-        found, known = hot_buckets.look_up(self.session, self.generation, bands, last, self.cache.runs)
+        found, known = hot_buckets.look_up(self.session, self.generation, bands, last, self.cache.postings)
         return self._link(found, known, _with_representatives(known), last)
 
     def relink(self, bands: Array) -> dict[int, HotBucket]:
         """For stored sketches after a split, which may have parted a hot bucket's members from its representative."""
         last = self.generation.span["last"]
-        return self._link(*hot_buckets.look_up(self.session, self.generation, bands, last, self.cache.runs), {}, last)
+        return self._link(
+            *hot_buckets.look_up(self.session, self.generation, bands, last, self.cache.postings), {}, last
+        )
 
     def count(self, bands: Array, last: int) -> dict[int, HotBucket]:
         """For new sketches that are known to match nothing: only count them into the hot buckets."""
-        found, known = hot_buckets.look_up(self.session, self.generation, bands, last, self.cache.runs)
+        found, known = hot_buckets.look_up(self.session, self.generation, bands, last, self.cache.postings)
         represented = _with_representatives(known)
         representative_keys = self._begin(self._hot(found, known) - (known.keys() - represented.keys()), represented)
         self._visit(_with_named_members(found, represented), compare=False)
@@ -120,7 +122,7 @@ class Linker:
         """The buckets that were hot, or are with our sketches in them."""
         if len(found.keys) + len(self.ours.ids) <= hot_buckets.HOT_SIZE:
             return set(known)
-        starts, sizes = runs_of(self.ours.buckets.keys)
+        starts, sizes = groups_of(self.ours.buckets.keys)
         bands = self.ours.buckets.keys[starts]
         np.add.at(sizes, bands.searchsorted(keys_of(found.keys)), 1)
         return {*known, *(hashes_of(bands[sizes > hot_buckets.HOT_SIZE]) | self.generation.tag).tolist()}
@@ -135,7 +137,7 @@ class Linker:
             entries = entries.keep(among(entries.keys, hot))
             if len(entries.keys):
                 entries, roots = entries.by_key(), self.merges.roots(keys)
-                for start, size in zip(*runs_of(entries.keys), strict=True):
+                for start, size in zip(*groups_of(entries.keys), strict=True):
                     nodes = entries.nodes[start : start + size]
                     self._summaries[int(entries.keys[start])].count(ids[nodes], roots[nodes])
 

@@ -13,7 +13,7 @@ from lshdb.index.clusters.linking import Linker
 from lshdb.index.generations import Lock
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, runs_of
+from lshdb.sketch.arrays.ragged import NOTHING, Array, among, distinct, groups_of, is_group_start
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Edges, Graph
@@ -50,7 +50,7 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     gaps = Forest(np.arange(len(removed)))
     gaps.join(Edges.unscored(inner[internal], removed.searchsorted(outer[internal])))
     gap, ends = np.unique(np.stack([gaps.labels[inner[~internal]], outer[~internal]]), axis=1)
-    _, sizes = runs_of(gap)
+    _, sizes = groups_of(gap)
     gap, ends = gap[(sizes > 1).repeat(sizes)], ends[(sizes > 1).repeat(sizes)]
     if not 0 < len(ends) <= 2 * hot_buckets.SKETCHES_AT_A_TIME:
         return ends  # type: ignore[no-any-return]
@@ -59,5 +59,5 @@ def _unlink(lock: Lock, removed: Array) -> Array:
     connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
     links = forest.links
     bulk.copy(session, "links", sketch=ends[links.first], other=ends[links.second])
-    disconnected: Array = ends[changes(forest.labels) & ~changes(gap)]
+    disconnected: Array = ends[is_group_start(forest.labels) & ~is_group_start(gap)]
     return disconnected

@@ -12,7 +12,7 @@ from lshdb.index.generations import Generation
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.results import Member
-from lshdb.sketch.arrays.ragged import Array, ranges, runs_of
+from lshdb.sketch.arrays.ragged import Array, groups_of, ranges
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Graph
@@ -30,7 +30,7 @@ def members(session: Session, generation: Generation, conditions: Filter) -> Ite
         connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
         labels, ordinals = forest.labels.repeat(owners.ordinals.sizes[nodes]), owners.ordinals.values
         order = np.lexsort((ordinals, labels))
-        starts, sizes = runs_of(labels[order])
+        starts, sizes = groups_of(labels[order])
         starts, sizes = starts[sizes > 1], sizes[sizes > 1]
         found.append(np.stack([sizes, ordinals[order[starts]], len(ids) + sizes.cumsum() - sizes]))
         ids.extend(owners.ids[order[ranges(starts, sizes)]].tolist())

@@ -110,7 +110,7 @@ def _apply_some(
     session: Session, name: str, cache: LoadCache, submit: Submit, more_to_come: bool, start_over: bool
 ) -> SyncResult | None:
     with (
-        merging.locked(session, name, more_to_come, cache.runs) as lock,
+        merging.locked(session, name, more_to_come) as lock,
         session.transactions.settings(tables.READING_SETTINGS),
     ):
         if (follow := tables.find(session, lock.generation.follow)) is None:

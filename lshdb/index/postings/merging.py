@@ -1,11 +1,18 @@
-"""Keeps a generation's runs few, since a search pays for each.
+"""Keeps a generation's runs few, since a search reads one array of every run for each of its hashes.
 
-A merge takes three transactions, and holds the collection's lock only in the second: it writes the new run, swaps it
-for its sources, and deletes those. Whatever a kill leaves unused, a later merge or ``vacuum`` deletes.
+Each large write leaves a new run of postings. To *compact* is to merge the newest runs into one, without the sketches
+that have been removed. That takes three transactions, and holds the collection's lock only in the second:
+
+1. Write the new run, in a state that no look-up reads.
+2. Swap it for its sources.
+3. Sweep the sources away.
+
+Whatever a kill leaves unused, a later sweep deletes. README.md, beside this file, says why each step is safe.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import numpy as np
 from psycopg import errors
@@ -14,46 +21,61 @@ from lshdb.errors import NotFoundError
 from lshdb.index import generations
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs, store
-from lshdb.index.postings.packing import BANDS, Postings, Run
-from lshdb.index.postings.run_cache import RunCache
+from lshdb.index.postings.packing import BANDS, Run
 from lshdb.postgres import waiting
-from lshdb.postgres.connecting import second_core
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.schema import grants
-from lshdb.sketch.arrays.ragged import Array, among
+from lshdb.sketch.arrays.ragged import Int64s, among
 
 SQL = Statements(__file__)
 MOST_RUNS = 4
-_MORE_IN_A_LOAD = 4  # runs, which halve what its merges rewrite
-_RATIO_AT_REST = 4  # when a write ends, each run is more than this many times as large as it, and as all newer ones
+_MORE_RUNS_IN_A_LOAD = 4  # They halve what its merges rewrite.
+_RATIO_AT_REST = 4
+_RATIO_DAMPING = 3.5
+# Everything is merged once this many sketches have been removed, if they are also one in eight.
 FEWEST_REMOVED = 1024
-_SHARE_REMOVED = 8  # once one sketch in this many is gone, everything is merged
+_ONE_REMOVED_IN = 8
 _WORTH_VACUUMING = 1 << 20  # deleted postings
-_WORTH_TWO_CONNECTIONS = 1 << 19  # postings
+_SECONDS_TO_FLUSH_LATER = 0.3  # for which a flush that nobody waits for asks for the collection's lock
 
 
 @contextmanager
-def locked(
-    session: Session, target: str | Generation, more_to_come: bool = False, cache: RunCache | None = None
-) -> Iterator[Lock]:
+def locked(session: Session, target: str | Generation, more_to_come: bool = False) -> Iterator[Lock]:
     """``generations.locked``, and after the commit whatever merge the write has made due."""
     with generations.locked(session, target) as lock:
         yield lock
     if may_be_due(lock):
-        compact(session, lock.generation, more_to_come, cache=cache)
+        compact(session, lock.generation, more_to_come)
+
+
+def may_be_due(lock: Lock) -> bool:
+    return lock.wrote_a_run or _are_many_removed(lock.removed, lock.sketches)
+
+
+def _are_many_removed(removed: int, sketches: int) -> bool:
+    return removed >= max(FEWEST_REMOVED, sketches // _ONE_REMOVED_IN)
+
+
+def flush_later(connections: Connections, generation: Generation) -> None:
+    """After a small write: flush and compact beside the caller, who is not kept waiting."""
+
+    def task(session: Session) -> bool:
+        return flush_pending(session, generation, _SECONDS_TO_FLUSH_LATER) and compact(session, generation)
+
+    connections.later(task)
 
 
 def flush_pending(session: Session, generation: Generation, seconds: float) -> bool:
-    """Put what small writes have left into runs. False if other writers held the collection for that long."""
+    """Put the postings that small writes have left into runs. False if others held the collection for that long."""
     try:
         with _locked_within(session, generation, seconds) as lock:
             if lock.pending:
                 store.flush(lock)
     except errors.LockNotAvailable:
         return False
-    except NotFoundError:
+    except NotFoundError:  # The collection has been dropped or rebuilt.
         pass
     return True
 
@@ -68,130 +90,133 @@ def _locked_within(session: Session, generation: Generation, seconds: float) -> 
         yield lock
 
 
-def may_be_due(lock: Lock) -> bool:
-    return lock.wrote_a_run or _are_many(lock.removed, lock.sketches)
-
-
-def _are_many(removed: int, sketches: int) -> bool:
-    return removed >= max(FEWEST_REMOVED, sketches // _SHARE_REMOVED)
+class _Merged(NamedTuple):
+    sources: list[Run]
+    new_ids: list[int]  # of the waiting runs: one for each kind
+    left_out: Int64s  # the removed sketches
 
 
 def compact(
-    session: Session,
-    generation: Generation,
-    more_to_come: bool = False,
-    written: int = 0,
-    everything: bool = False,
-    cache: RunCache | None = None,
-    spare: Connections | None = None,
+    session: Session, generation: Generation, more_to_come: bool = False, written: int = 0, everything: bool = False
 ) -> bool:
-    """Merge the newest runs if that is due. False if others were in the way.
+    """Merge the newest runs if that is due. Return False if another merge or a writer was in the way.
 
-    ``written`` counts a load's sketches. A large merge reads on a ``spare`` connection, and so uses two cores.
+    A load passes ``more_to_come`` while it goes on, and at its end the number of documents that it has ``written``.
     """
     with session.transactions.writing():
-        found, is_all = _claim(session, generation)
-        bases = sorted({run.base for run in found})
-        sizes = [sum(run.postings for run in found if run.base == base) for base in bases]
+        claimed, has_all = _claim(session, generation)
         counters = generations.counters(session, generation)
-        everything |= is_all and _are_many(counters.removed, counters.sketches)
-        written *= generation.settings.bands + 1
-        if not (count := len(sizes) if everything else newest_to_merge(sizes, more_to_come, written)):
-            return is_all
-        sources = [run for run in found if run.base >= bases[-count]]
-        base, last = sources[0].base, max(run.base + run.span for run in sources)
-        gone = store.removed(session, base + 1, last)
-        if count == 1 and not len(gone):
-            return is_all
-        staying = 1 - len(gone) * (generation.settings.bands + 1) / max(_postings(sources, BANDS), 1)
-        shapes = [
-            Run.shaped(kind, base, last - base, int(_postings(sources, kind) * staying))
-            for kind in sorted({run.kind for run in sources})
-        ]
-        merged = [_merge(session, generation, sources, shape, gone, cache, spare) for shape in shapes]
-    swapped = _swap(session, generation, _ids(sources), np.array(merged), gone)
+        if everything or (has_all and _are_many_removed(counters.removed, counters.sketches)):
+            sources = claimed
+        else:
+            sources = _due(claimed, more_to_come, written * (generation.settings.bands + 1))
+        merged = _merge(session, generation, sources) if sources else None
+    if merged is None:
+        return has_all
+    is_swapped = _swap(session, generation, merged)
     sweep(session)
-    return is_all and swapped
-
-
-def newest_to_merge(sizes: list[int], more_to_come: bool, written: int = 0) -> int:
-    """How many of the newest runs should become one; 0 if none.
-
-    With k places for runs and n batches, the least rewriting is about n to the power 1/k times for each posting. So
-    a run is merged once the newer ones come within that ratio of it, for the places that are left from it on.
-    """
-    most = MOST_RUNS + _MORE_IN_A_LOAD * more_to_come
-    for at, size in enumerate(sizes[:-1]):
-        ratio: float = 0 if more_to_come else _RATIO_AT_REST
-        if len(sizes) > most:
-            places = most - at
-            ratio = max(ratio, (size / max(sizes[-1], 1)) ** (1 / places) / 3.5 if places > 1 else size)
-        if size <= max(ratio * sum(sizes[at + 1 :]), _RATIO_AT_REST * written):
-            return len(sizes) - at
-    return 0
-
-
-def sweep(session: Session, now: bool = False) -> None:
-    """Delete the runs that are out of use, of every collection. ``now`` does not wait for them to expire."""
-    with session.transactions.writing():
-        session.run(SQL.keep_vacuum_out)
-        rows = session.rows(SQL.take_expired, now=now)
-        runs.delete(session, [row[0] for row in rows])
-    # Merges leave dead rows faster than autovacuum comes round, and the next merge could use their space.
-    is_free = session.idle and session.transactions.independent
-    if sum(row[1] for row in rows) >= _WORTH_VACUUMING and is_free and grants.is_owner(session):
-        with suppress(errors.QueryCanceled):  # by the server's timeout
-            session.script(SQL.vacuum)
-
-
-def _merge(
-    session: Session,
-    generation: Generation,
-    sources: list[Run],
-    shape: Run,
-    gone: Array,
-    cache: RunCache | None,
-    spare: Connections | None,
-) -> int:
-    def read(reader: Session) -> Iterator[Postings]:
-        for piece in runs.read(reader, [run for run in sources if run.kind == shape.kind], shape.shift, cache):
-            yield piece.keep(~among(piece.sketches, gone)) if len(gone) else piece
-
-    is_large = shape.postings >= _WORTH_TWO_CONNECTIONS
-    with second_core.one_ahead(spare, session, read) if spare and is_large else nullcontext(read(session)) as pieces:
-        return runs.write(session, generation.id, shape, pieces, is_live=False, cache=cache)
+    return has_all and is_swapped
 
 
 def _claim(session: Session, generation: Generation) -> tuple[list[Run], bool]:
-    """The runs that are newer than any that another merge has, and whether that is all of them."""
+    """Lock the runs that are newer than any that another merge has. Return them, and whether they are all the runs."""
     if session.value(SQL.awaits_swap, generation=generation.id):
         return [], False
-    found = runs.live(session, generation.id)
-    ours = set(session.column(SQL.claim, ids=_ids(found)))
-    taken = max((run.base for run in found if run.id not in ours), default=-1)
-    return [run for run in found if run.base > taken], taken < 0
+    live = runs.live(session, generation.id)
+    ours = set(session.column(SQL.claim, ids=_ids(live)))
+    newest_taken = max((run.base for run in live if run.id not in ours), default=-1)
+    return [run for run in live if run.base > newest_taken], newest_taken < 0
 
 
-def _swap(session: Session, generation: Generation, sources: Array, merged: Array, gone: Array) -> bool:
-    """Under the lock, so that no writer's statements see two states. It is given up if anything has changed."""
+def _due(claimed: list[Run], more_to_come: bool, postings_written: int) -> list[Run]:
+    """The runs of both kinds that one flush has made share their base, and count as one here."""
+    bases = sorted({run.base for run in claimed})
+    sizes = [sum(run.postings for run in claimed if run.base == base) for base in bases]
+    count = newest_to_merge(sizes, more_to_come, postings_written)
+    return [run for run in claimed if count and run.base >= bases[-count]]
+
+
+def newest_to_merge(sizes: list[int], more_to_come: bool, written: int = 0) -> int:
+    """How many of the newest runs should become one; 0 if none. ``sizes`` are their postings, oldest first.
+
+    The oldest run that is too small is merged with all the newer ones. There are three ways to be too small:
+
+    - When no load goes on, a run must be over four times as large as all the newer ones together.
+    - When a load ends, a run must be over four times as large as what that load has ``written``.
+    - When the runs are too many, each must be larger than the newer ones by a ratio that suits its place. With k
+      places for n batches, the rewriting is least if each run is about n ** (1 / k) times as large as the next.
+    """
+    most_runs = MOST_RUNS + (_MORE_RUNS_IN_A_LOAD if more_to_come else 0)
+    for place, size in enumerate(sizes[:-1]):
+        ratio: float = 0 if more_to_come else _RATIO_AT_REST
+        if len(sizes) > most_runs:
+            places_left = most_runs - place
+            if places_left <= 1:
+                return len(sizes) - place
+            batches = size / max(sizes[-1], 1)
+            ratio = max(ratio, batches ** (1 / places_left) / _RATIO_DAMPING)
+        if size <= ratio * sum(sizes[place + 1 :]) or size <= _RATIO_AT_REST * written:
+            return len(sizes) - place
+    return 0
+
+
+def _merge(session: Session, generation: Generation, sources: list[Run]) -> _Merged | None:
+    """The first step. None if there is nothing to gain."""
+    base = sources[0].base
+    last = max(run.last for run in sources)
+    removed = store.removed(session, base + 1, last)
+    if sources[-1].base == base and not len(removed):
+        return None
+    band_postings = sum(run.postings for run in sources if run.kind == BANDS)
+    share_staying = 1 - len(removed) * (generation.settings.bands + 1) / max(band_postings, 1)
+
+    new_ids = []
+    for kind in sorted({run.kind for run in sources}):
+        of_kind = [run for run in sources if run.kind == kind]
+        expected = int(share_staying * sum(run.postings for run in of_kind))
+        shape = Run.shaped(kind, base, last - base, expected)
+        pieces = runs.read(session, of_kind, shape.shift)
+        if len(removed):
+            pieces = (piece.keep(~among(piece.sketches, removed)) for piece in pieces)
+        new_ids.append(runs.write(session, generation.id, shape, pieces, is_live=False))
+    return _Merged(sources, new_ids, removed)
+
+
+def _swap(session: Session, generation: Generation, merged: _Merged) -> bool:
+    """The second step. It takes the collection's lock, so that no writer sees the runs change between two statements.
+
+    The new runs are given up if the lock does not come in time, or if any run is no longer as the merge left it.
+    """
+    source_ids = _ids(merged.sources)
+    new_ids = np.array(merged.new_ids, np.int64)
+    expected = dict.fromkeys(source_ids.tolist(), "live") | dict.fromkeys(merged.new_ids, "waiting")
     with (
         suppress(NotFoundError, errors.LockNotAvailable),
         _locked_within(session, generation, waiting.PATIENCE_SECONDS) as lock,
     ):
-        wanted = dict.fromkeys(sources.tolist(), "live") | dict.fromkeys(merged.tolist(), "waiting")
-        if dict(session.rows(SQL.states, ids=np.append(sources, merged))) == wanted:
-            session.run(SQL.bring_into_use, ids=merged)
-            session.run(SQL.retire, ids=sources, seconds=session.topology.seconds_for_readers)
-            lock.removed -= session.run(SQL.forget_removed, ids=gone) if len(gone) else 0
+        if dict(session.rows(SQL.states, ids=np.append(source_ids, new_ids))) == expected:
+            session.run(SQL.bring_into_use, ids=new_ids)
+            session.run(SQL.retire, ids=source_ids, seconds=session.topology.seconds_for_readers)
+            if len(merged.left_out):
+                lock.removed -= session.run(SQL.forget_removed, ids=merged.left_out)
             return True
     with session.transactions.writing():
-        session.run(SQL.retire, ids=merged, seconds=0)
+        session.run(SQL.retire, ids=new_ids, seconds=0)
     return False
 
 
-def _postings(some: list[Run], kind: int) -> int:
-    return sum(run.postings for run in some if run.kind == kind)
+def sweep(session: Session, now: bool = False) -> None:
+    """The third step: delete the runs that are out of use, of every collection. ``now`` waits for none to expire."""
+    with session.transactions.writing():
+        session.run(SQL.keep_vacuum_out)
+        postings_by_run = dict(session.rows(SQL.take_expired, now=now))
+        runs.delete(session, postings_by_run)
+    # Merges leave dead rows faster than autovacuum comes round, and the next merge could use their space.
+    may_vacuum = session.idle and session.transactions.independent
+    if sum(postings_by_run.values()) >= _WORTH_VACUUMING and may_vacuum and grants.is_owner(session):
+        with suppress(errors.QueryCanceled):  # by the server's timeout
+            session.script(SQL.vacuum)
 
 
-def _ids(some: list[Run]) -> Array:
+def _ids(some: list[Run]) -> Int64s:
     return np.array([run.id for run in some], np.int64)

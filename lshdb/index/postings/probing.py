@@ -1,105 +1,122 @@
-"""A load's look-ups of band hashes. Each run is asked only for those that pass its filter."""
+"""A batch's look-up of its band hashes, which asks the database only for what is not known in memory.
+
+Sketch ids only rise, and a sketch's postings never change. So what was learnt about a range of ids stays true, however
+the runs are merged afterwards, except that some of those sketches may be deleted. Three things can be known of a range:
+
+- A run's Bloom filter tells which keys it may have, so the database is asked for only those.
+- An earlier stage of the load has looked this batch's keys up already, without the lock.
+- The load has just written the range itself, and still has its postings.
+
+The database is asked for every key in the ranges that are left.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
 from lshdb.index.generations import Generation
-from lshdb.index.postings import bloom, runs, store
-from lshdb.index.postings.bloom import Probes
-from lshdb.index.postings.packing import BANDS, Postings, Run
-from lshdb.index.postings.run_cache import Answers, RunCache
+from lshdb.index.postings import runs, store
+from lshdb.index.postings.bloom import Bloom, Probes
+from lshdb.index.postings.bloom_cache import BloomCache
+from lshdb.index.postings.packing import BANDS, Postings
+from lshdb.index.postings.store import Question
 from lshdb.postgres.session import Session
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among
+from lshdb.sketch.arrays.ragged import Int64s, among, ranges
 from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
-FEWEST_DOCUMENTS = 256  # in a batch that reads filters
-# In the time of one look-up, the filter of so many postings can be read; or where none is stored, made.
-_READ_FOR_A_LOOK_UP, _MADE_FOR_A_LOOK_UP = 250, 25
-_MOST_FOLDS = 2  # after more, nearly every key would pass
+_MOST_WRITTEN_POSTINGS = 1 << 20
 
 
-def prepare(
-    session: Session, generation: Generation, cache: RunCache, documents: int, fraction_read: float | None
-) -> None:
-    """Outside the lock, before a batch of so many documents: read the filters that will pay for themselves."""
-    if documents < FEWEST_DOCUMENTS:
-        return
-    cache.looked_up += documents
-    # Where the end is not in sight, what has been spent on look-ups is likely to be spent again.
-    to_come = documents + cache.looked_up * (max(1 / fraction_read - 1, 1) if fraction_read else 1)
-    look_ups, room = to_come * (generation.settings.bands + 1), bloom.MOST_WORDS
-    for run in reversed(live_bands(session, generation, cache)):  # a small run's filter spares as much as a large one's
-        folds = (bloom.size(run) // max(room, 1)).bit_length()
-        if folds > _MOST_FOLDS:
-            cache.filters.pop(run, None)
+class KnownPostings(NamedTuple):
+    """The postings of the sketch ids from ``first`` to ``last``: all of them, or all that have the sorted ``keys``."""
+
+    first: int
+    last: int
+    postings: Postings  # sorted by key
+    keys: Int64s | None = None
+
+    def covers(self, keys: Int64s) -> bool:
+        return self.keys is None or bool(among(keys, self.keys).all())
+
+    def find(self, keys: Int64s, first: int, last: int) -> Postings:
+        own_keys = self.postings.keys
+        present = keys[among(keys, own_keys)]
+        starts = own_keys.searchsorted(present)
+        found = self.postings.keep(ranges(starts, own_keys.searchsorted(present, "right") - starts))
+        return found.keep((found.sketches >= first) & (found.sketches <= last))
+
+
+class PostingCache:
+    """All that a job knows of ranges of sketch ids. Only one thread uses it."""
+
+    def __init__(self, blooms: BloomCache | None = None) -> None:
+        self.blooms = blooms or BloomCache()
+        self._found_ahead: list[KnownPostings] = []
+        self._written: list[KnownPostings] = []
+
+    def use_found_ahead(self, known: KnownPostings) -> None:
+        """The result of ``find_ahead`` for the batch that is about to be written."""
+        self._found_ahead = [known]
+        self._written = [written for written in self._written if written.last > known.last]
+
+    def note_written(self, written: KnownPostings) -> None:
+        """The postings of the sketches that a batch has added. The oldest are forgotten when there are too many."""
+        self._written.append(written)
+        while sum(len(kept.postings.keys) for kept in self._written) > _MOST_WRITTEN_POSTINGS:
+            del self._written[0]
+
+    def forget_written(self) -> None:
+        self._found_ahead = []
+        self._written = []
+
+    def knowledge(self, keys: Int64s) -> list[KnownPostings | Bloom]:
+        """What helps with these keys, by rising first id."""
+        known = [known for known in self._found_ahead + self._written if known.covers(keys)]
+        helpful: list[KnownPostings | Bloom] = [*known, *self.blooms.by_run.values()]
+        return sorted(helpful, key=lambda piece: piece.first)
+
+
+def find(session: Session, generation: Generation, keys: Int64s, last: int, cache: PostingCache) -> Buckets:
+    """The postings of sorted, distinct keys, for the sketch ids up to ``last``. They come under their hashes."""
+    questions = []
+    remembered = []
+    probes = Probes.of(keys) if cache.blooms.by_run else None
+    done = generation.blank  # the last id that has been dealt with
+    for piece in cache.knowledge(keys):
+        if piece.last <= done or piece.first > last:
             continue
-        room -= bloom.size(run) >> folds
-        if known := cache.filters.get(run):
-            is_due = known.folds < folds
-        else:
-            is_due = run.postings <= look_ups * (_READ_FOR_A_LOOK_UP if run.filter_words else _MADE_FOR_A_LOOK_UP)
-        if is_due:
-            _read_filter(session, generation, run, folds, cache)
-
-
-def live_bands(session: Session, generation: Generation, cache: RunCache) -> list[Run]:
-    """The runs of bands, oldest first. On the way the cache forgets those that are dead."""
-    cache.forget_dead(generation, live := runs.live(session, generation.id))
-    return [run for run in live if run.kind == BANDS]
-
-
-def _read_filter(session: Session, generation: Generation, run: Run, folds: int, cache: RunCache) -> None:
-    cache.filters.pop(run, None)
-    with session.transactions.reading():
-        session.topology.await_commits("lshdb.generations")
-        made = runs.read_filter(session, run, folds)
-    if run in runs.live(session, generation.id):  # or a merge may have deleted its rows first
-        cache.filters[run] = made
-
-
-def look_ahead(session: Session, generation: Generation, keys: Array, cache: RunCache) -> None:
-    """Without the lock: ask the filtered runs for sorted keys now, so that ``find`` need not."""
-    live, probes = runs.live(session, generation.id, BANDS), Probes.of(keys)
-    session.topology.await_commits("lshdb.generations")
-    answers, asked = dict[Run, Postings](), dict[Run, Array]()
-    for run in live:
-        if run_filter := cache.filters.get(run):
-            passing = keys[run_filter.passes(probes)]
-            if cached := cache.postings.get(run):
-                answers[run] = cached.find(passing)
-            else:
-                asked[run] = passing
-    ranges = [(own, run.base + 1, run.base + run.span) for run, own in asked.items()]
-    hashes, sketches = store.find_in_ranges(session, generation, ranges)
-    found = Postings(keys_of(hashes), sketches)
-    for run in asked:
-        answers[run] = found.keep((sketches > run.base) & (sketches <= run.base + run.span))
-    cache.answers = [*cache.answers[-1:], Answers(keys, answers)]
-
-
-def find(session: Session, generation: Generation, keys: Array, last: int, cache: RunCache) -> Buckets:
-    """The postings of sorted, distinct keys, by hash, for the sketch ids up to ``last``."""
-    if not (cache.filters and len(keys)):
-        return store.find_in_ranges(session, generation, [(keys, generation.blank, last)])
-    probes, own = Probes.of(keys), [Postings(NOTHING, NOTHING)]
-    answers = next((early.by_run for early in cache.answers if early.cover(keys)), {})
-    asked, done = list[tuple[Array, int, int]](), generation.blank  # keys with a range of ids; the last id so far
-    for run in live_bands(session, generation, cache):
-        if run.base < last and (run_filter := cache.filters.get(run)):
-            if done < run.base:
-                asked.append((keys, done + 1, run.base))
-            done = min(run.base + run.span, last)
-            if run in answers:
-                own.append(answers[run].keep(among(answers[run].keys, keys)))
-            elif cached := cache.postings.get(run):
-                own.append(cached.find(keys[run_filter.passes(probes)]))
-            else:
-                asked.append((keys[run_filter.passes(probes)], run.base + 1, done))
+        if piece.first > done + 1:
+            questions.append(Question(keys, done + 1, piece.first - 1))
+        first = max(piece.first, done + 1)
+        done = min(piece.last, last)
+        if isinstance(piece, KnownPostings):
+            remembered.append(piece.find(keys, first, done))
+        elif probes:
+            questions.append(Question(keys[piece.passes(probes)], first, done))
     if done < last:
-        asked.append((keys, done + 1, last))
-    found = Postings.joined(own)
-    found = found.keep((found.sketches <= last) & ~store.are_removed(session, generation, found.sketches))
-    stored = store.find_in_ranges(session, generation, asked)
-    return Buckets(
-        np.append(stored.keys, hashes_of(found.keys) | generation.tag), np.append(stored.nodes, found.sketches)
-    )
+        questions.append(Question(keys, done + 1, last))
+
+    stored = store.find_in_ranges(session, generation, questions)
+    if not remembered:
+        return stored
+    found = Postings.joined(remembered)
+    found = found.keep(store.are_stored(session, found.sketches))
+    hashes = hashes_of(found.keys) | generation.tag
+    return Buckets(np.append(stored.keys, hashes), np.append(stored.nodes, found.sketches))
+
+
+def find_ahead(session: Session, generation: Generation, keys: Int64s, blooms: BloomCache) -> KnownPostings | None:
+    """Without the lock: look sorted, distinct keys up in all the runs. None if there are no runs."""
+    while live := blooms.refresh(session, generation):
+        last = live[-1].last
+        with session.transactions.reading():
+            session.topology.await_commits("lshdb.generations")
+            found = find(session, generation, keys, last, PostingCache(blooms))
+        # On Citus no snapshot spans the workers, so a merge could have deleted a run's rows while they were read.
+        if session.topology.has_snapshots or set(live) <= set(runs.live(session, generation.id, BANDS)):
+            postings = Postings(keys_of(found.keys), found.nodes).in_order()
+            return KnownPostings(generation.blank + 1, last, postings, keys)
+    return None

@@ -1,4 +1,7 @@
-"""Runs, written and read a range of keys at a time."""
+"""Writes and reads whole runs. A run has the postings of one range of sketch ids, as ``packing`` lays them out.
+
+A run may be far larger than the memory, so it is always handled in *pieces*, each of one range of keys.
+"""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -8,68 +11,67 @@ import numpy as np
 from lshdb.index.postings import bloom
 from lshdb.index.postings.bloom import Bloom
 from lshdb.index.postings.packing import BANDS, FINGERPRINTS, SLOT_BITS, Postings, Run, ranges_of_keys
-from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, runs_of
+from lshdb.sketch.arrays.ragged import NOTHING, Int64s, Ragged, groups_of
 from lshdb.sketch.banding import HASH_BITS, hashes_of
 
 SQL = Statements(__file__)
 _SLOTS_AT_A_TIME = {BANDS: 256, FINGERPRINTS: 1024}
-_HOTTEST = 32
+_LARGEST_BUCKETS_NOTED = 32
 
 
 def live(session: Session, generation: int, kind: int | None = None) -> list[Run]:
-    """Oldest first."""
-    return [run for run in map(Run._make, session.rows(SQL.live, generation=generation)) if kind in (None, run.kind)]
+    """The runs that look-ups read, oldest first."""
+    found = map(Run._make, session.rows(SQL.live, generation=generation))
+    return [run for run in found if kind in (None, run.kind)]
 
 
-def write(
-    session: Session,
-    generation: int,
-    shape: Run,
-    pieces: Iterable[Postings],
-    is_live: bool,
-    cache: RunCache | None = None,
-) -> int:
-    """Store the postings, which come in order and in ranges that do not share a slot, and return the run's id."""
+def write(session: Session, generation: int, shape: Run, pieces: Iterable[Postings], is_live: bool) -> int:
+    """Store a run and return its id. The pieces come in order, and no two of them share a slot.
+
+    A run that is not live is *waiting*: a merge has made it, and will swap it for its sources.
+    """
     run = shape._replace(id=session.value(SQL.next_id), token=secrets.randbits(63))
-    count, hottest, heat = 0, NOTHING, NOTHING
-    for piece in pieces if cache is None else cache.keeping(run, pieces):
-        if len(piece.keys):
-            for slots, entries in [run.pack(piece), *([bloom.rows(run, piece.keys)] if run.filter_words else [])]:
-                bulk.copy_rows(session, "postings", wire.Rows(slot=slots, entries=entries))
-            count += len(piece.keys)
-            if run.kind == BANDS:
-                hottest, heat = _hottest(piece.keys, hottest, heat)
-    values = run._replace(postings=count)._asdict()
-    session.run(
-        SQL.insert, generation=generation, hottest=hashes_of(hottest), state="live" if is_live else "waiting", **values
-    )
+    count = 0
+    largest = _LargestBuckets()
+    for piece in pieces:
+        if not len(piece.keys):
+            continue
+        _insert_rows(session, *run.pack(piece))
+        if run.filter_words:
+            _insert_rows(session, *bloom.rows(run, piece.keys))
+        if run.kind == BANDS:
+            largest.add(piece.keys)
+        count += len(piece.keys)
+    state = "live" if is_live else "waiting"
+    columns = run._replace(postings=count)._asdict()
+    session.run(SQL.insert, generation=generation, hottest=hashes_of(largest.keys), state=state, **columns)
     return run.id
 
 
-def read(session: Session, sources: list[Run], shift: int, cache: RunCache | None = None) -> Iterator[Postings]:
-    """All their postings, in order, in ranges of keys that suit a run with this shift."""
-    cached = {run: found for run in sources if cache and (found := cache.postings.get(run))}
-    stored = [run for run in sources if run not in cached]
-    for first, end in _ranges(sources[0].kind, shift):
-        parts = [run.between(first, end) for run in cached.values()]
-        if stored:
-            rows = _rows(session, np.concatenate([run.slots(first, end) for run in stored]))
-            for run in stored:
-                part = run.unpack(*_of_run(run, *rows))
-                parts.append(part if 1 << run.shift <= end - first else part.between(first, end))
+def read(session: Session, sources: list[Run], shift: int) -> Iterator[Postings]:
+    """All the postings of runs of one kind, in order. The pieces suit a new run that has this ``shift``."""
+    for first, end in _piece_ranges(sources[0].kind, shift):
+        slots, entries = _fetch_rows(session, np.concatenate([run.slots(first, end) for run in sources]))
+        parts = []
+        for run in sources:
+            own_rows = (slots >> SLOT_BITS == run.id).nonzero()[0]
+            part = run.unpack(slots[own_rows], entries.take(own_rows))
+            has_wider_slots = (1 << run.shift) > end - first
+            parts.append(part.between(first, end) if has_wider_slots else part)
         yield Postings.joined(parts).in_order(is_merge=True)
 
 
-def read_filter(session: Session, run: Run, folds: int) -> Bloom:
+def read_bloom(session: Session, run: Run, folds: int) -> Bloom:
+    """Its Bloom filter: the stored one, or else one made from its postings."""
     made = Bloom(run, folds)
     if run.filter_words:
-        slots, step = bloom.row_slots(run), _SLOTS_AT_A_TIME[BANDS]
+        slots = bloom.row_slots(run)
+        step = _SLOTS_AT_A_TIME[BANDS]
         for first in slots[::step]:
-            made.add_rows(*_rows(session, np.arange(first, min(first + step, slots.stop))))
+            made.add_rows(*_fetch_rows(session, np.arange(first, min(first + step, slots.stop))))
     else:
         for piece in read(session, [run], run.shift):
             made.add(piece.keys)
@@ -77,44 +79,58 @@ def read_filter(session: Session, run: Run, folds: int) -> Bloom:
 
 
 def inspect(session: Session, run: Run) -> Iterator[tuple[Postings, int]]:
-    """Its postings, and how many of their rows a search would misread, or its stored filter would hide."""
+    """For ``check``: each piece of a run, with the number of its rows that are damaged."""
     folds = (bloom.size(run) // bloom.MOST_WORDS).bit_length()
-    stored_filter = read_filter(session, run, folds) if run.filter_words else None
-    for first, end in _ranges(run.kind, run.shift):
-        slots, entries = _rows(session, run.slots(first, end))
+    stored_bloom = read_bloom(session, run, folds) if run.filter_words else None
+    for first, end in _piece_ranges(run.kind, run.shift):
+        slots, entries = _fetch_rows(session, run.slots(first, end))
         postings = run.unpack(slots, entries)
-        wrong = postings.keys << run.width != entries.values >> run.width << run.width
-        wrong[1:] |= (entries.values[1:] <= entries.values[:-1]) & (np.diff(entries.owners()) == 0)
-        if stored_filter:
-            wrong |= ~stored_filter.passes(bloom.Probes.of(postings.keys))
-        yield postings, len(set(entries.owners()[wrong].tolist())) + int((entries.sizes == 0).sum())
+        rows = entries.owners()
+        # An entry is wrong if it lies in another key's slot, is out of order, or is hidden by the Bloom filter.
+        is_wrong = (postings.keys << run.width) != ((entries.values >> run.width) << run.width)
+        is_wrong[1:] |= (entries.values[1:] <= entries.values[:-1]) & (rows[1:] == rows[:-1])
+        if stored_bloom:
+            is_wrong |= ~stored_bloom.passes(bloom.Probes.of(postings.keys))
+        empty_rows = int((entries.sizes == 0).sum())
+        yield postings, len(set(rows[is_wrong].tolist())) + empty_rows
 
 
 def delete(session: Session, ids: Iterable[int]) -> None:
-    """The postings of runs whose own rows this transaction has deleted."""
+    """The postings of runs whose rows in ``lshdb.runs`` this transaction has deleted."""
     for run in ids:
         session.run(SQL.delete, first=run << SLOT_BITS, last=((run + 1) << SLOT_BITS) - 1)
 
 
-def _ranges(kind: int, shift: int) -> list[tuple[int, int]]:
+def _piece_ranges(kind: int, shift: int) -> list[tuple[int, int]]:
     return ranges_of_keys(min(_SLOTS_AT_A_TIME[kind] << shift, 1 << HASH_BITS))
 
 
-def _rows(session: Session, slots: Array) -> tuple[Array, Ragged]:
+def _insert_rows(session: Session, slots: Int64s, entries: Ragged) -> None:
+    bulk.copy_rows(session, "postings", wire.Rows(slot=slots, entries=entries))
+
+
+def _fetch_rows(session: Session, slots: Int64s) -> tuple[Int64s, Ragged]:
     rows = session.rows(SQL.rows, slots=slots)
     return np.array([row[0] for row in rows], np.int64), wire.read_arrays([row[1] for row in rows], np.int64)
 
 
-def _of_run(run: Run, slots: Array, entries: Ragged) -> tuple[Array, Ragged]:
-    own = (slots >> SLOT_BITS == run.id).nonzero()[0]
-    return slots[own], entries.take(own)
+class _LargestBuckets:
+    """The keys that most sketches of a run share. They are stored with it, so that ``stats`` need not read it all."""
 
+    def __init__(self) -> None:
+        self.keys: Int64s = NOTHING
+        self._sizes: Int64s = NOTHING
 
-def _hottest(keys: Array, so_far: Array, heat: Array) -> tuple[Array, Array]:
-    """The keys of the largest buckets, among these sorted ones and those so far, and their sizes."""
-    repeated = keys[1:][keys[1:] == keys[:-1]]
-    starts, sizes = runs_of(repeated if len(repeated) else keys[:_HOTTEST])
-    candidates = np.append(so_far, (repeated if len(repeated) else keys)[starts])
-    heat = np.append(heat, sizes + bool(len(repeated)))
-    best = heat.argsort(kind="stable")[-_HOTTEST:]
-    return candidates[best], heat[best]
+    def add(self, sorted_keys: Int64s) -> None:
+        repeats = sorted_keys[1:][sorted_keys[1:] == sorted_keys[:-1]]
+        if len(repeats):
+            starts, extra = groups_of(repeats)
+            keys, sizes = repeats[starts], extra + 1
+        else:
+            keys = sorted_keys[:_LARGEST_BUCKETS_NOTED]
+            sizes = np.ones(len(keys), np.int64)
+        keys = np.append(self.keys, keys)
+        sizes = np.append(self._sizes, sizes)
+        largest = sizes.argsort(kind="stable")[-_LARGEST_BUCKETS_NOTED:]
+        self.keys = keys[largest]
+        self._sizes = sizes[largest]

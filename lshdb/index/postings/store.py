@@ -1,12 +1,15 @@
-"""Adding and finding postings, wherever they lie.
+"""Adds and finds postings, wherever they lie. A posting says that a sketch has a hash.
 
-Sketch ids only rise. Those below a generation's ``flushed_serial`` are in runs, each of one range of ids, and the rest
-are pending. Removing a flushed sketch only notes its id, and the next merge of its run leaves it out. A look-up
-skips the pending rows if their stored counter is zero, so the first is counted at once.
+Sketch ids only rise. The postings of those below a generation's ``flushed_serial`` are packed into *runs*, each for one
+range of ids. The newer ones are *pending*, with a row each in ``lshdb.pending_postings``. To *flush* is to make runs
+of those. A run never changes, so removing one of its sketches only notes the id, in ``lshdb.removed``.
+
+Callers speak of hashes, and the index of *keys*, which are the same bits in another order (``banding.keys_of``).
 """
 
 from collections.abc import Callable, Iterable
 from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,129 +17,176 @@ from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
 from lshdb.index.postings.deriving import EVERY_KEY, NO_SKETCHES, Derived, key_ranges
 from lshdb.index.postings.packing import BANDS, KINDS, Postings, Run
-from lshdb.index.postings.run_cache import RunCache
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among, changes, distinct, offsets_of, slices
+from lshdb.sketch.arrays.ragged import NOTHING, Bools, Int64s, among, distinct, is_group_start, offsets_of, slices
 from lshdb.sketch.banding import HASH_BITS, hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
 SQL = Statements(__file__)
 WORTH_A_RUN = 4096  # postings in one write
 MOST_PENDING = 1 << 15
-_HASHES_AT_A_TIME = 1 << 17
+_KEYS_AT_A_TIME = 1 << 17
 
 
-def add(lock: Lock, new: Derived, cache: RunCache | None = None) -> None:
-    """For sketches that have just been given their ids."""
+# Adding
+
+
+def add(lock: Lock, new: Derived) -> None:
+    """Store the postings of sketches that have just been given their ids."""
     count = sum(map(new.size, KINDS))
     if count >= WORTH_A_RUN or lock.pending + count >= MOST_PENDING:
-        flush(lock, new, cache)
+        flush(lock, new)
     elif count:
-        parts = {kind: new.within(kind, *EVERY_KEY) for kind in KINDS}
-        stored = [Postings((keys | lock.generation.tag) ^ -kind, ids) for kind, (keys, ids) in parts.items()]
-        # A sketch whose bands happen to share a hash has it once.
-        keys, sketches = np.unique(np.stack(Postings.joined(stored)), axis=1)
-        bulk.copy(lock.session, "pending_postings", key=keys, place=sketches, sketch=sketches)
+        _add_pending(lock, new)
         lock.pending += count
         if lock.pending == count:
-            lock.save()
+            lock.save()  # A look-up skips the pending rows while the stored counter is zero, even in this transaction.
 
 
-def flush(lock: Lock, new: Derived = NO_SKETCHES, cache: RunCache | None = None) -> None:
-    """Make a run of each kind from the pending postings and these new ones. The rows of small writes' locks go too."""
-    session, generation = lock.session, lock.generation
-    base, span = generation.blank + lock.flushed_serial - 1, lock.next_serial - lock.flushed_serial
+def _add_pending(lock: Lock, new: Derived) -> None:
+    parts = []
+    for kind in KINDS:
+        postings = new.within(kind, *EVERY_KEY)
+        parts.append(Postings(_pending_keys(lock.generation, kind, postings.keys), postings.sketches))
+    # A sketch whose bands happen to share a hash has it once.
+    keys, sketches = np.unique(np.stack(Postings.joined(parts)), axis=1)
+    bulk.copy(lock.session, "pending_postings", key=keys, place=sketches, sketch=sketches)
+
+
+def flush(lock: Lock, new: Derived = NO_SKETCHES) -> None:
+    """Make a run of each kind from the pending postings and these new ones.
+
+    The table of pending postings also has the rows by which small writes lock each other out. Those are deleted too.
+    """
+    base = lock.generation.blank + lock.flushed_serial - 1
+    span = lock.next_serial - lock.flushed_serial
     for kind in KINDS:
         count, pieces = _with_pending(lock, kind, new) if lock.pending else (new.size(kind), new.pieces(kind))
-        if count:
-            pieces = pieces if kind == BANDS and not lock.pending else map(Postings.in_order, pieces)
-            runs.write(session, generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True, cache=cache)
-            lock.wrote_a_run = True
-    lock.flushed_serial, lock.pending = lock.next_serial, 0
+        if not count:
+            continue
+        if kind != BANDS or lock.pending:
+            pieces = map(Postings.in_order, pieces)
+        runs.write(lock.session, lock.generation.id, Run.shaped(kind, base, span, count), pieces, is_live=True)
+        lock.wrote_a_run = True
+    lock.flushed_serial = lock.next_serial
+    lock.pending = 0
 
 
 def _with_pending(lock: Lock, kind: int, new: Derived) -> tuple[int, Iterable[Postings]]:
-    """How many there are, and they in ranges of keys, each of which deletes its pending rows as it is read."""
+    """The number of pending and new postings, and those postings in pieces.
+
+    Reading a piece deletes its pending rows.
+    """
 
     def take(first: int, end: int) -> Postings:
-        sent = lock.session.rows(SQL.take_pending, **_pending_span(lock.generation, kind, first, end))[0]
-        return Postings.joined([_as_postings(lock.generation, kind, sent), new.within(kind, first, end)])
+        (row,) = lock.session.rows(SQL.take_pending, **_pending_span(lock.generation, kind, first, end))
+        return Postings.joined([_as_postings(lock.generation, kind, row), new.within(kind, first, end)])
 
-    # Small writes wait meanwhile, so the pending rows are counted first only if they may be many.
+    # Small writes wait meanwhile, so the pending rows are counted first only if they may need several pieces.
     if len(key_ranges(lock.pending + new.size(kind))) > 1:
-        count = _count_pending(lock.session, lock.generation, kind) + new.size(kind)
-        if len(ranges := key_ranges(count)) > 1:
-            return count, starmap(take, ranges)
+        count = lock.session.value(SQL.count_pending, **_pending_span(lock.generation, kind)) + new.size(kind)
+        if len(key_ranges(count)) > 1:
+            return count, starmap(take, key_ranges(count))
     postings = take(*EVERY_KEY)
     return len(postings.keys), [postings]
+
+
+# Finding. In the buckets that these functions return, the keys are hashes and the nodes are sketch ids.
+
+
+class Question(NamedTuple):
+    """Which sketches, with an id from ``first`` to ``last``, have these keys?"""
+
+    keys: Int64s  # sorted, so that the server walks each run once
+    first: int
+    last: int
 
 
 def find(
     session: Session,
     generation: Generation,
-    hashes: Array,
+    hashes: Int64s,
     kind: int = BANDS,
     first: int | None = None,
     last: int | None = None,
     most: int | None = None,
 ) -> Buckets:
     """The postings of distinct hashes, for the sketch ids from ``first`` to ``last``; at most ``most`` of them."""
-    span = generation.span
-    asked = np.sort(keys_of(hashes)), first or span["first"], last or span["last"]
-    return find_in_ranges(session, generation, [asked], kind, most)
+    question = Question(np.sort(keys_of(hashes)), first or generation.blank, last or generation.last_id)
+    return find_in_ranges(session, generation, [question], kind, most)
 
 
 def find_in_ranges(
-    session: Session,
-    generation: Generation,
-    asked: list[tuple[Array, int, int]],
-    kind: int = BANDS,
-    most: int | None = None,
+    session: Session, generation: Generation, questions: list[Question], kind: int = BANDS, most: int | None = None
 ) -> Buckets:
-    """For keys that are each asked with a first and a last sketch id. They are sorted, so that a run is walked once."""
-    step = max([1, *(len(keys) for keys, _, _ in asked)]) if most else _HASHES_AT_A_TIME
-    pieces = [(keys[at : at + step], first, last) for keys, first, last in asked for at in range(0, len(keys), step)]
+    """The answers to all the questions, in few statements. ``most`` limits the answer to each."""
+    pieces = []
+    for keys, first, last in questions:
+        step = max(len(keys), 1) if most else _KEYS_AT_A_TIME
+        pieces += [Question(keys[start : start + step], first, last) for start in range(0, len(keys), step)]
+
     rows = []
-    for part in slices([len(piece[0]) for piece in pieces], _HASHES_AT_A_TIME):
-        keys, firsts, lasts = zip(*pieces[part], strict=True)
-        offsets, hashes = offsets_of(list(map(len, keys))), hashes_of(np.concatenate(keys)) | generation.tag
-        given = {"hashes": hashes, "offsets": offsets, "firsts": np.array(firsts), "lasts": np.array(lasts)}
-        rows += session.rows(SQL.find, generation=generation.id, kind=kind, most=most, **given)
-    return Buckets(*(wire.read_arrays([row[at] or b"" for row in rows], np.int64).values for at in (0, 1)))
+    for part in slices([len(piece.keys) for piece in pieces], _KEYS_AT_A_TIME):
+        together = pieces[part]
+        rows += session.rows(
+            SQL.find,
+            generation=generation.id,
+            kind=kind,
+            most=most,
+            hashes=hashes_of(np.concatenate([piece.keys for piece in together])) | generation.tag,
+            offsets=offsets_of([len(piece.keys) for piece in together]),
+            firsts=np.array([piece.first for piece in together]),
+            lasts=np.array([piece.last for piece in together]),
+        )
+    return Buckets(_integers(*(row[0] for row in rows)), _integers(*(row[1] for row in rows)))
 
 
-def fingerprints(session: Session, generation: Generation, hashes: Array) -> Buckets:
-    """``find`` for distinct, untagged fingerprints. Boilerplate has thousands of postings, so they come packed."""
+def fingerprints(session: Session, generation: Generation, hashes: Int64s) -> Buckets:
+    """As ``find``, for distinct fingerprints without the generation's tag.
+
+    Boilerplate has thousands of postings for each fingerprint, so the server sends them packed as they are stored.
+    """
     keys = np.sort(keys_of(hashes))
-    if not (rows := session.rows(SQL.fingerprints, generation=generation.id, keys=keys) if len(keys) else []):
+    rows = session.rows(SQL.fingerprints, generation=generation.id, keys=keys) if len(keys) else []
+    if not rows:
         return Buckets(NOTHING, NOTHING)
     entries = wire.read_arrays([row[3] for row in rows], np.int64)
-    places, bases, widths = np.array([row[:3] for row in rows], np.int64).repeat(entries.sizes, axis=0).T
-    found = Buckets(hashes_of(keys)[places - 1], (entries.values & (1 << widths) - 1) + bases)
+    key_numbers, bases, widths = np.array([row[:3] for row in rows], np.int64).repeat(entries.sizes, axis=0).T
+    found = Buckets(hashes_of(keys)[key_numbers - 1], (entries.values & ((1 << widths) - 1)) + bases)
     return found.keep(~are_removed(session, generation, found.nodes))
 
 
 def holders(
-    session: Session, generation: Generation, shingles: Array, scope: int | None, most: int
-) -> dict[int, Array]:
-    """For each of the distinct shingles that at most ``most`` sketches have, their sorted ids."""
-    found: dict[int, list[Array]] = {shingle: [NOTHING] for shingle in shingles.tolist()}
-    given = {"generation": generation.id, "shingles": shingles, "scope": scope, "most": most}
-    for shingle, base, width, sent in session.rows(SQL.holders, **given) if len(shingles) else ():
-        if sent is None:
+    session: Session, generation: Generation, shingles: Int64s, scope: int | None, most: int
+) -> dict[int, Int64s]:
+    """The sorted ids of the sketches that hold each of some distinct shingles, removed sketches among them.
+
+    A shingle that more than ``most`` sketches hold is left out.
+    """
+    if not len(shingles):
+        return {}
+    found: dict[int, list[Int64s]] = {shingle: [NOTHING] for shingle in shingles.tolist()}
+    rows = session.rows(SQL.holders, generation=generation.id, shingles=shingles, scope=scope, most=most)
+    for shingle, base, width, entries in rows:
+        if entries is None:
             found.pop(shingle, None)
         else:
-            found[shingle].append((wire.read_arrays([sent], np.int64).values & (1 << width) - 1) + base)
+            found[shingle].append((_integers(entries) & ((1 << width) - 1)) + base)
     return {shingle: np.sort(np.concatenate(parts)) for shingle, parts in found.items()}
 
 
-def shared_bands(session: Session, generation: Generation) -> Callable[[Array], Array]:
-    """Gives those of some bands' keys that more than one sketch may have. Reading the runs beats asking for each."""
-    found, sources = [all_pending(session, generation, BANDS).keys], runs.live(session, generation.id, BANDS)
-    for piece in runs.read(session, sources, min(run.shift for run in sources)) if sources else ():
-        found.append(distinct(piece.keys[~changes(piece.keys)]))
+def shared_bands(session: Session, generation: Generation) -> Callable[[Int64s], Int64s]:
+    """A function that keeps, of some band keys, those that more than one sketch may have.
+
+    A job that looks up the bands of every sketch does better to read the runs once than to ask for each key.
+    """
+    sources = runs.live(session, generation.id, BANDS)
+    found = [all_pending(session, generation, BANDS).keys]
+    if sources:
+        for piece in runs.read(session, sources, min(run.shift for run in sources)):
+            found.append(distinct(piece.keys[~is_group_start(piece.keys)]))
     # Without one snapshot, as on Citus or the caller's connection, a merge may have taken a run away meanwhile.
     if not set(sources) <= set(runs.live(session, generation.id, BANDS)):
         return lambda keys: keys
@@ -145,28 +195,8 @@ def shared_bands(session: Session, generation: Generation) -> Callable[[Array], 
 
 
 def all_pending(session: Session, generation: Generation, kind: int) -> Postings:
-    return _as_postings(generation, kind, session.rows(SQL.pending, **_pending_span(generation, kind))[0])
-
-
-def _as_postings(generation: Generation, kind: int, sent: tuple[bytes | None, ...]) -> Postings:
-    keys, sketches = (wire.read_arrays([column or b""], np.int64).values for column in sent)
-    return Postings(keys ^ -kind ^ generation.tag, sketches)
-
-
-def _count_pending(session: Session, generation: Generation, kind: int) -> int:
-    return int(session.value(SQL.count_pending, **_pending_span(generation, kind)))
-
-
-def are_removed(session: Session, generation: Generation, sketches: Array) -> Array:
-    gone = (
-        session.integers(SQL.removed_among, ids=distinct(sketches), **generation.span)[0] if len(sketches) else NOTHING
-    )
-    return among(sketches, np.sort(gone))
-
-
-def removed(session: Session, first: int, last: int) -> Array:
-    """Sorted: the sketches that are gone, and whose postings are still in a run."""
-    return np.sort(wire.read_arrays([session.value(SQL.removed, first=first, last=last) or b""], np.int64).values)
+    (row,) = session.rows(SQL.pending, **_pending_span(generation, kind))
+    return _as_postings(generation, kind, row)
 
 
 def hottest_buckets(session: Session, generation: Generation, most: int) -> list[int]:
@@ -178,7 +208,50 @@ def hottest_buckets(session: Session, generation: Generation, most: int) -> list
     return session.column(SQL.sizes, generation=generation.id, hashes=wanted, most=most, **generation.span)
 
 
+# Removed sketches
+
+
+def removed(session: Session, first: int, last: int) -> Int64s:
+    """The sorted ids in a range whose sketches are gone, and whose postings are still in a run."""
+    return np.sort(_integers(session.value(SQL.removed, first=first, last=last)))
+
+
+def are_removed(session: Session, generation: Generation, sketches: Int64s) -> Bools:
+    """For ids that were just read from a live run."""
+    if not len(sketches):
+        return np.zeros(0, bool)
+    (gone,) = session.integers(SQL.removed_among, ids=distinct(sketches), **generation.span)
+    return among(sketches, np.sort(gone))
+
+
+def are_stored(session: Session, sketches: Int64s) -> Bools:
+    """For ids that were read some time ago. A merge may since have forgotten that one of them was removed."""
+    if not len(sketches):
+        return np.zeros(0, bool)
+    return among(sketches, np.sort(_integers(session.value(SQL.stored_among, ids=distinct(sketches)))))
+
+
+# The rows of pending postings
+
+
+def _pending_keys(generation: Generation, kind: int, keys: Int64s) -> Int64s:
+    """As ``lshdb._pending_key`` stores them: under the generation's tag, and for fingerprints inverted."""
+    tagged = keys | generation.tag
+    return tagged if kind == BANDS else ~tagged
+
+
+def _as_postings(generation: Generation, kind: int, row: tuple[bytes | None, ...]) -> Postings:
+    """The reverse, for a row of two arrays: the stored keys, and the sketch ids."""
+    tagged = _integers(row[0]) if kind == BANDS else ~_integers(row[0])
+    return Postings(tagged ^ generation.tag, _integers(row[1]))
+
+
 def _pending_span(generation: Generation, kind: int, first: int = 0, end: int = 1 << HASH_BITS) -> dict[str, int]:
-    """Parameters for the pending rows of a range of keys, as ``lshdb._pending_key`` stores them."""
-    low, high = sorted((generation.tag | key) ^ -kind for key in (first, end - 1))
+    """A statement's parameters for the pending rows of a range of keys."""
+    low, high = sorted(_pending_keys(generation, kind, np.array([first, end - 1])).tolist())
     return {"low": low, "high": high, **generation.span}
+
+
+def _integers(*sent: bytes | None) -> Int64s:
+    """The values of some ``bigint[]`` from ``array_send``, end to end."""
+    return wire.read_arrays([array or b"" for array in sent], np.int64).values

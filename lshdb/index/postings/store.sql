@@ -41,3 +41,6 @@ WHERE sketch = ANY (%(ids)s) AND (SELECT min(sketch) FROM lshdb.removed WHERE sk
 -- name: pending
 SELECT array_send(array_agg(key)), array_send(array_agg(sketch)) FROM lshdb.pending_postings
 WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s AND sketch IS NOT NULL;
+
+-- name: stored_among
+SELECT array_send(array_agg(id)) FROM lshdb.sketches WHERE id = ANY (%(ids)s);

@@ -17,7 +17,7 @@ from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Found, as_pair, every_p
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.results import Pair
-from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, ranges, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, groups_of, ranges, slices
 from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges, exact_edges
@@ -96,7 +96,7 @@ def _within_clusters(
 ) -> Iterator[Found]:
     banding = generation.settings.banding
     for group in reading.cluster_groups(session, generation, conditions, only_larger):
-        passing, is_two = group.owners.ordinals.sizes.nonzero()[0], (sizes := runs_of(group.clusters)[1]) == 2
+        passing, is_two = group.owners.ordinals.sizes.nonzero()[0], (sizes := groups_of(group.clusters)[1]) == 2
         clusters, owners, is_two = group.clusters[passing], group.owners.take(passing), is_two.repeat(sizes)[passing]
         yield Found(None, owners, owners)
         sets, rows = reading.sets(session, group.sketches[passing]), (~is_two).nonzero()[0]

@@ -36,7 +36,7 @@ def by_bands(
     ours = Buckets.of_bands(banding.hash_sets(sets) | generation.tag)
     ours = ours.keep(sets.shingles.sizes[ours.nodes] > 0).by_key()
     last, cache = generation.span["last"], cache or LoadCache()
-    ordinary, hot = hot_buckets.look_up(session, generation, distinct(keys_of(ours.keys)), last, cache.runs)
+    ordinary, hot = hot_buckets.look_up(session, generation, distinct(keys_of(ours.keys)), last, cache.postings)
     size = hot_buckets.SKETCHES_AT_A_TIME if wanted is None else 1
 
     def open_buckets(hashes: Array) -> Buckets:

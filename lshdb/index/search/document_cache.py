@@ -12,7 +12,7 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code
 from lshdb.records.filters import Filter
-from lshdb.sketch.arrays.ragged import Array, Ragged, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, Ragged, groups_of, slices
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.text.offsets import Located, Texts, words_of
 from lshdb.sketch.text.words import PIECE
@@ -54,7 +54,7 @@ class DocumentCache:
         keys, nodes = store.fingerprints(self.session, self.generation, hashes[~is_known])
         if self._room > 0:
             ordered = Buckets(keys, nodes).by_key()
-            starts, sizes = runs_of(ordered.keys)
+            starts, sizes = groups_of(ordered.keys)
             for start, size in zip(starts[sizes >= _COMMON].tolist(), sizes[sizes >= _COMMON].tolist(), strict=True):
                 if self._takes(2 * size):
                     self._common[int(ordered.keys[start])] = ordered.nodes[start : start + size].copy()

@@ -23,7 +23,7 @@ from lshdb.records import filters
 from lshdb.records.filters import Filter, Where
 from lshdb.results import Match
 from lshdb.settings import check_count, check_threshold
-from lshdb.sketch.arrays.ragged import Array, among_first, changes, distinct, equal_ranges, ranges, slices
+from lshdb.sketch.arrays.ragged import Array, among_first, distinct, equal_ranges, is_group_start, ranges, slices
 from lshdb.sketch.banding import HASH_BITS, PROMISED_RECALL, Banding
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.minhash import signature
@@ -213,7 +213,7 @@ def _best(chunks: Iterable[Edges], limit: int | None) -> Edges:
             edges = edges.keep(np.lexsort((edges.second, -edges.similarity, edges.first)))
             # A sketch that ties with the last may have the older document.
             tie = np.maximum.accumulate(
-                np.where(changes(edges.first) | changes(edges.similarity), np.arange(len(edges.first)), 0)
+                np.where(is_group_start(edges.first) | is_group_start(edges.similarity), np.arange(len(edges.first)), 0)
             )
             held = [edges.keep(among_first(edges.first, limit)[tie])]
     return Edges.joined(held)

@@ -2,9 +2,14 @@
 
 An edit is refused only for a document that is older than the edited one, and that the stored version does not match
 already. Otherwise an original could not be corrected once it had been copied. ``lshdb._original_of`` has the same rule.
+
+The records are judged as if one at a time, in the batch's order. So an edited document counts as an original in its
+stored version for the records before its edit, and in its new version for those after. A version is then said to
+*stand* at that record's row.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +18,7 @@ from lshdb.index.generations import Lock
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.write.batches import Batch
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import Array, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Bools, Int64s, distinct
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges
 from lshdb.sketch.joins.graph import Edges, Graph
@@ -21,6 +26,14 @@ from lshdb.sketch.shingles import Sets
 from lshdb.sketch.sketches import BLANK
 
 SQL = Statements(__file__)
+
+
+class Found(NamedTuple):
+    """A record that is a duplicate."""
+
+    row: int  # in the batch
+    original: str  # the id of the document that it duplicates
+    similarity: float
 
 
 class Edits:
@@ -31,85 +44,116 @@ class Edits:
     """
 
     def __init__(self, lock: Lock, batch: Batch, replaced: list[str]) -> None:
-        self._session, self._settings = lock.session, lock.generation.settings
-        self._sets, sketches = batch.sets(self._settings), batch.prepared(self._settings).sketches
-        found = lock.session.rows(SQL.stored, ids=replaced, generation=lock.generation.id) if replaced else []
-        stored = {key: (sketch, ordinal) for key, sketch, ordinal in found}
-        digests = reading.digests(lock.session, np.array([row[1] for row in found], np.int64)) if found else {}
+        self._session = lock.session
+        self._settings = lock.generation.settings
+        self._sets = batch.sets(self._settings)
         ids = batch.column("id")
-        self.is_edit = np.fromiter((key in stored for key in ids), bool, len(ids))
-        # An edit that keeps its set, such as one of the metadata, adds no match. It always passes.
-        self.keeps_its_set = np.zeros(len(ids), bool)
-        for row in (self.is_edit & (sketches.of_document != BLANK)).nonzero()[0].tolist():
-            self.keeps_its_set[row] = digests.get(stored[ids[row]][0]) == sketches.digests[sketches.of_document[row]]
+        found = lock.session.rows(SQL.stored, ids=replaced, generation=lock.generation.id) if replaced else []
+        sketch_of = {key: sketch for key, sketch, _ in found}
+        ordinal_of = {key: ordinal for key, _, ordinal in found}
+
+        # These two have a value for each record of the batch.
+        self.is_edit = np.fromiter((key in sketch_of for key in ids), bool, len(ids))
+        self.keeps_its_set = self._keep_their_sets(batch, sketch_of)
+
         self._rows = (self.is_edit & ~self.keeps_its_set).nonzero()[0]
         self.ids: list[str] = [ids[row] for row in self._rows.tolist()]
-        old_sketches, self._ordinals = np.array([stored[key] for key in self.ids], np.int64).reshape(-1, 2).T
+        self._ordinals = np.array([ordinal_of[key] for key in self.ids], np.int64)
         if self.ids:
-            self._versions = Sets.stack([reading.sets(lock.session, old_sketches), self._sets.take(self._rows)])
-        # A version is an original for the records between two rows: after the first, and before the second.
-        self._after, self._before = np.empty(0, np.int64), np.empty(0, np.int64)
+            stored_sets = reading.sets(lock.session, np.array([sketch_of[key] for key in self.ids], np.int64))
+            self._versions = Sets.stack([stored_sets, self._sets.take(self._rows)])
 
-    def stored_may_refuse(self, edges: Edges, ordinals: dict[int, int], cache: LoadCache) -> Array:
-        """For each match of a record with a stored sketch, whether that sketch may refuse the record.
+        # Each version stands at the rows after the first of these and before the second. ``judge`` fills them in.
+        self._stands_after: Int64s = NOTHING
+        self._stands_before: Int64s = NOTHING
+
+    def _keep_their_sets(self, batch: Batch, sketch_of: dict[str, int]) -> Bools:
+        """An edit that keeps its set, such as one of the metadata, adds no match. It is never refused."""
+        keeps = np.zeros(len(batch), bool)
+        if sketch_of:
+            sketches = batch.prepared(self._settings).sketches
+            stored_digests = reading.digests(self._session, np.array(list(sketch_of.values()), np.int64))
+            for row in (self.is_edit & (sketches.of_document != BLANK)).nonzero()[0].tolist():
+                stored_digest = stored_digests.get(sketch_of[batch.entries[row].id])
+                keeps[row] = stored_digest == sketches.digests[sketches.of_document[row]]
+        return keeps
+
+    def stored_may_refuse(self, edges: Edges, ordinals: dict[int, int], cache: LoadCache) -> Bools:
+        """For each match of a record's row with a stored sketch, whether that sketch may refuse the record.
 
         ``ordinals`` has that of each sketch's oldest document. No match may be of a record that keeps its set.
         """
         may_refuse = ~self.is_edit[edges.first]
-        places = (~may_refuse).nonzero()[0]
-        edits, sketches = self._rows.searchsorted(edges.first[places]), edges.second[places]
+        of_edits = (~may_refuse).nonzero()[0]
+        edits = self._rows.searchsorted(edges.first[of_edits])
+        sketches = edges.second[of_edits]
         is_older = np.array([ordinals[sketch] for sketch in sketches.tolist()], np.int64) < self._ordinals[edits]
         if is_older.any():
             older = distinct(sketches[is_older])
-            sets, others = cache.sets.get(self._session, older), older.searchsorted(sketches[is_older])
-            may_refuse[places[is_older]] = ~self._matched_before(edits[is_older], sets, others)
+            sets = cache.sets.get(self._session, older)
+            matched_before = self._matched_before(edits[is_older], sets, older.searchsorted(sketches[is_older]))
+            may_refuse[of_edits[is_older]] = ~matched_before
         return may_refuse
 
-    def judge(self, refused_rows: set[int], passing: set[str], will_pass: Array) -> list[tuple[int, str, float]]:
+    def judge(self, refused_rows: set[int], passing: set[str], will_pass: Bools) -> list[Found]:
         """The edits that duplicate another edited document, besides those that are refused already.
 
-        Only a version that passes the gate's filter (``where``) counts as an original. ``passing`` has the ids whose
-        stored version does. ``will_pass`` is a bool for each record of the batch, and says so for its new version.
+        Only a version that passes the user's conditions counts as an original. ``passing`` has the ids whose stored
+        version does. ``will_pass`` has a value for each record of the batch, and says so for its new version.
         """
-        count, rows, end = len(self.ids), self._rows, len(self._sets)
-        is_passing = np.array([key in passing for key in self.ids])
-        # At first every edit is taken to be accepted: its stored version stands up to its row, and its new one from
-        # there on. A refusal changes that for later rows only. A version that stands after ``end`` never stands.
-        stored_after = np.where(is_passing, -1, end)
-        new_after = np.where(will_pass[rows], rows, end)
-        self._after = np.append(stored_after, new_after)
-        self._before = np.append(rows, np.full(count, end))
-        matches, found = self._possible_originals(), []
-        for edit, row in enumerate(rows.tolist()):
+        count = len(self.ids)
+        never = len(self._sets)  # No row comes after this.
+        # Begin as if every edit were accepted. A refusal then changes what stands for the later rows only.
+        stored_after = np.where([key in passing for key in self.ids], -1, never)
+        new_after = np.where(will_pass[self._rows], self._rows, never)
+        self._stands_after = np.append(stored_after, new_after)
+        self._stands_before = np.append(self._rows, np.full(count, never))
+
+        possible_originals = self._possible_originals()
+        found = []
+        for edit, row in enumerate(self._rows.tolist()):
             if row not in refused_rows:
-                standing = (match for match in matches.get(edit, ()) if self._stands(match[0], row))
-                if (first := next(standing, None)) is None:
+                standing = (match for match in possible_originals.get(edit, ()) if self._stands(match[0], row))
+                first = next(standing, None)
+                if first is None:
                     continue
-                found.append((row, self.ids[first[0] % count], first[1]))
-            self._before[edit], self._after[count + edit] = end, end  # the stored version stays
+                version, similarity = first
+                found.append(Found(row, self._id_of(version), similarity))
+            # The edit is refused, so its stored version goes on standing, and its new one never does.
+            self._stands_before[edit] = never
+            self._stands_after[count + edit] = never
         return found
 
-    def originals_for(self, wanted: Array) -> Iterator[tuple[int, str, float]]:
+    def originals_for(self, wanted: Bools) -> Iterator[Found]:
         """After ``judge``: the wanted records that duplicate an edited document. They are cleared in ``wanted``.
 
-        The versions are tried a few at a time, since in a hot bucket the first few settle nearly every record.
+        The versions are tried a few at a time, those that stand longest first. In a family of near-copies the first
+        few settle nearly every record.
         """
-        versions, size = (self._after < self._before - 1).nonzero()[0], 4
-        versions = versions[(self._after - self._before)[versions].argsort(kind="stable")]  # the longest standing first
-        while len(versions) and len(rows := wanted.nonzero()[0]):
-            block, versions, size = versions[:size], versions[size:], size * 4
-            for edges in self._matches(self._sets.take(rows), self._versions.take(block)):
-                pairs = zip(rows[edges.first].tolist(), block[edges.second].tolist(), edges.similarity, strict=True)
-                for row, version, similarity in pairs:
+        rows_stood = self._stands_before - self._stands_after - 1
+        versions = (rows_stood > 0).nonzero()[0]
+        versions = versions[(-rows_stood[versions]).argsort(kind="stable")]
+        size = 4
+        while len(versions) and wanted.any():
+            rows = wanted.nonzero()[0]
+            tried = versions[:size]
+            versions = versions[size:]
+            size *= 4
+            for edges in self._matches(self._sets.take(rows), self._versions.take(tried)):
+                matches = zip(rows[edges.first].tolist(), tried[edges.second].tolist(), edges.similarity, strict=True)
+                for row, version, similarity in matches:
                     if wanted[row] and self._stands(version, row):
                         wanted[row] = False
-                        yield row, self.ids[version % len(self.ids)], float(similarity)
+                        yield Found(row, self._id_of(version), float(similarity))
+
+    def _id_of(self, version: int) -> str:
+        return self.ids[version % len(self.ids)]
 
     def _stands(self, version: int, row: int) -> bool:
-        return bool(self._after[version] < row < self._before[version])
+        return bool(self._stands_after[version] < row < self._stands_before[version])
 
     def _possible_originals(self) -> dict[int, list[tuple[int, float]]]:
-        """For each edit, the versions that would refuse it if they stood at its turn, with their similarity."""
+        """For each edit, the versions that would refuse it if they stood at its row, with their similarity."""
         matches: dict[int, list[tuple[int, float]]] = {}
         for edges in self._matches(self._sets.take(self._rows), self._versions):
             edges = edges.keep(self._ordinals[edges.second % len(self.ids)] < self._ordinals[edges.first])
@@ -120,15 +164,18 @@ class Edits:
 
     def _matches(self, sets: Sets, others: Sets) -> Iterator[Edges]:
         """Those that the bands find. An edge leads from a row of ``sets`` to one of ``others``."""
-        both, banding = Sets.stack([sets, others]), self._settings.banding
+        both = Sets.stack([sets, others])
+        banding = self._settings.banding
         buckets = Buckets.of_bands(banding.hash_sets(both))
         buckets = buckets.keep(both.shingles.sizes[buckets.nodes] > 0)
         for edges in banded_edges(Graph(both, self._settings.threshold, banding, len(sets)), buckets):
             yield edges._replace(second=edges.second - len(sets))
 
-    def _matched_before(self, edits: Array, sets: Sets, others: Array) -> Array:
+    def _matched_before(self, edits: Int64s, sets: Sets, rows: Int64s) -> Bools:
         """For pairs of an edit and a row of ``sets``: whether the edit's stored version matches that row."""
         count = len(self.ids)
         both = Sets.stack([self._versions.take(np.arange(count)), sets])
-        edges = Graph(both, self._settings.threshold, self._settings.banding).verify(edits, others + count)
-        return np.isin(edits * len(both) + others + count, edges.first * len(both) + edges.second)
+        others = rows + count
+        matches = Graph(both, self._settings.threshold, self._settings.banding).verify(edits, others)
+        # A pair is compared as one number.
+        return np.isin(edits * len(both) + others, matches.first * len(both) + matches.second)

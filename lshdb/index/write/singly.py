@@ -1,7 +1,10 @@
-"""Small writes: a few documents in one statement, through ``lshdb._write`` and ``lshdb._erase``, which SQL users share.
+"""Small writes: a few documents in one statement, through SQL functions that SQL's own users share.
 
-They wait only for the writers that they could match. Each function returns None if a batch would be the quicker way,
-as when a removal splits a large cluster; nothing has been written then.
+A batch locks its whole collection. A small write waits only for the writers that it could match, and takes one round
+trip. Python sketches each document, and ``lshdb._write`` does the rest.
+
+The server is given a limit on its *effort*, in comparisons. If a write would pass it, as when a removal splits a large
+cluster, the server writes nothing. The function here then returns None, and the caller makes it a batch.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,13 +39,14 @@ MOST_DOCUMENTS = 16
 _MOST_BYTES = 1 << 20
 _EFFORT = "5000"  # comparisons in SQL, beyond which a batch is quicker
 _ANY_EFFORT = ""
-_TOO_MUCH_EFFORT = "LS002"
+_TOO_MUCH_EFFORT = "LS002"  # an SQLSTATE of lshdb's own
+_SHARED_PARAMETERS = 4  # Every statement begins with the revision, the generation, the effort and the token.
 
 
 class Written(NamedTuple):
     generation: Generation
     outcome: Outcome
-    needs_flush: bool
+    needs_flush: bool  # whether so many postings are pending that they should be packed into a run
 
 
 class Changed(NamedTuple):
@@ -56,60 +60,78 @@ def suits(entries: Sequence[Entry]) -> bool:
 
 
 def write(session: Session, generation: Generation, batch: Batch, originals: str | None) -> Written | None:
+    """Insert or replace. With ``originals``, a filter, a record that duplicates a passing document is refused."""
+
     def values(live: Generation) -> list[Values]:
         writing.refuse_other_kind(live, generation)
-        contents = batch.contents(live.settings)
-        return [[*_document(live, *row), originals] for row in zip(batch.entries, batch.digests, contents, strict=True)]
+        documents = zip(batch.entries, batch.digests, batch.contents(live.settings), strict=True)
+        return [[*_sketched(live, entry, digest, content), originals] for entry, digest, content in documents]
 
     live, rows = _call(session, generation, "write", values)
     if not rows:
         return None
-    ids, statuses = batch.column("id"), [row[0] for row in rows]
-    outcome = Outcome(
-        batch,
-        added=statuses.count("added"),
-        updated=[key for key, status in zip(ids, statuses, strict=True) if status == "updated"],
-        unchanged=statuses.count("unchanged"),
-        duplicates={at: Duplicate(ids[at], *row[1:3]) for at, row in enumerate(rows) if row[0] == "duplicate"},
-    )
-    return Written(live, outcome, any(row[-1] for row in rows))
+    added = unchanged = 0
+    updated = []
+    duplicates = {}
+    for number, (entry, (status, original, similarity, *_)) in enumerate(zip(batch.entries, rows, strict=True)):
+        if status == "added":
+            added += 1
+        elif status == "unchanged":
+            unchanged += 1
+        elif status == "updated":
+            updated.append(entry.id)
+        else:
+            duplicates[number] = Duplicate(entry.id, original, similarity)
+    return Written(live, Outcome(batch.entries, added, updated, unchanged, duplicates), _need_flush(rows))
 
 
 def erase(session: Session, generation: Generation, ids: list[str]) -> Changed | None:
     live, rows = _call(session, generation, "erase", lambda _: [[key] for key in ids])
-    return Changed(live, sum(row[0] for row in rows), any(row[-1] for row in rows)) if rows else None
+    if not rows:
+        return None
+    return Changed(live, sum(row[0] for row in rows), _need_flush(rows))
 
 
 def amend(session: Session, generation: Generation, key: str, changes: bytes) -> Changed:
-    """Merge changes into a document's metadata."""
+    """Merge changes, which are a JSON object, into a document's metadata."""
     try:
-        live, ((status, needs_flush),) = _call(session, generation, "amend", lambda _: [[key, changes.decode()]])
+        live, rows = _call(session, generation, "amend", lambda _: [[key, changes.decode()]])
     except errors.InvalidParameterValue as error:
         raise UsageError(f'The document "{key}": {error.diag.message_primary}. {error.diag.message_hint}') from None
+    status = rows[0][0]
     if status == "unknown":
         raise no_document(live.name, key)
-    return Changed(live, status == "updated", needs_flush)
+    return Changed(live, status == "updated", _need_flush(rows))
+
+
+def _need_flush(rows: list[tuple[Any, ...]]) -> bool:
+    return any(row[-1] for row in rows)
 
 
 def _call(
     session: Session, generation: Generation, name: str, values: Callable[[Generation], list[Values]]
 ) -> tuple[Generation, list[tuple[Any, ...]]]:
-    """A row for each document. The generation given is the one last seen, which spares looking it up first."""
-    # On the caller's connection a batch would keep the whole collection until the caller commits.
+    """Run the named statement. Return the live generation and a row for each document, or no rows for a batch.
+
+    The generation given is the one last seen, which spares looking it up. If it is no longer live, the server answers
+    with NULLs. ``values`` is then called again, for the new generation's settings.
+    """
+    # On the caller's connection a batch would keep the whole collection locked until the caller commits.
     effort = _EFFORT if session.transactions.independent else _ANY_EFFORT
     while True:
-        own = values(generation)
-        shared = [migrating.LATEST, str(generation.id), effort, generation.token]
+        by_document = values(generation)
+        statement = _statement(name, len(by_document), len(by_document[0]))
+        parameters: Values = [migrating.LATEST, str(generation.id), effort, generation.token]
+        for own in by_document:
+            parameters += own
         try:
-            rows = session.transactions.write_at_once(
-                _statement(name, len(own), len(own[0])), [*shared, *(value for row in own for value in row)]
-            )
+            rows = session.transactions.write_at_once(statement, parameters)
         except DatabaseError as error:
             if error.sqlstate != _TOO_MUCH_EFFORT:
                 raise
             if generations.is_free(session, generation):
                 return generation, []
-            effort = _ANY_EFFORT  # a batch would wait for writers that this has nothing to do with
+            effort = _ANY_EFFORT  # A batch would have to wait for writers that this one has nothing to do with.
             continue
         if rows[0][0] is not None:
             return generation, rows
@@ -119,38 +141,54 @@ def _call(
 
 @cache
 def _statement(name: str, documents: int, width: int) -> str:
-    """Each document has ``width`` values, which begin with its id and its hashes."""
-    places = [[f"${5 + document * width + at}" for at in range(width)] for document in range(documents)]
-    text = "\nUNION ALL\n".join(getattr(SQL, name).format(*own) for own in places)
-    if documents > 1:
-        ids = ", ".join(f"{own[0]}::text" for own in places)
-        hashes = "".join(f" || {own[1]}::bigint[]" for own in places if len(own) > 1)
-        text = SQL.several.format(writes=text, ids=ids, hashes=hashes)
-    return text
+    """One call for each document, which has ``width`` parameters. They begin with its id, and its hashes if any.
+
+    Several calls are wrapped in one that first takes all their locks in a fixed order, against deadlocks.
+    """
+    placeholders = []
+    for document in range(documents):
+        first = _SHARED_PARAMETERS + document * width + 1
+        placeholders.append([f"${number}" for number in range(first, first + width)])
+    calls = "\nUNION ALL\n".join(getattr(SQL, name).format(*own) for own in placeholders)
+    if documents == 1:
+        return calls
+    ids = ", ".join(f"{own[0]}::text" for own in placeholders)
+    hashes = "".join(f" || {own[1]}::bigint[]" for own in placeholders if width > 1)
+    return SQL.several.format(writes=calls, ids=ids, hashes=hashes)
 
 
-def _document(generation: Generation, entry: Entry, digest: bytes, content: Any) -> Values:
+def _sketched(generation: Generation, entry: Entry, digest: bytes, content: Any) -> Values:
+    """One document's parameters, in the order in which the statement ``write`` numbers them."""
     settings = generation.settings
-    shingles, confirm, weights = settings.shingle_one(content)
-    scope, prints = scopes_of([entry], settings.scope), settings.fingerprints([content])
-    fingerprints = None if prints is None else in_scopes(prints.values, scope)
     banding = settings.banding
-    minima, hashes = signature(shingles, banding.num_perm, weights), NOTHING
+    shingles, confirm, weights = settings.shingle_one(content)
+    minima = signature(shingles, banding.num_perm, weights)
+    scope = scopes_of([entry], settings.scope)
+    prints = settings.fingerprints([content])
+    fingerprints = None if prints is None else in_scopes(prints.values, scope)
+
+    hashes = NOTHING  # those of its bands, and then that of its whole set
     if len(shingles):
         hashes = np.empty(banding.bands + 1, np.int64)
-        hashes[:-1], hashes[-1] = banding.hash_signatures(minima), set_hash(shingles, weights)
+        hashes[:-1] = banding.hash_signatures(minima)
+        hashes[-1] = set_hash(shingles, weights)
         hashes = in_scopes(hashes, scope) | generation.tag
+
     body = entry.body if settings.store_text else None
+    is_binary = settings.unit == "byte"
     return [
         entry.id,
         binary_array(hashes),
         str(len(entry.content)),
         digest,
         entry.metadata.decode(),
-        *((None, body) if settings.unit == "byte" else (body, None)),
+        None if is_binary else body,
+        body if is_binary else None,
         sql_digest(entry.body),
         digest_of(shingles, confirm, weights, fingerprints, scope),
-        *map(binary_array, (minima, confirm, shingles)),
+        binary_array(minima),
+        binary_array(confirm),
+        binary_array(shingles),
         None if fingerprints is None else binary_array(fingerprints),
         None if scope is None else str(scope[0]),
         None if weights is None else binary_array(weights),

@@ -7,7 +7,7 @@ from typing import Any
 
 from lshdb.errors import BadRecordError, UsageError
 from lshdb.jobs.cleaning.shards import Shards
-from lshdb.jobs.pipeline.intake import Intake
+from lshdb.jobs.pipeline.read import Reader
 from lshdb.records import chats
 from lshdb.settings import Settings, resolve
 from lshdb.sketch.passages.contamination import FEWEST_WORDS, Benchmark, Record
@@ -29,7 +29,7 @@ class Against:
         for source in sources:
             shards = Shards(source, words.unit)
             try:
-                entries = [entry for page in Intake(shards, words).pages() for entry in page]
+                entries = [entry for page in Reader(shards, words).pages() for entry in page]
             except BadRecordError as error:
                 raise BadRecordError(f"{error} For a benchmark, that is {option('against_field')}.") from error
             if not entries:

@@ -14,7 +14,7 @@ from lshdb.jobs.cleaning.memory import Memory, place_of
 from lshdb.jobs.cleaning.rewriting import rewrite, write_manifests
 from lshdb.jobs.cleaning.shards import Shards
 from lshdb.jobs.cleaning.spill_files import SpillFiles
-from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.jobs.pipeline.read import Progress, Reader
 from lshdb.records import chats, scopes
 from lshdb.records.entries import Entry
 from lshdb.records.keeping import Keep
@@ -46,11 +46,11 @@ class Cleaning:
     _has_met_the_key: bool = False  # whether any row had the key that --keep names
 
     def run(self, folder: str | None) -> CleanResult:
-        spill_files, intake = SpillFiles(self.settings, self.keep), Intake(self.shards, self.settings, self.skip_bad)
-        for page in intake.pages(are_queries=False):
+        spill_files, reader = SpillFiles(self.settings, self.keep), Reader(self.shards, self.settings, self.skip_bad)
+        for page in reader.pages(are_queries=False):
             self._screen(page, spill_files)
             self._report(_READ * (self.shards.fraction_read() or 0))
-        if self.shards.rows > intake.rejected:
+        if self.shards.rows > reader.rejected:
             self._refuse_misspelt_names()
         self._edges += spill_files.duplicates(lambda share: self._report(_READ + (_JUDGED - _READ) * share))
         edges = Edges.joined(self._edges)
@@ -69,7 +69,7 @@ class Cleaning:
             self.shards.rows,
             len(edges.first) - contaminated,
             contaminated,
-            intake.rejected,
+            reader.rejected,
             too_short,
             self._spelled(edges),
         )

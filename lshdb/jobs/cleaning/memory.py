@@ -28,13 +28,12 @@ import numpy as np
 from lshdb.errors import BadRecordError, LshdbError, UsageError
 from lshdb.index import claims
 from lshdb.index.load_cache import LoadCache
-from lshdb.index.postings import probing
 from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import screening, writing
 from lshdb.index.write.batches import Batch
 from lshdb.jobs import adding
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
-from lshdb.jobs.pipeline.intake import Intake, Progress
+from lshdb.jobs.pipeline.read import Progress, Reader
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.entries import Entry, as_id
@@ -125,7 +124,8 @@ class Memory:
             def oldest(sketches: Array) -> dict[int, str]:
                 return dict(session.rows(SQL.oldest, ids=sketches, own=self._own))
 
-            probing.prepare(session, generation, self._cache.runs, int(wanted.sum()), None)
+            self._cache.postings.blooms.expect(int(wanted.sum()), None)
+            self._cache.postings.blooms.refresh(session, generation)
             yield from screening.first_originals(session, generation, sets, wanted, oldest, self._cache)
 
     def before_writing(self, is_kept: Array) -> None:
@@ -168,7 +168,7 @@ class Memory:
                 confirm_unchanged(shard.file)
         batches = {plan.shard.name: plan.batch for plan in self._plans}
         kept = _Kept(self._shards, batches, is_kept, counts_dropped_rows=not self._has_outputs)
-        adding.add(self._snapshots, Intake(kept, self.settings, skip_bad=True), None, progress=progress)
+        adding.add(self._snapshots, Reader(kept, self.settings, skip_bad=True), None, progress=progress)
 
     def _plan_without_outputs(self) -> list[_Plan]:
         plans = []
@@ -226,7 +226,7 @@ class Memory:
         assert isinstance(self._shards.source, Files)
         file, batches = replace(self._shards.source, paths=[path], input_format=shard.kind), set[str]()
         with suppress(BadRecordError):
-            for page in Intake(file, self.settings, skip_bad=True).pages(are_queries=False):
+            for page in Reader(file, self.settings, skip_bad=True).pages(are_queries=False):
                 sets = Batch(page, []).sets(self.settings)
                 copies = (key for _, key, _ in self.originals(sets, sets.shingles.sizes > 0))
                 batches.update(found[1] for found in map(_ID.fullmatch, copies) if found)

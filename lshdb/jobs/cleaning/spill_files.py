@@ -10,7 +10,7 @@ import numpy as np
 
 from lshdb.records.keeping import Keep
 from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import Array, Ragged, changes, distinct, offsets_of, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, groups_of, is_group_start, offsets_of, slices
 from lshdb.sketch.banding import HASH_BITS, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
@@ -92,7 +92,7 @@ class SpillFiles:
         totals = sum((np.diff(page.parts) for page in self._pages), np.zeros(1 << _PART_BITS, np.int64))
         for parts in slices(totals, _POSTINGS_AT_A_TIME) if self._nodes else ():
             buckets = self._shared_buckets(parts)
-            starts, sizes = runs_of(buckets.keys)
+            starts, sizes = groups_of(buckets.keys)
             roots = _roots(labels, buckets.nodes)
             buckets = buckets.keep(
                 (np.minimum.reduceat(roots, starts) < np.maximum.reduceat(roots, starts)).repeat(sizes)
@@ -131,7 +131,7 @@ class SpillFiles:
 
     def _whole_groups(self, groups: Array) -> Iterator[slice]:
         """Slices of sorted values that cut no run, each of about as many nodes as can be held."""
-        starts, sizes = runs_of(groups)
+        starts, sizes = groups_of(groups)
         for part in slices(sizes, _SHINGLES_AT_A_TIME // (self._shingles // max(self._nodes, 1) + 64) + 1):
             yield slice(starts[part.start], starts[part.stop - 1] + sizes[part.stop - 1])
 
@@ -184,7 +184,7 @@ def _distinct_sets(entries: Array) -> tuple[Array, Array]:
 def _gather(scratch: Scratch, starts: Array, sizes: Array) -> bytes:
     """Pieces in rising order, end to end. Near ones are read together."""
     ends, pieces = starts + sizes, list[bytes]()
-    firsts = (changes(starts >> _WINDOW_BITS) | (starts - np.roll(ends, 1) > _WIDEST_GAP)).nonzero()[0].tolist()
+    firsts = (is_group_start(starts >> _WINDOW_BITS) | (starts - np.roll(ends, 1) > _WIDEST_GAP)).nonzero()[0].tolist()
     begins, stops = starts.tolist(), ends.tolist()
     for first, end in pairwise([*firsts, len(starts)]):
         block = scratch.read(origin := begins[first], stops[end - 1])

@@ -1,4 +1,8 @@
-"""Guards against the wrong source. While one is in doubt, a load holds its changes back and writes nothing."""
+"""Guards against loading the wrong source, or a source that is cut off.
+
+A guard sees each page's changes before they are written. It cannot always tell at once, and is then *in doubt*. While
+any guard is in doubt, the load holds its changes back and writes nothing. A guard refuses a load by raising an error.
+"""
 
 from collections.abc import Callable
 
@@ -8,14 +12,15 @@ from lshdb.errors import LshdbError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
 from lshdb.index.write.changes import Changes
-from lshdb.jobs.pipeline.intake import Intake
+from lshdb.jobs.pipeline.messages import FoundIds, Page
 from lshdb.postgres.session import Session
+from lshdb.records.entries import Entry
 from lshdb.sketch.arrays.ragged import Ragged, slices
 from lshdb.sketch.joins.jaccard import overlap
 from lshdb.sources.base import Source
 from lshdb.spelling import option
 
-_FEWEST_SUSPICIOUS = 20
+_FEWEST_SUSPICIOUS = 20  # replacements by an unrelated text; fewer are never refused
 # The share of the smaller set that two unrelated documents may have in common by chance, such as "one of the".
 _BY_CHANCE = {"word": 0.05, "item": 0.0, "char": 0.25, "byte": 0.05, "code": 0.25}
 
@@ -23,73 +28,95 @@ _BY_CHANCE = {"word": 0.05, "item": 0.0, "char": 0.25, "byte": 0.05, "code": 0.2
 class Guard:
     in_doubt = False
 
-    def observe(self, session: Session, generation: Generation, changes: Changes) -> None:
-        """Learn what a batch would change."""
+    def observe(self, session: Session, page: Page, found: FoundIds) -> None:
+        """Learn what a page would change."""
 
     def pause(self) -> None:
-        """The source has stalled."""
+        """The source has sent nothing for a while."""
 
     def conclude(self) -> None:
-        """The source has ended: refuse the run, or let it be written."""
+        """The source has ended: refuse the load, or let it be written."""
 
     def allows_part(self) -> bool:
         """The source has failed: whether what came before that may be written."""
         return not self.in_doubt
 
 
+def guards_for(source: Source, generation: Generation) -> list[Guard]:
+    """Those that both ``add`` and ``sync`` have. Only files and pipes need them, and only if something can be lost."""
+    if not (source.from_files and generation.documents):
+        return []
+    if source.fields.ids == "last":  # The user has said that replacing is meant.
+        return [CutRowGuard(source)]
+    return [CutRowGuard(source), MassReplacementGuard(source, generation)]
+
+
 class MassRemovalGuard(Guard):
-    """For ``sync``: in doubt until half of the collection has come. ``count_absent`` counts what would be removed."""
+    """Refuses a ``sync`` that would remove over half of the collection. It is in doubt until half has been met.
 
-    def __init__(self, generation: Generation, intake: Intake, count_absent: Callable[[], int]) -> None:
-        self._generation, self._intake, self._count_absent = generation, intake, count_absent
-        self._met, self.in_doubt = 0, generation.documents > 0
+    ``count_absent`` counts what would be removed. It is called only once the source has ended.
+    """
 
-    def observe(self, session: Session, generation: Generation, changes: Changes) -> None:
-        self._met += changes.unchanged + len(changes.replaced)
-        repeats = self._intake.ids.repeats if self._intake.ids.overridden else 0
-        if 2 * (self._met - repeats) >= self._generation.documents:
+    def __init__(self, generation: Generation, count_absent: Callable[[], int]) -> None:
+        self.in_doubt = generation.documents > 0
+        self._generation = generation
+        self._count_absent = count_absent
+        self._stored_ids_met = 0
+
+    def observe(self, session: Session, page: Page, found: FoundIds) -> None:
+        self._stored_ids_met += found.changes.stored - len(page.repeated_ids)
+        if 2 * self._stored_ids_met >= self._generation.documents:
             self.in_doubt = False
 
     def conclude(self) -> None:
-        name, documents = self._generation.name, self._generation.documents
-        if self.in_doubt and 2 * (lacking := self._count_absent()) > documents:
+        documents = self._generation.documents
+        absent = self._count_absent() if self.in_doubt else 0
+        if 2 * absent > documents:
             raise LshdbError(
-                f'The sources lack {lacking} of the {documents} documents of "{name}", '
+                f'The sources lack {absent} of the {documents} documents of "{self._generation.name}", '
                 f"so nothing was changed. If that is meant, give {option('force', True)}."
             )
         self.in_doubt = False
 
 
 class MassReplacementGuard(Guard):
-    """For files whose ids are row numbers, and so clash with those of yesterday's files.
+    """Refuses files whose ids are mere row numbers, and so clash with the ids of yesterday's files.
 
-    It refuses a run if the records that would replace an unrelated document are most of the run, or most of the
-    collection. It is in doubt from the first such record, until too few are left for that. Each burst that a pipe
-    sends counts as a run.
+    The sign is that records would replace documents with which they share nothing. The load is refused if such records
+    are most of the load, or most of the collection. From the first of them the guard is in doubt, until the records
+    that are still to come are too few to make them most. Each burst that a pipe sends is judged by itself.
     """
 
-    def __init__(self, generation: Generation, intake: Intake) -> None:
-        self._generation, self._intake = generation, intake
-        self._records = self._stored_ids_met = self._unrelated = 0
+    def __init__(self, source: Source, generation: Generation) -> None:
+        self._source = source
+        self._documents = generation.documents
+        self._records = 0
+        self._stored_ids_met = 0
+        self._unrelated = 0
         self._example = ""
 
-    def observe(self, session: Session, generation: Generation, changes: Changes) -> None:
-        self._records += len(changes.batch)
-        self._stored_ids_met += changes.unchanged + len(changes.replaced)
-        if unrelated := _unrelated(session, generation, changes):
-            self._unrelated, self._example = self._unrelated + len(unrelated), self._example or unrelated[0]
-        may_yet_replace = max(self._generation.documents - self._stored_ids_met, 0)
-        if may_yet_replace + self._unrelated < _FEWEST_SUSPICIOUS or not self._unrelated:
+    def observe(self, session: Session, page: Page, found: FoundIds) -> None:
+        unrelated_ids = _replaced_by_unrelated(session, found.generation, found.changes)
+        self._records += len(page.batch)
+        self._stored_ids_met += found.changes.stored
+        self._unrelated += len(unrelated_ids)
+        if unrelated_ids and not self._example:
+            self._example = unrelated_ids[0]
+
+        may_yet_be_replaced = max(self._documents - self._stored_ids_met, 0)
+        if not self._unrelated or self._unrelated + may_yet_be_replaced < _FEWEST_SUSPICIOUS:
             self.in_doubt = False
             return
-        if fraction := changes.batch.fraction_read:
-            may_yet_replace = min(may_yet_replace, round(self._records / fraction) - self._records)
-        self.in_doubt = self._are_most(may_yet_replace)
+        if page.fraction_read:
+            records_to_come = round(self._records / page.fraction_read) - self._records
+            may_yet_be_replaced = min(may_yet_be_replaced, records_to_come)
+        self.in_doubt = self._are_most(more=may_yet_be_replaced)
 
     def pause(self) -> None:
-        if self._intake.source.is_piped:
+        if self._source.is_piped:
             self.conclude()
-            self._records = self._unrelated = 0
+            self._records = 0
+            self._unrelated = 0
 
     def conclude(self) -> None:
         if self._unrelated >= _FEWEST_SUSPICIOUS and self._are_most():
@@ -105,46 +132,61 @@ class MassReplacementGuard(Guard):
         return not (self.in_doubt and self._are_most())
 
     def _are_most(self, more: int = 0) -> bool:
-        """Supposing that so many more came, all unrelated."""
-        return 2 * (self._unrelated + more) > min(self._records + more, self._generation.documents)
+        """Whether the unrelated records would be most of the load or of the collection, if so many more came."""
+        return 2 * (self._unrelated + more) > min(self._records + more, self._documents)
 
 
 class CutRowGuard(Guard):
-    """A table that is cut off in its last column still parses. Only the stored document shows the cut."""
+    """Refuses a table that is cut off in its last column.
+
+    It still parses, so only the stored document shows the cut.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
 
-    def observe(self, session: Session, generation: Generation, changes: Changes) -> None:
-        last_rows = filter(self._source.is_open_ended, changes.changed.entries if changes.replaced else ())
-        for entry in last_rows:
-            for stored in reading.records(session, generation, [entry.id]):
-                old, new = reading.parse_metadata(stored.metadata), reading.parse_metadata(entry.metadata.decode())
-                cells = [(stored.text, entry.content), *((old.get(name), value) for name, value in new.items())]
-                if any(isinstance(was, str) and was != now and was.startswith(str(now)) for was, now in cells):
-                    problem = (
-                        "the file ends without a line break, in a row that is only the start of its stored version, "
-                        "so it may be cut off. Get the whole file; or if it is whole, end it with a line break"
-                    )
-                    raise entry.origin.error(entry.number, problem, entry.id)
+    def observe(self, session: Session, page: Page, found: FoundIds) -> None:
+        if not found.changes.replaced:
+            return
+        for entry in filter(self._source.is_open_ended, found.changes.changed.entries):
+            stored = reading.records(session, found.generation, [entry.id])
+            if stored and _is_start_of(entry, stored[0]):
+                problem = (
+                    "the file ends without a line break, in a row that is only the start of its stored version, "
+                    "so it may be cut off. Get the whole file; or if it is whole, end it with a line break"
+                )
+                raise entry.origin.error(entry.number, problem, entry.id)
 
 
-def _unrelated(session: Session, generation: Generation, changes: Changes) -> list[str]:
-    """The ids whose stored version shares nothing with its replacement. A blank one has nothing to lose."""
+def _is_start_of(entry: Entry, stored: reading.Record) -> bool:
+    """Whether the text, or a value of the metadata, is only the beginning of what is stored."""
+    old = reading.parse_metadata(stored.metadata)
+    new = reading.parse_metadata(entry.metadata.decode())
+    cells = [(stored.text, entry.content), *((old.get(name), value) for name, value in new.items())]
+    return any(isinstance(was, str) and was != now and was.startswith(str(now)) for was, now in cells)
+
+
+def _replaced_by_unrelated(session: Session, generation: Generation, changes: Changes) -> list[str]:
+    """The ids whose stored document shares nothing with its replacement. A blank document has nothing to lose."""
     if not changes.replaced:
         return []
-    settings, found = generation.settings, []
+    settings = generation.settings
     row_of = {key: row for row, key in enumerate(changes.changed.column("id"))}
-    new, stored = changes.changed.sets(settings).shingles, reading.costs(session, generation, changes.replaced)
+    new_sets = changes.changed.sets(settings).shingles
+    stored = reading.costs(session, generation, changes.replaced)
+
+    found = []
     for part in slices([cost for _, _, cost in stored], reading.PAGE_BYTES):
         ids, sketches, _ = zip(*stored[part], strict=True)
         old = reading.sets(session, np.array(sketches)).shingles
-        replacements = new.take(np.array([row_of[key] for key in ids]))
-        both, old_rows = Ragged.stack([old, replacements]), np.arange(len(ids))
-        shared = overlap(both, old_rows, old_rows + len(ids))
+        new = new_sets.take(np.array([row_of[key] for key in ids]))
+        both = Ragged.stack([old, new])
+        old_rows = np.arange(len(ids))
+        new_rows = old_rows + len(ids)
+        shared = overlap(both, old_rows, new_rows)
         # What a document also shares with another's replacement is a prompt or a footer, unless it is most of it.
-        usual = overlap(both, old_rows, np.roll(old_rows, 1) + len(ids)) if len(ids) > 1 else 0
-        smaller = np.minimum(old.sizes, replacements.sizes)
-        apart = (shared - usual <= _BY_CHANCE[settings.unit] * smaller) & (2 * shared <= smaller)
-        found += [ids[at] for at in (apart & (old.sizes > 0)).nonzero()[0].tolist()]
+        boilerplate = overlap(both, old_rows, np.roll(new_rows, 1)) if len(ids) > 1 else 0
+        smaller = np.minimum(old.sizes, new.sizes)
+        is_unrelated = (shared - boilerplate <= _BY_CHANCE[settings.unit] * smaller) & (2 * shared <= smaller)
+        found += [ids[row] for row in (is_unrelated & (old.sizes > 0)).nonzero()[0].tolist()]
     return found

@@ -1,6 +1,7 @@
-"""The one rule for an id that comes twice in a run.
+"""The one rule for an id that comes twice in a load.
 
 An exact repeat is dropped. One with other contents is a bad record, unless the user has said that the last wins.
+Records that came without an id have one made up from their contents, and identical ones are told apart by a number.
 """
 
 from itertools import groupby, islice
@@ -11,119 +12,167 @@ import numpy as np
 from lshdb.errors import BadRecordError
 from lshdb.index.write.batches import Batch
 from lshdb.records.entries import Entry, MadeUpId, Origin
-from lshdb.sketch.arrays.ragged import Array, changes
+from lshdb.sketch.arrays.ragged import Bools, Int64s, UInt32s, is_group_start
 from lshdb.spelling import option
 from lshdb.spool import Scratch
 
-_FIRST_SIGHT = np.dtype([("digest", "V16"), ("origin", "i4"), ("number", "i8")])
+# What is noted of each record: its digest, the number of its file, and its line or row there.
+_SIGHTING = np.dtype([("digest", "V16"), ("origin", "i4"), ("number", "i8")])
 _NEW = -1
 
 
+class _Level(NamedTuple):
+    hashes: Int64s  # sorted
+    numbers: UInt32s  # for each hash, the number of its string
+
+    def merged_with(self, later: "_Level") -> "_Level":
+        hashes = np.concatenate([self.hashes, later.hashes])
+        order = hashes.argsort(kind="stable")
+        return _Level(hashes[order], np.concatenate([self.numbers, later.numbers])[order])
+
+
 class IdSet:
-    """Strings that have come so far, numbered in order. It holds twelve bytes for each: a hash, and the number."""
+    """The strings that have come so far, numbered from zero in the order of their coming.
+
+    A Python set of millions of ids would fill the memory. This holds twelve bytes for each: its 64-bit hash and its
+    number. They lie in a few sorted levels, each under half the size of the one before, so that adding stays cheap.
+    """
 
     def __init__(self) -> None:
-        self._runs: list[tuple[Array, Array]] = []  # sorted hashes with their numbers, each run half the one before
+        self._levels: list[_Level] = []
         self.size = 0
 
-    def has(self, names: list[str]) -> Array:
-        found: Array = self._earlier(*_sorted_hashes(names))[0] > 0
-        return found
+    def has(self, names: list[str]) -> Bools:
+        counts, _ = self._look_up(*_sorted_hashes(names))
+        return counts > 0
 
-    def add(self, names: list[str]) -> tuple[Array, Array]:
-        """Return how often each had come before, in this list too, and the number under which it first came."""
-        keys, order = _sorted_hashes(names)
-        (counts, firsts), places = self._earlier(keys, order), np.arange(len(keys))
-        run_starts = np.maximum.accumulate(np.where(changes(keys), places, 0))
-        counts[order] += places - run_starts
-        firsts[order] = np.where(firsts[order] == _NEW, self.size + order[run_starts], firsts[order])
-        numbers = (self.size + order).astype(np.uint32)
-        while self._runs and len(self._runs[-1][0]) <= 2 * len(keys):
-            keys, numbers = _merged(*self._runs.pop(), keys, numbers)
-        self._runs.append((keys, numbers))
+    def add(self, names: list[str]) -> tuple[Int64s, Int64s]:
+        """For each name: how often it had come before, in this list too; and the number under which it first came."""
+        hashes, order = _sorted_hashes(names)
+        counts, firsts = self._look_up(hashes, order)
+
+        # Equal hashes are neighbours now, in the order of their coming.
+        places = np.arange(len(hashes))
+        first_equal = np.maximum.accumulate(np.where(is_group_start(hashes), places, 0))
+        counts[order] += places - first_equal
+        firsts[order] = np.where(firsts[order] == _NEW, self.size + order[first_equal], firsts[order])
+
+        level = _Level(hashes, (self.size + order).astype(np.uint32))
+        while self._levels and len(self._levels[-1].hashes) <= 2 * len(level.hashes):
+            level = self._levels.pop().merged_with(level)
+        if names:
+            self._levels.append(level)
         self.size += len(names)
         return counts, firsts
 
-    def _earlier(self, keys: Array, order: Array) -> tuple[Array, Array]:
-        counts, firsts = np.zeros(len(keys), np.int64), np.full(len(keys), _NEW)
-        for run, numbers in reversed(self._runs):
-            starts = run.searchsorted(keys)
-            found = (run.take(starts, mode="clip") == keys).nonzero()[0]
-            counts[order[found]] += run.searchsorted(keys[found], "right") - starts[found]
-            firsts[order[found]] = numbers[starts[found]]
+    def _look_up(self, hashes: Int64s, order: Int64s) -> tuple[Int64s, Int64s]:
+        """As ``add``, but for the earlier lists only. ``order`` leads from each sorted hash to its name's place."""
+        counts = np.zeros(len(hashes), np.int64)
+        firsts = np.full(len(hashes), _NEW)
+        for level in reversed(self._levels):
+            starts = level.hashes.searchsorted(hashes)
+            found = (level.hashes.take(starts, mode="clip") == hashes).nonzero()[0]
+            counts[order[found]] += level.hashes.searchsorted(hashes[found], "right") - starts[found]
+            firsts[order[found]] = level.numbers[starts[found]]
         return counts, firsts
 
 
-def _sorted_hashes(names: list[str]) -> tuple[Array, Array]:
-    keys = np.fromiter(map(hash, names), np.int64, len(names))
-    order = keys.argsort(kind="stable")
-    return keys[order], order
-
-
-def _merged(keys: Array, numbers: Array, later_keys: Array, later_numbers: Array) -> tuple[Array, Array]:
-    keys = np.concatenate([keys, later_keys])
-    order = keys.argsort(kind="stable")
-    return keys[order], np.concatenate([numbers, later_numbers])[order]
+def _sorted_hashes(names: list[str]) -> tuple[Int64s, Int64s]:
+    hashes = np.fromiter(map(hash, names), np.int64, len(names))
+    order = hashes.argsort(kind="stable")
+    return hashes[order], order
 
 
 class Conflict(NamedTuple):
+    """A record whose id came before with other contents."""
+
     batch_row: int  # how many rows of the batch come before it
     error: BadRecordError
 
 
+class Admitted(NamedTuple):
+    batch: Batch  # its ids are distinct
+    repeated_ids: set[str]  # if the last wins: those for which a record here replaces an earlier one
+    conflicts: list[Conflict]  # if it does not: the records that were left out as bad
+
+
 class Ids:
-    """The ids of one run. Where each first came, and with what, waits in a temporary file."""
+    """The ids of one load. Where each came, and with what contents, waits in a temporary file."""
 
     def __init__(self, last_wins: bool, from_files: bool) -> None:
-        self._last_wins, self._from_files = last_wins, from_files
-        self.seen, self._made_up, self._first_sights = IdSet(), IdSet(), Scratch()
-        self._origins: dict[Origin, int] = {}
+        self.seen = IdSet()
         self.repeats = 0
-        self.overridden: set[str] = set()  # the ids of which a later record replaced an earlier one
+        self._last_wins = last_wins
+        self._from_files = from_files
+        self._made_up = IdSet()
+        self._sightings = Scratch()
+        self._origins: dict[Origin, int] = {}
 
-    def admit(self, page: list[Entry]) -> tuple[Batch, list[Conflict]]:
-        """The page as a batch of distinct ids, and the records that were left out as bad."""
-        ids = [entry.id for entry in page]
+    @staticmethod
+    def check_openings(first_records: list[Entry]) -> None:
+        """Refuse files whose first records share an id, as they do when each file counts its own rows.
+
+        This comes before anything is stored. Otherwise the first file would be stored under these ids, and the
+        corrected command would store it a second time under others.
+        """
+        if first_records:
+            conflicts = Ids(last_wins=False, from_files=True).admit(first_records).conflicts
+            if conflicts:
+                raise conflicts[0].error
+
+    def admit(self, entries: list[Entry]) -> Admitted:
+        ids = [entry.id for entry in entries]
         if MadeUpId in set(map(type, ids)):
-            self._number_copies(page, ids)
-        batch, (counts, firsts) = Batch.of(page), self.seen.add(ids)
+            self._number_copies(entries, ids)
+        batch = Batch.of(entries)
+        counts, firsts = self.seen.add(ids)
+        repeated_rows = counts.nonzero()[0].tolist()
+
         if self._last_wins:
-            self.repeats += len(repeats := counts.nonzero()[0].tolist())
-            self.overridden.update(ids[row] for row in repeats)
-            return batch.take(list({key: row for row, key in enumerate(ids)}.values())), []
-        self._remember(batch)
+            self.repeats += len(repeated_rows)
+            last_row_of = {key: row for row, key in enumerate(ids)}
+            return Admitted(batch.take(list(last_row_of.values())), {ids[row] for row in repeated_rows}, [])
+
+        self._note_sightings(batch)
         conflicts = []
-        for skipped, row in enumerate(counts.nonzero()[0].tolist()):
-            start = int(firsts[row]) * _FIRST_SIGHT.itemsize
-            first = np.frombuffer(self._first_sights.read(start, start + _FIRST_SIGHT.itemsize), _FIRST_SIGHT)[0].item()
-            if first[0] == batch.digests[row]:
-                self.repeats += 1
-            else:
-                conflicts.append(Conflict(row - skipped, self._conflict(page[row], batch.digests[row], *first)))
-        return batch.take((counts == 0).nonzero()[0].tolist()), conflicts
+        for left_out, row in enumerate(repeated_rows):
+            error = self._conflict(entries[row], batch.digests[row], int(firsts[row]))
+            if error:
+                conflicts.append(Conflict(row - left_out, error))
+        self.repeats += len(repeated_rows) - len(conflicts)
+        return Admitted(batch.take((counts == 0).nonzero()[0].tolist()), set(), conflicts)
 
-    def _number_copies(self, page: list[Entry], ids: list[str]) -> None:
+    def _number_copies(self, entries: list[Entry], ids: list[str]) -> None:
+        """In both lists, give the second record with a made-up id the suffix ``-2``, and so on."""
         rows = [row for row, key in enumerate(ids) if type(key) is MadeUpId]
-        for row, before in zip(rows, self._made_up.add([ids[row] for row in rows])[0].tolist(), strict=True):
-            ids[row] = f"{ids[row]}-{before + 1}" if before else str(ids[row])
-            page[row] = Entry(ids[row], *page[row][1:])
+        counts, _ = self._made_up.add([ids[row] for row in rows])
+        for row, earlier in zip(rows, counts.tolist(), strict=True):
+            ids[row] = f"{ids[row]}-{earlier + 1}" if earlier else str(ids[row])
+            entries[row] = Entry(ids[row], *entries[row][1:])
 
-    def _remember(self, batch: Batch) -> None:
-        sights, origins = np.empty(len(batch), _FIRST_SIGHT), batch.column("origin")
-        sights["digest"], sights["number"] = np.frombuffer(b"".join(batch.digests), "V16"), batch.column("number")
+    def _note_sightings(self, batch: Batch) -> None:
+        sightings = np.empty(len(batch), _SIGHTING)
+        sightings["digest"] = np.frombuffer(b"".join(batch.digests), "V16")
+        sightings["number"] = batch.column("number")
         start = 0
-        for origin, run in groupby(origins):
-            end = start + len(list(run))
-            sights["origin"][start:end], start = self._origins.setdefault(origin, len(self._origins)), end
-        self._first_sights.append(sights.tobytes())
+        for origin, same in groupby(batch.column("origin")):
+            end = start + len(list(same))
+            sightings["origin"][start:end] = self._origins.setdefault(origin, len(self._origins))
+            start = end
+        self._sightings.append(sightings.tobytes())
 
-    def _conflict(self, entry: Entry, digest: bytes, first_digest: bytes, origin: int, number: int) -> BadRecordError:
+    def _conflict(self, entry: Entry, digest: bytes, first: int) -> BadRecordError | None:
+        """None if the entry is an exact repeat of the record with the number ``first``."""
+        noted = self._sightings.read(first * _SIGHTING.itemsize, (first + 1) * _SIGHTING.itemsize)
+        first_digest, origin, number = np.frombuffer(noted, _SIGHTING)[0].item()
+        if digest == first_digest:
+            return None
         other = "another text" if digest[:8] != first_digest[:8] else "other metadata"
-        first = next(islice(self._origins, origin, None)).locate(number)
-        by_file = f"{option('ids', 'by-file')} if each file counts its own, " * self._from_files
+        place = next(islice(self._origins, origin, None)).locate(number)
+        by_file = f"{option('ids', 'by-file')} if each file counts its own, " if self._from_files else ""
         return entry.origin.error(
             entry.number,
-            f'the id "{entry.id}" came before, with {other} ({first}). Give {by_file}{option("ids", "ignore")} '
+            f'the id "{entry.id}" came before, with {other} ({place}). Give {by_file}{option("ids", "ignore")} '
             f"to make ids up, or {option('ids', 'last')} to let the later record replace the earlier",
             entry.id,
         )

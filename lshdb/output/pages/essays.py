@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.output.pages.marking import Piece, ending, mark, opening, shortened, spans_of
-from lshdb.sketch.arrays.ragged import Array, runs_of
+from lshdb.sketch.arrays.ragged import Array, groups_of
 from lshdb.sketch.passages.credit import copied, credit
 from lshdb.sketch.passages.runs import Evidence, Query
 
@@ -104,11 +104,11 @@ def marked_whole(query: Query, found: list[Evidence]) -> tuple[list[Piece], int,
 def _parts(owner: Array, number: int, evidence: Evidence) -> Iterator[tuple[int, int, int, list[list[int]]]]:
     """The ranges of words in which a source is credited, each with the spans of the runs in that source."""
     done = 0
-    for start, count in zip(*(column.tolist() for column in runs_of(evidence.runs[:, 0])), strict=True):
+    for start, count in zip(*(column.tolist() for column in groups_of(evidence.runs[:, 0])), strict=True):
         runs = evidence.runs[start : start + count]
         words = np.arange(max(runs[0, 1], done), runs[-1, 2])
         words, done = words[owner[words] > 0], max(done, runs[-1, 2])
-        for at, size in zip(*runs_of(owner[words]), strict=True):
+        for at, size in zip(*groups_of(owner[words]), strict=True):
             first, end = int(words[at]), int(words[at + size - 1]) + 1
             inside = runs[(runs[:, 1] < end) & (runs[:, 2] > first)]
             if owner[first] == number and len(inside):

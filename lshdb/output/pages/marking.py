@@ -7,7 +7,7 @@ import numpy as np
 
 from lshdb.results import Passage
 from lshdb.sketch.arrays.hashing import hash_windows
-from lshdb.sketch.arrays.ragged import Array, among, offsets_of, ranges, runs_of
+from lshdb.sketch.arrays.ragged import Array, among, groups_of, offsets_of, ranges
 from lshdb.sketch.text.offsets import Words, locate_words
 from lshdb.sketch.text.rules import Rules
 
@@ -87,7 +87,7 @@ def differences(a: str, b: str, size: int, rules: Rules) -> tuple[list[Piece], l
 
 def spans_of(chosen: Array, starts: Array, ends: Array) -> list[tuple[int, int]]:
     """Of each stretch of neighbouring words that are chosen."""
-    firsts, sizes = runs_of(chosen)
+    firsts, sizes = groups_of(chosen)
     firsts, sizes = firsts[chosen[firsts]], sizes[chosen[firsts]]
     return list(zip(starts[firsts].tolist(), ends[firsts + sizes - 1].tolist(), strict=True))
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from threading import Semaphore
+from threading import Semaphore, Thread
 from types import TracebackType
 from typing import Any
 
@@ -38,6 +38,22 @@ class Connections(ABC):
     def background(self) -> AbstractContextManager[Submit]:
         """Gives the way to run functions, one after another, beside the caller. Ctrl-C ends their statements."""
 
+    def wait_for(self, threads: Sequence[Thread], interrupt: bool = False) -> None:
+        """Wait until these threads have ended. With ``interrupt``, or on Ctrl-C, their statements are ended first."""
+        try:
+            for thread in threads:
+                while thread.is_alive():
+                    if interrupt:
+                        self.stop_statements(threads)
+                    thread.join(_SECONDS_BETWEEN_LOOKS)
+        except KeyboardInterrupt:
+            if not interrupt:
+                self.wait_for(threads, interrupt=True)
+            raise
+
+    def stop_statements(self, threads: Sequence[Thread]) -> None:  # noqa: B027
+        """End the statements that these threads are running, and make their sessions refuse further ones."""
+
     def session_to_alter(self) -> AbstractContextManager[Session]:
         """A session whose settings may be changed. In a pool, its next user does not meet those changes."""
         return self.session()
@@ -69,6 +85,11 @@ class Connections(ABC):
             except DatabaseError:
                 spare = None
             yield spare
+
+    def has_room_for(self, sessions: int) -> bool:
+        """Whether so many could be had at once. Only trying shows whether the server has them left."""
+        with ExitStack() as stack:
+            return all(stack.enter_context(self.spare()) for _ in range(sessions))
 
     @abstractmethod
     def later(self, task: Callable[[Session], bool]) -> None:

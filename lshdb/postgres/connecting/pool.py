@@ -8,10 +8,10 @@ from __future__ import annotations
 import os
 import socket
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from threading import Semaphore, get_ident
+from threading import Semaphore, Thread, get_ident
 from typing import TypeAlias
 
 import psycopg
@@ -91,16 +91,20 @@ class Pool(Connections):
         worker = Worker()
         try:
             yield worker.submit
-            worker.finish()
         except KeyboardInterrupt:
             worker.abandon()
-            threads = [thread.ident for thread in worker.threads if thread.is_alive()]
-            for session, user in self._users.copy().items():
-                if user in threads:
-                    session.stop()
+            self.wait_for(worker.threads, interrupt=True)
             raise
-        finally:
-            worker.finish()
+        except BaseException:
+            self.wait_for(worker.threads)
+            raise
+        self.wait_for(worker.threads)
+
+    def stop_statements(self, threads: Sequence[Thread]) -> None:
+        running = [thread.ident for thread in threads if thread.is_alive()]
+        for session, user in self._users.copy().items():
+            if user in running and not session.is_stopped:
+                session.stop()
 
     @property
     def has_spare(self) -> bool:

@@ -22,24 +22,6 @@ class _Helper(NamedTuple):
 
 
 @contextmanager
-def one_ahead(
-    connections: Connections, session: Session, read: Callable[[Session], Iterator[T]]
-) -> Iterator[Iterator[T]]:
-    """The items of ``read``, each made while the one before is in use. They must be of rows that no longer change."""
-
-    def early(items: Iterator[T], submit: Submit) -> Iterator[T]:
-        if isinstance((coming := submit(next, items, None)).exception(), errors.LockNotAvailable):
-            yield from read(session)
-            return
-        while (item := coming.result()) is not None:
-            coming = submit(next, items, None)
-            yield item
-
-    with _helper(connections, session, snapshot=None) as helper:
-        yield early(read(helper.session), helper.submit) if helper else read(session)
-
-
-@contextmanager
 def beside(connections: Connections, session: Session, read: Callable[[Session], T]) -> Iterator[Callable[[], T]]:
     """Starts ``read`` in the snapshot that the session is reading, and gives the function that waits for its result."""
     snapshot = session.topology.export_snapshot() if connections.has_spare else None

@@ -8,8 +8,15 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+# These have one dimension, unless a docstring or a comment gives another shape.
+Array: TypeAlias = NDArray[Any]  # for code that takes any type
+Bools: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.float64]
+Int32s: TypeAlias = NDArray[np.int32]
+Int64s: TypeAlias = NDArray[np.int64]
+UInt32s: TypeAlias = NDArray[np.uint32]
 
 NOTHING: Array = np.empty(0, np.int64)
 
@@ -80,7 +87,7 @@ class Ragged:
         # From 15 values a row up, this beats one sort of them all with the row in the key.
         for start, end in pairwise([*starts.tolist(), len(values)]):
             values[start:end].sort()
-        differs = changes(values)
+        differs = is_group_start(values)
         differs[starts] = True
         return Ragged(values, self.offsets).keep(differs)
 
@@ -108,7 +115,7 @@ class Growing:
         """The distinct values, sorted. Nothing can be added afterwards."""
         values, size = self.values, 0
         values.sort()
-        differs = changes(values)
+        differs = is_group_start(values)
         for start in range(0, len(values), 1 << 20):
             kept = values[start : start + (1 << 20)][differs[start : start + (1 << 20)]]
             values[size : size + len(kept)], size = kept, size + len(kept)
@@ -139,7 +146,7 @@ def slices(sizes: Array | Sequence[int], budget: int) -> Iterator[slice]:
         start = stop
 
 
-def changes(values: Array) -> Array:
+def is_group_start(values: Array) -> Array:
     """True where a value differs from the one before it, and at the first."""
     differs = np.empty(len(values), bool)
     differs[:1] = True
@@ -147,15 +154,15 @@ def changes(values: Array) -> Array:
     return differs
 
 
-def runs_of(values: Array) -> tuple[Array, Array]:
-    """The start and the length of each run of equal values."""
-    starts = changes(values).nonzero()[0]
+def groups_of(values: Array) -> tuple[Array, Array]:
+    """The start and the length of each group of equal neighbours."""
+    starts = is_group_start(values).nonzero()[0]
     return starts, np.append(starts[1:], len(values)) - starts
 
 
 def among_first(groups: Array, most: int | None) -> Array:
-    """True for the first ``most`` of each run of equal values."""
-    starts, sizes = runs_of(groups)
+    """True for the first ``most`` of each group of equal neighbours."""
+    starts, sizes = groups_of(groups)
     first: Array = np.arange(len(groups)) - starts.repeat(sizes) < (len(groups) if most is None else most)
     return first
 
@@ -164,7 +171,7 @@ def distinct(values: Array) -> Array:
     """The sorted distinct values: on integers, several times faster than ``np.unique``."""
     ordered = values.flatten()
     ordered.sort()
-    unique: Array = ordered[changes(ordered)]
+    unique: Array = ordered[is_group_start(ordered)]
     return unique
 
 
@@ -187,7 +194,7 @@ def sorted_as_one(keys: Array, values: Array, is_merge: bool = False) -> tuple[A
 
 
 def equal_ranges(ordered: Array, values: Array) -> tuple[Array, Array]:
-    """Where each value's run starts in the sorted array, and its length."""
+    """Where each value's group starts in the sorted array, and its length."""
     starts = ordered.searchsorted(values)
     return starts, ordered.searchsorted(values, "right") - starts
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import mix
-from lshdb.sketch.arrays.ragged import Array, equal_ranges, ranges, runs_of, slices, sorted_as_one
+from lshdb.sketch.arrays.ragged import Array, equal_ranges, groups_of, ranges, slices, sorted_as_one
 from lshdb.sketch.banding import keys_of
 
 CHUNK = 1 << 18  # candidate pairs held at a time
@@ -45,7 +45,7 @@ class Buckets(NamedTuple):
     def shared(self) -> Buckets:
         """The buckets of two or more, sorted by key and then by node."""
         ordered = self.by_key()
-        _, sizes = runs_of(ordered.keys)
+        _, sizes = groups_of(ordered.keys)
         ordered, sizes = ordered.keep((sizes > 1).repeat(sizes)), sizes[sizes > 1]
         ranked = (np.arange(len(sizes)) << 32).repeat(sizes) | ordered.nodes
         ranked.sort()
@@ -63,7 +63,7 @@ class Join(NamedTuple):
     @classmethod
     def within(cls, buckets: Buckets) -> Join:
         """Each entry of sorted buckets with the later entries of its bucket."""
-        starts, sizes = runs_of(buckets.keys)
+        starts, sizes = groups_of(buckets.keys)
         following = np.arange(1, len(buckets.keys) + 1)
         return cls(buckets.nodes, following, (starts + sizes).repeat(sizes) - following, buckets.nodes)
 
@@ -85,7 +85,7 @@ class Join(NamedTuple):
         if not len(used):
             return
         join = self.keep(used[self.probes[used].argsort()])
-        firsts, entries = runs_of(join.probes)
+        firsts, entries = groups_of(join.probes)
         for part in slices(np.add.reduceat(join.counts, firsts), CHUNK):
             at = slice(firsts[part.start], firsts[part.stop - 1] + entries[part.stop - 1])
             yield (

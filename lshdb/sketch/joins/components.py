@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import NOTHING, Array, changes, distinct, runs_of
+from lshdb.sketch.arrays.ragged import NOTHING, Array, distinct, groups_of, is_group_start
 from lshdb.sketch.joins.buckets import Buckets, Join
 from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.joins.prefixes import prefixes, sifted
@@ -42,7 +42,7 @@ class Forest:
             ends = self.labels[edges.first], self.labels[edges.second]
             low, high = np.minimum(*ends), np.maximum(*ends)
             order = (high << 32 | low).argsort()
-            hooks = order[changes(high[order])]
+            hooks = order[is_group_start(high[order])]
             self._links.append(edges.keep(hooks))
             self.labels[high[hooks]] = low[hooks]
             while not np.array_equal(above := self.labels[self.labels], self.labels):
@@ -56,12 +56,12 @@ def connect(graph: Graph, buckets: Buckets, forest: Forest) -> None:
         return
     linker = _Linker(graph, forest)
     if graph.split is None:
-        adjacent = ~changes(buckets.keys)[1:]
+        adjacent = ~is_group_start(buckets.keys)[1:]
         linker.attempt(buckets.nodes[:-1][adjacent], buckets.nodes[1:][adjacent])
         leads = np.ones(len(buckets.keys), bool)
     else:
         below = buckets.nodes < graph.split
-        starts, sizes = runs_of(buckets.keys)
+        starts, sizes = groups_of(buckets.keys)
         leads = below == (np.add.reduceat(below, starts, dtype=np.int64) * 2 <= sizes).repeat(sizes)
     pivots = 1
     while len(buckets.keys):
@@ -102,11 +102,11 @@ class _Linker:
 
         Only the pivots leave: dropping the members that they matched would split real clusters.
         """
-        grouped = changes(buckets.keys).cumsum() << 32 | self.forest.labels[buckets.nodes]
+        grouped = is_group_start(buckets.keys).cumsum() << 32 | self.forest.labels[buckets.nodes]
         order = grouped.argsort()
         buckets, leads = buckets.keep(order), leads[order]
-        starts, sizes = runs_of(buckets.keys)
-        group_starts, group_sizes = runs_of(grouped[order])
+        starts, sizes = groups_of(buckets.keys)
+        group_starts, group_sizes = groups_of(grouped[order])
         start, size = starts.repeat(sizes), sizes.repeat(sizes)
         group_start, group_size = group_starts.repeat(group_sizes), group_sizes.repeat(group_sizes)
         leads = leads & (group_size < size)
@@ -150,7 +150,7 @@ class _Linker:
 
     def _pairs(self, buckets: Buckets, leads: Array) -> int:
         """How many pairs of a lead and a node of another component the sorted buckets hold."""
-        _, sizes = runs_of(buckets.keys)
-        grouped = changes(buckets.keys).cumsum() << 32 | self.forest.labels[buckets.nodes]
+        _, sizes = groups_of(buckets.keys)
+        grouped = is_group_start(buckets.keys).cumsum() << 32 | self.forest.labels[buckets.nodes]
         _, group, group_sizes = np.unique(grouped, return_inverse=True, return_counts=True)
         return int((sizes.repeat(sizes) - group_sizes[group])[leads].sum())

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, Ragged, equal_ranges, offsets_of, ranges, runs_of, slices
+from lshdb.sketch.arrays.ragged import Array, Ragged, equal_ranges, groups_of, offsets_of, ranges, slices
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.joins.jaccard import ratio, scores
 from lshdb.sketch.joins.prefixes import scoped_shingles
@@ -52,7 +52,7 @@ class Overlaps:
     def __init__(self, ours: Inverted, others: Sets | None = None, by_containment: bool = False) -> None:
         theirs = ours if others is None else Inverted(others, ours)
         self._ours, self._theirs, self._by_containment = ours, theirs, by_containment
-        starts, counts = runs_of(theirs.values)
+        starts, counts = groups_of(theirs.values)
         if others is None:  # a shingle that one set alone has counts for no pair
             starts, counts = starts[counts > 1], counts[counts > 1]
         own_starts, own_counts = (
@@ -129,13 +129,13 @@ def _added_up(pairs: Array, weights: Array | None) -> tuple[Array, Array]:
         return distinct, np.bincount(inverse, weights)
     ordered = pairs.astype(np.int32) if pairs.max(initial=0) < 2**31 else pairs  # it sorts twice as fast
     ordered.sort()
-    starts, sizes = runs_of(ordered)
+    starts, sizes = groups_of(ordered)
     return ordered[starts].astype(np.int64), sizes
 
 
 def _best(edges: Edges, most: int) -> Array:
     """The places of each first end's best edges, with any that tie. The edges come by rising first end."""
-    starts, sizes = runs_of(edges.first)
+    starts, sizes = groups_of(edges.first)
     least = np.zeros(len(starts))
     for at in (sizes > most).nonzero()[0].tolist():
         least[at] = np.partition(edges.similarity[starts[at] : starts[at] + sizes[at]], -most)[-most]

@@ -5,7 +5,7 @@ For weighted sets, the overlap is the sum of the lesser weights, and a set's siz
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, Ragged, among, changes, slices
+from lshdb.sketch.arrays.ragged import Array, Ragged, among, is_group_start, slices
 from lshdb.sketch.shingles import Sets
 
 _MERGED = 1 << 16  # shingles merged at a time
@@ -36,7 +36,7 @@ def _weighted_overlap(rows: Ragged, weights: Ragged, first: Array, second: Array
     for part in slices(totals, _MERGED):
         keys = _by_pair(rows, first[part], second[part])
         order = keys.argsort(kind="stable")
-        repeats = (~changes(keys[order])).nonzero()[0]
+        repeats = (~is_group_start(keys[order])).nonzero()[0]
         own = weights.take(np.concatenate([first[part], second[part]])).values
         lesser = np.minimum(own[order[repeats]], own[order[repeats - 1]])
         shared[part] = np.bincount(totals[part].cumsum().searchsorted(repeats, "right"), lesser, len(totals[part]))

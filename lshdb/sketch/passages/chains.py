@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, changes, ranges, slices
+from lshdb.sketch.arrays.ragged import Array, is_group_start, ranges, slices
 from lshdb.sketch.joins.components import Forest
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.passages.seeds import Runs
@@ -34,7 +34,7 @@ def chains(runs: Runs, reach: Array, max_gap: int) -> Array:
     later, earlier, cost = np.hstack(links)
     for side in range(2):  # each run keeps its nearest neighbour on either side
         order = np.lexsort((cost, own := (later, earlier)[side]))
-        nearest = order[changes(own[order])]
+        nearest = order[is_group_start(own[order])]
         later, earlier, cost = later[nearest], earlier[nearest], cost[nearest]
     forest.join(Edges.unscored(earlier, later))
     return forest.labels

@@ -17,13 +17,13 @@ from lshdb.sketch.arrays.hashing import Stretches
 from lshdb.sketch.arrays.ragged import (
     Array,
     among,
-    changes,
     distinct,
     equal_ranges,
     gains,
+    groups_of,
+    is_group_start,
     offsets_of,
     ranges,
-    runs_of,
     slices,
 )
 from lshdb.sketch.text.offsets import WHOLE_WORD, Texts
@@ -130,7 +130,7 @@ class _Sought(_Letters):
         """For each word, where the same word last stood; or -1."""
         tokens = self.words.tokens.values
         order, previous = tokens.argsort(kind="stable"), np.full(len(tokens), -1)
-        is_repeat = ~changes(tokens[order])
+        is_repeat = ~is_group_start(tokens[order])
         previous[order[is_repeat]] = np.roll(order, 1)[is_repeat]
         return previous
 
@@ -161,7 +161,7 @@ class Benchmark:
         self._rules = rules
         counts = [1 + len(record.parts) for records in benchmarks for record in records]
         self._record_of = np.arange(len(counts)).repeat(counts)  # for each text that is sought
-        is_record, done, parts = changes(self._record_of), 0, []
+        is_record, done, parts = is_group_start(self._record_of), 0, []
         for records in benchmarks:
             prompts = _prompts(records, rules)
             texts = [text for record in records for text in (record.whole, *record.parts)]
@@ -179,7 +179,7 @@ class Benchmark:
         self._sieve[runs.anchors >> (64 - _SIEVE_BITS)] = True
         self._anchor_sizes = distinct(_anchor_size(runs.sizes)).tolist()
         runs = runs.keep(np.lexsort((runs.sizes, runs.anchors)))
-        self._tries = runs.keep(changes(runs.anchors) | changes(runs.sizes))
+        self._tries = runs.keep(is_group_start(runs.anchors) | is_group_start(runs.sizes))
 
     def find(self, texts: Sequence[str]) -> Found:
         """Each text that contains a record, with the record of which it holds the most."""
@@ -208,12 +208,12 @@ class Benchmark:
     def _likeliest(self, text: Array, runs: _Runs) -> Found:
         order = np.lexsort((runs.starts, runs.sought, text))
         text, runs = text[order], runs.keep(order)
-        pair = (changes(text) | changes(runs.sought)).cumsum()
-        firsts = runs_of(pair)[0]
+        pair = (is_group_start(text) | is_group_start(runs.sought)).cumsum()
+        firsts = groups_of(pair)[0]
         text, sought = text[firsts], runs.sought[firsts]
         shares = np.add.reduceat(_gains(pair, runs), firsts) / self._sizes[sought]
         order = np.lexsort((sought, -shares, text))
-        best = order[changes(text[order])]
+        best = order[is_group_start(text[order])]
         return Found(text[best], self._record_of[sought[best]], shares[best])
 
 
@@ -225,7 +225,7 @@ def _prompts(records: Sequence[Record], rules: Rules) -> Array:
         firsts, ends = sought.spans(FEWEST_WORDS)
         hashes, text = sought.hashes(firsts, ends), sought.text_of[firsts]
         order = np.lexsort((hashes, text))
-        held.append(hashes[order][changes(hashes[order]) | changes(text[order])])
+        held.append(hashes[order][is_group_start(hashes[order]) | is_group_start(text[order])])
     phrases, holders = np.unique(np.concatenate(held), return_counts=True)
     prompts: Array = phrases[holders > min(_MOST_RECORDS_FOR_A_PHRASE, max(len(texts) // 2, 1))]
     return prompts

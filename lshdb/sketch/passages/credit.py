@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from lshdb.sketch.arrays.ragged import Array, ranges, runs_of
+from lshdb.sketch.arrays.ragged import Array, groups_of, ranges
 from lshdb.sketch.passages.runs import Evidence
 
 _FEWEST_ADDED = 3  # words. A later source with fewer only happens to share an edge of a passage.
@@ -35,6 +35,6 @@ def credit(length: int, sources: Sequence[Evidence]) -> Iterator[tuple[int, Arra
         if waiting and (-len(words), place) > waiting[0]:
             heappush(waiting, (-len(words), place))
             continue
-        firsts, counts = runs_of(runs[:, 0])
+        firsts, counts = groups_of(runs[:, 0])
         explained[ranges(runs[firsts, 1], runs[firsts + counts - 1, 2] - runs[firsts, 1])], fewest = True, _FEWEST_ADDED
         yield place, words

@@ -14,13 +14,13 @@ from lshdb.sketch.arrays.ragged import (
     Array,
     Ragged,
     among,
-    changes,
     distinct,
     equal_ranges,
     gains,
+    groups_of,
+    is_group_start,
     offsets_of,
     ranges,
-    runs_of,
     slices,
 )
 from lshdb.sketch.joins.buckets import Buckets
@@ -114,7 +114,7 @@ class Query:
         for runs, passage in self._passages(sources.tokens):
             if not len(passage):
                 continue
-            starts, ordered = runs_of(runs.source)[0], runs.in_order()
+            starts, ordered = groups_of(runs.source)[0], runs.in_order()
             matched = np.add.reduceat(gains(ordered.source, ordered.at, ordered.at + ordered.size), starts)
             rows = np.column_stack(
                 [passage, runs.at, runs.at + runs.size, *(self._spans(runs, sources) if spans else ())]
@@ -166,7 +166,7 @@ class Query:
         chain = chains(runs, reach, self._max_gap) if self._max_gap and len(runs.at) > 1 else np.arange(len(runs.at))
         order = chain.argsort(kind="stable")
         runs, chain = runs.keep(order), chain[order]
-        starts, counts = runs_of(chain)
+        starts, counts = groups_of(chain)
         begins, ends = reach[runs.at], reach[runs.at + runs.size]
         matched = np.add.reduceat(gains(chain, begins, ends), starts)
         short_by = np.maximum(self._shortest - np.maximum.reduceat(ends - begins, starts), 0)
@@ -176,7 +176,7 @@ class Query:
         first, last = starts[chosen], (starts + counts - 1)[chosen]
         source, end = runs.source[first], (runs.at + runs.size)[last]
         order = np.lexsort((runs.source_at[first], -matched[chosen], -end, runs.at[first], source))
-        chosen = chosen[order[changes(np.maximum.accumulate((source << 32 | end)[order]))]]
+        chosen = chosen[order[is_group_start(np.maximum.accumulate((source << 32 | end)[order]))]]
         return runs.keep(ranges(starts[chosen], counts[chosen])), np.arange(len(chosen)).repeat(counts[chosen])
 
 

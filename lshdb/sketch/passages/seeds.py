@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import Stretches, hash_windows
-from lshdb.sketch.arrays.ragged import Array, Ragged, changes, equal_ranges, ranges, runs_of
+from lshdb.sketch.arrays.ragged import Array, Ragged, equal_ranges, groups_of, is_group_start, ranges
 
 _SIEVE_BITS = 16
 PLACES_TRIED = 4
@@ -37,7 +37,7 @@ class Runs(NamedTuple):
     def in_order(self) -> Runs:
         """By source and then by place in the query, each once."""
         runs = self.keep(np.lexsort((self.source_at, self.at, self.source)))
-        return runs.keep(changes(runs.at) | changes(runs.source_at))
+        return runs.keep(is_group_start(runs.at) | is_group_start(runs.source_at))
 
 
 class Grams:
@@ -59,7 +59,7 @@ class Grams:
     @cached_property
     def keys(self) -> Array:
         """Rising: for each place, where its gram begins among the sorted grams, and then the place itself."""
-        starts, counts = runs_of(self.grams)
+        starts, counts = groups_of(self.grams)
         keys: Array = starts.repeat(counts) << 32 | self.places
         return keys
 
@@ -78,7 +78,7 @@ class Shared:
         order = keys.argsort(kind="stable")
         self._places = held[real[order]]  # in the sources, group by group
         # For each group: where its places begin and how many they are, its source, and the same in the query.
-        self._starts, self._theirs = runs_of(keys[order])
+        self._starts, self._theirs = groups_of(keys[order])
         leaders = real[order[self._starts]]
         self._source, self._first, self._ours = source[leaders], first[leaders], ours[leaders]
         self._tries = np.minimum(self._theirs, PLACES_TRIED)
@@ -103,7 +103,9 @@ class Shared:
         source_at = self._places[self._starts[groups][group] + (rank + attempt) % self._theirs[groups][group]]
         order = np.lexsort((at, source_at - at))
         at, source_at, source = at[order], source_at[order], source[order]
-        begins = (changes(source_at - at) | changes(at - np.arange(len(at))) | changes(source)).nonzero()[0]
+        begins = (
+            is_group_start(source_at - at) | is_group_start(at - np.arange(len(at))) | is_group_start(source)
+        ).nonzero()[0]
         sizes = np.diff(begins, append=len(at)) + self._query.size - 1
         runs = Runs(source[begins], at[begins], source_at[begins], sizes)
         return runs if self.are_all_tried and window is None else self._extended(runs)

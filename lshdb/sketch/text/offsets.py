@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import hash_strings
-from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, offsets_of, ranges, runs_of
+from lshdb.sketch.arrays.ragged import Array, Ragged, distinct, groups_of, offsets_of, ranges
 from lshdb.sketch.text import code, templates
 from lshdb.sketch.text.characters import UNSPACED, code_points
 from lshdb.sketch.text.folding import normalise_all
@@ -69,7 +69,7 @@ class Texts:
         gaps = following - word_starts[last]
         sizes = np.add.reduceat(in_word[ranges(word_starts[last], gaps)], offsets_of(gaps)[:-1], dtype=np.int64)
         starts, ends = word_starts[first] - self._text_starts[rows], word_starts[last] + sizes - self._text_starts[rows]
-        for at, count in zip(*(column.tolist() for column in runs_of(rows)), strict=True):
+        for at, count in zip(*(column.tolist() for column in groups_of(rows)), strict=True):
             text, normal, part = self._texts[rows[at]], self._normal[rows[at]], slice(at, at + count)
             if not text.isascii() and (len(normal) != len(text) or normal != text.lower()):
                 origin, reach = _origins(text, self._rules)
