@@ -180,23 +180,17 @@ class Collection:
         Without ``table`` it goes on with the one followed before. The text is not copied unless ``store_text``.
         ``where`` is on the table's columns.
         """
-        from lshdb.jobs import following
+        from lshdb.jobs.following import attaching
+        from lshdb.jobs.following.follower import Follower
 
         if not once:
             self._connections.require_own("follow without once=True")
         texts = [text_field] if isinstance(text_field, str) else list(text_field)
-        following.prepare(
-            self._connections,
-            self.name,
-            table,
-            id_field,
-            texts,
-            list(metadata_fields),
-            self._filter(where),
-            store_text,
-            resync,
-        )
-        return following.Follower(self._connections, self.name, once, stop or threading.Event(), on_change).run()
+        conditions = self._filter(where)
+        request = attaching.Request(table, id_field, texts, list(metadata_fields), conditions, store_text, resync)
+        with self._connections.session() as session:
+            attaching.attach(session, self.name, request)
+        return Follower(self._connections, self.name, once, stop or threading.Event(), on_change).run()
 
     def unfollow(self) -> None:
         """Remove the trigger. The documents stay, and can be written to again."""

@@ -16,7 +16,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import lshdb
-from lshdb.postgres.connecting import programs
+from lshdb.postgres.connecting import machine
 
 
 @contextmanager
@@ -77,7 +77,7 @@ def unprivileged():
 
 def postgres(program, *arguments, **options):
     return subprocess.run(
-        [programs.newest() / program, *map(str, arguments)], check=True, capture_output=True, **options
+        [machine.newest_programs() / program, *map(str, arguments)], check=True, capture_output=True, **options
     )
 
 

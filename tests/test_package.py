@@ -24,7 +24,7 @@ LEVELS = {
     "lshdb.index": [
         "checks", "admin", "follow deduplicating", "write", "clusters search",
         "clusters_of_two hot_buckets load_cache snapshots",
-        "postings", "reading", "selecting", "claims generations",
+        "postings ownership", "reading", "selecting", "claims generations",
     ],
 }  # fmt: skip
 # The command line calls the public names. Beside them it knows only their vocabulary, and how to print.

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from lshdb.aio import targets
 from lshdb.aio.calls import Call
-from lshdb.aio.targets import BorrowedConnection
+from lshdb.aio.targets import CallersAsyncConnection
 from lshdb.errors import UsageError
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.pool import Pool, all_in_use
@@ -34,7 +34,7 @@ class Runner:
         self._idle_threads: list[ThreadPoolExecutor] = []
         self._call_places, self._stream_places = asyncio.Semaphore(size), asyncio.Semaphore(size - _KEPT_FROM_STREAMS)
         self._opening = asyncio.Lock()
-        self._source: Pool | BorrowedConnection | None = None
+        self._source: Pool | CallersAsyncConnection | None = None
         self._is_closed, self._pages_read = False, 0
         self._tidying: set[asyncio.Task[None]] = set()
 
@@ -45,7 +45,7 @@ class Runner:
             self._loop = asyncio.get_running_loop()
             async with self._opening:
                 self._source = self._source or await targets.open_target(self._target, self._size, self._prepare)
-        return await self._source.new_call() if isinstance(self._source, BorrowedConnection) else Call(self._source)
+        return await self._source.new_call() if isinstance(self._source, CallersAsyncConnection) else Call(self._source)
 
     async def run(self, call: Call, work: Callable[[], T]) -> T:
         gate = call.turn or self._call_places
@@ -91,7 +91,7 @@ class Runner:
         await asyncio.sleep(0)  # for streams that were dropped just now
         await asyncio.gather(*self._tidying, return_exceptions=True)
         source, self._source, self._is_closed = self._source, None, True
-        if source and not isinstance(source, BorrowedConnection):
+        if source and not isinstance(source, CallersAsyncConnection):
             await asyncio.to_thread(source.close)
         self._idle_threads.clear()
 

@@ -18,7 +18,7 @@ from lshdb.postgres.connecting.targets import pool_at
 from lshdb.postgres.session import Session
 
 
-class BorrowedConnection:
+class CallersAsyncConnection:
     """The caller's connection. A scoped session gives each task one of its own."""
 
     def __init__(self, target: Any) -> None:
@@ -45,11 +45,11 @@ class _WaitedConnection(CallersConnection):
         return WaitedSession(connection, CallersTransaction)
 
 
-async def open_target(target: Any, size: int, prepare: bool) -> Pool | BorrowedConnection:
+async def open_target(target: Any, size: int, prepare: bool) -> Pool | CallersAsyncConnection:
     if target is None or isinstance(target, str | os.PathLike):
         return _for_tasks(await asyncio.to_thread(pool_at, target, size, prepare))
     if isinstance(target, psycopg.AsyncConnection):
-        return BorrowedConnection(target)
+        return CallersAsyncConnection(target)
     if type(target).__module__.startswith("sqlalchemy") or hasattr(target, "sync_session"):
         from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, async_scoped_session
 
@@ -58,7 +58,7 @@ async def open_target(target: Any, size: int, prepare: bool) -> Pool | BorrowedC
         if isinstance(target, AsyncEngine):
             return _for_tasks(await engines.pool_on(target, size, prepare))
         if isinstance(target, AsyncConnection | AsyncSession | async_scoped_session):
-            return BorrowedConnection(target)
+            return CallersAsyncConnection(target)
     raise UsageError(
         "Connect with a URL, a folder, psycopg's AsyncConnection, or SQLAlchemy's AsyncEngine, AsyncConnection or "
         f"AsyncSession, not {type(target).__module__}.{type(target).__name__}. For blocking code, use lshdb.connect."

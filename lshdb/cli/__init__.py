@@ -1,6 +1,5 @@
 """The command line. A command parses its arguments, calls one public method, and prints."""
 
-import ctypes
 import gc
 import io
 import os
@@ -17,7 +16,6 @@ from lshdb.cli.printing import say
 from lshdb.errors import LshdbError, UsageError
 
 _INTERRUPTED = 130
-_M_ARENA_MAX = -8  # of glibc's mallopt
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -43,8 +41,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and batches allocate many objects and hardly any cycles, so looking for those can be rare.
     gc.set_threshold(200_000)
-    with suppress(AttributeError):  # under glibc, each of a load's threads would keep free memory of its own
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which hold no text
     status = run(sys.argv[1:])
     gc.freeze()  # spares the collection at exit, which is a tenth of a short command

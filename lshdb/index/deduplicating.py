@@ -1,20 +1,25 @@
-"""The stored duplicates, cluster by cluster."""
+"""``dedup``: which stored documents are duplicates, and deleting them.
+
+The documents take turns in the order that the user's ``keep`` rule prefers. One that matches a document which was kept
+before it is a duplicate of that one, and any other is kept. So every dropped document has a kept near-copy, although a
+cluster may keep several. Matches never leave a cluster, so the clusters are judged a few at a time.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lshdb.index import clusters_of_two, reading, selecting
+from lshdb.index import clusters_of_two, ownership, reading, selecting
 from lshdb.index.generations import Generation
+from lshdb.index.ownership import Clusters
 from lshdb.index.postings import merging
-from lshdb.index.reading import Clusters
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.filters import Filter
 from lshdb.records.keeping import Keep
 from lshdb.results import Duplicate
-from lshdb.sketch.arrays.ragged import slices
+from lshdb.sketch.arrays.ragged import Int64s, slices
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
 from lshdb.sketch.joins.graph import Graph
@@ -22,59 +27,82 @@ from lshdb.spool import Spool
 
 SQL = Statements(__file__)
 OLDEST = Keep("oldest", "")
-_MOST_COUNTED, _JUDGED_FOR_AN_ESTIMATE, _JUDGED_AT_A_TIME = 40_000, 10_000, 4096  # documents
+# These are numbers of documents.
+_MOST_COUNTED_EXACTLY = 40_000
+_JUDGED_FOR_AN_ESTIMATE = 10_000
+_JUDGED_AT_A_TIME = 4096
 
 
 def check(session: Session, generation: Generation, keep: Keep, conditions: Filter | None) -> None:
+    """Refuse a filter or a rule that names a key which no document has."""
     selecting.check(session, [generation], conditions)
     if keep.key:
-        selecting.check_key(session, selecting.Holder.of([generation]), keep.key)
+        selecting.check_key(session, selecting.Population.of([generation]), keep.key)
 
 
 def duplicates(
     session: Session, generation: Generation, keep: Keep, conditions: Filter | None
 ) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
-    if lists_twos_apart := keep == OLDEST and clusters_of_two.can_serve(session, conditions):
+    lists_twos_apart = keep == OLDEST and clusters_of_two.can_serve(session, conditions)
+    if lists_twos_apart:
         for page in clusters_of_two.pages(session, generation, generation.settings.threshold):
             yield [Duplicate(newer, older, similarity) for older, newer, similarity in page]
-    for group in reading.cluster_groups(session, generation, conditions, only_larger=lists_twos_apart):
+    for group in ownership.cluster_groups(session, generation, conditions, only_larger=lists_twos_apart):
         yield within(session, generation, group, keep)
 
 
 def within(session: Session, generation: Generation, group: Clusters, keep: Keep = OLDEST) -> list[Duplicate]:
-    settings, (sketches, clusters, owners) = generation.settings, group
-    ordinals, node = owners.ordinals.values, owners.ordinals.owners()
-    if not len(ordinals):
+    """The duplicates in some clusters. A document is known here by its place among the group's owners."""
+    owners = group.owners
+    if not len(owners.ids):
         return []
-    values = selecting.values(session, sketches, keep.key) if keep.key else {}
-    ranking = keep.ranking(ordinals, owners.sizes, list(map(values.get, ordinals.tolist())) if keep.key else ())
-    # A sketch stands in line where its most preferred document does.
-    leaders = ranking[np.sort(np.unique(node[ranking], return_index=True)[1])]
-    order = node[leaders]
-    sets = reading.sets(session, sketches[order])
-    buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=clusters[order])
+    sketch_of = owners.ordinals.owners()  # for each document, the row of its sketch
+    ranking = _ranking(session, group, keep)
+
+    # Copies share a sketch, so the sketches are judged. Each takes its turn where its best document, its leader, does.
+    _, first_places = np.unique(sketch_of[ranking], return_index=True)
+    leaders = ranking[np.sort(first_places)]
+    turns = sketch_of[leaders]
+    settings = generation.settings
+    sets = reading.sets(session, group.sketches[turns])
+    buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=group.clusters[turns])
     original, similarity = first_kept_match(Graph(sets, settings.threshold, settings.banding), buckets)
-    kept = original == KEPT
-    keeper, score = np.empty(len(sketches), np.int64), np.empty(len(sketches))
-    keeper[order], score[order] = (
-        np.where(kept, leaders, leaders[original]),
-        np.where(kept, 1.0, similarity),
-    )
-    dropped = ranking[keeper[node[ranking]] != ranking]
-    columns = owners.ids[dropped], owners.ids[keeper[node[dropped]]], score[node[dropped]]
-    return list(map(Duplicate, *(column.tolist() for column in columns)))
+
+    # For each sketch: the document that its own give way to. That of a kept sketch is its leader.
+    is_kept = original == KEPT
+    keeper = np.empty(len(group.sketches), np.int64)
+    keeper[turns] = np.where(is_kept, leaders, leaders[original])
+    score = np.empty(len(group.sketches))
+    score[turns] = np.where(is_kept, 1.0, similarity)
+
+    dropped = ranking[keeper[sketch_of[ranking]] != ranking]
+    keeper_ids = owners.ids[keeper[sketch_of[dropped]]]
+    return list(map(Duplicate, owners.ids[dropped].tolist(), keeper_ids.tolist(), score[sketch_of[dropped]].tolist()))
+
+
+def _ranking(session: Session, group: Clusters, keep: Keep) -> Int64s:
+    """The documents, the most preferred first."""
+    ordinals = group.owners.ordinals.values
+    if not keep.key:
+        return keep.ranking(ordinals, group.owners.sizes, ())
+    by_ordinal = selecting.values(session, group.sketches, keep.key)
+    return keep.ranking(ordinals, group.owners.sizes, list(map(by_ordinal.get, ordinals.tolist())))
 
 
 def count(session: Session, generation: Generation) -> tuple[int, bool]:
-    """How many documents ``dedup`` would drop, and whether that is an estimate. Of a cluster of two it drops one."""
-    pairs, spare = session.rows(SQL.sizes, **generation.span)[0]
-    step, dropped, sampled = 1 if spare <= _MOST_COUNTED else spare // _JUDGED_FOR_AN_ESTIMATE, 0, 0
+    """How many documents ``dedup`` would drop, and whether that is an estimate.
+
+    Of a cluster of two it drops one. The larger clusters must be judged, so if they are many, only every n-th is.
+    """
+    ((twos, droppable),) = session.rows(SQL.sizes, **generation.span)  # A cluster may drop all but one.
+    step = 1 if droppable <= _MOST_COUNTED_EXACTLY else droppable // _JUDGED_FOR_AN_ESTIMATE
     ids, sizes = session.integers(SQL.larger, step=step, **generation.span)
+    dropped = 0
     for part in slices(sizes, _JUDGED_AT_A_TIME):
-        dropped += len(within(session, generation, Clusters.of(session, *session.integers(SQL.members, ids=ids[part]))))
-        sampled += int((sizes[part] - 1).sum())
-    return pairs + round(dropped * spare / max(sampled, 1)), sampled < spare
+        dropped += len(within(session, generation, Clusters.read(session, ids[part])))
+    droppable_in_sample = int((sizes - 1).sum())
+    return twos + round(dropped * droppable / max(droppable_in_sample, 1)), droppable_in_sample < droppable
 
 
 def delete(
@@ -84,13 +112,13 @@ def delete(
     conditions: Filter | None,
     before_commit: Callable[[Sequence[Duplicate]], None] | None,
 ) -> Spool[Duplicate]:
-    """Under the lock, so that no document goes for a keeper that someone has just changed."""
+    """In one transaction under the lock, so that no document goes for a keeper that someone has just changed."""
     deleted = Spool[Duplicate]()
     with merging.locked(session, name) as lock:
         writing.refuse_if_followed(lock.generation)
         check(session, lock.generation, keep, conditions)
         for found in duplicates(session, lock.generation, keep, conditions):
-            # All at once: removed in parts, a cluster would be split and relinked again and again.
+            # They go all at once. Removed in parts, a cluster would be split and linked again and again.
             writing.remove(lock, [duplicate.id for duplicate in found])
             deleted.extend(found)
         if before_commit:

@@ -8,6 +8,3 @@ SELECT id, size FROM (
     WHERE id BETWEEN %(first)s AND %(last)s AND size > 2
 ) AS ranked
 WHERE (place - 1) %% %(step)s = 0;
-
--- name: members
-SELECT sketch, cluster FROM lshdb.members WHERE cluster = ANY (%(ids)s);

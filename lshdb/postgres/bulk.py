@@ -9,9 +9,9 @@ from typing import Any
 import psycopg
 from psycopg import capabilities, sql
 
-from lshdb.postgres import libpq, wire
+from lshdb.postgres import adapters, libpq, wire
 from lshdb.postgres.session import Session
-from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.arrays.ragged import Array, Bools
 from lshdb.spool import Spool
 
 _ROWS_AT_A_TIME = 1 << 20
@@ -25,7 +25,7 @@ def copy(session: Session, table: str, /, **columns: Array | list[bytes]) -> Non
         copy_rows(session, table, wire.Rows(**part))
 
 
-def copy_rows(session: Session, table: str, rows: wire.Rows, chosen: Array | None = None) -> None:
+def copy_rows(session: Session, table: str, rows: wire.Rows, chosen: Bools | None = None) -> None:
     """Insert encoded rows: all, or those that the mask ``chosen`` marks."""
     if chosen is not None and not chosen.any():
         return
@@ -47,9 +47,10 @@ def all_rows(session: Session, statement: str, /, **parameters: Any) -> Iterable
 
 def _spooled(session: Session, statement: str, size: int, parameters: dict[str, Any]) -> Spool[tuple[Any, ...]]:
     session.check_process()
-    rows, values = Spool[tuple[Any, ...]](size), {name: wire.parameter(value) for name, value in parameters.items()}
+    rows = Spool[tuple[Any, ...]](size)
+    values = {name: adapters.parameter(value) for name, value in parameters.items()}
     with session.turns, session.cursor() as cursor:
-        wire.register(cursor.adapters)
+        adapters.register(cursor.adapters)
         chunk = min(size, _ROWS_IN_A_CHUNK) if capabilities.has_stream_chunked() else 1
         stream: Any = cursor.stream(statement, values, binary=True, size=chunk)
         with closing(stream):  # which ends the query, if the file cannot be written
@@ -67,7 +68,8 @@ def pages(
     if must_hold and not session.keeps_state:  # the pooler would hand the cursor on to another client
         yield from _spooled(session, statement, size, parameters).pages()
         return
-    name, hold = f"lshdb_{token_hex(8)}", "WITH HOLD" if must_hold else ""
+    name = f"lshdb_{token_hex(8)}"
+    hold = "WITH HOLD" if must_hold else ""
     times_released = session.times_released
     session.run(f"DECLARE {name} NO SCROLL CURSOR {hold} FOR {statement}", **parameters)
     try:

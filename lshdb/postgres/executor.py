@@ -14,10 +14,9 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from lshdb.errors import UsageError
-from lshdb.postgres import wire
-from lshdb.postgres.dates import keep_out_of_range_as_text
-from lshdb.postgres.interrupts import ANSWER_SECONDS, OwnConnection
-from lshdb.sketch.arrays.ragged import Array
+from lshdb.postgres import adapters
+from lshdb.postgres.libpq import ANSWER_SECONDS, OwnConnection
+from lshdb.sketch.arrays.ragged import Int64s
 
 # The server takes their types from the statement. A string is sent as text, and bytes in the binary format.
 Values: TypeAlias = list[str | bytes | None]
@@ -34,7 +33,7 @@ class Executor:
         self.times_released = 0  # to its pool, after which it may be another thread's
         self._process = os.getpid()
         self._cursor = self.cursor()
-        wire.register(self._cursor.adapters)
+        adapters.register(self._cursor.adapters)
 
     def cursor(self, is_raw: bool = False) -> psycopg.Cursor[tuple[Any, ...]]:
         """A raw one takes the server's placeholders, such as ``$1``."""
@@ -51,7 +50,7 @@ class Executor:
     @cached_property
     def _raw_cursor(self) -> psycopg.Cursor[tuple[Any, ...]]:
         cursor = self.cursor(is_raw=True)
-        wire.register_untyped(cursor.adapters)
+        adapters.register_untyped(cursor.adapters)
         return cursor
 
     @property
@@ -86,7 +85,7 @@ class Executor:
         """Execute one statement, and return the number of rows affected."""
         self._check_usable()
         with self.turns:
-            values = {name: wire.parameter(value) for name, value in parameters.items()}
+            values = {name: adapters.parameter(value) for name, value in parameters.items()}
             return self._cursor.execute(statement, values, prepare=False, binary=True).rowcount
 
     def script(self, statements: Any) -> None:
@@ -111,7 +110,7 @@ class Executor:
         rows = self.rows(statement, **parameters)
         return rows[0][0] if rows else None
 
-    def integers(self, statement: Any, **parameters: Any) -> Array:
+    def integers(self, statement: Any, **parameters: Any) -> Int64s:
         """Shape (columns, rows), so that it unpacks into columns."""
         rows = self.rows(statement, **parameters)
         width = self._cursor.pgresult.nfields if self._cursor.pgresult else 0
@@ -130,7 +129,7 @@ class Executor:
     def verbatim(self, statements: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The column names and rows of the last of a user's statements."""
         with self.turns, self.cursor() as cursor:
-            keep_out_of_range_as_text(cursor.adapters)
+            adapters.keep_out_of_range_as_text(cursor.adapters)
             cursor.execute(statements.encode(), prepare=False)
             while cursor.nextset():
                 pass

@@ -1,7 +1,14 @@
-"""The little for which lshdb goes below psycopg's cursors, to libpq. It waits in Python, where Ctrl-C is heard."""
+"""The little for which lshdb goes below psycopg's cursors, to libpq and its socket.
 
+That is to end a statement when the server no longer answers, to test an idle connection without a round trip, and to
+keep libpq from buffering a whole COPY or a whole result. Every wait is made in Python, where Ctrl-C is heard.
+"""
+
+import os
 import select
+import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -10,7 +17,32 @@ from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
-from lshdb.postgres.interrupts import OwnConnection
+ANSWER_SECONDS = 1
+
+
+class OwnConnection(psycopg.Connection[Any]):
+    """A connection that lshdb has opened itself, and so may cut."""
+
+    def abort(self) -> None:
+        """Cancel the running statement and cut the connection, which wakes any thread that waits on it."""
+        self._ask_to_cancel()
+        self._cut()
+
+    def cancel_safe(self, *, timeout: float = ANSWER_SECONDS) -> None:
+        """On Ctrl-C psycopg calls this, and then waits for the server's answer. If none comes, the link is cut."""
+        self._ask_to_cancel()
+        if not _poll(self, select.POLLIN, milliseconds=1000 * ANSWER_SECONDS):
+            self._cut()
+
+    def _ask_to_cancel(self) -> None:
+        # Before libpq 17 a cancellation has no timeout, and would itself hang on a dead link.
+        if psycopg.capabilities.has_cancel_safe():
+            with suppress(psycopg.Error):
+                super().cancel_safe(timeout=ANSWER_SECONDS)
+
+    def _cut(self) -> None:
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as link:
+            link.shutdown(socket.SHUT_RDWR)
 
 
 def has_input(connection: psycopg.Connection[Any]) -> bool:
@@ -33,9 +65,10 @@ def one_at_a_time(connection: OwnConnection, query: bytes) -> Iterator[tuple[Any
     while (result := _next_result(connection)) is not None:
         if result.status == ExecStatus.FATAL_ERROR:
             raise error_from_result(result)
-        if first := loader.pgresult is None:
+        is_first = loader.pgresult is None
+        if is_first:
             yield tuple((result.fname(at) or b"").decode() for at in range(result.nfields))
-        loader.set_pgresult(result, set_loaders=first)
+        loader.set_pgresult(result, set_loaders=is_first)
         yield from loader.load_rows(0, result.ntuples, tuple)
 
 

@@ -1,4 +1,9 @@
-"""Everything that lshdb does differently on a Citus cluster than on one server."""
+"""Everything that lshdb does differently on a Citus cluster than on one server.
+
+Citus spreads the large tables over worker nodes. A transaction then commits on the coordinator first and on the workers
+afterwards, and no snapshot spans them. So a reader may see half of a commit, and a node that stops may leave one half
+done. The rest of lshdb calls these methods wherever that matters. On one server most of them do nothing.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +29,7 @@ def detect(executor: Executor) -> SingleServer:
 class SingleServer:
     settings: ClassVar[dict[str, str]] = {}  # for each of lshdb's transactions
     has_snapshots = True  # whether a transaction sees all tables as they were at one moment
-    seconds_for_readers = 0  # for which rows must stay after they go out of use. A snapshot needs none.
+    seconds_for_readers = 0  # Without snapshots, rows that go out of use must stay for so long, for running searches.
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
@@ -37,7 +42,7 @@ class SingleServer:
         """Before a write: finish any commit that a stopped node left half done."""
 
     def await_commits(self, table: str) -> None:
-        """Wait until all can be seen that was written by those who have held a row of ``table``, and have committed."""
+        """Wait for the workers' half of the commits of all transactions that have written to ``table``."""
 
     def export_snapshot(self) -> str | None:
         """The name under which another connection can read what this transaction sees, if it can."""
@@ -70,7 +75,8 @@ class Citus(SingleServer):
     seconds_for_readers = 2
 
     def set_local(self, values: Mapping[str, str], after: str = "") -> None:
-        # Citus passes a setting on to its workers by sending them the whole message that it came in.
+        # Citus passes a setting on to its workers by sending them the whole message that it came in. So each goes
+        # alone.
         self._executor.script(after + _set_local((_PROPAGATE, "local")))
         for setting in values.items():
             self._executor.script(_set_local(setting))

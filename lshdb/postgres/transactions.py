@@ -30,7 +30,8 @@ class Transactions:
     independent = True  # a read has a snapshot of its own, and a write its own commit
 
     def __init__(self, executor: Executor) -> None:
-        self._executor, self.is_writing = executor, False
+        self.is_writing = False
+        self._executor = executor
 
     @cached_property
     def topology(self) -> topologies.SingleServer:
@@ -62,7 +63,8 @@ class Transactions:
         It first runs under the server's own timeouts and isolation level. If it loses to those, or to another
         writer, it runs again under lshdb's.
         """
-        executor, started = self._executor, time.monotonic()
+        executor = self._executor
+        started = time.monotonic()
         try:
             return executor.call(statement, values)
         except (errors.QueryCanceled, errors.LockNotAvailable) as error:

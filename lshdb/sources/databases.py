@@ -7,8 +7,8 @@ import psycopg
 
 from lshdb.errors import DatabaseError, UsageError
 from lshdb.postgres import libpq, waiting
+from lshdb.postgres.adapters import keep_out_of_range_as_text
 from lshdb.postgres.connecting.urls import checked_url, first_line, open_url
-from lshdb.postgres.dates import keep_out_of_range_as_text
 from lshdb.postgres.session import Session
 from lshdb.postgres.topologies import SingleServer
 from lshdb.postgres.transactions import Transactions

@@ -85,7 +85,7 @@ def test_runs_stay_few_at_little_cost(more_to_come):
         if count := merging.newest_to_merge(sizes, more_to_come):
             sizes[-count:] = [sum(sizes[-count:])]
             rewritten += sizes[-1]
-        assert len(sizes) <= merging.MOST_RUNS + 4 * more_to_come
+        assert len(sizes) <= merging.MOST_RUNS + 8 * more_to_come
     assert rewritten < 20 * 100 * batches
 
 
@@ -323,7 +323,7 @@ def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, la
         texts.add({key: TEXTS[key] for key in keys[start:end]})
     with db._connections.session() as session:
         generation = generations.live(session, "texts")
-        settings, last = generation.settings, generation.span["last"]
+        settings, last = generation.settings, generation.last_id
         hashes = np.unique(settings.banding.hash_sets(settings.shingle(list(TEXTS.values())))) | generation.tag
         if lacks_room:
             monkeypatch.setattr(bloom, "MOST_WORDS", sum(map(bloom.size, runs.live(session, generation.id))) - 1)
@@ -352,7 +352,7 @@ def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, la
 
 @pytest.mark.parametrize("beside_a_reader", [False, True])
 def test_a_load_gives_back_what_its_merges_leave_unless_someone_is_at_work(empty_url, monkeypatch, beside_a_reader):
-    monkeypatch.setattr("lshdb.index.admin.vacuuming._WORTH_GIVING_BACK", 1)
+    monkeypatch.setattr("lshdb.index.admin.vacuuming._FEWEST_BYTES_GIVEN_BACK", 1)
     monkeypatch.setattr(merging, "_WORTH_VACUUMING", 1)
     with lshdb.connect(empty_url) as db:
         texts, size = db.create("texts", passages=True), "SELECT pg_relation_size('lshdb.postings')"

@@ -19,7 +19,7 @@ import sqlalchemy
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import lshdb
-from lshdb.postgres.connecting import programs
+from lshdb.postgres.connecting import machine
 from tests import oracle
 from tests.oracle import sentence
 from tests.servers import (
@@ -105,7 +105,7 @@ def test_an_engine_of_another_driver_reaches_its_own_database_or_is_refused(priv
 def documented(heading, **variables):
     """Runs the first shell block under a heading of the operations page."""
     page = (ROOT / "docs" / "operations.md").read_text().partition(f"# {heading}\n")[2]
-    path = f"{Path(sys.executable).parent}:{programs.newest()}:{os.environ['PATH']}"
+    path = f"{Path(sys.executable).parent}:{machine.newest_programs()}:{os.environ['PATH']}"
     commands = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
     with open_folder() as folder:
         subprocess.run(["sh", "-ec", commands], check=True, cwd=folder, env=os.environ | {"PATH": path} | variables)

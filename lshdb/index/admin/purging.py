@@ -1,4 +1,4 @@
-"""Deleting what is no longer in use."""
+"""Deletes what is no longer in use: the rows of dropped or rebuilt collections, and removed documents' postings."""
 
 from lshdb.index import generations
 from lshdb.index.postings import merging, runs
@@ -10,25 +10,32 @@ SQL = Statements(__file__)
 
 
 def purge(session: Session, name: str | None = None) -> None:
-    """Delete the rows of retired generations. Whatever a crash leaves, the next call takes."""
+    """Delete the rows of retired generations. A drop or a rebuild only marks a generation so, which is quick.
+
+    Each goes in one transaction. Whatever a crash leaves, the next call takes.
+    """
     for generation in generations.find(session, name, "retired"):
         with session.transactions.writing():
-            if session.run(SQL.forget, id=generation.id):
-                runs.delete(session, session.column(SQL.forget_runs, id=generation.id))
-                for statement in SQL.purge.split(";"):
-                    session.run(statement, id=generation.id, **generation.span, **generation.hash_span)
+            if not session.run(SQL.forget, id=generation.id):
+                continue  # Another process has purged it.
+            runs.delete(session, session.column(SQL.forget_runs, id=generation.id))
+            for statement in SQL.purge.split(";"):
+                session.run(statement, id=generation.id, **generation.span, **generation.hash_span)
 
 
 def compact(session: Session) -> bool:
-    """Make one run of each collection's, without removed documents' postings, by which a text could be guessed.
+    """Merge each collection's postings into one run. Return False if another transaction was in the way.
 
-    Return whether no other transaction was in the way.
+    That leaves out the hashes of removed documents, from which a removed text could be guessed.
     """
-    session.topology.outlast_readers()
-    merging.sweep(session, now=True)
+    _sweep_everything(session)  # A run that a killed merge has left waiting would keep this merge from starting.
     live = generations.find(session)
-    done = [merging.flush_pending(session, generation, waiting.PATIENCE_SECONDS) for generation in live]
-    done += [merging.compact(session, generation, everything=True) for generation in live]
+    flushed = [merging.flush_pending(session, generation, waiting.PATIENCE_SECONDS) for generation in live]
+    merged = [merging.compact(session, generation, everything=True) for generation in live]
+    _sweep_everything(session)
+    return all(flushed) and all(merged)
+
+
+def _sweep_everything(session: Session) -> None:
     session.topology.outlast_readers()
     merging.sweep(session, now=True)
-    return all(done)

@@ -1,4 +1,14 @@
-"""A new generation is filled beside the live one, catches up with its writes, and takes its place."""
+"""``rebuild``: indexes a collection again, with other settings, while it is searched and written to.
+
+A *generation* is one build of a collection. A new one is filled beside the live one, in four steps:
+
+1. The live generation is told of its successor. From then on every write also queues its ids for the rebuild.
+2. All documents are copied, without the collection's lock.
+3. The documents of the queued ids are copied again, a few at a time, until the queue is short.
+4. Under the lock, the rest of the queue is copied, and the new generation takes the old one's place.
+
+If it fails or is killed, the live generation is untouched.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,7 +35,7 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.postgres.wire import read_times
 from lshdb.settings import Options, Settings, resolve
-from lshdb.sketch.arrays.ragged import slices
+from lshdb.sketch.arrays.ragged import Int64s, slices
 from lshdb.sketch.sketches import digests
 
 SQL = Statements(__file__)
@@ -44,30 +54,21 @@ def rebuild(
         claims.long_job(connections, name, "rebuild", when_taken=partial(_refuse, name)) as reader,
         connections.session() as session,
     ):
-        with generations.locked(session, name) as lock:
-            old = lock.generation
-            settings = old.settings if from_text else _checked(old, resolve(options, old.settings))
-            session.run(SQL.abandon, id=old.id)
-            new = generations.create(session, name, settings, "building")
-            assert new is not None
-            session.run(SQL.announce, id=old.id, successor=new.id)
+        old, new = _begin(session, name, options, from_text)
         copier = _Copier(session, old, new, from_text)
         try:
-            # A document that changes meanwhile may be read without its set. Catching up copies it again.
-            for records in reading.all_records(reader, old, cost=settings.bytes_per_unit):
-                copier.write(copier.batch(reader, records), [])
-                progress(len(records))
+            copier.copy_all(reader, progress)
             merging.compact(session, new, everything=True)
             while copier.catch_up() == _CATCH_UP:
                 pass
-            with generations.locked(session, name) as lock:
+            with generations.locked(session, name):
                 while copier.catch_up():
                     pass
                 if not session.run(SQL.step_down, id=old.id, successor=new.id):
                     raise LshdbError(f'The collection "{name}" was dropped during its rebuild.')
                 session.run(SQL.take_over, id=new.id, old=old.id)
         except BaseException:
-            with suppress(psycopg.Error):  # after a lost connection, vacuum or the next rebuild does it
+            with suppress(psycopg.Error):  # After a lost connection, vacuum or the next rebuild does this.
                 with session.transactions.writing():
                     session.run(SQL.abandon, id=old.id)
                 purging.purge(session, name)
@@ -75,6 +76,18 @@ def rebuild(
         purging.purge(session, name)
         analyse_after(session, new, old.documents)
         return generations.live(session, name)
+
+
+def _begin(session: Session, name: str, options: Options, from_text: bool) -> tuple[Generation, Generation]:
+    """Return the live generation, and its new and empty successor."""
+    with generations.locked(session, name) as lock:
+        old = lock.generation
+        settings = old.settings if from_text else _checked(old, resolve(options, old.settings))
+        session.run(SQL.abandon, id=old.id)  # the successor of a rebuild that was killed
+        new = generations.create(session, name, settings, "building")
+        assert new is not None
+        session.run(SQL.announce, id=old.id, successor=new.id)
+    return old, new
 
 
 def abandon_interrupted(session: Session) -> None:
@@ -108,64 +121,76 @@ def _checked(old: Generation, settings: Settings) -> Settings:
 
 
 class _Copier:
+    """Writes documents of the old generation into the new one, with their ages and times."""
+
     def __init__(self, session: Session, old: Generation, new: Generation, from_text: bool) -> None:
-        self._session, self._old, self._new, self._cache = session, old, new, LoadCache()
-        self._from_text, self._copied = from_text, 0
-        self._from_sets = not old.settings.store_text or (
-            new.settings.shingling == old.settings.shingling and not from_text
-        )
+        self._session = session
+        self._old = old
+        self._new = new
+        self._is_repair = from_text
+        same_shingles = new.settings.shingling == old.settings.shingling
+        self._reuses_sets = not old.settings.store_text or (same_shingles and not from_text)
+        self._cache = LoadCache()
+        self._copied = 0
 
-    def batch(self, session: Session, records: list[Record]) -> Batch:
-        settings = self._old.settings
-        entries = [record.entry(self._new.settings if settings.store_text else settings) for record in records]
-        ordinals, sizes = np.array([(record.ordinal, record.size) for record in records], np.int64).reshape(-1, 2).T
-        times = (
-            read_times([record.added_at for record in records]),
-            read_times([record.updated_at for record in records]),
-        )
-        history = History(ordinals, *times, None if settings.store_text else sizes.astype(np.int32))
-        batch = Batch(entries, [record.digest for record in records], history)
-        if self._new.settings.scope == settings.scope:
-            batch.allow_lost_scopes(settings)
-        if self._from_text:
-            batch.digests = [
-                integrity.LOST if integrity.alteration(record, entry, settings) else record.digest
-                for record, entry in zip(records, entries, strict=True)
-            ]
-        if self._from_sets:
-            sketches = np.array([record.sketch for record in records], np.int64)
-            sets = reading.sets(session, sketches)
-            if not settings.store_text:
-                # A damaged set cannot be made again, so its document is left blank.
-                named = zip(sketches.tolist(), digests(sets, None), strict=True)
-                stored = reading.digests(session, sketches)
-                sound = np.array(
-                    [sketch == self._old.blank or stored.get(sketch) == name for sketch, name in named], bool
-                )
-                sets = sets.emptied(~sound)
-                batch.digests = [
-                    digest if fine else integrity.LOST for digest, fine in zip(batch.digests, sound, strict=True)
-                ]
-            batch.use_sets(settings, sets)
-        return batch
-
-    def write(self, batch: Batch, removed: list[str]) -> None:
-        fraction_read = self._copied / max(self._old.documents, 1)
-        self._cache.postings.blooms.expect(len(batch), fraction_read)
-        self._cache.postings.blooms.refresh(self._session, self._new)
-        self._copied = min(self._copied + len(batch), self._old.documents)
-        with merging.locked(self._session, self._new, more_to_come=True) as lock:
-            writing.remove(lock, removed)
-            writing.write(lock, Changes(batch, list(range(len(batch))), []), self._cache)
+    def copy_all(self, reader: Session, progress: Callable[[int], None]) -> None:
+        """A document that changes meanwhile may be read without its set. Catching up copies it again."""
+        for records in reading.all_records(reader, self._old, bytes_per_unit=self._new.settings.bytes_per_unit):
+            self._write(self._batch(reader, records))
+            progress(len(records))
 
     def catch_up(self) -> int:
-        """Copy again some documents written since the rebuild began. Holding the lock keeps them still."""
-        with generations.locked(self._session, self._old.name):
-            ids = self._session.column(SQL.dequeue, generation=self._new.id, most=_CATCH_UP)
-            stored = reading.costs(self._session, self._old, ids, self._new.settings.bytes_per_unit) if ids else []
-            if ids:
-                self.write(Batch.of([]), ids)
+        """Copy the documents of some queued ids again, and return how many ids. Holding the lock keeps them still."""
+        session = self._session
+        with generations.locked(session, self._old.name):
+            ids = session.column(SQL.dequeue, generation=self._new.id, most=_CATCH_UP)
+            if not ids:
+                return 0
+            with merging.locked(session, self._new, more_to_come=True) as lock:
+                writing.remove(lock, ids)
+            stored = reading.costs(session, self._old, ids, self._new.settings.bytes_per_unit)
             for part in slices([cost for _, _, cost in stored], reading.PAGE_BYTES):
-                records = reading.records(self._session, self._old, [row[0] for row in stored[part]])
-                self.write(self.batch(self._session, records), [])
+                records = reading.records(session, self._old, [key for key, _, _ in stored[part]])
+                self._write(self._batch(session, records))
         return len(ids)
+
+    def _write(self, batch: Batch) -> None:
+        blooms = self._cache.postings.blooms
+        blooms.expect(len(batch), fraction_read=min(1, self._copied / max(self._old.documents, 1)))
+        blooms.refresh(self._session, self._new)
+        with merging.locked(self._session, self._new, more_to_come=True) as lock:
+            writing.write(lock, Changes.all_new(batch), self._cache)
+        self._copied += len(batch)
+
+    def _batch(self, session: Session, records: list[Record]) -> Batch:
+        old_settings = self._old.settings
+        entries = [record.entry(self._new.settings if old_settings.store_text else old_settings) for record in records]
+        history = History(
+            ordinal=np.array([record.ordinal for record in records], np.int64),
+            added_at=read_times([record.added_at for record in records]),
+            updated_at=read_times([record.updated_at for record in records]),
+            size=None if old_settings.store_text else np.array([record.size for record in records], np.int32),
+        )
+        batch = Batch(entries, [record.digest for record in records], history)
+        if self._new.settings.scope == old_settings.scope:
+            batch.allow_lost_scopes(old_settings)
+        if self._is_repair:
+            for row, (record, entry) in enumerate(zip(records, entries, strict=True)):
+                if integrity.alteration(record, entry, old_settings):
+                    batch.digests[row] = integrity.LOST
+        if self._reuses_sets:
+            self._use_stored_sets(session, batch, np.array([record.sketch for record in records], np.int64))
+        return batch
+
+    def _use_stored_sets(self, session: Session, batch: Batch, sketches: Int64s) -> None:
+        sets = reading.sets(session, sketches)
+        if not self._old.settings.store_text:
+            # Without the text a damaged set cannot be made again. Its document is left blank, awaiting its source.
+            stored = reading.digests(session, sketches)
+            is_damaged = np.zeros(len(batch), bool)
+            for row, (sketch, digest) in enumerate(zip(sketches.tolist(), digests(sets, None), strict=True)):
+                if sketch != self._old.blank and stored.get(sketch) != digest:
+                    is_damaged[row] = True
+                    batch.digests[row] = integrity.LOST
+            sets = sets.emptied(is_damaged)
+        batch.use_sets(self._old.settings, sets)

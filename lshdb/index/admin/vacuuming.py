@@ -1,4 +1,9 @@
-"""Planner statistics, and giving space back without blocking a reader."""
+"""``vacuum``, and the upkeep after a load: planner statistics, and giving disk space back without blocking a reader.
+
+PostgreSQL's plain VACUUM can only cut empty pages off the end of a table, and VACUUM FULL locks every reader out. So
+lshdb moves the rows of a table's last pages into the gaps before them, a few pages at a time, and then lets VACUUM cut
+the end off. Only writers wait, and only for one such step. A bloated index is built again concurrently.
+"""
 
 import logging
 import time
@@ -29,12 +34,14 @@ INDEX_TABLES = (
     "links",
 )
 _OTHER_TABLES = ("generations", "counter_deltas", "runs", "follow_queue", "rebuild_queue")
-_WORTH_ANALYSING = 1000
+_WORTH_ANALYSING = 1000  # documents
 _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
-_FEW_PAGES = 8
-_TRIES = 10  # for the writers' lock
-_BLOAT = 1.25
-_WORTH_GIVING_BACK, _MOST_LEFT_FREE = 16 << 20, 512 << 20  # bytes
+_FEW_PAGES = 8  # A table of this size is left alone.
+_TRIES_FOR_THE_LOCK = 10
+_BLOAT = 1.25  # A table or an index may be this many times as large as it need be.
+# After a load, the free space among the postings is given back if it is over a fifth of all, within these bounds.
+_FEWEST_BYTES_GIVEN_BACK = 16 << 20
+_MOST_BYTES_LEFT_FREE = 512 << 20
 
 
 def analyse_after(session: Session, generation: Generation, written: int) -> None:
@@ -53,7 +60,7 @@ def shrink_after_merging(session: Session) -> None:
     if not session.transactions.independent or session.topology.is_distributed("lshdb.records"):
         return
     free, total = session.rows(SQL.free_in_postings, tables=[f"lshdb.{table}" for table in INDEX_TABLES])[0]
-    is_much = free >= max(_WORTH_GIVING_BACK, min(total // 5, _MOST_LEFT_FREE))
+    is_much = free >= max(_FEWEST_BYTES_GIVEN_BACK, min(total // 5, _MOST_BYTES_LEFT_FREE))
     if not (is_much and grants.is_owner(session)):
         return
     writes = session.rows(SQL.writes)
@@ -62,12 +69,15 @@ def shrink_after_merging(session: Session) -> None:
         return session.rows(SQL.writes) == writes and not session.column(SQL.transactions)
 
     with suppress(errors.QueryCanceled):  # by the server's timeout
-        if _compact(session, "postings", is_quiet) and is_quiet():
+        if _move_rows_forward(session, "postings", is_quiet) and is_quiet():
             session.script("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) lshdb.postings")
 
 
 def vacuum(session: Session, full: bool) -> None:
-    """It changes the session's settings."""
+    """``full`` rewrites the tables, and blocks readers.
+
+    It changes the session's settings, so give it one of its own.
+    """
     if not grants.is_owner(session):
         raise LshdbError("Only the role that owns the lshdb schema's tables can vacuum them. Connect as that role.")
     # VACUUM cannot run in a transaction, so its timeouts must be the session's. A pooler would hand those on.
@@ -85,24 +95,28 @@ def vacuum(session: Session, full: bool) -> None:
         for table in tables:
             waiting.in_brief_tries(partial(_rewrite, session, table), f"lshdb.{table}")
         return
-    quiet = _outlast_transactions(session)
-    session.script(
-        sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE {}) {}").format(sql.SQL(str(quiet)), _names(*tables))
-    )
+    # Cutting a table's end off takes a lock that an open transaction would hold up, with everyone behind it.
+    is_quiet = _outlast_transactions(session)
+    statement = sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE {}) {}")
+    session.script(statement.format(sql.SQL(str(is_quiet)), _names(*tables)))
     if session.topology.is_distributed("lshdb.records"):
         return
     try:
-        quiet = quiet and _shrink_tables(session) and _shrink_indexes(session)
+        has_shrunk = is_quiet and _shrink_tables(session) and _shrink_indexes(session)
     except errors.LockNotAvailable:
-        quiet = False
-    if not quiet:
+        has_shrunk = False
+    if not has_shrunk:
         logging.getLogger("lshdb").warning(
             "A long transaction is open, so not all space could be given back. Vacuum again when it has ended."
         )
 
 
 def _rewrite(session: Session, table: str) -> None:
-    """SKIP_LOCKED never queues for the table's lock. Whether it got it shows in the table's new file."""
+    """One brief try at VACUUM FULL. It raises ``LockNotAvailable`` if the table was in use.
+
+    Behind a pooler no timeout can be set for it, so SKIP_LOCKED is used, which says nothing when it skips. That it has
+    rewritten the table shows in the table's new file.
+    """
     if session.topology.is_distributed(f"lshdb.{table}"):  # the workers' files are the ones that change
         session.script(sql.SQL("VACUUM (FULL, ANALYZE) {}").format(_names(table)))
         return
@@ -122,16 +136,23 @@ def _outlast_transactions(session: Session) -> bool:
 
 
 def _shrink_tables(session: Session) -> bool:
-    """An older snapshot still sees moved rows where they were, and autovacuum's ANALYZE holds one for seconds."""
-    sizes = {table: size for table in INDEX_TABLES if (size := _compact(session, table))}
+    """Return whether they shrank in time."""
+    pages_needed = {}
+    for table in INDEX_TABLES:
+        pages = _move_rows_forward(session, table)
+        if pages:
+            pages_needed[table] = pages
 
     def cut_off() -> bool:
-        if large := [table for table, most in sizes.items() if _pages(session, table) > most]:
+        too_large = [table for table, pages in pages_needed.items() if _pages(session, table) > pages]
+        if too_large:
             # Left to itself, VACUUM skips the indexes for a few dead rows, which then keep the last pages in use.
-            session.script(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON) {}").format(_names(*large)))
-        return all(_pages(session, table) <= sizes[table] for table in large)
+            session.script(sql.SQL("VACUUM (ANALYZE, INDEX_CLEANUP ON) {}").format(_names(*too_large)))
+        return all(_pages(session, table) <= pages_needed[table] for table in too_large)
 
-    return not sizes or (_outlast_transactions(session) and waiting.until(cut_off))
+    # It may take several tries. An older snapshot still sees the moved rows where they were, and so keeps their pages
+    # in use. Autovacuum's ANALYZE holds such a snapshot for seconds.
+    return not pages_needed or (_outlast_transactions(session) and waiting.until(cut_off))
 
 
 def _shrink_indexes(session: Session) -> bool:
@@ -149,31 +170,39 @@ def _pages(session: Session, table: str) -> int:
     return int(session.value(SQL.pages, table=f"lshdb.{table}"))
 
 
-def _compact(session: Session, table: str, may_go_on: Callable[[], bool] = lambda: True) -> int | None:
-    """Move the last pages' rows into the gaps before them: VACUUM can only cut empty pages off the end.
+def _move_rows_forward(session: Session, table: str, may_go_on: Callable[[], bool] = lambda: True) -> int | None:
+    """Move the last pages' rows into the gaps before them, until those are full.
 
-    If any moved, return about how many pages it needs now.
+    If any moved, return about how many pages the table needs now.
     """
-    end = pages = _pages(session, table)
-    step, tries = 4, _TRIES
-    while end > _FEW_PAGES and may_go_on():
+    pages_at_first = _pages(session, table)
+    end = pages_at_first
+    step = 4
+    tries_left = _TRIES_FOR_THE_LOCK
+    while end > _FEW_PAGES and tries_left and may_go_on():
         start = max(end - step, 0)
         try:
-            with session.transactions.writing(), session.transactions.settings(waiting.BRIEF_TRY):
-                # A writer that met a row in mid-move would take it for deleted.
-                session.run(SQL.stop_writers)
-                session.script("SAVEPOINT move")
-                statement = sql.SQL(SQL.move).format(table=_names(table))
-                if session.value(statement, start=f"({start},0)", end=f"({end},0)"):
-                    session.script("ROLLBACK TO move")  # the gaps are full
-                    break
+            if not _move_pages(session, table, start, end):
+                break
         except errors.LockNotAvailable:
-            if not (tries := tries - 1):
-                break  # the next vacuum will do it
+            tries_left -= 1
             time.sleep(0.1)
             continue
-        end, step = start, min(step * 2, _MOST_PAGES_MOVED, max(start // 16, 1))
-    return int(_BLOAT * end) + _FEW_PAGES if end < pages else None
+        end = start
+        step = min(2 * step, _MOST_PAGES_MOVED, max(end // 16, 1))  # The last step, which is undone, stays small.
+    return int(_BLOAT * end) + _FEW_PAGES if end < pages_at_first else None
+
+
+def _move_pages(session: Session, table: str, start: int, end: int) -> bool:
+    """Delete these pages' rows and insert them again. False, and undone, if not all found room in earlier pages."""
+    with session.transactions.writing(), session.transactions.settings(waiting.BRIEF_TRY):
+        session.run(SQL.stop_writers)  # A writer that met a row in mid-move would take it for deleted.
+        session.script("SAVEPOINT move")
+        statement = sql.SQL(SQL.move).format(table=_names(table))
+        lacks_room = session.value(statement, start=f"({start},0)", end=f"({end},0)")
+        if lacks_room:
+            session.script("ROLLBACK TO move")
+    return not lacks_room
 
 
 def _names(*relations: str) -> sql.Composable:

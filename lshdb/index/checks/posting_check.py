@@ -1,6 +1,7 @@
-"""Whether a generation's stored postings are those that its sketches give.
+"""Checks that a generation's stored postings are those that its sketches give. A posting is a hash with a sketch's id.
 
-Both are summed up in a way that ignores their order. Only if the sums differ is each posting looked up.
+Looking each posting up would be slow. So both sides are summed into a checksum that ignores their order: the stored
+postings are added, and the expected ones subtracted. Only if that does not come to zero is each one looked up.
 """
 
 from collections import Counter
@@ -13,50 +14,58 @@ from lshdb.index.postings.deriving import Derived
 from lshdb.index.postings.packing import KINDS, Postings
 from lshdb.postgres.session import Session
 from lshdb.sketch.arrays.hashing import mix
-from lshdb.sketch.arrays.ragged import among, distinct
+from lshdb.sketch.arrays.ragged import Int64s, among, distinct
 from lshdb.sketch.banding import hashes_of
 
 
 class PostingCheck:
-    """Make it in a snapshot. ``stored`` counts the postings by kind, and ``garbled`` the rows that cannot be read."""
+    """Making it reads all the stored postings. Make it and use it in one snapshot."""
 
     def __init__(self, session: Session, generation: Generation) -> None:
-        self._session, self._generation = session, generation
-        self.gone, self.stored, self.garbled = store.removed(session, **generation.span), Counter[int](), 0
+        self.removed = store.removed(session, **generation.span)  # Their postings in the runs do not count.
+        self.stored = Counter[int]()  # postings, by kind
+        self.pending = 0  # those of them that are in no run yet
+        self.garbled = 0  # rows of runs that a search would misread
+        self.only_shared = store.shared_bands(session, generation)
+        self._session = session
+        self._generation = generation
         self._balance = Counter[int]()
-        pending = {kind: store.all_pending(session, generation, kind) for kind in KINDS}
-        self.pending = sum(len(postings.keys) for postings in pending.values())
-        for kind, postings in pending.items():
-            self._count(kind, postings)
+
+        for kind in KINDS:
+            pending = store.all_pending(session, generation, kind)
+            self.pending += len(pending.keys)
+            self._add_stored(kind, pending)
         for run in runs.live(session, generation.id):
             for postings, garbled in runs.inspect(session, run):
-                self._count(run.kind, postings.keep(~among(postings.sketches, self.gone)))
+                self._add_stored(run.kind, postings.keep(~among(postings.sketches, self.removed)))
                 self.garbled += garbled
-        self.shared = store.shared_bands(session, generation)
+
+    def _add_stored(self, kind: int, postings: Postings) -> None:
+        self.stored[kind] += len(postings.keys)
+        self._balance[kind] += _checksum(postings)
 
     def expect(self, wanted: Derived) -> None:
         for kind in KINDS:
             self._balance[kind] -= sum(map(_checksum, wanted.pieces(kind)))
 
     def is_balanced(self) -> bool:
-        """Once every sketch's postings have been expected."""
-        return not (self.garbled or any(balance % 2**64 for balance in self._balance.values()))
+        """Ask it once every sketch's postings have been expected."""
+        return not self.garbled and all(balance % 2**64 == 0 for balance in self._balance.values())
 
     def count_present(self, kind: int, wanted: Postings) -> int:
+        """How many of these a search would find."""
         if not len(wanted.keys):
             return 0
-        tag, first, last = self._generation.tag, int(wanted.sketches.min()), int(wanted.sketches.max())
-        hashes = distinct(hashes_of(wanted.keys)) | tag
-        found = store.find(self._session, self._generation, hashes, kind, first, last)
-        ours, theirs = (
-            hashes.searchsorted(own | tag) << SERIAL_BITS | sketches - first
-            for own, sketches in [(hashes_of(wanted.keys), wanted.sketches), found]
-        )
-        return int(among(ours, distinct(theirs)).sum())
+        first = int(wanted.sketches.min())
+        last = int(wanted.sketches.max())
+        wanted_hashes = hashes_of(wanted.keys) | self._generation.tag
+        asked = distinct(wanted_hashes)
+        found = store.find(self._session, self._generation, asked, kind, first, last)
 
-    def _count(self, kind: int, postings: Postings) -> None:
-        self.stored[kind] += len(postings.keys)
-        self._balance[kind] += _checksum(postings)
+        def as_numbers(hashes: Int64s, sketches: Int64s) -> Int64s:
+            return (asked.searchsorted(hashes) << SERIAL_BITS) | (sketches - first)
+
+        return int(among(as_numbers(wanted_hashes, wanted.sketches), distinct(as_numbers(*found))).sum())
 
 
 def _checksum(postings: Postings) -> int:

@@ -21,4 +21,4 @@ SELECT name, id, size FROM (
 ORDER BY size DESC, oldest, ordinal;
 
 -- name: join
-SELECT lshdb._join_clusters(%(keys)s, %(groups)s, %(sizes)s, %(ordinals)s, %(names)s, %(similarities)s, %(sketches)s, %(others)s);
+SELECT lshdb._join_clusters(%(labels)s, %(roots)s, %(sizes)s, %(ordinals)s, %(names)s, %(similarities)s, %(sketches)s, %(others)s);

@@ -13,7 +13,7 @@ from lshdb.index.clusters.linking import Linker
 from lshdb.index.generations import Lock
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Array, among, distinct, groups_of, is_group_start
+from lshdb.sketch.arrays.ragged import NOTHING, Int64s, among, distinct, groups_of, is_group_start
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Edges, Graph
@@ -21,43 +21,64 @@ from lshdb.sketch.joins.graph import Edges, Graph
 SQL = Statements(__file__)
 
 
-def depart(lock: Lock, sketches: Array, ordinals: Array, unused: Array) -> None:
-    """Documents of these sketches and ordinals were deleted, and with them the sorted sketches ``unused``."""
-    session, keys = lock.session, membership.keys(lock.session, sketches)
-    clustered = keys != sketches
-    if not clustered.any():
+def depart(lock: Lock, sketches: Int64s, ordinals: Int64s, unused: Int64s) -> None:
+    """Mend the clusters after documents were deleted.
+
+    ``sketches`` and ``ordinals`` have a value for each of those documents. ``unused`` are the sorted ids of the
+    sketches that were deleted with them.
+    """
+    session = lock.session
+    labels = membership.labels(session, sketches)
+    was_clustered = labels != sketches  # A cluster's id is never that of a sketch in it.
+    if not was_clustered.any():
         return
-    disconnected = _unlink(lock, distinct(sketches[clustered & among(sketches, unused)]))
-    split = distinct(membership.keys(session, disconnected))
-    sent = session.value(SQL.leave, clusters=keys[clustered], ordinals=ordinals[clustered], split=split)
+    beside_open_gaps = _unlink(lock, distinct(sketches[was_clustered & among(sketches, unused)]))
+
+    # The server recounts the clusters. It cuts up those with an open gap, and returns the smaller fragments' sketches.
+    split = distinct(membership.labels(session, beside_open_gaps))
+    sent = session.value(SQL.leave, clusters=labels[was_clustered], ordinals=ordinals[was_clustered], split=split)
     detached = np.sort(wire.read_arrays([sent], np.int64).values)
-    # Every edge between two fragments has an end outside the largest, so linking those finds them all.
+
+    # Every match between two fragments has an end outside the largest, so linking these finds them all.
     for start in range(0, len(detached), hot_buckets.SKETCHES_AT_A_TIME):
         part = detached[start : start + hot_buckets.SKETCHES_AT_A_TIME]
         linker = Linker.of_stored(session, lock.generation, part, reading.sets(session, part))
         hot_buckets.save(session, lock.generation, linker.relink(distinct(linker.ours.buckets.keys)))
-        membership.merge(session, linker.merges, {})
+        membership.save(session, linker.merges, arrived={})
 
 
-def _unlink(lock: Lock, removed: Array) -> Array:
-    """Take sketches out of their clusters and bridge the gaps. Return neighbours of the gaps that stay open."""
+def _unlink(lock: Lock, removed: Int64s) -> Int64s:
+    """Take sorted sketches out of their clusters, and bridge the gaps. Return neighbours of the gaps that stay open."""
     if not len(removed):
         return NOTHING
-    session, settings = lock.session, lock.generation.settings
-    inner, outer = session.integers(SQL.cut, ids=removed)
-    inner, internal = np.asarray(removed.searchsorted(inner)), among(outer, removed)
-    # Removed sketches that were linked to each other leave one gap together.
-    gaps = Forest(np.arange(len(removed)))
-    gaps.join(Edges.unscored(inner[internal], removed.searchsorted(outer[internal])))
-    gap, ends = np.unique(np.stack([gaps.labels[inner[~internal]], outer[~internal]]), axis=1)
-    _, sizes = groups_of(gap)
-    gap, ends = gap[(sizes > 1).repeat(sizes)], ends[(sizes > 1).repeat(sizes)]
-    if not 0 < len(ends) <= 2 * hot_buckets.SKETCHES_AT_A_TIME:
-        return ends  # type: ignore[no-any-return]
-    sets, forest = reading.sets(session, ends), Forest(np.arange(len(ends)))
-    buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=gap)
+    gaps, neighbours = _cut_links(lock, removed)
+    if not 0 < len(neighbours) <= 2 * hot_buckets.SKETCHES_AT_A_TIME:
+        return neighbours  # There are none, or too many to compare at once.
+
+    settings = lock.generation.settings
+    sets = reading.sets(lock.session, neighbours)
+    forest = Forest(np.arange(len(neighbours)))
+    buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=gaps)
     connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
-    links = forest.links
-    bulk.copy(session, "links", sketch=ends[links.first], other=ends[links.second])
-    disconnected: Array = ends[is_group_start(forest.labels) & ~is_group_start(gap)]
-    return disconnected
+    bridges = forest.links
+    bulk.copy(lock.session, "links", sketch=neighbours[bridges.first], other=neighbours[bridges.second])
+    # A gap stays open where two of its neighbours, which lie side by side here, have not been joined.
+    return neighbours[is_group_start(forest.labels) & ~is_group_start(gaps)]
+
+
+def _cut_links(lock: Lock, removed: Int64s) -> tuple[Int64s, Int64s]:
+    """Delete the links of these sketches. Return two columns, sorted by the first: a gap's number, and a neighbour.
+
+    Removed sketches that were linked to each other leave one gap together. A gap with one neighbour is left out,
+    since it was at the edge of the tree and parts nothing.
+    """
+    removed_ends, other_ends = lock.session.integers(SQL.cut, ids=removed)
+    places = removed.searchsorted(removed_ends)
+    is_inside = among(other_ends, removed)
+    together = Forest(np.arange(len(removed)))
+    together.join(Edges.unscored(places[is_inside], removed.searchsorted(other_ends[is_inside])))
+
+    gaps, neighbours = np.unique(np.stack([together.labels[places[~is_inside]], other_ends[~is_inside]]), axis=1)
+    _, sizes = groups_of(gaps)
+    has_several = (sizes > 1).repeat(sizes)
+    return gaps[has_several], neighbours[has_several]

@@ -1,8 +1,15 @@
-"""The queue of changed keys, and applying it to the collection. A NULL key asks for every row."""
+"""The queue of a followed table's changed keys, and applying it to the collection that mirrors the table.
+
+The queue says only which keys have changed, and not how. The follower reads each key's row as it is now, and writes or
+removes its document. It deletes the queue's rows in the same transaction, so a change is never lost or applied in part.
+
+A NULL key asks for a *resync*: the documents without a row are removed, and every key of the table is queued.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from typing import Any
 
 from psycopg import errors
 
@@ -39,9 +46,8 @@ def backlog(session: Session, generation: Generation) -> tuple[str | None, int |
 
 def is_short(session: Session, follow: int) -> bool:
     """Whether one more step would empty the queue."""
-    return not session.value(SQL.waiting, follow=follow, skipped=_KEYS_IN_A_STEP) and not session.value(
-        SQL.resync_waits, follow=follow
-    )
+    has_more = session.value(SQL.waiting, follow=follow, skipped=_KEYS_IN_A_STEP)
+    return not has_more and not session.value(SQL.resync_waits, follow=follow)
 
 
 def apply_some(
@@ -50,26 +56,33 @@ def apply_some(
     """Apply some queued changes in one transaction. None if there were none. After an error, use a new cache."""
     if not session.value(SQL.waiting, follow=follow, skipped=0):
         return None
-    cache, more_to_come = cache or LoadCache(), not is_short(session, follow)
+    cache = cache or LoadCache()
+    more_to_come = not is_short(session, follow)
     try:
         return _apply_some(session, name, cache, submit, more_to_come, start_over=False)
     except errors.DataError:
         if _keys_fit(session, follow):
             raise
-        return _apply_some(session, name, cache, submit, more_to_come, start_over=True)
+        # The key column has a new type, which the queued keys do not fit. A resync replaces them.
+        return _apply_some(session, name, LoadCache(), submit, more_to_come, start_over=True)
 
 
 def without_a_row(session: Session, generation: Generation, follow: Follow) -> Spool[str]:
     """The ids of the documents that have no row, and no change queued."""
-    ids, statement = Spool[str](page_size=rows.KEYS_AT_A_TIME), follow.statement(session, SQL.without_a_row)
+    return _spooled(session, follow.statement(session, SQL.without_a_row), follow=follow.id, **generation.span)
+
+
+def _spooled(session: Session, statement: str, **parameters: Any) -> Spool[str]:
+    """The one column of a query over a whole table."""
+    values = Spool[str](page_size=rows.KEYS_AT_A_TIME)
     with session.transactions.scanning():
-        for page in bulk.pages(session, statement, follow=follow.id, **generation.span):
-            ids.extend([row[0] for row in page])
-    return ids
+        for page in bulk.pages(session, statement, **parameters):
+            values.extend([row[0] for row in page])
+    return values
 
 
 def drifted(session: Session, generation: Generation) -> list[str]:
-    """The ids whose document is not what its row gives, although no change is queued. Run it in a snapshot."""
+    """For ``check``: the ids whose document is not what its row gives, with no change queued. Run it in a snapshot."""
     follow = tables.find(session, generation.follow)
     if follow is None:
         return []
@@ -81,24 +94,22 @@ def drifted(session: Session, generation: Generation) -> list[str]:
         return []
     with session.transactions.enclosed(), session.transactions.settings(tables.READING_SETTINGS):
         _mention_keyless(session, follow)
-        found, keys = list(without_a_row(session, generation, follow)), Spool[str](page_size=rows.KEYS_AT_A_TIME)
-        with session.transactions.scanning():
-            for page in bulk.pages(session, follow.statement(session, SQL.settled_keys), follow=follow.id):
-                keys.extend([row[0] for row in page])
-        for some_keys in keys.pages():
+        found = list(without_a_row(session, generation, follow))
+        for keys in _spooled(session, follow.statement(session, SQL.settled_keys), follow=follow.id).pages():
             bad: list[BadRecordError] = []
-            for batch in rows.read(session, follow, some_keys, generation.settings, bad.append):
-                changes = Changes.find(session, generation, batch)
-                found += [batch.entries[row].id for row in changes.rows]
-            found += [row[0] for row in reading.costs(session, generation, [str(error.id) for error in bad])]
+            for batch in rows.read(session, follow, keys, generation.settings, bad.append):
+                found += Changes.find(session, generation, batch).changed.column("id")
+            # A bad row should have no document.
+            found += [key for key, _, _ in reading.costs(session, generation, [str(error.id) for error in bad])]
     return found
 
 
 def _keys_fit(session: Session, follow_id: int) -> bool:
-    """They may not, once the key column has a new type."""
+    """Whether the queued keys can be cast to the type of the key column."""
     try:
         with session.transactions.writing(), session.transactions.settings(tables.READING_SETTINGS):
-            if follow := tables.find(session, follow_id):
+            follow = tables.find(session, follow_id)
+            if follow:
                 key_type = rows.key_type(follow, tables.column_types(session, follow))
                 session.run(follow.statement(session, SQL.cast_keys, type=key_type), follow=follow.id)
     except errors.DataError:
@@ -113,52 +124,72 @@ def _apply_some(
         merging.locked(session, name, more_to_come) as lock,
         session.transactions.settings(tables.READING_SETTINGS),
     ):
-        if (follow := tables.find(session, lock.generation.follow)) is None:
+        follow = tables.find(session, lock.generation.follow)
+        if follow is None:
             return None
-        # Queue rows are deleted as they are read: a high-water mark would lose a late commit.
+        # The queue's rows are deleted as they are read. Remembering the highest row read would lose a late commit.
         keys = list(dict.fromkeys(session.column(SQL.dequeue, follow=follow.id, most=_KEYS_IN_A_STEP)))
-        if None not in keys and not start_over:
-            return _apply(lock, follow, keys, cache, submit)
-        tables.column_types(session, follow)
-        session.run(SQL.clear, follow=follow.id)
-        gone = without_a_row(session, lock.generation, follow)
-        session.run(follow.statement(session, SQL.enqueue_table), follow=follow.id)
-        _mention_keyless(session, follow)
-        return SyncResult(0, 0, 0, sum(writing.remove(lock, ids) for ids in gone.pages()))
+        if start_over or None in keys:
+            return _resync(lock, follow)
+        return _apply(lock, follow, keys, cache, submit)
+
+
+def _resync(lock: Lock, follow: Follow) -> SyncResult:
+    session = lock.session
+    tables.column_types(session, follow)  # It fails if the table can no longer be read.
+    session.run(SQL.clear, follow=follow.id)
+    gone = without_a_row(session, lock.generation, follow)
+    session.run(follow.statement(session, SQL.enqueue_table), follow=follow.id)
+    _mention_keyless(session, follow)
+    removed = sum(writing.remove(lock, ids) for ids in gone.pages())
+    return SyncResult(added=0, updated=0, unchanged=0, removed=removed)
 
 
 def _apply(lock: Lock, follow: Follow, keys: list[str], cache: LoadCache, submit: Submit) -> SyncResult:
-    """A bad row is named and has no document, as in a fresh follow. It must not hold up the queue."""
-    gone, bad, added, updated, unchanged = set(keys), list[BadRecordError](), 0, 0, 0
-    for changes in _sketched(lock, follow, keys, bad.append, submit):
+    """A bad row is named in the log and gets no document, since it must not hold up the queue."""
+    without_a_document = set(keys)
+    bad: list[BadRecordError] = []
+    added = updated = unchanged = 0
+    for changes in _sketched_ahead(_read_changes(lock, follow, keys, bad.append), lock.generation, submit):
         outcome = writing.write(lock, changes, cache)
-        gone.difference_update(changes.batch.column("id"))
-        added, updated, unchanged = added + outcome.added, updated + len(outcome.updated), unchanged + outcome.unchanged
+        without_a_document.difference_update(changes.batch.column("id"))
+        added += outcome.added
+        updated += len(outcome.updated)
+        unchanged += outcome.unchanged
     for error in bad:
         logger.warning("Skipped %s", error)
-    return SyncResult(added, updated, unchanged, writing.remove(lock, list(gone)), len(bad))
+    removed = writing.remove(lock, list(without_a_document))
+    return SyncResult(added, updated, unchanged, removed, len(bad))
 
 
-def _sketched(
-    lock: Lock, follow: Follow, keys: list[str], reject: Callable[[BadRecordError], None], submit: Submit
+def _read_changes(
+    lock: Lock, follow: Follow, keys: list[str], reject: Callable[[BadRecordError], None]
 ) -> Iterator[Changes]:
-    """Each batch comes once the next has been read, and is being sketched."""
-    settings, seen, waiting = lock.generation.settings, set[str](), list[tuple[Changes, Future[None]]]()
+    seen: set[str] = set()
     for start in range(0, len(keys), rows.KEYS_AT_A_TIME):
-        for batch in rows.read(lock.session, follow, keys[start : start + rows.KEYS_AT_A_TIME], settings, reject):
+        some_keys = keys[start : start + rows.KEYS_AT_A_TIME]
+        for batch in rows.read(lock.session, follow, some_keys, lock.generation.settings, reject):
             # Two spellings of a key, such as 1.0 and 1.00, give one row twice.
             batch = batch.take([row for row, entry in enumerate(batch.entries) if entry.id not in seen])
             seen.update(batch.column("id"))
-            changes = Changes.find(lock.session, lock.generation, batch)
-            waiting.append((changes, submit(changes.changed.sketch, settings)))
-            if len(waiting) > 1:
-                waiting[0][1].result()
-                yield waiting.pop(0)[0]
-    for changes, sketching in waiting:
-        sketching.result()
-        yield changes
+            yield Changes.find(lock.session, lock.generation, batch)
+
+
+def _sketched_ahead(all_changes: Iterator[Changes], generation: Generation, submit: Submit) -> Iterator[Changes]:
+    """The same, sketched. Each is given out once the next is being sketched, so that its write runs beside that."""
+    previous: tuple[Changes, Future[None]] | None = None
+    for changes in all_changes:
+        current = (changes, submit(changes.changed.sketch, generation.settings))
+        if previous:
+            previous[1].result()
+            yield previous[0]
+        previous = current
+    if previous:
+        previous[1].result()
+        yield previous[0]
 
 
 def _mention_keyless(session: Session, follow: Follow) -> None:
-    if count := session.value(follow.statement(session, SQL.keyless)):
+    count = session.value(follow.statement(session, SQL.keyless))
+    if count:
         logger.warning("Skipped %d rows of %s whose %s is NULL.", count, follow.table, follow.id_field)

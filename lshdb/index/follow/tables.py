@@ -1,9 +1,14 @@
-"""The followed table: which one it is now, its columns, and its layout."""
+"""The user's table that a collection follows, as the server's catalogs describe it now.
+
+Its owner may rename it, swap it for another, change its columns or add partitions at any time. So the follower asks
+again at every step: which table is it, can this role still read all of it, and has its *layout* changed? The layout is
+a text that differs after any change which fires no trigger, such as a rewritten column.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from psycopg import errors, sql
 
@@ -13,7 +18,8 @@ from lshdb.postgres.statements import Statements
 from lshdb.spelling import command, either, option
 
 SQL = Statements(__file__)
-# A key must read the same in the trigger, whoever writes, as in the follower.
+# A row's key is queued as text. These settings make it read the same in the trigger, whoever writes, as in the
+# follower.
 KEY_FORMATS = {
     "timezone": "UTC",
     "datestyle": "ISO",
@@ -33,8 +39,8 @@ class Follow(NamedTuple):
     id_field: str
     text_fields: list[str]
     metadata_fields: list[str]
-    conditions: str | None
-    filter_fields: list[str]
+    conditions: str | None  # the filter that a row must pass, as JSON
+    filter_fields: list[str]  # the columns that the filter reads
     text_paths: list[str]  # for each text field, the dotted keys inside it; or "*" for a row that is taken whole
 
     @property
@@ -47,7 +53,7 @@ class Follow(NamedTuple):
         return list(dict.fromkeys([*self.fields, *self.filter_fields]))
 
     def statement(self, session: Session, template: str, **parts: sql.Composable) -> str:
-        """Fill in ``{table}``, with the rows that pass, and ``{key}``, for a statement with parameters."""
+        """Fill a statement in. ``{table}`` becomes the rows that pass the filter, and ``{key}`` the id column."""
         table: sql.Composable = sql.SQL(self.table.replace("%", "%%"))
         if self.conditions:
             table = sql.SQL(SQL.passing).format(
@@ -85,13 +91,14 @@ def resolve(session: Session, table: str, fields: Sequence[str]) -> tuple[str, l
         raise NotFoundError(
             f'There is no table "{table}" in this database. Name it as SQL would, such as shop."My Table".'
         )
-    name, kind = rows[0]
+    ((name, kind),) = rows
     instead = either("sync with lshdb.read_query", "lshdb sync --source-db --query")
-    if kind not in ("r", "p"):
+    if kind not in ("r", "p"):  # an ordinary table, or a partitioned one
         raise UsageError(f"{name} is not a table, so it cannot have a trigger. Use {instead} instead.")
     if session.topology.is_distributed(name):
         raise UsageError(f"Citus allows no trigger on the distributed table {name}. Use {instead} instead.")
-    names, spelled = columns(session, name), []
+    names = columns(session, name)
+    spelled = []
     for field in fields:
         matches = [field] if field in names else [column for column in names if column.lower() == field.lower()]
         if len(matches) != 1:
@@ -140,6 +147,6 @@ def is_readable(session: Session, follow: Follow) -> bool:
 
 
 def family(session: Session, follow: Follow) -> list[Member]:
-    """The table first."""
-    parameters: dict[str, Any] = {"table": follow.table, "trigger": f"lshdb_follow_{follow.id}"}
-    return list(map(Member._make, session.rows(SQL.family, fields=follow.columns, **parameters)))
+    """The table, and then all its partitions and the tables that inherit from it."""
+    rows = session.rows(SQL.family, table=follow.table, fields=follow.columns, trigger=f"lshdb_follow_{follow.id}")
+    return list(map(Member._make, rows))

@@ -1,4 +1,8 @@
-"""Attaching a collection to a table, keeping the triggers in place, and detaching it."""
+"""Makes a collection follow a user's table, keeps the triggers on that table in place, and removes them again.
+
+The triggers put the key of every changed row into lshdb's queue, and wake the follower. Making or dropping one locks
+the user's table, and everyone else would queue up behind that wait. So the lock is only ever asked for briefly.
+"""
 
 from contextlib import suppress
 
@@ -17,6 +21,9 @@ from lshdb.spelling import command
 
 SQL = Statements(__file__)
 CHANNEL = "lshdb_follow"
+# Two values of pg_trigger.tgenabled.
+_FIRES_ALWAYS = "A"
+_FIRES_UNLESS_REPLICATING = "O"
 
 
 def attach(session: Session, name: str, wanted: Follow) -> None:
@@ -25,13 +32,13 @@ def attach(session: Session, name: str, wanted: Follow) -> None:
     def attempt() -> None:
         with generations.locked(session, name) as lock:
             current = tables.find(session, lock.generation.follow)
-            if current and current[1:] == wanted[1:]:
+            if current and current._replace(id=wanted.id) == wanted:
                 return
             if current and current.table not in (wanted.table, None):
                 raise UsageError(
                     f'The collection "{name}" follows {current.table}. Detach it first with {command("unfollow")}.'
                 )
-            tables.column_types(session, wanted)
+            tables.column_types(session, wanted)  # It fails if the table cannot be read.
             if not current and lock.generation.documents:
                 _refuse_foreign_documents(session, lock.generation, wanted)
             detach(lock)
@@ -44,7 +51,8 @@ def attach(session: Session, name: str, wanted: Follow) -> None:
 
 def detach(lock: Lock) -> bool:
     """Return whether the collection followed a table. Call it through ``waiting.in_brief_tries``."""
-    session, follow = lock.session, lock.generation.follow
+    session = lock.session
+    follow = lock.generation.follow
     if follow is not None:
         with session.transactions.settings(waiting.BRIEF_TRY):
             session.script(sql.SQL(SQL.drop_function).format(function=_function(follow)))
@@ -62,12 +70,14 @@ def set_store_text(session: Session, name: str, store_text: bool) -> None:
 
 
 def watch(session: Session, follow: Follow, mend: bool) -> list[str]:
-    """Ask for every row if the layout has changed, and return the tables that can change without queueing a key.
+    """Look for changes that fire no trigger. If the table's layout has changed, have every row compared.
 
-    After a change, or with ``mend``, missing triggers are made if this role may and nobody has to wait for it.
+    After such a change, or with ``mend``, missing triggers are made if this role may and nobody has to wait for it.
+    Return the tables that can still change without queueing a key.
     """
-    tables.column_types(session, follow)
-    members, known = tables.family(session, follow), session.value(SQL.layout, follow=follow.id)
+    tables.column_types(session, follow)  # It fails if the table can no longer be read.
+    members = tables.family(session, follow)
+    known = session.value(SQL.layout, follow=follow.id)
     if (mend or _layout(members) != known) and any(map(_can_be_mended, members)):
         with suppress(errors.LockNotAvailable, errors.InsufficientPrivilege), session.transactions.writing():
             _install(session, follow)
@@ -76,7 +86,7 @@ def watch(session: Session, follow: Follow, mend: bool) -> list[str]:
         with session.transactions.writing():
             session.run(SQL.note_layout, follow=follow.id, table=follow.table, layout=_layout(members))
             queue.request_resync(session, follow.id)
-    return [member.name for member in members if member.trigger_mode != "A"]
+    return [member.name for member in members if member.trigger_mode != _FIRES_ALWAYS]
 
 
 def _install(session: Session, follow: Follow) -> None:
@@ -95,12 +105,12 @@ def _install(session: Session, follow: Follow) -> None:
             if member.trigger_mode is None and not member.is_partition:
                 session.script(sql.SQL(SQL.triggers).format(table=sql.SQL(member.name), **names))
         for member in tables.family(session, follow):
-            if member.trigger_mode == "O" and member.is_ours:
+            if member.trigger_mode == _FIRES_UNLESS_REPLICATING and member.is_ours:
                 session.script(sql.SQL(SQL.fire_always).format(table=sql.SQL(member.name), **names))
 
 
 def _can_be_mended(member: Member) -> bool:
-    return member.trigger_mode is None or (member.trigger_mode == "O" and member.is_ours)
+    return member.trigger_mode is None or (member.trigger_mode == _FIRES_UNLESS_REPLICATING and member.is_ours)
 
 
 def _layout(members: list[Member]) -> str:

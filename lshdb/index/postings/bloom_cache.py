@@ -39,8 +39,6 @@ class BloomCache:
 
     def refresh(self, session: Session, generation: Generation) -> list[Run]:
         """Hold the Bloom filters of live runs only, and read those that will repay it. Return the live runs."""
-        if not (self.by_run or self._documents_to_come):
-            return runs.live(session, generation.id, BANDS)
         while True:
             live = runs.live(session, generation.id, BANDS)
             self.keep_only(live)

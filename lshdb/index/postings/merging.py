@@ -31,7 +31,7 @@ from lshdb.sketch.arrays.ragged import Int64s, among
 
 SQL = Statements(__file__)
 MOST_RUNS = 4
-_MORE_RUNS_IN_A_LOAD = 4  # They halve what its merges rewrite.
+_MORE_RUNS_IN_A_LOAD = 8  # With them, a load of a million documents rewrites each posting 1.3 times before its end.
 _RATIO_AT_REST = 4
 _RATIO_DAMPING = 3.5
 # Everything is merged once this many sketches have been removed, if they are also one in eight.

@@ -23,7 +23,7 @@ from lshdb.index.postings.bloom_cache import BloomCache
 from lshdb.index.postings.packing import BANDS, Postings
 from lshdb.index.postings.store import Question
 from lshdb.postgres.session import Session
-from lshdb.sketch.arrays.ragged import Int64s, among, ranges
+from lshdb.sketch.arrays.ragged import Int64s, among
 from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 
@@ -42,10 +42,7 @@ class KnownPostings(NamedTuple):
         return self.keys is None or bool(among(keys, self.keys).all())
 
     def find(self, keys: Int64s, first: int, last: int) -> Postings:
-        own_keys = self.postings.keys
-        present = keys[among(keys, own_keys)]
-        starts = own_keys.searchsorted(present)
-        found = self.postings.keep(ranges(starts, own_keys.searchsorted(present, "right") - starts))
+        found = self.postings.keep(among(self.postings.keys, keys))
         return found.keep((found.sketches >= first) & (found.sketches <= last))
 
 

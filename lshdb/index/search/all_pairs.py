@@ -1,23 +1,28 @@
-"""All pairs: edges are found between sketches, then spelled out for their documents a chunk at a time."""
+"""``pairs``: every pair of matching documents, within a collection or across two.
+
+The matches are found between sketches, which copies of a text share, and ``pair_rows`` spells them out for the
+documents. Every pair lies inside a stored cluster, so the usual listing reads only the clusters. The other ways here
+are for requests that the clusters cannot answer: below the threshold, across collections, unverified, or the nearest.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lshdb.errors import UsageError
-from lshdb.index import clusters_of_two, generations, reading, selecting
+from lshdb.index import clusters_of_two, generations, ownership, reading, selecting
 from lshdb.index.generations import SERIAL_BITS, Generation
+from lshdb.index.ownership import Owners, owners_of
 from lshdb.index.postings import store
-from lshdb.index.reading import Owners
 from lshdb.index.search import candidates, matches
 from lshdb.index.search.matches import Search
-from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Found, as_pair, every_pair, one_to_one
+from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Matched, as_pair, every_pair, one_to_one
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.results import Pair
-from lshdb.sketch.arrays.ragged import Array, distinct, equal_ranges, groups_of, ranges, slices
+from lshdb.sketch.arrays.ragged import Int64s, distinct, equal_ranges, groups_of, ranges, slices
 from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.edges import banded_edges, exact_edges
@@ -25,10 +30,13 @@ from lshdb.sketch.joins.graph import Edges, Graph
 from lshdb.sketch.joins.jaccard import jaccard
 from lshdb.spelling import command, option
 
-_NEIGHBOURS_BYTES, _BYTES_A_NEIGHBOUR = 48 << 20, 64
+_NEIGHBOURS_BYTES = 48 << 20  # for a page of documents with their nearest
+_BYTES_A_NEIGHBOUR = 64
 
 
 class Request(NamedTuple):
+    """The arguments of ``Collection.pairs``."""
+
     threshold: float | None
     against: str | None
     conditions: Filter | None
@@ -39,38 +47,49 @@ class Request(NamedTuple):
 
 
 def pairs(session: Session, generation: Generation, request: Request) -> Iterator[Pair]:
-    """Refuses at once what it cannot answer completely."""
-    threshold, conditions = request.threshold or generation.settings.threshold, request.conditions
+    """It refuses at once a request that it cannot answer completely. The pairs are read only when asked for."""
     other = None if request.against is None else generations.live(session, request.against)
-    selecting.check(session, [generation, *([other] if other else [])], conditions)
+    sides = [generation, other] if other else [generation]
+    threshold = request.threshold or generation.settings.threshold
+    conditions = request.conditions
+    selecting.check(session, sides, conditions)
     if other:
         check_comparable(generation, other)
+    _check_options(request, threshold, lowest=min(side.settings.threshold for side in sides))
+
     if request.candidates:
-        if request.exact or other or request.threshold or request.top or request.one_to_one:
+        return every_pair(_candidates(session, generation, conditions), is_across=False)
+    if request.top:
+        return _neighbours(session, generation, other or generation, request, request.top)
+    if other:
+        matched = _against(session, generation, other, threshold, conditions, request.exact)
+    elif request.exact:
+        matched = _exactly(session, generation, threshold, conditions)
+    elif request.one_to_one or not clusters_of_two.can_serve(session, conditions):
+        matched = _within_clusters(session, generation, threshold, conditions)
+    else:
+        twos = chain.from_iterable(clusters_of_two.pages(session, generation, threshold))
+        larger = _within_clusters(session, generation, threshold, only_larger=True)
+        return chain(map(as_pair, twos), every_pair(larger, is_across=False))
+    spell_out = one_to_one if request.one_to_one else every_pair
+    return spell_out(matched, is_across=other is not None)
+
+
+def _check_options(request: Request, threshold: float, lowest: float) -> None:
+    """``lowest`` is the similarity down to which the bands serve."""
+    if request.candidates:
+        if request.exact or request.against is not None or request.threshold or request.top or request.one_to_one:
             raise UsageError(
                 f"{option('candidates')} lists one collection's band hits, and takes no option but {option('where')}."
             )
-        return every_pair(_candidates(session, generation, conditions), is_across=False)
-    if request.top:
+    elif request.top:
         if request.one_to_one:
             raise UsageError(f"Give {option('top')} or {option('one_to_one')}, not both.")
-        return _neighbours(session, generation, other or generation, request, request.top)
-    lowest = min(side.settings.threshold for side in (generation, other or generation))
-    if threshold < lowest and not request.exact:
+    elif threshold < lowest and not request.exact:
         raise UsageError(
             f"The bands find only pairs from {lowest} up, so a list for {threshold} would be incomplete. "
             f"Use {option('exact', True)}, or {command('rebuild', threshold=threshold)}."
         )
-    if other:
-        found = _against(session, generation, other, threshold, conditions, request.exact)
-    elif request.exact:
-        found = _exactly(session, generation, threshold, conditions)
-    elif request.one_to_one or not clusters_of_two.can_serve(session, conditions):
-        found = _within_clusters(session, generation, threshold, conditions)
-    else:
-        others = every_pair(_within_clusters(session, generation, threshold, only_larger=True), is_across=False)
-        return chain(map(as_pair, chain.from_iterable(clusters_of_two.pages(session, generation, threshold))), others)
-    return (one_to_one if request.one_to_one else every_pair)(found, is_across=other is not None)
 
 
 def check_comparable(ours: Generation, theirs: Generation) -> None:
@@ -93,28 +112,36 @@ def _within_clusters(
     threshold: float,
     conditions: Filter | None = None,
     only_larger: bool = False,
-) -> Iterator[Found]:
+) -> Iterator[Matched]:
     banding = generation.settings.banding
-    for group in reading.cluster_groups(session, generation, conditions, only_larger):
-        passing, is_two = group.owners.ordinals.sizes.nonzero()[0], (sizes := groups_of(group.clusters)[1]) == 2
-        clusters, owners, is_two = group.clusters[passing], group.owners.take(passing), is_two.repeat(sizes)[passing]
-        yield Found(None, owners, owners)
-        sets, rows = reading.sets(session, group.sketches[passing]), (~is_two).nonzero()[0]
+    for group in ownership.cluster_groups(session, generation, conditions, only_larger):
+        _, cluster_sizes = groups_of(group.clusters)
+        passing = group.owners.ordinals.sizes.nonzero()[0]  # the sketches that have a document which passes
+        is_one_of_two = (cluster_sizes == 2).repeat(cluster_sizes)[passing]
+        clusters = group.clusters[passing]
+        owners = group.owners.take(passing)
+        yield Matched.copies(owners)
+
+        sets = reading.sets(session, group.sketches[passing])
         graph = Graph(sets, threshold, banding)
-        buckets = Buckets.of_bands(banding.hash_sets(sets.take(rows)), apart=clusters[rows])
-        for edges in banded_edges(graph, Buckets(buckets.keys, rows[buckets.nodes])):
-            yield Found(edges, owners, owners)
-        # The two sketches of a cluster are known to share a band.
-        firsts = (is_two[:-1] & (clusters[:-1] == clusters[1:])).nonzero()[0]
-        yield Found(graph.verify(firsts, firsts + 1), owners, owners)
+        in_larger = (~is_one_of_two).nonzero()[0]
+        buckets = Buckets.of_bands(banding.hash_sets(sets.take(in_larger)), apart=clusters[in_larger])
+        for edges in banded_edges(graph, Buckets(buckets.keys, in_larger[buckets.nodes])):
+            yield Matched(edges, owners, owners)
+        # If a cluster has just two sketches, they are known to share a band, so their bands are not computed.
+        firsts = (is_one_of_two[:-1] & (clusters[:-1] == clusters[1:])).nonzero()[0]
+        yield Matched(graph.verify(firsts, firsts + 1), owners, owners)
 
 
-def _exactly(session: Session, generation: Generation, threshold: float, conditions: Filter | None) -> Iterator[Found]:
+def _exactly(
+    session: Session, generation: Generation, threshold: float, conditions: Filter | None
+) -> Iterator[Matched]:
+    """Without bands: each block of sketches is joined with itself, and then with all the later ones."""
     for ids, sets in reading.all_sets(session, generation, 2 * candidates.EXACT_BLOCK_BYTES):
-        owners = reading.owners(session, ids, conditions)
-        yield Found(None, owners, owners)
+        owners = owners_of(session, ids, conditions)
+        yield Matched.copies(owners)
         for edges in exact_edges(sets, threshold, generation.settings.banding):
-            yield Found(edges, owners, owners)
+            yield Matched(edges, owners, owners)
         for edges in candidates.exactly(session, generation, sets, threshold, start=int(ids[-1]) + 1):
             yield _with_stored(session, edges, owners, conditions)
 
@@ -126,68 +153,85 @@ def _against(
     threshold: float,
     conditions: Filter | None,
     exact: bool,
-) -> Iterator[Found]:
-    """``id_a`` is ours. The smaller collection is read and looked up in the other's bands, if they serve."""
-    swap = not exact and (
-        threshold < theirs.settings.threshold
-        or (threshold >= ours.settings.threshold and theirs.documents < ours.documents)
-    )
-    read, probed = (theirs, ours) if swap else (ours, theirs)
+) -> Iterator[Matched]:
+    """One collection is read, and looked up in the other's bands. If both bandings serve, the smaller is read."""
+    our_bands_serve = threshold >= ours.settings.threshold
+    their_bands_serve = threshold >= theirs.settings.threshold
+    reads_theirs = not exact and (not their_bands_serve or (our_bands_serve and theirs.documents < ours.documents))
+    read, probed = (theirs, ours) if reads_theirs else (ours, theirs)
+    search = candidates.exactly if exact else candidates.by_bands
     for ids, sets in reading.all_sets(session, read):
-        owners = reading.owners(session, ids, conditions)
-        for edges in (candidates.exactly if exact else candidates.by_bands)(session, probed, sets, threshold):
-            found = _with_stored(session, edges, owners, conditions)
-            yield found.reversed() if swap else found
+        owners = owners_of(session, ids, conditions)
+        for edges in search(session, probed, sets, threshold):
+            matched = _with_stored(session, edges, owners, conditions)
+            yield matched.reversed() if reads_theirs else matched  # Our document is always the first of a pair.
 
 
-def _candidates(session: Session, generation: Generation, conditions: Filter | None) -> Iterator[Found]:
-    """Every pair that shares a band, verified or not."""
-    for group in reading.cluster_groups(session, generation, conditions):
-        yield Found(None, group.owners, group.owners)
-    for pairs in _sharing_a_band(session, generation):
-        sketches = distinct(pairs)
-        first, second = sketches.searchsorted(pairs)
-        sets = reading.sets(session, sketches)
-        owners = reading.owners(session, sketches, conditions)
-        yield Found(Edges(first, second, jaccard(sets, first, second)), owners, owners)
-
-
-def _sharing_a_band(session: Session, generation: Generation) -> Iterator[Array]:
-    """Shape (2, pairs): sketch ids, the lower first."""
-    shared = store.shared_bands(session, generation)
-    for ids, sets in reading.all_sets(session, generation):
-        hashes = generation.settings.banding.hash_sets(sets) | generation.tag
-        later = store.find(
-            session, generation, hashes_of(shared(distinct(keys_of(hashes)))), first=int(ids[0])
-        ).by_key()
-        starts, counts = (column.reshape(hashes.shape) for column in equal_ranges(later.keys, hashes.ravel()))
-        for part in slices(counts.sum(axis=1), ROWS_AT_A_TIME):
-            rows = np.arange(len(ids))[part].repeat(counts[part].sum(axis=1))
-            others = later.nodes[ranges(starts[part].ravel(), counts[part].ravel())]
-            both = distinct((rows << SERIAL_BITS | others - generation.blank)[others > ids[rows]])
-            if len(both):
-                yield np.stack([ids[both >> SERIAL_BITS], (both & (1 << SERIAL_BITS) - 1) + generation.blank])
-
-
-def _with_stored(session: Session, edges: Edges, owners: Owners, conditions: Filter | None) -> Found:
-    """For edges whose second ends are sketch ids."""
+def _with_stored(session: Session, edges: Edges, owners: Owners, conditions: Filter | None) -> Matched:
+    """For edges from rows of ``owners`` to sketch ids."""
     sketches = distinct(edges.second)
-    others = reading.owners(session, sketches, conditions) if len(sketches) else owners
-    return Found(edges._replace(second=sketches.searchsorted(edges.second)), owners, others)
+    others = owners_of(session, sketches, conditions) if len(sketches) else owners
+    return Matched(edges._replace(second=sketches.searchsorted(edges.second)), owners, others)
+
+
+def _candidates(session: Session, generation: Generation, conditions: Filter | None) -> Iterator[Matched]:
+    """Every pair that shares a band, with its similarity, whether or not that reaches the threshold."""
+    for group in ownership.cluster_groups(session, generation, conditions):
+        yield Matched.copies(group.owners)
+    for lower_ids, higher_ids in _sharing_a_band(session, generation):
+        sketches = distinct(np.append(lower_ids, higher_ids))
+        first = sketches.searchsorted(lower_ids)
+        second = sketches.searchsorted(higher_ids)
+        similarity = jaccard(reading.sets(session, sketches), first, second)
+        owners = owners_of(session, sketches, conditions)
+        yield Matched(Edges(first, second, similarity), owners, owners)
+
+
+def _sharing_a_band(session: Session, generation: Generation) -> Iterator[tuple[Int64s, Int64s]]:
+    """Each such pair of sketches once, as two columns of ids."""
+    only_shared = store.shared_bands(session, generation)
+    for ids, sets in reading.all_sets(session, generation):
+        hashes = generation.settings.banding.hash_sets(sets) | generation.tag  # shape (sketches, bands)
+        asked = hashes_of(only_shared(distinct(keys_of(hashes))))
+        postings = store.find(session, generation, asked, first=int(ids[0])).by_key()
+        starts, counts = equal_ranges(postings.keys, hashes)
+        postings_per_sketch = counts.sum(axis=1)
+        for part in slices(postings_per_sketch, ROWS_AT_A_TIME):
+            rows = np.arange(len(ids))[part].repeat(postings_per_sketch[part])
+            others = postings.nodes[ranges(starts[part].ravel(), counts[part].ravel())]
+            # Two sketches may share several bands. A pair is made one number, to drop the repeats.
+            as_numbers = (rows << SERIAL_BITS) | (others - generation.blank)
+            rows, serials = np.divmod(distinct(as_numbers[others > ids[rows]]), 1 << SERIAL_BITS)
+            if len(rows):
+                yield ids[rows], serials + generation.blank
 
 
 def _neighbours(session: Session, ours: Generation, theirs: Generation, request: Request, top: int) -> Iterator[Pair]:
-    """Our documents, oldest first, each with its nearest."""
-    is_own, page = theirs.id == ours.id, list[tuple[Any, ...]]()
-    search = Search(request.threshold or 0.0, top + is_own, request.conditions, request.exact)
-    for listed in chain(reading.listing(session, ours, request.conditions), [[]]):
-        page += listed
-        # Each page may take a pass over all of their sets, so pages are large.
-        if not listed or sum(row[2] for row in page) + _BYTES_A_NEIGHBOUR * top * len(page) >= _NEIGHBOURS_BYTES:
-            for part in slices([_BYTES_A_NEIGHBOUR * top] * len(page), _NEIGHBOURS_BYTES):
-                sketches, sketch_at = np.unique([row[1] for row in page[part]], return_inverse=True)
-                found = matches.many(session, theirs, reading.sets(session, sketches), search)
-                for (key, _, _), at in zip(page[part], sketch_at.tolist(), strict=True):
-                    others = (match for match in found[at] if not (is_own and match.id == key))
-                    yield from (Pair(key, match.id, match.similarity) for match in islice(others, top))
+    """Our documents, oldest first, each with the ``top`` nearest of theirs."""
+    is_same = theirs.id == ours.id
+    # In its own collection a document finds itself, so it asks for one more.
+    search = Search(request.threshold or 0.0, top + is_same, request.conditions, request.exact)
+    for page in _large_pages(session, ours, request.conditions, extra_bytes=_BYTES_A_NEIGHBOUR * top):
+        sketches, sketch_rows = np.unique([sketch for _, sketch, _ in page], return_inverse=True)
+        found = matches.many(session, theirs, reading.sets(session, sketches), search)
+        for (key, _, _), row in zip(page, sketch_rows.tolist(), strict=True):
+            others = (match for match in found[row] if not (is_same and match.id == key))
+            for match in islice(others, top):
+                yield Pair(key, match.id, match.similarity)
+
+
+def _large_pages(
+    session: Session, generation: Generation, conditions: Filter | None, extra_bytes: int
+) -> Iterator[list[tuple[str, int, int]]]:
+    """``reading.listing`` in pages as large as the memory allows, since each may take a pass over a collection."""
+    page = []
+    room = _NEIGHBOURS_BYTES
+    for key, sketch, cost in chain.from_iterable(reading.listing(session, generation, conditions)):
+        page.append((key, sketch, cost))
+        room -= cost + extra_bytes
+        if room <= 0:
+            yield page
             page = []
+            room = _NEIGHBOURS_BYTES
+    if page:
+        yield page

@@ -1,4 +1,8 @@
-"""What a check for passages reads of a collection. Texts that are checked together mostly need the same."""
+"""What a check for shared passages reads of a collection: postings, documents, and those documents' words.
+
+Texts that are checked together, such as the essays of one class, mostly lead to the same sources. So all three are
+remembered from one text to the next, until the room is used up. A cache serves one snapshot of the database.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,15 +16,17 @@ from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.contents import as_code
 from lshdb.records.filters import Filter
-from lshdb.sketch.arrays.ragged import Array, Ragged, groups_of, slices
+from lshdb.sketch.arrays.ragged import Array, Int32s, Int64s, Ragged, groups_of, slices
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.text.offsets import Located, Texts, words_of
 from lshdb.sketch.text.words import PIECE
 
 SQL = Statements(__file__)
-_MOST_CHARACTERS = 1 << 25  # remembered, at about four bytes each
-_COST_OF_A_DOCUMENT = 100  # in characters
-_COMMON = 16  # postings
+# Room is counted in characters of text, each of which takes about four bytes to remember.
+_MOST_CHARACTERS = 1 << 25
+_COST_OF_A_DOCUMENT = 100
+_COST_OF_A_POSTING = 2
+_COMMON = 16  # A fingerprint with this many postings is boilerplate, and is likely to be asked for again.
 
 
 class CachedDocument(NamedTuple):
@@ -31,85 +37,98 @@ class CachedDocument(NamedTuple):
     sketch: int
 
 
-class _Remembered(NamedTuple):
-    tokens: Array
-    places: Array
+class _Words(NamedTuple):
+    tokens: Array  # the hash of each word
+    spans: Int32s  # shape (words, 2): where each begins and ends in the text. It is empty if nobody will ask.
 
 
 class DocumentCache:
-    """For one snapshot. If it ``remembers``, it does so until it is full."""
+    """With ``spans``, it also remembers where the words lie. Unless it ``remembers``, it only reads."""
 
     def __init__(
         self, session: Session, generation: Generation, conditions: Filter | None, spans: bool, remembers: bool
     ) -> None:
-        self.session, self.generation, self._conditions, self._spans = session, generation, conditions, spans
+        self.session = session
+        self.generation = generation
+        self._conditions = conditions
+        self._needs_spans = spans
         self._room = _MOST_CHARACTERS if remembers else 0
-        self._documents: dict[tuple[int, int | None], list[CachedDocument]] = {}
-        self._common: dict[int, Array] = {}
-        self._texts: dict[str, _Remembered] = {}  # by id, which may decide a program's language
+        self._postings: dict[int, Int64s] = {}  # by fingerprint
+        self._documents: dict[tuple[int, int | None], list[CachedDocument]] = {}  # by sketch and scope
+        self._words: dict[str, _Words] = {}  # by id and not by digest, since the id may decide a program's language
 
-    def fingerprints(self, hashes: Array) -> Buckets:
-        """The postings of distinct, untagged hashes. Those of boilerplate are remembered."""
-        is_known = np.fromiter(map(self._common.__contains__, hashes.tolist()), bool, len(hashes))
-        keys, nodes = store.fingerprints(self.session, self.generation, hashes[~is_known])
+    def fingerprints(self, hashes: Int64s) -> Buckets:
+        """The sketches that have each of these distinct hashes, which are without the generation's tag."""
+        is_known = np.fromiter(map(self._postings.__contains__, hashes.tolist()), bool, len(hashes))
+        fetched = store.fingerprints(self.session, self.generation, hashes[~is_known])
         if self._room > 0:
-            ordered = Buckets(keys, nodes).by_key()
-            starts, sizes = groups_of(ordered.keys)
-            for start, size in zip(starts[sizes >= _COMMON].tolist(), sizes[sizes >= _COMMON].tolist(), strict=True):
-                if self._takes(2 * size):
-                    self._common[int(ordered.keys[start])] = ordered.nodes[start : start + size].copy()
-        known = [self._common[key] for key in hashes[is_known].tolist()]
-        return Buckets(np.append(keys, hashes[is_known].repeat(list(map(len, known)))), np.concatenate([nodes, *known]))
+            self._remember_common(fetched.by_key())
+        known = [self._postings[fingerprint] for fingerprint in hashes[is_known].tolist()]
+        known_hashes = hashes[is_known].repeat(list(map(len, known)))
+        return Buckets(np.append(fetched.keys, known_hashes), np.concatenate([fetched.nodes, *known]))
 
-    def documents(self, sketches: Array, scope: int | None) -> list[CachedDocument]:
-        """Those that have these sketches, and pass the filter."""
-        found, fetched = list[CachedDocument](), dict[tuple[int, int | None], list[CachedDocument]]()
+    def _remember_common(self, postings: Buckets) -> None:
+        starts, sizes = groups_of(postings.keys)
+        is_common = sizes >= _COMMON
+        for start, size in zip(starts[is_common].tolist(), sizes[is_common].tolist(), strict=True):
+            if self._take_room(_COST_OF_A_POSTING * size):
+                self._postings[int(postings.keys[start])] = postings.nodes[start : start + size].copy()
+
+    def documents(self, sketches: Int64s, scope: int | None) -> list[CachedDocument]:
+        """Those that have these sketches, lie in the scope, and pass the filter."""
+        found = []
+        unknown = []
         for sketch in sketches.tolist():
-            if (known := self._documents.get((sketch, scope))) is None:
-                fetched[sketch, scope] = []
+            if (sketch, scope) in self._documents:
+                found += self._documents[sketch, scope]
             else:
-                found += known
-        if fetched:
-            ids = np.array([sketch for sketch, _ in fetched])
-            rows = self.session.rows(SQL.documents, ids=ids, scope=scope, conditions=self._conditions)
-            found += (new := list(map(CachedDocument._make, rows)))
-            if self._takes(_COST_OF_A_DOCUMENT * (len(new) + len(fetched))):
-                for document in new:
-                    fetched[document.sketch, scope].append(document)
-                self._documents |= fetched
-        return found
+                unknown.append(sketch)
+        if not unknown:
+            return found
+
+        rows = self.session.rows(SQL.documents, ids=np.array(unknown), scope=scope, conditions=self._conditions)
+        fetched = list(map(CachedDocument._make, rows))
+        if self._take_room(_COST_OF_A_DOCUMENT * (len(fetched) + len(unknown))):
+            self._documents.update(((sketch, scope), []) for sketch in unknown)
+            for document in fetched:
+                self._documents[document.sketch, scope].append(document)
+        return found + fetched
 
     def read(self, documents: list[CachedDocument]) -> Iterator[tuple[list[CachedDocument], Texts | Located]]:
-        """Some at a time, with their words."""
-        new = [document for document in documents if document.id not in self._texts]
-        known = [document for document in documents if document.id in self._texts]
+        """Some of the documents at a time, with their words."""
+        known = [document for document in documents if document.id in self._words]
+        unknown = [document for document in documents if document.id not in self._words]
         for some in _in_parts(known, 2 * PIECE):
-            tokens, places = zip(*(self._texts[document.id] for document in some), strict=True)
+            tokens, spans = zip(*(self._words[document.id] for document in some), strict=True)
             joined = Ragged.from_sizes(np.concatenate(tokens), list(map(len, tokens)))
-            yield some, Located(joined, np.concatenate(places))
-        for page in _in_parts(new, reading.PAGE_BYTES):
+            yield some, Located(joined, np.concatenate(spans))
+        for page in _in_parts(unknown, reading.PAGE_BYTES):
             ids = [document.id for document in page]
             stored = dict(self.session.rows(SQL.texts, generation=self.generation.id, ids=ids))
             for some in _in_parts(page, 2 * PIECE):
                 texts = [source_text(self.generation, document.id, stored.get(document.id)) for document in some]
                 words = words_of(texts, self.generation.settings.rules)
-                if self._takes(sum(map(len, texts))):
-                    self._remember(some, words)
+                if self._take_room(sum(map(len, texts))):
+                    self._remember_words(some, words)
                 yield some, words
 
-    def _takes(self, characters: int) -> bool:
+    def _remember_words(self, documents: list[CachedDocument], words: Texts) -> None:
+        all_spans = np.column_stack(words.all_spans()) if self._needs_spans else np.empty((0, 2))
+        spans = Ragged(all_spans.astype(np.int32), words.tokens.offsets)
+        for row, document in enumerate(documents):
+            self._words[document.id] = _Words(words.tokens[row], spans[row])
+
+    def _take_room(self, characters: int) -> bool:
+        """Once this has returned False, it always does."""
         self._room -= characters
         return self._room > 0
 
-    def _remember(self, documents: list[CachedDocument], words: Texts) -> None:
-        spans = np.column_stack(words.all_spans()) if self._spans else np.empty((0, 2))
-        places = Ragged(spans.astype(np.int32), words.tokens.offsets)
-        for row, document in enumerate(documents):
-            self._texts[document.id] = _Remembered(words.tokens[row], places[row])
-
 
 def source_text(generation: Generation, key: str, text: str | None) -> str:
-    return as_code(text or "", generation.settings.language, key) if generation.settings.unit == "code" else text or ""
+    """A stored text, ready to be cut into words. A program must carry its language for that."""
+    if generation.settings.unit == "code":
+        return as_code(text or "", generation.settings.language, key)
+    return text or ""
 
 
 def _in_parts(documents: list[CachedDocument], characters: int) -> Iterator[list[CachedDocument]]:

@@ -1,4 +1,11 @@
-"""Edges between sketches, spelled out as pairs of their documents."""
+"""Turns matches between sketches into pairs of documents.
+
+Copies of a text share one sketch. So one edge between two sketches stands for every pair of their documents, and the
+documents of a single sketch are pairs with the similarity 1. A thousand copies make half a million pairs, which are
+therefore spelled out a chunk at a time.
+"""
+
+from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -7,96 +14,122 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lshdb.index.reading import Owners
+from lshdb.index.ownership import Owners
 from lshdb.results import Pair
-from lshdb.sketch.arrays.ragged import Array, distinct, ranges, slices
+from lshdb.sketch.arrays.ragged import Floats, Int64s, distinct, ranges, slices
 from lshdb.sketch.joins.buckets import Buckets, Join
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.joins.matching import best_first
 
 ROWS_AT_A_TIME = 1 << 15
-as_pair = partial(tuple.__new__, Pair)  # skips a call in Python, which is a quarter of a long list's time
+as_pair = partial(tuple.__new__, Pair)  # It skips a call in Python, which takes a fifth of a long list's time.
 
 
-class Found(NamedTuple):
-    """Edges from rows of ``left`` to rows of ``right``. None stands for the pairs inside each of the left sketches."""
+class Matched(NamedTuple):
+    """Edges from sketches of ``left`` to sketches of ``right``, by their rows there."""
 
-    edges: Edges | None
+    edges: Edges | None  # None stands for the pairs of copies inside each of the left sketches.
     left: Owners
     right: Owners
 
-    def reversed(self) -> "Found":
+    @classmethod
+    def copies(cls, owners: Owners) -> Matched:
+        return cls(None, owners, owners)
+
+    def reversed(self) -> Matched:
         edges = self.edges and Edges(self.edges.second, self.edges.first, self.edges.similarity)
-        return Found(edges, self.right, self.left)
+        return Matched(edges, self.right, self.left)
 
 
-def every_pair(found: Iterable[Found], is_across: bool) -> Iterator[Pair]:
-    """The older document first; or across two collections, the left one."""
-    for edges, left, right in found:
+def every_pair(matched: Iterable[Matched], is_across: bool) -> Iterator[Pair]:
+    """The older document first; or for pairs across two collections, the left one."""
+    for edges, left, right in matched:
         if edges is None:
             documents = np.arange(len(left.ids))
-            join = Join.within(Buckets(left.ordinals.owners(), documents))
-            yield from _pairs(join.probes, join.starts, join.counts, np.ones(len(documents)), left, left, False)
+            later_copies = Join.within(Buckets(left.ordinals.owners(), documents))
+            spans = _Spans(later_copies.probes, later_copies.starts, later_copies.counts, np.ones(len(documents)))
+            yield from _spell_out(spans, left, left, reorder=False)
             continue
         copies = left.ordinals.sizes[edges.first]
         for part in slices(copies, ROWS_AT_A_TIME):
-            documents = ranges(left.ordinals.offsets[edges.first[part]], copies[part])
-            second, similarity = (column[part].repeat(copies[part]) for column in edges[1:])
-            starts, counts = right.ordinals.offsets[second], right.ordinals.sizes[second]
-            yield from _pairs(documents, starts, counts, similarity, left, right, not is_across)
+            others = edges.second[part].repeat(copies[part])
+            spans = _Spans(
+                documents=ranges(left.ordinals.offsets[edges.first[part]], copies[part]),
+                starts=right.ordinals.offsets[others],
+                counts=right.ordinals.sizes[others],
+                similarity=edges.similarity[part].repeat(copies[part]),
+            )
+            yield from _spell_out(spans, left, right, reorder=not is_across)
 
 
-def one_to_one(found: Iterable[Found], is_across: bool) -> Iterator[Pair]:
-    """The best first, then the oldest. Copies of one set take their turns oldest first, and are never multiplied."""
-    waiting: dict[int, deque[tuple[int, str]]] = {}  # by node, the ordinal and id of each of its documents
+class _Spans(NamedTuple):
+    """Each left document is paired with the ``counts`` right documents from ``starts`` on."""
+
+    documents: Int64s
+    starts: Int64s
+    counts: Int64s
+    similarity: Floats
+
+
+def _spell_out(spans: _Spans, left: Owners, right: Owners, reorder: bool) -> Iterator[Pair]:
+    """``reorder`` puts the older document of each pair first."""
+    for part in slices(spans.counts, ROWS_AT_A_TIME):
+        counts = spans.counts[part]
+        a = spans.documents[part].repeat(counts)
+        b = ranges(spans.starts[part], counts)
+        first_ids = left.ids[a]
+        second_ids = right.ids[b]
+        if reorder:
+            is_newer = left.ordinals.values[a] > right.ordinals.values[b]
+            first_ids, second_ids = np.where(is_newer, second_ids, first_ids), np.where(is_newer, first_ids, second_ids)
+        similarities = spans.similarity[part].repeat(counts)
+        yield from map(as_pair, zip(first_ids.tolist(), second_ids.tolist(), similarities.tolist(), strict=True))
+
+
+def one_to_one(matched: Iterable[Matched], is_across: bool) -> Iterator[Pair]:
+    """Each document in at most one pair. The best pair is taken first, and of equal ones the oldest.
+
+    The matching is made between sketches, each of which can be taken as often as it has documents. Those take their
+    turns oldest first, so the pairs of copies are never multiplied out.
+    """
+    unpaired = _Unpaired()
     parts = []
-
-    def nodes(owners: Owners, rows: Array, side: int) -> Array:
-        """A sketch is known by its side and the ordinal of its oldest document."""
-        for row in distinct(rows).tolist():
-            own = slice(*owners.ordinals.offsets[row : row + 2])
-            if (node := 2 * int(owners.ordinals.values[own.start]) + side) not in waiting:
-                waiting[node] = deque(zip(owners.ordinals.values[own].tolist(), owners.ids[own], strict=True))
-        named: Array = 2 * owners.ordinals.values[owners.ordinals.offsets[rows]] + side
-        return named
-
-    for edges, left, right in found:
+    for edges, left, right in matched:
         if edges is None:
-            edges = Edges(rows := (left.ordinals.sizes > 1).nonzero()[0], rows, np.ones(len(rows)))
-        edges = edges.keep(left.ordinals.sizes[edges.first] * right.ordinals.sizes[edges.second] > 0)
-        a, b = nodes(left, edges.first, 0), nodes(right, edges.second, is_across)
-        a, b = (a, b) if is_across else (np.minimum(a, b), np.maximum(a, b))
+            with_copies = (left.ordinals.sizes > 1).nonzero()[0]
+            edges = Edges(with_copies, with_copies, np.ones(len(with_copies)))
+        edges = edges.keep((left.ordinals.sizes[edges.first] > 0) & (right.ordinals.sizes[edges.second] > 0))
+        a = unpaired.nodes(left, edges.first, side=0)
+        b = unpaired.nodes(right, edges.second, side=int(is_across))
+        if not is_across:
+            a, b = np.minimum(a, b), np.maximum(a, b)
         parts.append(Edges(a, b, edges.similarity))
-    known, edges = np.array(sorted(waiting), np.int64), Edges.joined(parts)
-    copies = np.array([len(waiting[node]) for node in known.tolist()], np.int64)
-    taken, counts = best_first(
-        Edges(known.searchsorted(edges.first), known.searchsorted(edges.second), edges.similarity), copies
-    )
-    for first, second, similarity in zip(
-        *(column.tolist() for column in edges.keep(taken.repeat(counts))), strict=True
-    ):
-        two = [waiting[first].popleft(), waiting[second].popleft()]
+
+    edges = Edges.joined(parts)
+    nodes = np.array(sorted(unpaired.documents), np.int64)
+    copies = np.array([len(unpaired.documents[node]) for node in nodes.tolist()], np.int64)
+    numbered = Edges(nodes.searchsorted(edges.first), nodes.searchsorted(edges.second), edges.similarity)
+    taken, times = best_first(numbered, copies)
+    chosen = edges.keep(taken.repeat(times))
+    for first, second, similarity in zip(*(column.tolist() for column in chosen), strict=True):
+        two = [unpaired.documents[first].popleft(), unpaired.documents[second].popleft()]
         (_, id_a), (_, id_b) = two if is_across else sorted(two)
         yield Pair(id_a, id_b, similarity)
 
 
-def _pairs(
-    documents: Array,
-    starts: Array,
-    counts: Array,
-    similarity: Array,
-    left: Owners,
-    right: Owners,
-    oldest_first: bool,
-) -> Iterator[Pair]:
-    """Each of the left documents with a range of right ones."""
-    for part in slices(counts, ROWS_AT_A_TIME):
-        a, b = documents[part].repeat(counts[part]), ranges(starts[part], counts[part])
-        id_a, id_b = left.ids[a], right.ids[b]
-        if oldest_first:
-            swap = left.ordinals.values[a] > right.ordinals.values[b]
-            id_a, id_b = np.where(swap, id_b, id_a), np.where(swap, id_a, id_b)
-        yield from map(
-            as_pair,
-            zip(id_a.tolist(), id_b.tolist(), similarity[part].repeat(counts[part]).tolist(), strict=True),
-        )
+class _Unpaired:
+    """A sketch is a *node* here. Its number is twice the ordinal of its oldest document, plus its side: 0 or 1."""
+
+    def __init__(self) -> None:
+        self.documents: dict[int, deque[tuple[int, str]]] = {}  # by node: each one's ordinal and id, oldest first
+
+    def nodes(self, owners: Owners, rows: Int64s, side: int) -> Int64s:
+        """The nodes of these sketches. The documents of new ones are noted on the way."""
+        ordinals = owners.ordinals
+        for row in distinct(rows).tolist():
+            own = slice(*ordinals.offsets[row : row + 2])
+            node = 2 * int(ordinals.values[own.start]) + side
+            if node not in self.documents:
+                self.documents[node] = deque(zip(ordinals.values[own].tolist(), owners.ids[own], strict=True))
+        oldest: Int64s = ordinals.values[ordinals.offsets[rows]]
+        return 2 * oldest + side

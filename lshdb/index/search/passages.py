@@ -1,4 +1,12 @@
-"""The stored documents that share passages with a text."""
+"""The stored documents, called *sources*, that share passages with a text.
+
+The index of fingerprints proposes candidates (see ``hits``). Their texts are then read and compared with the query word
+by word, so every passage that is reported is real. No fingerprint is ever dropped for being common, so boilerplate
+costs time, and not recall.
+
+A text of fewer than ``min_words`` words has no fingerprint. All such texts are looked for whole, in one pass over the
+stored texts.
+"""
 
 from __future__ import annotations
 
@@ -17,22 +25,25 @@ from lshdb.index.search.hits import Hits
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
 from lshdb.settings import Settings, check_count, resolve
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Ragged, distinct
+from lshdb.sketch.arrays.ragged import NOTHING, Int64s, Ragged, distinct
 from lshdb.sketch.passages.runs import Evidence, Query, occurrences
 from lshdb.sketch.passages.winnowing import word_unit
 from lshdb.sketch.shingles import tokens_of
 from lshdb.sketch.text.rules import Rules
 from lshdb.spelling import command, option
 
-_FIRST_READ = 4  # candidates, when only those that may add something are read
+_FIRST_READ = 4  # candidates, in the first turn of ``read_what_adds``
+_TURNS_BEFORE_SIFTING = 2  # Most queries are done by then, and sifting takes a look-up.
 
 
 class Request(NamedTuple):
-    min_containment: float
-    template: list[str]  # for this call, beside the collection's own
-    conditions: Filter | None
-    max_gap: int
-    max_sources: int | None
+    """The user's options."""
+
+    min_containment: float  # the share of the query that a source must hold
+    template: list[str]  # text that counts for nothing in this call, beside the collection's own
+    conditions: Filter | None  # that a source must pass
+    max_gap: int  # the most changed words that a passage bridges
+    max_sources: int | None  # Words that more sources share count for nothing.
     ignore_quotes: bool
 
     def check(self, generation: Generation) -> None:
@@ -55,7 +66,7 @@ class Request(NamedTuple):
 
 class Asked(NamedTuple):
     text: Any
-    except_id: str | None
+    except_id: str | None  # a stored document that is the text itself, and so no source
     scope: int | None
 
 
@@ -74,87 +85,97 @@ class Found(NamedTuple):
 def find(
     session: Session, generation: Generation, queries: list[Asked], request: Request, every: bool
 ) -> Iterator[Found]:
-    """With ``every``, each source and where its passages lie; otherwise only the words of those that add some.
+    """With ``every``, it finds every source and where its passages lie.
 
-    No fingerprint is ever dropped for being common, so boilerplate costs time, not recall. A text of under
-    ``min_words`` words has no fingerprint. It is looked for whole, in one pass over the stored texts for all such.
+    Otherwise it finds only enough sources to explain all the copied words, which is what a summary needs.
     """
     request.check(generation)
-    settings, texts = generation.settings, [query.text for query in queries]
-    min_words, template = settings.min_words or 0, request.template_rules(settings)
+    settings = generation.settings
+    min_words = settings.min_words or 0
+    template = request.template_rules(settings)
+    texts = [asked.text for asked in queries]
     words = tokens_of(texts, word_unit(texts), settings.rules)
-    holders = _holders(session, generation, words.keep((words.sizes < min_words).repeat(words.sizes)))
-    document_cache = DocumentCache(session, generation, request.conditions, spans=every, remembers=len(queries) > 1)
+    is_short = words.sizes < min_words
+    holders_of_short = _holders(session, generation, words.keep(is_short.repeat(words.sizes)))
+    cache = DocumentCache(session, generation, request.conditions, spans=every, remembers=len(queries) > 1)
+
     for row, asked in enumerate(queries):
         query = Query(asked.text, min_words, settings.rules, request.max_gap, or_whole=True)
         if template:
             query.hide_template(template)
         if request.ignore_quotes:
             query.hide_quotations()
-        check = _Check(document_cache, asked, query, request.max_gap > 0)
-        if words.sizes[row] < min_words:
-            sources = check.read(distinct(np.array(holders.get(row, []), np.int64)), every)
+        check = _Check(cache, asked, query, bridges=request.max_gap > 0, needs_spans=every)
+        if is_short[row]:
+            sources = check.read(np.array(holders_of_short.get(row, []), np.int64))
         elif every or request.max_sources or request.min_containment:
-            sources = check.read_all(every)
+            sources = check.read_all()
         else:
             sources = check.read_what_adds()
         if request.max_sources:
-            sources = check.without_common_text(sources, request.max_sources, every)
+            sources = check.without_common_text(sources, request.max_sources)
         yield Found(query, sorted(sources, key=lambda source: (-source.evidence.containment, source.ordinal)))
 
 
 class _Check:
-    def __init__(self, document_cache: DocumentCache, asked: Asked, query: Query, bridges: bool) -> None:
-        self._document_cache, self._asked, self._query, self._bridges = document_cache, asked, query, bridges
+    """The ways to find one query's sources."""
 
-    def read_all(self, spans: bool) -> list[Source]:
-        hits = self._hits()
+    def __init__(self, cache: DocumentCache, asked: Asked, query: Query, bridges: bool, needs_spans: bool) -> None:
+        self._cache = cache
+        self._asked = asked
+        self._query = query
+        self._bridges = bridges
+        self._needs_spans = needs_spans
+
+    def read_all(self) -> list[Source]:
+        hits = Hits(self._cache, self._query, self._asked.scope, self._bridges)
         hits.sift()
-        return self.read(hits.sketches[distinct(hits.candidates)], spans)
+        return self.read(hits.sketches[hits.candidates])
 
     def read_what_adds(self) -> list[Source]:
-        """The most promising first. A candidate whose every hit lies in words that are explained is not read."""
-        hits, sources, explained = self._hits(), list[Source](), np.zeros(len(self._query.tokens), bool)
+        """In turns, the most promising candidates first. One whose hits all lie in explained words is never read."""
+        hits = Hits(self._cache, self._query, self._asked.scope, self._bridges)
+        sources = []
+        is_explained = np.zeros(len(self._query.tokens), bool)
         for turn in count():
-            if turn == 2:
+            if turn == _TURNS_BEFORE_SIFTING:
                 hits.sift()
             if not len(hits.grams):
                 break
             best = hits.best(_FIRST_READ * 4**turn, for_each_gram=turn > 0)
-            for source in self.read(hits.sketches[best], spans=False):
+            for source in self.read(hits.sketches[best]):
                 sources.append(source)
-                explained[source.evidence.words] = True
-            hits.forget(best, explained)
+                is_explained[source.evidence.words] = True
+            hits.forget(best, is_explained)
         return sources
 
-    def _hits(self) -> Hits:
-        return Hits(self._document_cache, self._query, self._asked.scope, self._bridges)
-
-    def without_common_text(self, sources: list[Source], most: int, spans: bool) -> list[Source]:
-        words = [source.evidence.words for source in sources]
-        is_common = np.bincount(np.concatenate([NOTHING, *words]), minlength=len(self._query.tokens)) > most
+    def without_common_text(self, sources: list[Source], most: int) -> list[Source]:
+        """Hide the query's words that more than ``most`` sources share, and compare what is left again."""
+        shared_words = [source.evidence.words for source in sources]
+        is_common = np.bincount(np.concatenate([NOTHING, *shared_words]), minlength=len(self._query.tokens)) > most
         if not is_common.any():
             return sources
         self._query.hide(is_common)
-        left = [source.sketch for source, own in zip(sources, words, strict=True) if not is_common[own].all()]
-        return self.read(distinct(np.array(left, np.int64)), spans)
+        left = [source.sketch for source in sources if not is_common[source.evidence.words].all()]
+        return self.read(np.array(left, np.int64))
 
-    def read(self, sketches: Array, spans: bool) -> list[Source]:
+    def read(self, sketches: Int64s) -> list[Source]:
         """The documents of these sketches that share a passage with the query. Copies of one text are read once."""
         copies: dict[bytes, list[CachedDocument]] = {}
-        for document in self._document_cache.documents(sketches, self._asked.scope):
+        for document in self._cache.documents(distinct(sketches), self._asked.scope):
             if document.id != self._asked.except_id:
                 copies.setdefault(document.digest, []).append(document)
-        return [
-            Source(copy.id, copy.ordinal, copy.sketch, evidence)
-            for documents, words in self._document_cache.read([group[0] for group in copies.values()])
-            for row, evidence in self._query.evidence(words, spans)
-            for copy in copies[documents[row].digest]
-        ]
+
+        sources = []
+        for documents, words in self._cache.read([same[0] for same in copies.values()]):
+            for row, evidence in self._query.evidence(words, self._needs_spans):
+                same = copies[documents[row].digest]
+                sources += [Source(copy.id, copy.ordinal, copy.sketch, evidence) for copy in same]
+        return sources
 
 
 def _holders(session: Session, generation: Generation, phrases: Ragged) -> dict[int, list[int]]:
-    """For each row of tokens that is not empty, the sketches of the documents that hold it."""
+    """For each row of words that is not empty, the sketches of the documents that hold it."""
     holders: dict[int, list[int]] = {}
     if len(phrases.values):
         for records in reading.all_records(session, generation):

@@ -1,7 +1,7 @@
 """One load, which is one call of ``add`` or ``sync``: it puts the stages together, feeds them, and counts the results.
 
-Everything here runs in the caller's thread, and so do the caller's source and callbacks. The stages get threads of
-their own once there is enough work for them, and if the connections allow it.
+Everything here runs in the caller's thread, and so do the caller's source and callbacks. Writing and merging get
+threads of their own once there is enough work for them, and if the connections allow it.
 """
 
 from __future__ import annotations
@@ -24,9 +24,12 @@ from lshdb.jobs.pipeline.merge import MOST_WAITING_COMMITS, Merger
 from lshdb.jobs.pipeline.messages import Commit, Cut, Page, Then
 from lshdb.jobs.pipeline.queues import Pipeline, Stage
 from lshdb.jobs.pipeline.read import PageSizer, Progress, Reader
-from lshdb.jobs.pipeline.sketch import PAUSE_SECONDS, Sketcher
+from lshdb.jobs.pipeline.sketch import Sketcher
 from lshdb.jobs.pipeline.write import Writer
 from lshdb.records.entries import Entry
+
+# When no page has been filled for this long, the records that have come are stored without waiting for more.
+_PAUSE_SECONDS = 0.25
 
 
 @dataclass
@@ -74,19 +77,28 @@ class Load:
             every_record=self._originals is not None,
             fixed_pages=self._reader.batch_size is not None,
         )
-        look_up = Stage(IdLookUp(connections, self._generation, every_page=bool(guards)))
+        look_up_ids = Stage(IdLookUp(connections, self._generation, every_page=bool(guards)))
         write = Stage(self._writer)
         merge = Stage(self._merger, backlog=MOST_WAITING_COMMITS)
+
+        def start_threads() -> None:
+            # The look-ups stay in the caller's thread. With one of their own, a load on two cores takes 8% longer,
+            # since they then compete with the write, which is what all else waits for.
+            if connections.has_room_for(3):
+                write.start_thread()
+                merge.start_thread()
+            else:  # All the stages that need a connection share one thread, and so need only one at a time.
+                look_up_ids.start_thread()
+
         self._on_commit = on_commit
-        # Holding and looking up bands share the thread that looks up ids.
-        stages = [look_up, Stage(holder), Stage(self._look_up_bands), write, merge]
-        self._feed(stages, worth_a_thread=[look_up, write, merge])
+        stages = [look_up_ids, Stage(holder), Stage(self._look_up_bands), write, merge]
+        self._feed(stages, start_threads if connections.allows_threads else None)
 
     def preview(self) -> Totals:
         """Count what ``run`` would do, and write nothing."""
         self._will_write = False
         look_up = Stage(IdLookUp(self._connections, self._generation, every_page=True))
-        self._feed([look_up, Stage(partial(_pretend_to_write, generation=self._generation))], worth_a_thread=[])
+        self._feed([look_up, Stage(partial(_pretend_to_write, generation=self._generation))], start_threads=None)
         return self.totals
 
     def write_more(self, batches: Iterable[Batch], on_commit: Callable[[Commit], None]) -> None:
@@ -104,31 +116,31 @@ class Load:
         self._snapshots.keep_blooms(self._blooms)
         return self.totals
 
-    def _feed(self, later_stages: list[Stage], worth_a_thread: list[Stage]) -> None:
-        """Read the whole source into the sketching stage, which the later stages follow."""
+    def _feed(self, later_stages: list[Stage], start_threads: Callable[[], None] | None) -> None:
+        """Read the whole source into the sketching stage, which the later stages follow.
+
+        ``start_threads`` is called when the first batch is full. If it is None, no thread is used at all.
+        """
         reader = self._reader
         if not (reader.skip_bad or reader.source.fields.ids):
             self.ids.check_openings(reader.source.openings(reader.settings.form))
 
         entries: deque[Entry] = deque()
-        # With a ``batch_size`` the caller has said where pages end, so a pause ends none.
-        idle_seconds = PAUSE_SECONDS if reader.source.may_stall and not reader.batch_size else None
-        sketch = Stage(Sketcher(entries, self.ids, bool(reader.skip_bad)), idle_seconds=idle_seconds)
-        may_use_threads = self._will_write and self._connections.allows_threads
-
-        sizer = PageSizer(reader.settings.form, reader.batch_size)
         entries_read = 0
+        sizer = PageSizer(reader.settings.form, reader.batch_size)
+        sketch = Stage(Sketcher(entries, self.ids, bool(reader.skip_bad)))
         with Pipeline([sketch, *later_stages], self._connections) as pipeline:
-            if may_use_threads and idle_seconds:
-                sketch.start_thread()  # The caller's thread cannot notice a pause, since it is waiting in the source.
+            # With a ``batch_size`` the caller has said where pages end, so a pause ends none.
+            if start_threads and reader.source.may_stall and not reader.batch_size:
+                pipeline.put_when_idle(Then.PAUSE, _PAUSE_SECONDS)
             try:
                 for entry in reader.entries():
                     entries.append(entry)
                     entries_read += 1
                     if sizer.is_filled_by(entry):
-                        if may_use_threads and not singly.suits(list(entries.copy())):
-                            self._start_threads(sketch, worth_a_thread)
-                            may_use_threads = False
+                        if start_threads and not singly.suits(list(entries.copy())):
+                            start_threads()
+                            start_threads = None
                         pipeline.put(self._cut(entries_read, Then.MORE))
                     if pipeline.has_results():
                         self._count(pipeline.results_so_far())
@@ -138,13 +150,6 @@ class Load:
                 raise
             pipeline.put(self._cut(entries_read, Then.END))
             self._count(pipeline.remaining_results())
-
-    def _start_threads(self, sketch: Stage, with_connections: list[Stage]) -> None:
-        """If there are too few connections for each of these stages to have one, they all share a thread."""
-        sketch.start_thread()
-        has_room = self._connections.has_room_for(len(with_connections))
-        for stage in with_connections if has_room else with_connections[:1]:
-            stage.start_thread()
 
     def _cut(self, entries_read: int, then: Then) -> Cut:
         sketch_with = self._generation.settings if self._will_write and self._are_mostly_changes else None

@@ -1,6 +1,7 @@
 """The last stage of a load: it merges the runs of postings that the writes leave, since a search pays for each.
 
-While the load goes on it lets more runs stand, which halves the rewriting. ``finish`` leaves them as few as usual.
+While the load goes on it lets more runs stand, which spares most of the rewriting. ``finish`` leaves them as few as
+usual.
 """
 
 from collections.abc import Iterator

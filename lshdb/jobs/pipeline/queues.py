@@ -9,17 +9,19 @@ the errors in the order of the work.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from queue import Empty, SimpleQueue
-from threading import Event, Semaphore, Thread
+from queue import SimpleQueue
+from threading import Event, Lock, Semaphore, Thread
 from typing import Any, NamedTuple, Self
 
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.threads import try_to_start
 
-IDLE = object()  # the message that a stage gets when its ``idle_seconds`` have passed without another
-_CLOSE = object()  # the last message
+_END = object()  # It follows the last message down the chain.
+_CLOSE = object()  # It ends one stage's thread.
+_ENDLESS = 1 << 10  # more messages than can ever be on their way
 
 
 class _Failure(NamedTuple):
@@ -32,15 +34,12 @@ class Stage:
     With none, a sender waits until its message is taken.
     """
 
-    def __init__(
-        self, work: Callable[[Any], Iterable[Any]], backlog: int = 0, idle_seconds: float | None = None
-    ) -> None:
+    def __init__(self, work: Callable[[Any], Iterable[Any]], backlog: int = 0) -> None:
         self.thread: Thread | None = None
         self._work = work
-        self._idle_seconds = idle_seconds
         self._queue: SimpleQueue[Any] = SimpleQueue()
         self._room = Semaphore(backlog)
-        self._has_failed = False
+        self._is_done = False
 
     def connect(self, pass_on: Callable[[Any], None], abandoned: Event) -> None:
         self._pass_on = pass_on
@@ -58,37 +57,38 @@ class Stage:
             self._handle(message)
             return
         self._queue.put(message)
-        if message is not _CLOSE:
-            self._room.acquire()
+        self._room.acquire()
+
+    def close(self) -> None:
+        """End its thread after the present message, and let no sender wait for room."""
+        self._queue.put(_CLOSE)
+        self._room.release(_ENDLESS)
 
     def _serve(self) -> None:
-        while self._handle(self._next_message()):
+        while self._handle_next():
             pass
 
-    def _next_message(self) -> Any:
-        try:
-            message = self._queue.get(timeout=self._idle_seconds)
-        except Empty:
-            return IDLE
+    def _handle_next(self) -> bool:
+        """Return whether to go on. No reference to the message outlives this call, since a message may be large."""
+        message = self._queue.get()
         self._room.release()
-        return message
+        if message is _CLOSE:
+            return False
+        self._handle(message)
+        return True
 
-    def _handle(self, message: Any) -> bool:
-        """Return whether more messages will come.
-
-        After an error they are dropped, so that no sender is left waiting.
-        """
-        if message is _CLOSE or isinstance(message, _Failure):
-            self._has_failed = True
+    def _handle(self, message: Any) -> None:
+        """After an error or the end, later messages are dropped."""
+        if message is _END or isinstance(message, _Failure):
+            self._is_done = True
             self._pass_on(message)
-        elif not (self._has_failed or self._abandoned.is_set()):
+        elif not (self._is_done or self._abandoned.is_set()):
             try:
                 for result in self._work(message):
                     self._pass_on(result)
             except BaseException as error:
-                self._has_failed = True
+                self._is_done = True
                 self._pass_on(_Failure(error))
-        return message is not _CLOSE
 
 
 class Pipeline:
@@ -102,7 +102,9 @@ class Pipeline:
         self._connections = connections
         self._results: SimpleQueue[Any] = SimpleQueue()
         self._abandoned = Event()
-        self._is_closed = False
+        self._timer: Thread | None = None
+        self._putting = Lock()  # The caller and the timer take turns.
+        self._last_put = time.monotonic()
         for stage, following in pairwise(stages):
             stage.connect(following.put, self._abandoned)
         stages[-1].connect(self._results.put, self._abandoned)
@@ -112,12 +114,30 @@ class Pipeline:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._abandoned.set()
-        self._close()
-        threads = [stage.thread for stage in self._stages if stage.thread]
-        self._connections.wait_for(threads, interrupt=isinstance(error, KeyboardInterrupt))
+        # Each stage is closed directly, since the one before it may be stuck in a statement.
+        for stage in self._stages:
+            stage.close()
+        threads = [self._timer, *(stage.thread for stage in self._stages)]
+        self._connections.wait_for(list(filter(None, threads)), interrupt=isinstance(error, KeyboardInterrupt))
 
     def put(self, message: Any) -> None:
-        self._stages[0].put(message)
+        with self._putting:
+            self._stages[0].put(message)
+            self._last_put = time.monotonic()
+
+    def put_when_idle(self, message: Any, seconds: float) -> None:
+        """From now on, put this message in whenever the caller has put none for so long. A thread watches for that."""
+
+        def watch() -> None:
+            while not self._abandoned.wait(max(self._last_put + seconds - time.monotonic(), 0)):
+                with self._putting:
+                    if time.monotonic() >= self._last_put + seconds:
+                        self._stages[0].put(message)
+                        self._last_put = time.monotonic()
+
+        timer = Thread(target=watch, name="lshdb-timer", daemon=True)
+        if try_to_start(timer):
+            self._timer = timer
 
     def has_results(self) -> bool:
         return not self._results.empty()
@@ -129,8 +149,8 @@ class Pipeline:
 
     def remaining_results(self) -> Iterator[Any]:
         """Wait for the results of all that was put in. Nothing can be put in afterwards."""
-        self._close()
-        while not self._abandoned.is_set() and (result := self._results.get()) is not _CLOSE:
+        self.put(_END)
+        while not self._abandoned.is_set() and (result := self._results.get()) is not _END:
             yield self._checked(result)
 
     def _checked(self, result: Any) -> Any:
@@ -138,8 +158,3 @@ class Pipeline:
             self._abandoned.set()
             raise result.error
         return result
-
-    def _close(self) -> None:
-        if not self._is_closed:
-            self._is_closed = True
-            self.put(_CLOSE)

@@ -11,9 +11,6 @@ from lshdb.jobs.pipeline.ids import Ids
 from lshdb.jobs.pipeline.messages import Cut, Page, Then
 from lshdb.records.entries import Entry
 
-# When no page has ended for this long, the entries that have come are stored without waiting for more.
-PAUSE_SECONDS = 0.25
-
 
 class Sketcher:
     """``entries`` is the queue that the reading stage fills. A ``Cut`` says how many of them make the next page."""
@@ -25,8 +22,8 @@ class Sketcher:
         self._taken = 0
         self._last_cut = Cut(entries_read=0, then=Then.MORE, fraction_read=None, sketch_with=None)
 
-    def __call__(self, message: object) -> Iterator[Page]:
-        """Any message but a ``Cut`` says that none has come for ``PAUSE_SECONDS``."""
+    def __call__(self, message: Cut | Then) -> Iterator[Page]:
+        """``Then.PAUSE`` comes from a timer, while the reading stage is waiting for its source."""
         if isinstance(message, Cut):
             self._last_cut = message
             yield from self._page_up_to(message)

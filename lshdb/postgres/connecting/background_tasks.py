@@ -1,4 +1,4 @@
-"""Upkeep in a thread of its own, so that the request which makes it due is not kept waiting."""
+"""Upkeep of the index in a thread of its own, so that the write which makes it due is not kept waiting."""
 
 import logging
 import time
@@ -17,10 +17,13 @@ class BackgroundTasks:
     """One at a time. A task is safe to kill and to leave out, since a later write asks for it again."""
 
     def __init__(self, connections: Connections) -> None:
-        self._connections, self._starting, self._resting_until = connections, Lock(), 0.0
+        self._connections = connections
+        self._starting = Lock()
+        self._resting_until = 0.0
         self._thread: Thread | None = None
 
     def start(self, task: Callable[[Session], bool]) -> None:
+        """The task returns False if it gave up. Nothing is started while another runs, or just after one has failed."""
         with self._starting:
             if time.monotonic() >= self._resting_until and not (self._thread and self._thread.is_alive()):
                 # No daemon: a short program that ended first would leave the work undone every time.

@@ -74,7 +74,8 @@ class CallersTransaction(Transactions):
                 return self._in_one_trip(statement, values)
 
     def _in_one_trip(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
-        executor, failure = self._executor, None
+        executor = self._executor
+        failure = None
         # An error that left the block would make psycopg log the pipeline's own as well.
         with suppress(PipelineAborted), executor.connection.pipeline():
             try:

@@ -1,4 +1,8 @@
-"""Where sessions come from. ``pool`` has those on which lshdb commits, and ``callers`` the caller's connection."""
+"""The interface through which the rest of lshdb gets a *session*, which is one connection while it is in use.
+
+There are two kinds. ``pool`` has connections on which lshdb commits by itself, and may use several at once.
+``callers`` has the caller's own connection, whose transaction lshdb joins.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ from lshdb.postgres.session import Session
 from lshdb.threads import Submit
 
 _OLDEST_SERVER = 140000
-_SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_BETWEEN_LOOKS = 0.1  # of a wait that something else may have to end
 
 
 class Connections(ABC):
@@ -60,7 +64,10 @@ class Connections(ABC):
 
     @contextmanager
     def place_for_a_long_job(self) -> Iterator[None]:
-        """Such a job keeps one session while it asks for another. If all sessions were kept so, none could go on."""
+        """Limits how many jobs, such as rebuilds, keep one session while they ask for another.
+
+        If all sessions were kept in that way, none of those jobs could go on.
+        """
         with ExitStack() as stack:
             if self.long_jobs:
                 while not self.long_jobs.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
@@ -93,7 +100,7 @@ class Connections(ABC):
 
     @abstractmethod
     def later(self, task: Callable[[Session], bool]) -> None:
-        """Do some upkeep that the caller does not wait for, unless some is under way. False says it gave up."""
+        """Do some upkeep that the caller does not wait for, unless some is under way. The task says if it succeeded."""
 
     @abstractmethod
     def require_own(self, job: str) -> None:

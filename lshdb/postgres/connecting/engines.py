@@ -20,7 +20,7 @@ from lshdb.postgres.transactions import Transactions
 from lshdb.threads import Submit, run_at_once
 
 SQL = Statements(__file__)
-_SIZE_FOR_THREADS = 4  # a load's reader, writer and merger, and one for the application
+_SIZE_FOR_THREADS = 4  # for three threads of lshdb's, and one connection for the application
 
 
 def require_postgresql(engine: Engine) -> None:
@@ -132,7 +132,8 @@ class EnginePool(Pool):
                 session.script("SELECT")
             except psycopg.OperationalError as error:
                 raise _HungUp from error
-        if (encoding := connection.info.parameter_status("client_encoding")) != "UTF8":
+        encoding = connection.info.parameter_status("client_encoding")
+        if encoding != "UTF8":
             session.script("SET client_encoding = 'UTF8'")
             returning.callback(session.set_for_session, "client_encoding", encoding)
         session.may_prepare = self._prepare and session.keeps_state

@@ -1,4 +1,4 @@
-"""The driver's errors as one line that says what to do."""
+"""Turns an error from psycopg into one of lshdb's, whose message is one line and says what to do."""
 
 import re
 
@@ -11,6 +11,7 @@ from lshdb.postgres.connecting.urls import first_line
 _OTHER_REVISION = "LS001"  # raised by the trigger on lshdb.generations
 _INTARRAY = re.compile(r"icount|integer\[\] \S*& integer")
 _DISK_FULL = "The database's disk is full. Committed documents are safe: free some space and run this again."
+_CONNECTION_LOST = "Committed documents are safe: run this again. The server's log has the cause."
 _SERVER_LOST = "Committed documents are safe: run this again when every server is back."
 _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]] = [
     (errors.DiskFull, _DISK_FULL),
@@ -26,18 +27,15 @@ _ADVICE: list[tuple[type[psycopg.Error] | tuple[type[psycopg.Error], ...], str]]
 
 
 def explain(error: psycopg.Error, disk_full: bool = False) -> DatabaseError:
-    """A server with no room for its log just stops, so ``disk_full`` is what else is known."""
+    """A server with no room for its log just stops. The caller may know that this is why, and says ``disk_full``."""
     message = first_line(error)
     if error.sqlstate == _OTHER_REVISION:
         return SchemaError(f"{message[0].upper()}{message[1:]}. {error.diag.message_hint}")
     if isinstance(error, errors.UndefinedFunction | errors.InvalidSchemaName) and _INTARRAY.search(str(error)):
         return SchemaError("The intarray extension is missing, or has moved to another schema. Run: lshdb migrate")
-    if isinstance(error, errors.AdminShutdown) or (
-        error.sqlstate is None and isinstance(error, psycopg.OperationalError)
-    ):
-        advice = (
-            _DISK_FULL if disk_full else "Committed documents are safe: run this again. The server's log has the cause."
-        )
+    is_from_the_client = error.sqlstate is None and isinstance(error, psycopg.OperationalError)
+    if is_from_the_client or isinstance(error, errors.AdminShutdown):
+        advice = _DISK_FULL if disk_full else _CONNECTION_LOST
         return DatabaseError(f"Lost the connection to PostgreSQL ({message}). {advice}")
     if isinstance(error, errors.IoError) and "COPY to shard" in message:  # a Citus worker, not a disk
         return DatabaseError(f"PostgreSQL: {message}. {_SERVER_LOST}")

@@ -1,4 +1,9 @@
-"""For an engine whose driver is not psycopg, lshdb opens connections of its own to the same database and role."""
+"""For a SQLAlchemy engine whose driver is not psycopg 3, lshdb opens connections of its own.
+
+It needs psycopg's binary COPY, so it cannot borrow the engine's. But the engine's URL may not tell where its
+connections really lead, since it may have its own way to connect. So both sides are asked for their ``IDENTITY``, and
+lshdb goes on only if it has reached the same server, database and role.
+"""
 
 from contextlib import closing, suppress
 from typing import Any
@@ -10,13 +15,14 @@ from sqlalchemy.exc import DBAPIError
 
 from lshdb.errors import DatabaseError, UsageError
 from lshdb.postgres.connecting.urls import checked_url, explain_connecting, open_url
-from lshdb.postgres.interrupts import OwnConnection
+from lshdb.postgres.libpq import OwnConnection
 
 IDENTITY = """SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_database(),
     session_user, current_user)"""
 
 
 def imitate(engine: Engine) -> OwnConnection:
+    """For a blocking engine. psycopg2 can say how it has really connected."""
     with closing(_connect(engine)) as theirs, closing(theirs.cursor()) as cursor:
         cursor.execute(IDENTITY)
         (identity,) = cursor.fetchone()
@@ -28,7 +34,7 @@ def imitate(engine: Engine) -> OwnConnection:
 
 
 def open_like(engine: Engine, identity: str, url: str | None = None) -> OwnConnection:
-    """Another driver's connection cannot be used. Its URL may not tell where it leads, so the two are compared."""
+    """Connect by the given URL, or by the engine's, and check that it leads to this identity."""
     if not url and (engine.url.host or engine.url.query):
         url = engine.url.render_as_string(hide_password=False)
     cause = None

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import os
-import socket
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,14 +20,12 @@ from lshdb.postgres import libpq, waiting
 from lshdb.postgres.connecting import failures
 from lshdb.postgres.connecting.background_tasks import BackgroundTasks
 from lshdb.postgres.connecting.connections import Connections, check_server
-from lshdb.postgres.interrupts import OwnConnection
+from lshdb.postgres.libpq import OwnConnection
 from lshdb.postgres.session import Session
 from lshdb.postgres.transactions import Transactions
 from lshdb.threads import Submit, Worker
 
 Opener: TypeAlias = Callable[[], OwnConnection]
-
-_SEND_BUFFER_BYTES = 2 << 20
 
 
 class Pool(Connections):
@@ -38,7 +35,9 @@ class Pool(Connections):
     serves_tasks = False
 
     def __init__(self, size: int, prepare: bool, sure_size: int | None = None) -> None:
-        self._size, self._prepare, self._sure_size = size, prepare, min(size, sure_size or size)
+        self._size = size
+        self._sure_size = min(size, sure_size or size)
+        self._prepare = prepare  # whether statements may be prepared on the server
         self._closed = False
         self._start()
 
@@ -49,7 +48,8 @@ class Pool(Connections):
     def _give_back(self, session: Session) -> None: ...
 
     def _start(self) -> None:
-        self._process, self._releases = os.getpid(), 0
+        self._process = os.getpid()
+        self._releases = 0
         self._background_tasks = BackgroundTasks(self)
         self.long_jobs = Semaphore(max(self._sure_size // 2, 1))  # see Connections.place_for_a_long_job
         self._users: dict[Session, int] = {}  # the thread that took each session in use
@@ -153,7 +153,8 @@ class OwnPool(Pool):
     def __init__(
         self, opener: Opener, size: int, prepare: bool, disk_is_full: Callable[[], bool] = lambda: False
     ) -> None:
-        self._opener, self._disk_is_full = opener, disk_is_full
+        self._opener = opener
+        self._disk_is_full = disk_is_full
         super().__init__(size, prepare)
 
     def _start(self) -> None:
@@ -161,11 +162,14 @@ class OwnPool(Pool):
         self._idle: list[Session] = []
 
     def _take(self) -> Session:
-        with suppress(IndexError):
-            while libpq.has_input((session := self._idle.pop()).connection):
-                session.connection.close()
-            return session
-        return self._connect()
+        while True:
+            try:
+                session = self._idle.pop()
+            except IndexError:
+                return self._connect()
+            if not libpq.has_input(session.connection):
+                return session
+            session.connection.close()
 
     def _give_back(self, session: Session) -> None:
         has_room = self.serves_tasks or len(self._idle) < self._MOST_IDLE
@@ -196,7 +200,6 @@ class OwnPool(Pool):
         session = Session(connection, Transactions)
         try:
             check_server(connection)
-            _widen(connection)
             if session.keeps_state:
                 session.script("SET idle_session_timeout = 0")
                 session.may_prepare = self._prepare
@@ -204,13 +207,3 @@ class OwnPool(Pool):
             connection.close()
             raise
         return session
-
-
-def _widen(connection: OwnConnection) -> None:
-    """Give COPY a reserve, so that the server has rows to read while the sender waits for the GIL.
-
-    TCP sizes its own buffer. The system may grant less, or refuse.
-    """
-    with suppress(OSError), socket.socket(fileno=os.dup(connection.fileno())) as copy:
-        if copy.family == socket.AF_UNIX:
-            copy.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)

@@ -1,4 +1,9 @@
-"""A private PostgreSQL server in a folder, reached only through a socket that no other user can open."""
+"""A private PostgreSQL server in a folder, for users who name no server of their own.
+
+It is made and started on first use, from the system's PostgreSQL programs, and keeps running afterwards. It listens on
+no network port and asks for no password: it is reached only through a socket that no other user can open. A lock file
+keeps two processes from making or starting it at once.
+"""
 
 import fcntl
 import hashlib
@@ -20,9 +25,9 @@ from psycopg.conninfo import make_conninfo
 from psycopg.pq import Conninfo, PGconn, Ping
 
 from lshdb.errors import DatabaseError
-from lshdb.postgres.connecting import machine, programs
+from lshdb.postgres.connecting import machine
 from lshdb.postgres.connecting.urls import open_url
-from lshdb.postgres.interrupts import OwnConnection
+from lshdb.postgres.libpq import OwnConnection
 from lshdb.spelling import either
 
 # Not "lshdb": a role of that name would have the schema on its search path.
@@ -31,6 +36,7 @@ _SOCKET = ".s.PGSQL.5432"
 _LONGEST_SOCKET_PATH = 103  # macOS's limit; Linux allows 107
 _WAIT_SECONDS = 600  # crash recovery may have gigabytes of log to replay
 _LOG_SEGMENT_BYTES = 16 << 20
+# Options of libpq that the environment may set for other servers, and with which this one could not be reached.
 _SERVER_OPTIONS = {
     *("hostaddr", "channel_binding", "require_auth", "requirepeer", "target_session_attrs"),
     *("sslmode", "sslrootcert", "sslcertmode", "sslnegotiation", "gssencmode", "min_protocol_version"),
@@ -86,7 +92,7 @@ class PrivateServer:
     def running(self) -> bool:
         """Whether it accepts connections."""
         try:
-            state = (self._data / "postmaster.pid").read_text().splitlines()[7:8]
+            state = (self._data / "postmaster.pid").read_text().splitlines()[7:8]  # Its eighth line is the state.
             with socket.socket(socket.AF_UNIX) as probe:
                 probe.connect(str(self._sockets / _SOCKET))
         except OSError:
@@ -126,7 +132,7 @@ class PrivateServer:
         with self._locked():
             if not self._alive():
                 return False
-            self._run(programs.for_data(self._data) / "pg_ctl", "stop", "-m", "fast", *self._control)
+            self._run(machine.programs_for(self._data) / "pg_ctl", "stop", "-m", "fast", *self._control)
         return True
 
     @property
@@ -135,6 +141,7 @@ class PrivateServer:
 
     @property
     def _sockets(self) -> Path:
+        """The socket's folder: inside the server's own if that path can be used, and otherwise in /tmp."""
         inside = self.folder / "socket"
         # PostgreSQL reads a comma in this setting as a list of folders.
         if len(os.fsencode(inside / _SOCKET)) <= _LONGEST_SOCKET_PATH and not set(str(inside)) & set(",\"'\\\n"):
@@ -146,7 +153,8 @@ class PrivateServer:
         """PostgreSQL refuses to run as root, so root borrows an unprivileged account."""
         if os.geteuid():
             return os.geteuid(), os.getegid()
-        if self._data.exists() and (owner := self._data.stat()).st_uid:
+        owner = self._data.stat() if self._data.exists() else None
+        if owner and owner.st_uid:
             return owner.st_uid, owner.st_gid
         try:
             entry = pwd.getpwnam("postgres")
@@ -168,6 +176,7 @@ class PrivateServer:
             ) from error
 
     def _make_folder(self) -> None:
+        """With its parents, all of which the server's account must be able to enter."""
         user, group = self._account
         for folder in reversed([self.folder, *self.folder.parents]):
             if not folder.is_dir():
@@ -198,7 +207,7 @@ class PrivateServer:
             raise DatabaseError(
                 f"{self._data} is not a PostgreSQL data folder. Give {either('lshdb.connect', '--db')} another folder."
             )
-        control = programs.for_data(self._data) / "pg_ctl"
+        control = machine.programs_for(self._data) / "pg_ctl"
         self._own_folder(self._sockets)
         self._check_sockets()
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -214,25 +223,16 @@ class PrivateServer:
         self._run(control, "start", "-l", self._data / "server.log", "-o", options, *self._control)
 
     def _alive(self) -> bool:
-        return self._run(programs.for_data(self._data) / "pg_ctl", "status", "-D", self._data, check=False)
+        return self._run(machine.programs_for(self._data) / "pg_ctl", "status", "-D", self._data, check=False)
 
     def _initialise(self) -> None:
         """The data folder appears whole or not at all."""
-        initdb, draft = programs.newest() / "initdb", self.folder / "postgres.new"
+        initdb = machine.newest_programs() / "initdb"
+        draft = self.folder / "postgres.new"
         shutil.rmtree(draft, ignore_errors=True)
         self._own_folder(draft)
-        self._run(
-            initdb,
-            "-D",
-            draft,
-            "-U",
-            _ROLE,
-            "-E",
-            "UTF8",
-            "--locale=C",
-            "--auth-local=trust",
-            "--auth-host=reject",
-        )
+        authentication = ("--auth-local=trust", "--auth-host=reject")
+        self._run(initdb, "-D", draft, "-U", _ROLE, "-E", "UTF8", "--locale=C", *authentication)
         memory = machine.megabytes_of_memory()
         with (draft / "postgresql.conf").open("a") as settings:
             share = max(memory // 8, 32)
@@ -241,6 +241,7 @@ class PrivateServer:
         logging.getLogger("lshdb").info("Made a new database in %s.", self.folder)
 
     def _run(self, *command: str | Path, check: bool = True) -> bool:
+        """Run one of PostgreSQL's programs under the server's account, and return whether it succeeded."""
         user, group = self._account
         borrowed = user != os.geteuid()
         done = subprocess.run(
@@ -259,9 +260,8 @@ class PrivateServer:
         )
         if done.returncode and check:
             log = self._data / "server.log"
-            lines = (
-                log.read_text(errors="replace") if "start" in command and log.exists() else done.stderr
-            ).splitlines()
+            output = log.read_text(errors="replace") if "start" in command and log.exists() else done.stderr
+            lines = output.splitlines()
             cause = next((line for line in reversed(lines) if "FATAL" in line or "error" in line), done.stderr.strip())
             raise DatabaseError(f"{Path(command[0]).name} failed in {self.folder}: {cause} (the log is {log}).")
         return not done.returncode

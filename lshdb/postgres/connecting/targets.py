@@ -1,4 +1,8 @@
-"""From what the user names (a URL, a folder, an engine or a connection) to lshdb's connections."""
+"""From what the user passes to ``lshdb.connect`` to lshdb's source of connections.
+
+With a URL, a folder or an engine, lshdb has a pool and commits by itself. With a connection or a session, it joins the
+caller's transaction. A folder means a private server there. SQLAlchemy is imported only if the target may be its own.
+"""
 
 import os
 from functools import partial
@@ -8,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from lshdb.errors import UsageError
-from lshdb.postgres.connecting import programs
+from lshdb.postgres.connecting import machine
 from lshdb.postgres.connecting.callers import CallersConnection
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.connecting.pool import OwnPool
@@ -21,7 +25,7 @@ def connections_to(target: Any, size: int, prepare: bool) -> Connections:
         return pool_at(target, size, prepare)
     if isinstance(target, psycopg.Connection):
         return CallersConnection(lambda: target)
-    if hasattr(target, "ensure_connection"):
+    if hasattr(target, "ensure_connection"):  # Django's connection
         return CallersConnection(partial(_djangos, target))
     from sqlalchemy import Connection, Engine
     from sqlalchemy.orm import Session, scoped_session
@@ -75,4 +79,4 @@ def psql_command(target: str | None) -> tuple[list[str], dict[str, str]]:
         place.start()
     parameters = conninfo_to_dict(place if isinstance(place, str) else place.conninfo)
     password = {"PGPASSWORD": str(parameters.pop("password"))} if "password" in parameters else {}
-    return [programs.psql(), "--dbname", make_conninfo("", **parameters)], os.environ | password
+    return [machine.psql(), "--dbname", make_conninfo("", **parameters)], os.environ | password

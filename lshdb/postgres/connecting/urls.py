@@ -1,4 +1,4 @@
-"""Connecting by URL, with errors that never show a password."""
+"""Connecting by a URL, or by libpq's ``host=... dbname=...``, with errors that never show a password."""
 
 import os
 import re
@@ -9,10 +9,12 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from lshdb.errors import DatabaseError, UsageError
-from lshdb.postgres.interrupts import OwnConnection
+from lshdb.postgres.libpq import OwnConnection
 
 _SCHEME = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
 _KEYWORDS = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service|port)\s*=")
+# It begins with any scheme, with one that lacks its colon, or with USER:PASSWORD@.
+_LIKE_A_URL = re.compile(r"\s*[\w+.:-]{2,}:/|postgres(?:ql)?//|[^/]*:[^/]*@")
 _CONNECT_SECONDS = 15
 # A host that has vanished is noticed within a minute, where the system's default takes two hours.
 _KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
@@ -25,7 +27,7 @@ _CONNECTION_ADVICE = [
 
 def is_url(target: str) -> bool:
     """True for a mistyped URL too, which must not become a folder with a password in its name."""
-    return bool(_KEYWORDS.search(target) or re.match(r"\s*[\w+.:-]{2,}:/|postgres(?:ql)?//|[^/]*:[^/]*@", target))
+    return bool(_KEYWORDS.search(target) or _LIKE_A_URL.match(target))
 
 
 def checked_url(url: str) -> str:

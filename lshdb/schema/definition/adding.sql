@@ -1,4 +1,8 @@
--- lshdb.add and lshdb.remove: they check and sketch as Python does, and then share its way of writing.
+-- lshdb.add and lshdb.remove, for those who write in SQL without Python. They check and sketch a document as Python does.
+-- Then they call lshdb._write and lshdb._erase, as Python does for a few documents. lshdb._amend changes a document's metadata.
+--
+-- A "generation" is one build of a collection. Those two functions answer NULL if a rebuild has just replaced it. The
+-- functions here then try again, with the new generation's settings.
 
 CREATE OR REPLACE FUNCTION lshdb._refuse(problem text, hint text) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
@@ -49,6 +53,7 @@ BEGIN
     new.id := id;
     new.text := body;
     new.size := size;
+    -- Eight bytes for the content and eight for the metadata, by which a later write sees whether it changes anything.
     new.digest := encode(substr(sha256(convert_to(body, 'UTF8')), 1, 8) || substr(sha256(printed), 1, 8), 'hex');
     RETURN new;
 END $$;
@@ -75,8 +80,10 @@ BEGIN
     new.generation := generation.id;
     new.text := CASE WHEN settings.store_text THEN new.text END;
     SELECT w.status, w.duplicate_of, w.similarity INTO status, duplicate_of, similarity FROM lshdb._write(
-        NULL, NULL, new, NULL, own, lshdb._sketch_hashes(own, generation.rows_per_band, generation.id),
-        CASE WHEN skip_duplicates THEN '[]'::jsonb END
+        revision => NULL, token => NULL,  -- The generation has just been looked up, so it need not be confirmed.
+        new => new, content_digest => NULL, own => own,
+        hashes => lshdb._sketch_hashes(own, generation.rows_per_band, generation.id),
+        originals => CASE WHEN skip_duplicates THEN '[]'::jsonb END  -- a filter that every document passes
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb._write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
@@ -90,7 +97,6 @@ DECLARE
     generation record;
     rules jsonb;
 BEGIN
-    -- Again, if a rebuild has just replaced the generation.
     WHILE status IS NULL LOOP
         generation := lshdb._writable(collection, new.id);
         rules := lshdb._rules_of(generation, collection);
@@ -140,19 +146,21 @@ BEGIN
     END IF;
     checked := lshdb._checked_record(id, '', 0, lshdb._merged(new.metadata, changes));
     new.metadata := checked.metadata;
+    -- Replace the metadata's half of the digest. A digest of zeros marks a damaged document, and must stay.
     IF new.digest <> '00000000-0000-0000-0000-000000000000' THEN
         new.digest := encode(substr(uuid_send(new.digest), 1, 8) || substr(uuid_send(checked.digest), 9), 'hex');
     END IF;
     SELECT * INTO own FROM lshdb.sketches s WHERE s.id = new.sketch;
     own.shingles := coalesce(own.shingles, '{}');
     scope := lshdb._scope_of(generation, new.metadata, 'Leave it as it is, or give another, as in %L.');
-    IF scope <> own.scope THEN
+    IF scope <> own.scope THEN  -- It needs another sketch. XOR takes the old scope out of its hashes, and puts the new one in.
         own.fingerprints := lshdb._in_scope(own.fingerprints, scope # own.scope);
         own.scope := scope;
         own.digest := NULL;
     END IF;
     SELECT w.status, w.needs_flush INTO status, needs_flush FROM lshdb._write(
-        revision, token, new, NULL, own, lshdb._sketch_hashes(own, shared.rows, generation), NULL
+        revision, token, new, content_digest => NULL, own => own,
+        hashes => lshdb._sketch_hashes(own, shared.rows, generation), originals => NULL
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb._amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';

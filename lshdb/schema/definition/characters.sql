@@ -1,4 +1,10 @@
--- The tables of sketch/text/unicode13.json, and the default of sketch/text/rules.py. A test holds the two equal.
+-- Tables of characters, for sketching.sql. They are frozen at Unicode 13, so that no server's locale or upgrade can change a
+-- stored hash. They are copies of sketch/text/unicode13.json and of the default in sketch/text/rules.py, and a test holds
+-- each pair equal.
+--
+-- A code point's kind is a letter: b for blank, i for invisible, s for a symbol, m for a mark, l for a letter, and u for a
+-- character of a script without spaces. Upper case means that it is newer than Unicode 13. lshdb._character_kind has one
+-- such letter for each range of code points, and finds the range by a binary search in their starts.
 
 CREATE OR REPLACE FUNCTION lshdb._character_kind(point integer) RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

@@ -5,10 +5,10 @@
 -- A cluster that began with two documents and has not grown also has the other one's id ("partner") and their
 -- similarity there, so that listing it reads nothing else.
 --
--- A sketch's *key* is its cluster's id, or its own if it is in none. The statements pass arrays and join no
+-- A sketch's *label* is its cluster's id, or its own if it is in none. The statements pass arrays and join no
 -- distributed table to a local one, so that Citus can plan them.
 
-CREATE OR REPLACE FUNCTION lshdb._cluster_keys(sketches bigint[]) RETURNS TABLE (sketch bigint, key bigint)
+CREATE OR REPLACE FUNCTION lshdb._cluster_labels(sketches bigint[]) RETURNS TABLE (sketch bigint, label bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN QUERY
@@ -18,29 +18,29 @@ BEGIN
     ) AS found
     GROUP BY found.sketch;
 END $$;
-COMMENT ON FUNCTION lshdb._cluster_keys IS 'Internal: each sketch once, with its cluster''s id or else its own.';
+COMMENT ON FUNCTION lshdb._cluster_labels IS 'Internal: each sketch once, with its cluster''s id or else its own.';
 
 -- An id has its generation above 40 bits (see layout.sql). A cluster's has the highest of those 40 set, and the other 39
 -- from a sequence whose MAXVALUE keeps it within them.
-CREATE OR REPLACE FUNCTION lshdb._new_cluster(key bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION lshdb._new_cluster(label bigint) RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
-RETURN (((key >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
-COMMENT ON FUNCTION lshdb._new_cluster IS 'Internal: an id in the upper half of the key''s generation, where no sketch has one.';
+RETURN (((label >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
+COMMENT ON FUNCTION lshdb._new_cluster IS 'Internal: an id in the upper half of the label''s generation, where no sketch has one.';
 
--- The first six arrays run in parallel, with one place for each key. The last four of those may be shorter, or NULL, for
--- keys under which no document arrives.
+-- The first six arrays run in parallel, with one place for each label. The last four of those may be shorter, or NULL, for
+-- labels under which no document arrives.
 --
---   keys          the clusters, or the sketches that are in none
---   groups        the same for all keys of one resulting cluster. It must be an id of this generation, such as one of
---                 those keys, since a new cluster's id takes its generation from it.
---   arrivals      how many documents are about to be stored under the key
+--   labels        the clusters, or the sketches that are in none
+--   roots         the same for all labels of one resulting cluster. It must be an id of this generation, such as one of
+--                 those labels, since a new cluster's id takes its generation from it.
+--   arrivals      how many documents are about to be stored under the label
 --   ordinals      the ordinal of the oldest of those
 --   names         its id
---   similarities  the similarity of the key's link, in case the result is a cluster of two
+--   similarities  the similarity of the label's link, in case the result is a cluster of two
 --
 -- "link_from" and "link_to" are the two ends of each new link.
 CREATE OR REPLACE FUNCTION lshdb._join_clusters(
-    keys bigint[], groups bigint[], arrivals bigint[], ordinals bigint[], names text[], similarities double precision[],
+    labels bigint[], roots bigint[], arrivals bigint[], ordinals bigint[], names text[], similarities double precision[],
     link_from bigint[], link_to bigint[]
 ) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -49,46 +49,46 @@ DECLARE
     moved record;
 BEGIN
     -- A stored sketch outside any cluster has exactly one document.
-    SELECT array_agg(r.sketch) AS keys, array_agg(r.ordinal) AS ordinals, array_agg(r.id) AS names INTO lone
-    FROM lshdb.records r WHERE r.sketch = ANY (keys);
+    SELECT array_agg(r.sketch) AS labels, array_agg(r.ordinal) AS ordinals, array_agg(r.id) AS names INTO lone
+    FROM lshdb.records r WHERE r.sketch = ANY (labels);
     WITH parts AS (
         SELECT *, NULL::tid AS stored
-        FROM unnest(keys, groups, arrivals, ordinals, names, similarities) AS a (key, grp, size, oldest, name, similarity)
+        FROM unnest(labels, roots, arrivals, ordinals, names, similarities) AS a (label, root, size, oldest, name, similarity)
         UNION ALL
-        SELECT key, NULL, 1, oldest, name, NULL, NULL FROM unnest(lone.keys, lone.ordinals, lone.names) AS l (key, oldest, name)
+        SELECT label, NULL, 1, oldest, name, NULL, NULL FROM unnest(lone.labels, lone.ordinals, lone.names) AS l (label, oldest, name)
         UNION ALL
-        -- This is id = key, read backwards for speed. The index then meets the row's newest version first, however many
+        -- This is id = label, read backwards for speed. The index then meets the row's newest version first, however many
         -- dead ones a long transaction has left.
-        SELECT c.id, NULL, c.size, c.oldest, c.name, NULL, c.ctid FROM unnest(keys) AS key, LATERAL (
-            SELECT *, ctid FROM lshdb.components WHERE id >= key AND id <= key ORDER BY id DESC LIMIT 1
+        SELECT c.id, NULL, c.size, c.oldest, c.name, NULL, c.ctid FROM unnest(labels) AS label, LATERAL (
+            SELECT *, ctid FROM lshdb.components WHERE id >= label AND id <= label ORDER BY id DESC LIMIT 1
         ) AS c
-    ), by_key AS (
-        SELECT key, max(grp) AS grp, sum(size) AS size, min(ARRAY[lpad(oldest::text, 19, '0'), name COLLATE "C"]) AS first,
+    ), by_label AS (
+        SELECT label, max(root) AS root, sum(size) AS size, min(ARRAY[lpad(oldest::text, 19, '0'), name COLLATE "C"]) AS first,
                min(name COLLATE "C") AS lowest, max(name COLLATE "C") AS highest, max(similarity) AS similarity, max(stored) AS stored
-        FROM parts GROUP BY key
+        FROM parts GROUP BY label
     ), totals AS MATERIALIZED (
         -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
-        SELECT coalesce((max(ARRAY[size::bigint, key]) FILTER (WHERE stored IS NOT NULL))[2], lshdb._new_cluster(grp)) AS id,
-               sum(size) AS size, min(first) AS first, array_agg(key) AS keys, array_agg(stored) AS stored,
-               -- Of two documents, the partner is the one that is not the oldest. Two under one key are exact copies.
+        SELECT coalesce((max(ARRAY[size::bigint, label]) FILTER (WHERE stored IS NOT NULL))[2], lshdb._new_cluster(root)) AS id,
+               sum(size) AS size, min(first) AS first, array_agg(label) AS labels, array_agg(stored) AS stored,
+               -- Of two documents, the partner is the one that is not the oldest. Two under one label are exact copies.
                coalesce(nullif(min(lowest), (min(first))[2]), max(highest)) AS partner,
                CASE WHEN sum(size) > 2 OR min(lowest) = max(highest) THEN NULL WHEN count(*) = 1 THEN 1 ELSE max(similarity) END AS similarity
-        FROM by_key GROUP BY grp HAVING sum(size) > 1
+        FROM by_label GROUP BY root HAVING sum(size) > 1
     ), placed AS (
-        SELECT t.id, t.size, t.first, k.key, k.stored FROM totals t, unnest(t.keys, t.stored) AS k (key, stored)
+        SELECT t.id, t.size, t.first, k.label, k.stored FROM totals t, unnest(t.labels, t.stored) AS k (label, stored)
     ), grown AS (
         UPDATE lshdb.components c SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2], partner = NULL, similarity = NULL
-        FROM placed p WHERE c.ctid = p.stored AND p.key = p.id
+        FROM placed p WHERE c.ctid = p.stored AND p.label = p.id
     ), absorbed AS (
-        DELETE FROM lshdb.components c USING placed p WHERE c.ctid = p.stored AND p.key <> p.id
+        DELETE FROM lshdb.components c USING placed p WHERE c.ctid = p.stored AND p.label <> p.id
     ), started AS (
         INSERT INTO lshdb.components
         SELECT t.id, t.size, t.first[1]::bigint, t.first[2], CASE WHEN t.similarity IS NOT NULL THEN t.partner END, t.similarity
-        FROM totals t WHERE t.id <> ALL (t.keys)
+        FROM totals t WHERE t.id <> ALL (t.labels)
     )
-    SELECT array_agg(key) FILTER (WHERE stored IS NULL) AS sketches, array_agg(id) FILTER (WHERE stored IS NULL) AS clusters,
-           array_agg(key) FILTER (WHERE stored IS NOT NULL) AS losers, array_agg(id) FILTER (WHERE stored IS NOT NULL) AS winners
-    INTO moved FROM placed WHERE key <> id;
+    SELECT array_agg(label) FILTER (WHERE stored IS NULL) AS sketches, array_agg(id) FILTER (WHERE stored IS NULL) AS clusters,
+           array_agg(label) FILTER (WHERE stored IS NOT NULL) AS losers, array_agg(id) FILTER (WHERE stored IS NOT NULL) AS winners
+    INTO moved FROM placed WHERE label <> id;
     IF moved.losers IS NOT NULL THEN
         UPDATE lshdb.members m SET cluster = a.winner FROM unnest(moved.losers, moved.winners) AS a (loser, winner)
         WHERE m.cluster = a.loser;
@@ -101,7 +101,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb._join_clusters IS
-    'Internal: makes one cluster of each group of keys.';
+    'Internal: makes one cluster of each group of labels.';
 
 CREATE OR REPLACE FUNCTION lshdb._cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$

@@ -1,4 +1,8 @@
--- Reading metadata: for filters, whose conditions records/filters.py makes, and for scopes.
+-- Reading a document's metadata: whether it passes a user's filter, which scope it names, and merging changes into it.
+--
+-- Metadata often comes from files in which everything is text. So a filter compares a stored text as the number, the time or
+-- the truth value that it spells. A *scope* is the values of some keys that two documents must share to match, such as
+-- a tenant.
 
 CREATE OR REPLACE FUNCTION lshdb._field(metadata jsonb, key text, lower_key text) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -14,7 +18,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._instant IS 'Internal: a time, as lshdb._typed gives it.';
 
--- records/dates.py does the same for Python, and describes the forms.
+-- It reads forms such as "2026/3/4", "4 March 2026" and "Wed, Mar 4, 2026 at 9:30 pm EST". records/dates.py does the same
+-- for Python.
 CREATE OR REPLACE FUNCTION lshdb._iso_time(value text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
@@ -60,14 +65,18 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._iso_time IS 'Internal: a date that begins with its year or names its month, as ISO 8601; else NULL.';
 
--- The patterns admit only what the casts accept: a parallel scan cannot catch an error.
+-- A time comes back as an object, {"microseconds": n}, so that it compares with other times only. "is_for_order" says that
+-- the value will be compared by < or >, and not by =.
+--
+-- The patterns admit only what the casts accept, since a parallel scan cannot catch an error. The tests are nested, and not
+-- joined by AND, since each pattern is then set up only when it is needed.
 CREATE OR REPLACE FUNCTION lshdb._typed(value text, is_for_order boolean) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     iso text;
     instant jsonb;
 BEGIN
-    IF length(value) = 7 AND is_for_order THEN
+    IF length(value) = 7 AND is_for_order THEN  -- A month, such as 2026-03, counts as its first day.
         IF value COLLATE "C" ~ '^[0-9]{4}-(?:0[1-9]|1[0-2])$' THEN
             value := value || '-01';
         END IF;
@@ -77,11 +86,12 @@ BEGIN
             AND substr(value, 11) COLLATE "C"
                 ~ '^(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]+)?)?(?: ?(?:Z|UTC|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?))?)?$'
         THEN
-            IF substr(value, 9, 2)::integer > 28 THEN
+            IF substr(value, 9, 2)::integer > 28 THEN  -- A day that its month lacks, such as 02-30, is plain text.
                 IF date_part('day', (left(value, 8) || '01')::date + substr(value, 9, 2)::integer - 1) < 28 THEN
                     RETURN to_jsonb(value);
                 END IF;
             END IF;
+            -- A time without a zone is in UTC.
             RETURN jsonb_build_object('microseconds', trunc(1000000 * extract(epoch FROM (
                 value || CASE WHEN substr(value, 11) ~ '[-+ZU]' THEN '' ELSE ' +00' END
             )::timestamptz)));
@@ -94,6 +104,7 @@ BEGIN
     ELSIF lower(btrim(value) COLLATE "C") IN ('true', 'false') AND NOT is_for_order THEN
         RETURN lower(value COLLATE "C")::jsonb;
     END IF;
+    -- It may be a date in another form.
     IF octet_length(value) BETWEEN 8 AND 60 AND value COLLATE "C" ~ '^[0-9]{4}[-/.]|[ -][0-9]{4}' THEN
         iso := lshdb._iso_time(value);
         IF iso <> value THEN
@@ -105,6 +116,18 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._typed IS 'Internal: a value as the number, instant or truth value that it reads as, or else as text.';
 
+-- "conditions" is an array that records/filters.py makes. All must hold. Without it the result is NULL. Each has:
+--
+--   "key" and "lower"    the key, and the same in lower case; or else
+--   "time"               "@added" or "@updated"
+--
+--   "values"             for = and !=: those that the stored value is looked for among; or else
+--   "json"               a list or an object that it must equal; or else
+--   "bound" and "signs"  for < and >: the results of comparing it with the bound that pass, of -1, 0 and 1
+--
+-- Three flags count by their presence: "is_negated" for !=, "is_text" if the user's values are plain text, and "is_scope"
+-- if the key is part of the collection's scope, where a value is taken as it is written.
+--
 -- A filtered search sets up each expression that it comes to, so the usual ways through are short.
 CREATE OR REPLACE FUNCTION lshdb._meets(metadata jsonb, added_at timestamptz, updated_at timestamptz, conditions jsonb) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
@@ -151,7 +174,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._meets IS 'Internal: whether a document passes a filter.';
 
--- records/scopes.py does the same for Python's writes and searches.
+-- "hint" is the advice if a value is missing, with %L for an example. records/scopes.py does the same for Python.
 CREATE OR REPLACE FUNCTION lshdb._scope_of(generation integer, metadata jsonb, hint text) RETURNS bigint
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -182,6 +205,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._scope_of IS 'Internal: the hash of the scope that some metadata names; NULL if the collection has none.';
 
+-- A scope is mixed into every hash, so that two scopes never share a bucket.
 CREATE OR REPLACE FUNCTION lshdb._in_scope(hashes bigint[], scope bigint) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
@@ -206,7 +230,8 @@ BEGIN
     END IF;
     metadata := CASE WHEN jsonb_typeof(metadata) = 'object' THEN metadata ELSE '{}' END;
     FOR key, value IN SELECT * FROM jsonb_each(changes) LOOP
-        -- A key means what it does in a filter.
+        -- A key means what it does in a filter. So "a.b" leads into "a", unless a key "a.b" is stored, and a key may be
+        -- stored in lower case.
         IF is_top AND key LIKE '%_._%' AND NOT metadata ?| ARRAY[key, lower(key)] THEN
             path := string_to_array(key, '.');
             FOR step IN REVERSE cardinality(path) .. 2 LOOP

@@ -1,5 +1,8 @@
--- The function is not bound to the extension, so that a dump of this schema restores into any database, wherever
--- intarray lies there.
+-- Installs the extension intarray, and defines lshdb._overlap, which counts the values that two sorted sets share.
+--
+-- intarray may already be installed in some other schema. So the function's body is written to suit, and is a plain string
+-- that is not bound to the extension. A dump of this schema then restores into any database.
+
 DO $$
 BEGIN
     -- By default it goes into this schema, off everyone's search path: its operators would shadow the built-in

@@ -24,7 +24,7 @@ END $$;
 COMMENT ON FUNCTION lshdb._spend IS 'Internal: gives up after the number of comparisons in lshdb.effort, if that is set.';
 
 CREATE OR REPLACE FUNCTION lshdb._link_to(
-    shared lshdb.share, own lshdb.sketches, candidates bigint[], INOUT others bigint[], INOUT keys bigint[]
+    shared lshdb.share, own lshdb.sketches, candidates bigint[], INOUT others bigint[], INOUT labels bigint[]
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     step integer := 1;
@@ -36,8 +36,8 @@ BEGIN
     WHILE candidates <> '{}' LOOP
         SELECT array_agg(sketch) FILTER (WHERE rank <= step), array_agg(sketch) FILTER (WHERE rank > step)
         INTO trying, candidates FROM (
-            SELECT sketch, row_number() OVER (PARTITION BY key ORDER BY sketch) AS rank
-            FROM lshdb._cluster_keys(candidates) WHERE key <> ALL (keys)
+            SELECT sketch, row_number() OVER (PARTITION BY label ORDER BY sketch) AS rank
+            FROM lshdb._cluster_labels(candidates) WHERE label <> ALL (labels)
         ) AS ranked;
         EXIT WHEN trying IS NULL;
         trying := ARRAY(
@@ -48,13 +48,13 @@ BEGIN
         IF trying <> '{}' THEN
             joined := lshdb._lock_clusters(shared.id, trying);
             others := others || joined.members;
-            keys := keys || joined.keys;
+            labels := labels || joined.labels;
         END IF;
         step := least(8 * step, 1 << 24);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb._link_to IS
-    'Internal: locks the clusters that a sketch matches among some candidates. Adds a match, and the key, of each.';
+    'Internal: locks the clusters that a sketch matches among some candidates. Adds a match, and the label, of each.';
 
 CREATE OR REPLACE FUNCTION lshdb._sketches_in(generation integer, hashes bigint[], first bigint, last bigint) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -78,7 +78,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._windows IS 'Internal: growing ranges of sketch ids, in which to read a hot bucket oldest first.';
 
-CREATE OR REPLACE FUNCTION lshdb._unsettled(generation integer, hashes bigint[], keys bigint[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION lshdb._unsettled(generation integer, hashes bigint[], labels bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 #variable_conflict use_variable
 DECLARE
@@ -87,7 +87,7 @@ DECLARE
 BEGIN
     SELECT array_agg(c.hash) AS hashes, array_agg(c.representative) AS representatives INTO hot_buckets
     FROM lshdb.hot_buckets c WHERE c.hash = ANY (hashes) AND c.generation = generation;
-    joined := ARRAY(SELECT sketch FROM lshdb._cluster_keys(coalesce(hot_buckets.representatives, '{}')) WHERE key = ANY (keys));
+    joined := ARRAY(SELECT sketch FROM lshdb._cluster_labels(coalesce(hot_buckets.representatives, '{}')) WHERE label = ANY (labels));
     RETURN ARRAY(
         SELECT hash FROM unnest(hot_buckets.hashes, hot_buckets.representatives) AS c (hash, representative)
         WHERE (representative = ANY (joined)) IS NOT TRUE
@@ -96,7 +96,7 @@ END $$;
 COMMENT ON FUNCTION lshdb._unsettled IS 'Internal: the hot buckets among some buckets that have no representative in these clusters.';
 
 CREATE OR REPLACE FUNCTION lshdb._link_through_hot_buckets(
-    shared lshdb.share, own lshdb.sketches, hashes bigint[], INOUT others bigint[], INOUT keys bigint[], OUT compared bigint
+    shared lshdb.share, own lshdb.sketches, hashes bigint[], INOUT others bigint[], INOUT labels bigint[], OUT compared bigint
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     hot bigint[];
@@ -109,22 +109,22 @@ BEGIN
         shared.id, ARRAY(SELECT hash FROM unnest(hashes) AS hash WHERE hash <> ALL (hot)),
         lshdb._first_id(shared.id), lshdb._last_id(shared.id)
     );
-    SELECT * INTO others, keys FROM lshdb._link_to(shared, own, candidates, others, keys);
+    SELECT * INTO others, labels FROM lshdb._link_to(shared, own, candidates, others, labels);
     compared := cardinality(candidates);
     IF hot = '{}' THEN
         RETURN;
     END IF;
     FOR part IN SELECT * FROM lshdb._windows(shared) LOOP
-        hot := lshdb._unsettled(shared.id, hot, keys);
+        hot := lshdb._unsettled(shared.id, hot, labels);
         EXIT WHEN hot = '{}';
         candidates := lshdb._sketches_in(shared.id, hot, part.first, part.last);
-        SELECT * INTO others, keys FROM lshdb._link_to(shared, own, candidates, others, keys);
+        SELECT * INTO others, labels FROM lshdb._link_to(shared, own, candidates, others, labels);
         compared := compared + cardinality(candidates);
     END LOOP;
     -- The exceptions are read last. Until this writer has locked the representative's cluster, another one may split
     -- that cluster and list the detached sketches here. Reading the list earlier would miss those.
     candidates := ARRAY(SELECT unnest(c.exceptions) FROM lshdb.hot_buckets c WHERE c.hash = ANY (hashes) AND c.generation = shared.id);
-    SELECT * INTO others, keys FROM lshdb._link_to(shared, own, candidates, others, keys);
+    SELECT * INTO others, labels FROM lshdb._link_to(shared, own, candidates, others, labels);
 END $$;
 COMMENT ON FUNCTION lshdb._link_through_hot_buckets IS 'Internal: link_to, for the members of some buckets, which may be hot.';
 
@@ -141,7 +141,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._add_exception IS 'Internal: a sketch of these hot buckets may lie outside their representative''s cluster.';
 
-CREATE OR REPLACE FUNCTION lshdb._enter_hot_buckets(generation integer, own bigint, hashes bigint[], keys bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION lshdb._enter_hot_buckets(generation integer, own bigint, hashes bigint[], labels bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
@@ -149,12 +149,12 @@ DECLARE
     members record;
     strangers bigint[];
 BEGIN
-    PERFORM lshdb._add_exception(generation, lshdb._unsettled(generation, hashes, keys), own);
+    PERFORM lshdb._add_exception(generation, lshdb._unsettled(generation, hashes, labels), own);
     -- Now the buckets that may have become hot, and the hot ones without a representative. This sketch may become theirs.
     -- If it is in no cluster it cannot, since all the other members would be exceptions. That spares reading them.
     hashes := ARRAY(
         SELECT unnest(hashes) EXCEPT SELECT hash FROM lshdb.hot_buckets
-        WHERE hash = ANY (hashes) AND generation = _enter_hot_buckets.generation AND (representative IS NOT NULL OR keys = '{}')
+        WHERE hash = ANY (hashes) AND generation = _enter_hot_buckets.generation AND (representative IS NOT NULL OR labels = '{}')
     );
     SELECT array_agg(hash) AS hashes, array_agg(sketch) AS sketches INTO members FROM (
         SELECT *, count(*) OVER (PARTITION BY hash) AS size
@@ -162,7 +162,7 @@ BEGIN
     ) AS found
     WHERE size >= lshdb._hot_bucket_size();
     IF members.hashes IS NOT NULL THEN
-        strangers := ARRAY(SELECT sketch FROM lshdb._cluster_keys(members.sketches) WHERE key <> ALL (keys));
+        strangers := ARRAY(SELECT sketch FROM lshdb._cluster_labels(members.sketches) WHERE label <> ALL (labels));
         INSERT INTO lshdb.hot_buckets (hash, generation, representative, exceptions)
         SELECT hash, _enter_hot_buckets.generation, CASE WHEN are_few THEN own END, CASE WHEN are_few THEN exceptions ELSE '{}' END FROM (
             SELECT hash, coalesce(array_agg(sketch) FILTER (WHERE sketch IN (SELECT unnest(strangers))), '{}') AS exceptions
@@ -171,7 +171,7 @@ BEGIN
         ON CONFLICT (hash, generation) DO UPDATE SET representative = excluded.representative, exceptions = excluded.exceptions;
     END IF;
 END $$;
-COMMENT ON FUNCTION lshdb._enter_hot_buckets IS 'Internal: updates the hot buckets for a new sketch, which joins the clusters of these keys.';
+COMMENT ON FUNCTION lshdb._enter_hot_buckets IS 'Internal: updates the hot buckets for a new sketch, which joins the clusters of these labels.';
 
 CREATE OR REPLACE FUNCTION lshdb._leave_hot_buckets(generation integer, hashes bigint[], sketches bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -236,13 +236,13 @@ BEGIN
     FOR own IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (detached) LOOP
         joined := lshdb._link_through_hot_buckets(
             shared, own, lshdb._bands_of(own.signature, own.scope, shared.rows, shared.id), '{}',
-            ARRAY(SELECT key FROM lshdb._cluster_keys(ARRAY[own.id]))
+            ARRAY(SELECT label FROM lshdb._cluster_labels(ARRAY[own.id]))
         );
         PERFORM lshdb._spend(joined.compared);
         IF joined.others <> '{}' THEN
             PERFORM lshdb._join_clusters(
-                keys => joined.keys,
-                groups => array_fill(own.id, ARRAY[cardinality(joined.keys)]),
+                labels => joined.labels,
+                roots => array_fill(own.id, ARRAY[cardinality(joined.labels)]),
                 arrivals => NULL, ordinals => NULL, names => NULL, similarities => NULL,  -- no document arrives
                 link_from => array_fill(own.id, ARRAY[cardinality(joined.others)]),
                 link_to => joined.others

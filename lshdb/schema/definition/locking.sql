@@ -266,21 +266,21 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._lock_hashes IS 'Internal: locks hashes in order: those of ids or of clusters, or those of whole sketches.';
 
-CREATE OR REPLACE FUNCTION lshdb._lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT keys bigint[])
+CREATE OR REPLACE FUNCTION lshdb._lock_clusters(generation integer, sketches bigint[], OUT members bigint[], OUT labels bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     held bigint[] := '{}';
 BEGIN
     -- The writer that was waited for may have merged or split them.
     LOOP
-        SELECT array_agg(c.sketch), array_agg(c.key) INTO members, keys
-        FROM (SELECT key, min(sketch) AS sketch FROM lshdb._cluster_keys(sketches) GROUP BY key) AS c;
-        EXIT WHEN keys <@ held;
-        PERFORM lshdb._lock_hashes(generation, ARRAY(SELECT lshdb._mix(key) FROM unnest(keys) AS key));
-        held := held || keys;
+        SELECT array_agg(c.sketch), array_agg(c.label) INTO members, labels
+        FROM (SELECT label, min(sketch) AS sketch FROM lshdb._cluster_labels(sketches) GROUP BY label) AS c;
+        EXIT WHEN labels <@ held;
+        PERFORM lshdb._lock_hashes(generation, ARRAY(SELECT lshdb._mix(label) FROM unnest(labels) AS label));
+        held := held || labels;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb._lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each key.';
+COMMENT ON FUNCTION lshdb._lock_clusters IS 'Internal: locks the clusters of some sketches. Returns one of them for each label.';
 
 CREATE OR REPLACE FUNCTION lshdb._most_pending() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
 COMMENT ON FUNCTION lshdb._most_pending IS 'Internal: from this many rows on, a small write asks for the pending postings to be flushed.';

@@ -1,4 +1,7 @@
--- Comparing two documents, and listing pairs.
+-- For analysts: the similarity of two texts or two stored documents, and every pair of similar documents.
+--
+-- Copies of a text share one "sketch", which is its shingle set and signature. So pairs are found between sketches, and then
+-- spelled out for their documents. index/search/all_pairs.py does the same for Python, where it can stream.
 
 CREATE OR REPLACE FUNCTION lshdb.compare(a text, b text) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
@@ -24,25 +27,10 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.similarity IS 'The exact Jaccard similarity of two stored documents.';
 
-CREATE OR REPLACE FUNCTION lshdb._pairs_between(our_id integer, their_id integer, threshold double precision)
-RETURNS TABLE (id_a text, id_b text, similarity double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
-#variable_conflict use_variable
-DECLARE
-    ours lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = our_id);
-    theirs lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = their_id);
-    -- As in Python: the smaller is read, and looked up in the other's bands if they serve.
-    swap boolean := threshold < theirs.threshold OR threshold >= ours.threshold AND (
-        SELECT (array_agg(name ORDER BY documents, name <> ours.collection))[1] = theirs.collection
-        FROM lshdb.collections WHERE name IN (ours.collection, theirs.collection)
-    );
-    origin bigint := lshdb._first_id(CASE WHEN swap THEN their_id ELSE our_id END);
-    probed integer := CASE WHEN swap THEN our_id ELSE their_id END;
-    width integer := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
-    length integer := width * CASE WHEN swap THEN ours.bands ELSE theirs.bands END;
-    own record;
+CREATE OR REPLACE FUNCTION lshdb._check_comparable(ours lshdb.generations, theirs lshdb.generations) RETURNS void
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-    IF our_id = their_id THEN
+    IF ours.id = theirs.id THEN
         RAISE invalid_parameter_value USING MESSAGE = 'against names the collection itself', HINT = 'Leave it out.';
     ELSIF (ours.unit, ours.shingle_size, ours.rules, ours.template, ours.language, ours.scope, ours.weighted)
         IS DISTINCT FROM (theirs.unit, theirs.shingle_size, theirs.rules, theirs.template, theirs.language, theirs.scope, theirs.weighted)
@@ -50,27 +38,54 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%L and %L differ in unit, weights, shingle size, word rules or scope', ours.collection, theirs.collection),
             HINT = 'Align them with lshdb rebuild.';
-    ELSIF ours.weighted AND length > (CASE WHEN swap THEN theirs.bands * theirs.rows ELSE ours.bands * ours.rows END) THEN
-        -- SQL cannot make a weighted signature longer, so the one with the longer signatures is read.
-        origin := lshdb._first_id(probed);
-        swap := NOT swap;
-        probed := CASE WHEN swap THEN our_id ELSE their_id END;
-        width := CASE WHEN swap THEN ours.rows ELSE theirs.rows END;
-        length := width * CASE WHEN swap THEN ours.bands ELSE theirs.bands END;
-        IF threshold < (CASE WHEN swap THEN ours.threshold ELSE theirs.threshold END) THEN
-            width := NULL;
-        END IF;
     END IF;
+END $$;
+COMMENT ON FUNCTION lshdb._check_comparable IS 'Internal: refuses two generations whose shingle sets cannot be compared.';
+
+-- One collection is read, and each of its sketches is searched for in the other, which is "probed".
+CREATE OR REPLACE FUNCTION lshdb._pairs_between(our_id integer, their_id integer, threshold double precision)
+RETURNS TABLE (id_a text, id_b text, similarity double precision)
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    ours lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = our_id);
+    theirs lshdb.generations := (SELECT g FROM lshdb.generations g WHERE g.id = their_id);
+    reads_theirs boolean;
+    probed lshdb.generations;
+    first_read bigint;
+    last_read bigint;
+    length integer;  -- of the probed collection's signatures
+    own record;
+    signature integer[];
+    hashes bigint[];
+BEGIN
+    PERFORM lshdb._check_comparable(ours, theirs);
+    IF ours.weighted AND ours.bands * ours.rows <> theirs.bands * theirs.rows THEN
+        -- SQL can shorten a weighted signature, but cannot make one.
+        reads_theirs := theirs.bands * theirs.rows > ours.bands * ours.rows;
+    ELSIF threshold < theirs.threshold OR threshold < ours.threshold THEN
+        reads_theirs := threshold < theirs.threshold;  -- Only the other's bands serve.
+    ELSE
+        reads_theirs := (SELECT c.documents FROM lshdb.collections c WHERE c.name = theirs.collection)
+            < (SELECT c.documents FROM lshdb.collections c WHERE c.name = ours.collection);
+    END IF;
+    probed := CASE WHEN reads_theirs THEN ours ELSE theirs END;
+    first_read := lshdb._first_id(CASE WHEN reads_theirs THEN their_id ELSE our_id END);
+    last_read := lshdb._last_id(CASE WHEN reads_theirs THEN their_id ELSE our_id END);
+    length := probed.bands * probed.rows;
+
     FOR own IN
         SELECT s.signature, s.shingles, s.confirm, s.scope, s.weights, ARRAY(SELECT r.id FROM lshdb.records r WHERE r.sketch = s.id) AS ids
-        FROM lshdb.sketches s WHERE s.id >= origin AND s.id <= lshdb._last_id(lshdb._generation_of(origin)::integer)
+        FROM lshdb.sketches s WHERE s.id >= first_read AND s.id <= last_read
     LOOP
+        IF threshold >= probed.threshold THEN  -- Otherwise the hashes stay NULL, and the search does without bands.
+            signature := CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb._minhash(own.shingles, length) END;
+            hashes := lshdb._bands_of(signature, own.scope, probed.rows, probed.id);
+        END IF;
         RETURN QUERY
-        SELECT CASE WHEN swap THEN m.id ELSE key END, CASE WHEN swap THEN key ELSE m.id END, m.similarity
-        FROM lshdb._matches(probed, lshdb._bands_of(
-            CASE WHEN cardinality(own.signature) >= length THEN own.signature[:length] ELSE lshdb._minhash(own.shingles, length) END,
-            own.scope, width, probed
-        ), own.shingles, own.confirm, own.scope, threshold, weights => own.weights) AS m, unnest(own.ids) AS key;
+        SELECT CASE WHEN reads_theirs THEN m.id ELSE key END, CASE WHEN reads_theirs THEN key ELSE m.id END, m.similarity
+        FROM lshdb._matches(probed.id, hashes, own.shingles, own.confirm, own.scope, threshold, weights => own.weights) AS m,
+             unnest(own.ids) AS key;
     END LOOP;
 END $$;
 COMMENT ON FUNCTION lshdb._pairs_between IS 'Internal: the pairs of a document of one generation and one of another.';
@@ -96,7 +111,8 @@ BEGIN
         RETURN QUERY SELECT * FROM lshdb._pairs_between(generation.id, other.id, threshold);
         RETURN;
     END IF;
-    -- Every pair lies inside a cluster, so nothing else is read.
+    -- Every pair lies inside a cluster, so nothing else is read. Within each, the sketches that agree on a band are scored.
+    -- The last line adds the pairs of copies, which share a sketch.
     RETURN QUERY
     WITH clustered AS MATERIALIZED (
         SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm, s.weights

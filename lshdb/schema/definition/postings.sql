@@ -1,7 +1,10 @@
--- Reading the runs. index/postings/README.md explains them, and packing.py beside it has their format.
+-- Reading the index from hashes to sketches. A "posting" says that a sketch has a hash. The newest are pending, with a row
+-- each. The others are packed into "runs", each of which has the postings of one range of sketch ids. index/postings/README.md
+-- explains them, and packing.py beside it has their format.
 --
--- A run's sketch ids lie above its "base", by at most its "span". An entry of a slot is a key shifted left by the run's
--- "width", plus the sketch's distance from the base. So all entries of one key lie just above key << width.
+-- A run's sketch ids lie above its "base", by at most its "span". It is sorted by "key", which is a hash with its halves swapped.
+-- The top of a key chooses a "slot", which is a sorted array of entries. An entry is a key shifted left by the run's "width",
+-- plus the sketch's distance from the base. So all entries of one key lie just above key << width, which is called its "origin".
 
 CREATE OR REPLACE FUNCTION lshdb._key_of(hash bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -53,8 +56,10 @@ COMMENT ON FUNCTION lshdb._pending_keys IS 'Internal: the keys of all of a sketc
 CREATE OR REPLACE FUNCTION lshdb._entries_between(entries bigint[], above bigint, up_to bigint) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN entries[width_bucket(above, entries) + 1 : width_bucket(up_to, entries)];
-COMMENT ON FUNCTION lshdb._entries_between IS 'Internal: a binary search in a sorted array.';
+COMMENT ON FUNCTION lshdb._entries_between IS 'Internal: those above one value and up to another, by binary search.';
 
+-- The sketches with an id from "first" to "last" that have one of the hashes; at most "most" rows. "kind" is 0 for the hashes
+-- of bands, and 1 for fingerprints. The settings keep the plan right before any ANALYZE.
 CREATE OR REPLACE FUNCTION lshdb._look_up(generation integer, kind integer, hashes bigint[], first bigint, last bigint, most bigint)
 RETURNS TABLE (hash bigint, sketch bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -66,9 +71,13 @@ DECLARE
     has_removed boolean;
     pending bigint[];
     tag bigint := lshdb._hash_tag(generation);
-    origin bigint := lshdb._first_id(generation);
+    lock_place bigint := lshdb._first_id(generation);
 BEGIN
-    SELECT g.pending > 0 OR (SELECT max(t.write_number) FROM lshdb.counter_deltas t WHERE t.generation = generation AND t.write_number > g.write_number) IS NOT NULL,
+    -- Both tables are usually empty, and then need not be asked for each hash. A small write since the last batch may have left
+    -- pending postings that the generation's row does not count yet.
+    SELECT g.pending > 0 OR (
+               SELECT max(t.write_number) FROM lshdb.counter_deltas t WHERE t.generation = generation AND t.write_number > g.write_number
+           ) IS NOT NULL,
            (SELECT min(r.sketch) FROM lshdb.removed r WHERE r.sketch BETWEEN first AND last) IS NOT NULL
     INTO has_pending, has_removed FROM lshdb.generations g WHERE g.id = generation;
     IF has_pending THEN
@@ -86,15 +95,16 @@ BEGIN
     ), packed AS (
         SELECT q.hash, unnest(lshdb._entries_between(p.entries, q.origin + q.above, q.origin + q.up_to)) - q.origin + q.base AS sketch
         FROM probes q JOIN lshdb.postings p ON p.slot = q.slot
-        WHERE p.entries[width_bucket(q.origin + q.up_to, p.entries)] > q.origin + q.above
+        WHERE p.entries[width_bucket(q.origin + q.up_to, p.entries)] > q.origin + q.above  -- It spares slicing for an absent key.
     ), unpacked AS (
         SELECT l.key, l.sketch FROM lshdb.pending_postings l
         WHERE l.key = ANY (coalesce(pending, '{}')) AND l.place BETWEEN first AND last
         UNION ALL
+        -- A row that is also a lock has this place instead of its sketch's id.
         SELECT l.key, l.sketch FROM lshdb.pending_postings l
-        WHERE first > origin AND l.key = ANY (coalesce(pending, '{}')) AND l.place = origin
+        WHERE first > lock_place AND l.key = ANY (coalesce(pending, '{}')) AND l.place = lock_place
     )
-    -- OFFSET keeps it from becoming a join, which if planned while the table is empty reads all of it for each posting.
+    -- OFFSET keeps NOT EXISTS from becoming a join, which if planned while the table is empty reads all of it for each posting.
     SELECT * FROM packed p WHERE NOT EXISTS (SELECT FROM lshdb.removed r WHERE has_removed AND r.sketch = p.sketch OFFSET 0)
     UNION ALL
     SELECT tag | lshdb._key_of(u.key # (-kind)::bigint), u.sketch FROM unpacked u WHERE u.sketch BETWEEN first AND last

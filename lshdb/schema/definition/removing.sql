@@ -1,5 +1,8 @@
 -- Removing one document, as a small write. README.md, beside this file, says what it waits for and why.
 -- Start at lshdb._erase, at the end.
+--
+-- Copies of a text share one sketch, which is deleted only with its last document. Its pending postings are deleted with it.
+-- Those that are packed into a run cannot be, so its id is noted in lshdb.removed until the run is merged.
 
 CREATE OR REPLACE FUNCTION lshdb._drop_sketches(
     generation integer, rows_per_band integer, flushed_serial bigint, suspects bigint[], OUT gone bigint[], OUT flushed integer
@@ -55,18 +58,18 @@ COMMENT ON FUNCTION lshdb._drop_sketches IS
 CREATE OR REPLACE FUNCTION lshdb._delete_document(shared lshdb.share, old lshdb.records) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    key bigint := old.sketch;
+    label bigint := old.sketch;  -- its cluster, if it has one
     dropped record;
     ends bigint[];  -- the sketches that the removed one was linked to
     may_split boolean := false;
     detached bigint[];
 BEGIN
     IF old.sketch <> lshdb._first_id(shared.id) THEN
-        key := (lshdb._lock_clusters(shared.id, ARRAY[old.sketch])).keys[1];
+        label := (lshdb._lock_clusters(shared.id, ARRAY[old.sketch])).labels[1];
     END IF;
     DELETE FROM lshdb.records r WHERE r.id = old.id AND r.generation = shared.id AND r.sketch = old.sketch;
     dropped := lshdb._drop_sketches(shared.id, shared.rows, shared.flushed_serial, ARRAY[old.sketch]);
-    IF key <> old.sketch THEN
+    IF label <> old.sketch THEN
         IF dropped.gone <> '{}' THEN
             ends := ARRAY(SELECT neighbour FROM lshdb._cut_links(dropped.gone) ORDER BY 1);
         END IF;
@@ -74,7 +77,7 @@ BEGIN
         IF cardinality(ends) > 1 THEN
             may_split := NOT lshdb._bridge(shared, ends);
         END IF;
-        detached := lshdb._leave_clusters(ARRAY[key], ARRAY[old.ordinal], split => CASE WHEN may_split THEN ARRAY[key] END);
+        detached := lshdb._leave_clusters(ARRAY[label], ARRAY[old.ordinal], split => CASE WHEN may_split THEN ARRAY[label] END);
         IF detached <> '{}' THEN
             PERFORM lshdb._relink(shared, detached);
         END IF;

@@ -1,5 +1,14 @@
--- Exact scores, and finding the best without bands: through the postings of every shingle, or by a scan.
+-- Exact scores, and finding a set's best matches without the bands.
+--
+-- The bands find only the matches from the collection's threshold up. A search for less, for the nearest few, or by
+-- containment starts at lshdb._nearest, at the end. If the collection has an index of its shingles, lshdb._probe uses
+-- that. Otherwise lshdb._scan compares the set with every other.
+--
+-- In these functions "own" is the query's sketch. "floor" is the lowest score that is of interest. "most" is how many
+-- are wanted, or NULL for all. "conditions" is a filter that one of a sketch's documents must pass.
 
+-- "a" and "b" are sorted sets of 32-bit shingle hashes. In a very small set one collision would change the score much. So
+-- such a set also has second hashes, "confirm". If both sets have them, the lower of the two scores counts.
 CREATE OR REPLACE FUNCTION lshdb._score(
     a integer[], confirm_a integer[], weights_a double precision[], b integer[], confirm_b integer[], weights_b double precision[],
     by_containment boolean DEFAULT false
@@ -12,17 +21,24 @@ BEGIN
         RETURN 0;
     ELSIF weights_b IS NULL AND (cardinality(confirm_b) = 0 OR cardinality(confirm_a) = 0) THEN
         RETURN shared / CASE WHEN by_containment THEN cardinality(b) ELSE cardinality(a) + cardinality(b) - shared END;
-    ELSIF shared IS NULL THEN
+    ELSIF shared IS NULL THEN  -- A blank document has no set.
         RETURN NULL;
     ELSIF weights_b IS NULL THEN
-        RETURN least(lshdb._score(a, '{}', NULL, b, '{}', NULL, by_containment), lshdb._score(confirm_a, '{}', NULL, confirm_b, '{}', NULL, by_containment));
+        RETURN least(
+            lshdb._score(a, '{}', NULL, b, '{}', NULL, by_containment),
+            lshdb._score(confirm_a, '{}', NULL, confirm_b, '{}', NULL, by_containment)
+        );
     END IF;
-    RETURN lshdb._weighted_score(a, weights_a, b, weights_b, by_containment)
-        * CASE WHEN cardinality(confirm_a) * cardinality(confirm_b) = 0 THEN 1 ELSE least(lshdb._overlap(confirm_a, confirm_b) / shared, 1) END;
+    -- The second hashes have no weights. So a weighted score shrinks by the share of the overlap that they do not confirm.
+    RETURN lshdb._weighted_score(a, weights_a, b, weights_b, by_containment) * CASE
+        WHEN cardinality(confirm_a) * cardinality(confirm_b) = 0 THEN 1
+        ELSE least(lshdb._overlap(confirm_a, confirm_b) / shared, 1)
+    END;
 END $$;
 COMMENT ON FUNCTION lshdb._score IS 'Internal: the similarity of two sketches; or by containment, the share of b that a holds.';
 
--- Every sum goes from left to right, as in Python, so that the two agree to the last bit.
+-- width_bucket is a binary search for a shingle's place in "a". Every sum goes from left to right, as in Python, so that
+-- the two agree to the last bit.
 CREATE OR REPLACE FUNCTION lshdb._weighted_score(
     a integer[], weights_a double precision[], b integer[], weights_b double precision[], by_containment boolean
 ) RETURNS double precision
@@ -41,6 +57,9 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._weighted_score IS 'Internal: the sum of the lesser weights, over that of the greater or of b''s.';
 
+-- For each of the "keys", by its place among them: the postings of the "reach" keys from it on, in the index of fingerprints
+-- and shingles. They come as they are stored (see postings.sql), and may include removed sketches. The low "width" bits of
+-- an entry, plus "base", are a sketch's id. For a shingle, the 16 bits above those are the size of that sketch's set.
 CREATE OR REPLACE FUNCTION lshdb._packed_postings(generation integer, keys bigint[], reach bigint)
 RETURNS TABLE (place integer, entries bigint[], base bigint, width integer)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -56,13 +75,14 @@ BEGIN
         WHERE r.generation = generation AND r.kind = 1 AND r.state = 'live' OFFSET 0
     ) AS q JOIN lshdb.postings p ON p.slot = q.slot
     WHERE p.entries[width_bucket(q.origin + ((reach << q.width) - 1), p.entries)] > q.origin;
+    -- Each pending posting is packed in the same way, as an array of one. Its key is stored inverted.
     RETURN QUERY
-    SELECT k.place::integer, ARRAY[((~l.key & 65535) << 40) | (l.sketch & 1099511627775)], lshdb._first_id(generation), 40
+    SELECT k.place::integer, ARRAY[((~l.key & 65535) << 40) | (l.sketch - lshdb._first_id(generation))], lshdb._first_id(generation), 40
     FROM unnest(keys) WITH ORDINALITY AS k (key, place)
     JOIN lshdb.pending_postings l ON l.key BETWEEN ~(tag | k.key | (reach - 1)) AND ~(tag | k.key) AND lshdb._generation_of(l.sketch) = generation;
 END $$;
 COMMENT ON FUNCTION lshdb._packed_postings IS
-    'Internal: packed postings of kind 1, also removed ones. reach is 1 for a fingerprint, and 65536 for all keys of a shingle.';
+    'Internal: packed postings. "reach" is 1 for a fingerprint, and 65536 for a shingle in sets of every size.';
 
 CREATE OR REPLACE FUNCTION lshdb._best_of(
     candidates bigint[], own lshdb.sketches, by_containment boolean, most bigint, conditions jsonb,
@@ -90,71 +110,112 @@ COMMENT ON FUNCTION lshdb._best_of IS 'Internal: adds candidates to the best so 
 CREATE OR REPLACE FUNCTION lshdb._first_budget() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 1024;
 COMMENT ON FUNCTION lshdb._first_budget IS 'Internal: how many postings a search for the best few reads before it has a floor.';
 
--- A sketch that has none of the rarest shingles can hold only the rest. So those are read until the rest cannot reach
--- the floor, which is the threshold or the last of the best so far. A few more are read if they are short, since a
--- posting costs far less than a comparison. What the postings give is an upper bound, and only the sets decide.
-CREATE OR REPLACE FUNCTION lshdb._probe(
-    generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
-) RETURNS bigint[]
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET work_mem = '64MB' AS $$
-DECLARE
-    keys bigint[] := ARRAY(SELECT lshdb._shingle_key(unnest(own.shingles), own.scope));
-    shares double precision[] := array_fill(1::double precision / cardinality(keys), ARRAY[cardinality(keys)]);
-    rests double precision[];  -- of the query, from each key on
-    reads bigint[];  -- postings, up to each key
-    budget bigint := lshdb._first_budget();
-    needed integer;
-    probed integer;
-    is_last boolean;
-    found record;
-    done integer;
-    ids bigint[];
-    scores double precision[];
+-- The query's shingles that any sketch has, rarest first. The four arrays have a place for each:
+--
+--   keys    its key in the index
+--   shares  its share of the query, by count or by weight
+--   rests   the share of the query from this shingle on
+--   reads   the number of postings up to and including its own
+CREATE OR REPLACE FUNCTION lshdb._rarest_first(
+    generation integer, own lshdb.sketches,
+    OUT keys bigint[], OUT shares double precision[], OUT rests double precision[], OUT reads bigint[]
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
-    IF own.weights IS NOT NULL THEN
+    keys := ARRAY(SELECT lshdb._shingle_key(unnest(own.shingles), own.scope));
+    IF own.weights IS NULL THEN
+        shares := array_fill(1::double precision / cardinality(keys), ARRAY[cardinality(keys)]);
+    ELSE  -- The logarithms keep a tiny share from underflowing, which would be an error.
         shares := ARRAY(SELECT exp(greatest(ln(weight) - ln(sum(weight) OVER ()), -100)) FROM unnest(own.weights) AS weight);
     END IF;
     SELECT array_agg(key), array_agg(share), array_agg(rest), array_agg(read) INTO keys, shares, rests, reads FROM (
         SELECT keys[place] AS key, shares[place] AS share, sum(size) OVER (ORDER BY size, place) AS read,
                sum(shares[place]) OVER (ORDER BY size DESC, place DESC) AS rest
-        FROM (SELECT place, sum(cardinality(entries)) AS size FROM lshdb._packed_postings(generation, keys, 65536) GROUP BY place) AS counted
+        FROM (
+            SELECT place, sum(cardinality(entries)) AS size FROM lshdb._packed_postings(generation, keys, 65536) GROUP BY place
+        ) AS counted
         ORDER BY size, place
     ) AS ranked;
+END $$;
+COMMENT ON FUNCTION lshdb._rarest_first IS 'Internal: a set''s shingles, by the number of sketches that have them.';
+
+-- The sketches that have one of the "keys", each with an upper bound on its score, highest first. A sketch is taken to hold
+-- the shares of the keys that it has, and all of "unread", which is the share of the shingles that are not among them.
+CREATE OR REPLACE FUNCTION lshdb._bounded_candidates(
+    generation integer, own lshdb.sketches, by_containment boolean, floor double precision,
+    keys bigint[], shares double precision[], unread double precision, OUT sketches bigint[], OUT bounds double precision[]
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    own_size double precision := cardinality(own.shingles);
+    slack double precision := 1e-9;  -- for rounding
+BEGIN
+    WITH postings AS (
+        SELECT shares[place] AS share, base, width, unnest(entries) AS entry FROM lshdb._packed_postings(generation, keys, 65536)
+    ), summed AS (
+        -- Both "held" and "size" are in units of the query's size.
+        SELECT (entry & ((1::bigint << width) - 1)) + base AS sketch, sum(share) + unread AS held,
+               min((entry >> width) & 65535) / own_size AS size
+        FROM postings GROUP BY 1 OFFSET 0
+    ), bounded AS (
+        SELECT sketch, CASE
+            WHEN by_containment OR own.weights IS NOT NULL THEN held
+            -- A set cannot share more than it has. Its size is known, unless it is the largest that an entry can hold.
+            WHEN held > size AND size < 65535 / own_size THEN size
+            ELSE held / (1 + greatest(size, held) - held)
+        END AS bound
+        FROM summed OFFSET 0
+    )
+    SELECT array_agg(sketch), array_agg(bound + slack) INTO sketches, bounds
+    FROM (SELECT * FROM bounded WHERE bound >= floor - slack ORDER BY bound DESC) AS ordered;
+END $$;
+COMMENT ON FUNCTION lshdb._bounded_candidates IS 'Internal: the sketches that may reach a floor, judged by some shingles'' postings.';
+
+-- This is a prefix filter. A sketch that has none of the query's rarest shingles can hold only the rest. So the postings of
+-- the rarest are read, until the rest is too small to reach the floor. Only the sets then decide.
+--
+-- A search for the best few begins with a floor that is too low for that. So it goes in rounds. Each round but the last
+-- reads a budget of postings and scores the most promising sketches, only to raise the floor.
+CREATE OR REPLACE FUNCTION lshdb._probe(
+    generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb
+) RETURNS bigint[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET work_mem = '64MB' AS $$
+DECLARE
+    query record := lshdb._rarest_first(generation, own);
+    budget bigint := lshdb._first_budget();
+    needed integer;  -- how many shingles must be read to miss nothing
+    probed integer;  -- how many this round reads
+    is_last boolean;
+    candidates record;
+    scored integer;
+    next_scored integer;
+    ids bigint[];
+    scores double precision[];
+BEGIN
     LOOP
-        needed := (SELECT count(*) FROM unnest(rests) AS rest WHERE rest >= floor - 1e-9);
+        needed := (SELECT count(*) FROM unnest(query.rests) AS rest WHERE rest >= floor - 1e-9);
         EXIT WHEN needed = 0;
-        is_last := most IS NULL OR reads[needed] <= budget OR needed = 1;
-        probed := greatest(width_bucket(CASE WHEN is_last THEN 3 * reads[needed] + 100 ELSE budget END, reads), 1);
-        SELECT array_agg(sketch) AS sketches, array_agg(bound) AS bounds INTO found FROM (
-            SELECT sketch, bound + 1e-9 AS bound FROM (
-                SELECT sketch, CASE WHEN by_containment OR own.weights IS NOT NULL THEN held
-                                    WHEN held > size AND size < 65535::double precision / cardinality(own.shingles) THEN size
-                                    ELSE held / (1 + greatest(size, held) - held) END AS bound
-                FROM (
-                    SELECT (entry & ((1::bigint << width) - 1)) + base AS sketch,
-                           sum(share) + CASE WHEN is_last THEN coalesce(rests[probed + 1], 0) ELSE 0 END AS held,
-                           min((entry >> width) & 65535)::double precision / cardinality(own.shingles) AS size
-                    FROM (
-                        SELECT shares[place] AS share, base, width, unnest(entries) AS entry
-                        FROM lshdb._packed_postings(generation, keys[:probed], 65536)
-                    ) AS postings
-                    GROUP BY 1 OFFSET 0
-                ) AS summed OFFSET 0
-            ) AS bounded
-            WHERE bound >= floor - 1e-9 ORDER BY 2 DESC
-        ) AS ordered;
-        IF most IS NULL THEN
-            RETURN found.sketches;
+        is_last := most IS NULL OR query.reads[needed] <= budget OR needed = 1;
+        IF is_last THEN  -- A posting costs far less than a comparison, so it reads more than it must, for tighter bounds.
+            budget := 3 * query.reads[needed] + 100;
         END IF;
-        done := 0;
-        WHILE found.bounds[done + 1] >= floor AND (is_last OR done = 0) LOOP
-            needed := least(2 * done + most + 4, cardinality(found.bounds));
+        probed := greatest(width_bucket(budget, query.reads), 1);
+        candidates := lshdb._bounded_candidates(
+            generation, own, by_containment, floor, query.keys[:probed], query.shares,
+            unread => CASE WHEN is_last THEN coalesce(query.rests[probed + 1], 0) ELSE 0 END
+        );
+        IF most IS NULL THEN
+            RETURN candidates.sketches;
+        END IF;
+
+        -- Score them in growing parts, until the next one's bound is below the floor. An early round scores one part.
+        scored := 0;
+        WHILE candidates.bounds[scored + 1] >= floor AND (is_last OR scored = 0) LOOP
+            next_scored := least(2 * scored + most + 4, cardinality(candidates.bounds));
             SELECT * INTO floor, ids, scores
-            FROM lshdb._best_of(found.sketches[done + 1 : needed], own, by_containment, most, conditions, floor, ids, scores);
-            done := needed;
+            FROM lshdb._best_of(candidates.sketches[scored + 1 : next_scored], own, by_containment, most, conditions, floor, ids, scores);
+            scored := next_scored;
         END LOOP;
         EXIT WHEN is_last;
-        budget := 8 * greatest(budget, reads[1]);
+        budget := 8 * greatest(budget, query.reads[1]);
     END LOOP;
     RETURN ids;
 END $$;
@@ -167,13 +228,15 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE SET plan_cache_mode = force_custom_plan AS
 DECLARE
     origin bigint := lshdb._first_id(generation);
     beyond bigint := lshdb._first_id(generation + 1);
+    -- Counting the overlap is quicker than scoring, and rules most sketches out.
+    fewest_shared double precision := CASE WHEN own.weights IS NULL THEN greatest(floor * cardinality(own.shingles) - 1e-6, 1) ELSE 1 END;
 BEGIN
     RETURN ARRAY(
         WITH scored AS MATERIALIZED (
             SELECT s.id, lshdb._score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights, by_containment) AS score
             FROM lshdb.sketches s
             WHERE s.id >= origin AND s.id < beyond AND (own.scope IS NULL OR s.scope = own.scope)
-                AND lshdb._overlap(s.shingles, own.shingles) >= CASE WHEN own.weights IS NULL THEN greatest(floor * cardinality(own.shingles) - 1e-6, 1) ELSE 1 END
+                AND lshdb._overlap(s.shingles, own.shingles) >= fewest_shared
                 AND (conditions IS NULL OR EXISTS (
                     SELECT FROM lshdb.records r WHERE r.sketch = s.id AND lshdb._meets(r.metadata, r.added_at, r.updated_at, conditions)
                 ))
@@ -199,7 +262,7 @@ BEGIN
         ORDER BY s.id LIMIT most
     );
 END $$;
-COMMENT ON FUNCTION lshdb._first_sketches IS 'Internal: those that fill a list of the nearest up, when too few share anything.';
+COMMENT ON FUNCTION lshdb._first_sketches IS 'Internal: the oldest sketches, which fill up a list of the nearest when too few share anything.';
 
 CREATE OR REPLACE FUNCTION lshdb._nearest(
     generation integer, own lshdb.sketches, by_containment boolean, floor double precision, most bigint, conditions jsonb

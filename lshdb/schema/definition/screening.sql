@@ -1,5 +1,7 @@
--- The gate of a small write: which stored document, if any, a new text duplicates. That document is its original.
--- Of several, the one with the oldest sketch is chosen, so that a batch and a small write name the same one.
+-- The gate of a small write, which is skip_duplicates: which stored document, if any, a new text duplicates. That document is
+-- its original. Of several, the one with the oldest sketch is chosen, so that a batch and a small write name the same one.
+--
+-- "own" is the new text's sketch, and "shared" has the collection's settings. An original must pass the "conditions".
 
 -- For an edit, "before" is the stored version's sketch, and "new" has the stored ordinal. Then only an older document
 -- counts, and only one that the stored version does not match. index/write/edits.py has the same rule for batches.
@@ -47,7 +49,8 @@ DECLARE
     sample bigint[];
     original record;
 BEGIN
-    -- A sample usually holds a match, and then only older sketches are left to look at.
+    -- Look at a sample of the buckets' members. It usually holds a match, and then only older sketches are left to look at.
+    -- The samples grow until one is all that is left.
     LOOP
         sample := ARRAY(SELECT sketch FROM lshdb._look_up(shared.id, 0, hashes, first, last, most));
         original := lshdb._original_of(

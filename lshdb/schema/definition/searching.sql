@@ -1,3 +1,10 @@
+-- Searching a collection with one query. Analysts call lshdb.search and lshdb.similar_to, at the end. Those, and Python's
+-- single searches too, end in lshdb._matches, which finds the candidates and verifies them.
+--
+-- A "generation" is one build of a collection, and a "sketch" a distinct shingle set with its MinHash signature.
+-- "confirm" holds second hashes of a very small set's shingles, since there one collision would change the score much.
+-- A "scope" is the hash of the metadata values that two documents must share to match, if the collection has any.
+
 CREATE OR REPLACE FUNCTION lshdb.estimate(a integer[], b integer[]) RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
@@ -59,9 +66,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._raise_unknown IS 'Internal: the error for an unknown id.';
 
--- Every single search ends here, from Python too, so each statement and expression counts: PostgreSQL sets
--- them up again in every transaction. The candidates pass as an array, so that Citus asks only the shards
--- that hold them; the settings keep the plans right before any ANALYZE.
+-- The best "most" documents that reach the threshold, pass the "conditions" and are not "except_id". The candidates are the
+-- sketches that share one of the band "hashes"; or if those are NULL, what lshdb._nearest finds without bands.
+--
+-- Every single search ends here, so each statement and expression counts: PostgreSQL sets them up again in every
+-- transaction. The candidates pass as an array, so that Citus asks only the shards that hold them. The settings keep the
+-- plans right before any ANALYZE.
 CREATE OR REPLACE FUNCTION lshdb._matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL,
@@ -75,8 +85,9 @@ DECLARE
     candidates bigint[];
     has_pending boolean;
 BEGIN
+    -- One statement checks that the generation is live, and reads its runs. This is a shorter lshdb._look_up, which also
+    -- lists removed sketches; they drop out below. postings.sql explains the arithmetic.
     SELECT ARRAY(
-        -- lshdb._look_up, less what a search does not need: a removed sketch is dropped below.
         SELECT unnest(lshdb._entries_between(p.entries, q.origin, q.origin + q.span)) - q.origin + q.base
         FROM (
             SELECT r.base, r.span, lshdb._slot_of(r.id, lshdb._key_of(r.hash), r.shift) AS slot,
@@ -86,7 +97,10 @@ BEGIN
                 FROM lshdb.runs r WHERE r.generation = generation AND r.kind = 0 AND r.state = 'live'
             ) AS r OFFSET 0
         ) AS q JOIN lshdb.postings p ON p.slot = q.slot
-    ), g.pending > 0 OR (SELECT max(t.write_number) FROM lshdb.counter_deltas t WHERE t.generation = generation AND t.write_number > g.write_number) IS NOT NULL
+    ), g.pending > 0 OR (
+        -- A small write since the last batch may have left pending postings too.
+        SELECT max(t.write_number) FROM lshdb.counter_deltas t WHERE t.generation = generation AND t.write_number > g.write_number
+    ) IS NOT NULL
     INTO candidates, has_pending FROM lshdb.generations g
     WHERE g.id = generation AND g.state = 'live' AND g.token = coalesce(token, g.token);
     IF has_pending AND hashes IS NOT NULL THEN
@@ -95,12 +109,13 @@ BEGIN
             SELECT l.sketch FROM lshdb.pending_postings l WHERE l.key = ANY (hashes) AND lshdb._generation_of(l.sketch) = generation
         );
     END IF;
-    IF candidates IS NULL THEN
+    IF candidates IS NULL THEN  -- The generation is not live.
         RETURN NEXT;
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
         candidates := lshdb._nearest(
             generation, lshdb._new_sketch(shingles, confirm, scope, weights), by_containment, threshold,
-            most + (except_id IS NOT NULL)::integer, conditions
+            most + (except_id IS NOT NULL)::integer,  -- one more, since the document that is left out may be among them
+            conditions
         );
     END IF;
     IF candidates <> '{}' THEN
@@ -111,7 +126,7 @@ BEGIN
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
             WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
                 AND lshdb._meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
-                -- Always true, but Citus needs it to leave the other shards alone.
+                -- This is always true, but lets Citus leave the other shards alone. For a long list it would be slow.
                 AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
             ORDER BY r.ordinal LIMIT most
         ) AS d
@@ -137,7 +152,7 @@ BEGIN
         generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document,
         sketch.weights, by_containment, token
     );
-    -- Not an error, which would abort the transaction of a Python caller.
+    -- An unknown id is no error here, since that would abort the transaction of a Python caller.
     IF sketch.id IS NULL AND NOT FOUND THEN
         id := document;
         RETURN NEXT;
@@ -146,6 +161,8 @@ END $$;
 COMMENT ON FUNCTION lshdb._matches_of IS
     'Internal: matches for a stored document. NULL rows_per_band does without bands. A NULL similarity says the id is unknown.';
 
+-- "generation" is a result of lshdb._live. "tokens" are the hashes of the query's words or items. "named" is the scope
+-- as the caller has named it, such as {"tenant": 7}.
 CREATE OR REPLACE FUNCTION lshdb._search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
 RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
@@ -160,7 +177,7 @@ BEGIN
             HINT = 'Filter the rows by their metadata, or give it a scope with lshdb rebuild --scope.';
     END IF;
     threshold := coalesce(threshold, generation.threshold);
-    IF threshold >= generation.threshold THEN
+    IF threshold >= generation.threshold THEN  -- Below that the bands would miss matches, so the hashes stay NULL.
         hashes := lshdb._bands_of(
             lshdb._minhash(sets.shingles, generation.bands * generation.rows_per_band), scope, generation.rows_per_band, generation.id
         );
@@ -200,7 +217,7 @@ BEGIN
     END IF;
     RETURN lshdb._item_tokens(items);
 END $$;
-COMMENT ON FUNCTION lshdb._checked_items IS 'Internal: item_tokens, for a collection of items.';
+COMMENT ON FUNCTION lshdb._checked_items IS 'Internal: the tokens of some items, if the collection holds plain items.';
 
 CREATE OR REPLACE FUNCTION lshdb.words(collection text, content text) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$

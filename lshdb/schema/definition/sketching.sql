@@ -1,6 +1,14 @@
--- The sketch in SQL, for lshdb.search. It mirrors the Python package lshdb.sketch, and a property test
--- holds the two equal.
+-- From a text to its band hashes, for those who search and write in SQL without Python. It mirrors the package lshdb.sketch,
+-- bit for bit, and a property test holds the two equal. The steps, in the order of this file:
+--
+--   1. A text is normalised and cut into words, by "rules" that are data. sketch/text/rules.py describes their keys.
+--   2. Each word is hashed to a 64-bit "token".
+--   3. Each few consecutive tokens are hashed to a 32-bit "shingle".
+--   4. The set of shingles gives a MinHash signature, and each band of that a hash.
+--
+-- The server's own lower() and character classes vary with its locale, so the frozen tables of characters.sql are used.
 
+-- A bigint that overflows is an error, so the product is made from the 32-bit halves.
 CREATE OR REPLACE FUNCTION lshdb._multiply_add(x bigint, m bigint, c bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (((((x & 4294967295) * (m & 4294967295) + (c & 4294967295)) >> 32)
@@ -41,6 +49,9 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._token IS 'Internal: the 64-bit hash of a word or item.';
 
+-- "harbоur" with a Cyrillic о must match "harbour", while real Russian and Greek words stay as they are. So a letter is
+-- changed only where its own word, or the words around it, show that it is out of place. For each alphabet "twins" has two
+-- strings: its letters that look Latin, and the Latin letters that they look like.
 CREATE OR REPLACE FUNCTION lshdb._undo_lookalikes(content text, twins jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
@@ -49,6 +60,11 @@ DECLARE
     cyrillic text := E'[\u0400-\u052f]';
     alien text := E'[\u0386-\u052f]';
     letters text := rtrim(latin, ']') || ltrim(alien, '[') || '+';
+    -- The verdicts on a word.
+    plain_latin constant integer := 0;
+    disguised_latin constant integer := 1;
+    foreign_word constant integer := 2;
+    twins_alone constant integer := 3;  -- It has no Latin letter, but each of its letters has a Latin twin.
 BEGIN
     IF content !~ alien OR content !~ latin THEN
         RETURN content;
@@ -63,23 +79,30 @@ BEGIN
             FROM ROWS FROM (regexp_split_to_table(content, letters), regexp_matches(content, letters, 'g'))
                 WITH ORDINALITY AS parts (gap, matched, place)
         ), judged AS (
-            -- 0 is plain Latin, 1 disguised Latin, 2 another alphabet, and 3 a word of twins alone.
-            SELECT *, CASE WHEN as_latin ~ alien THEN 2 WHEN as_latin = word THEN 0 WHEN word ~ latin THEN 1
-                           WHEN word IS NOT NULL THEN 3 END AS verdict
+            SELECT *, CASE
+                WHEN as_latin ~ alien THEN foreign_word
+                WHEN as_latin = word THEN plain_latin
+                WHEN word ~ latin THEN disguised_latin
+                WHEN word IS NOT NULL THEN twins_alone
+            END AS verdict
             FROM words
         ), placed AS (
+            -- "adjacent" has the verdicts on the two neighbours, and "nearest" the nearest clear verdict on each side. A
+            -- verdict is packed below its word's place, so that max and min find it.
             SELECT *, ARRAY[lag(verdict) OVER forwards, lead(verdict) OVER forwards] AS adjacent, ARRAY[
-                max(place * 4 + verdict) FILTER (WHERE verdict < 3) OVER forwards % 4,
-                min(place * 4 + verdict) FILTER (WHERE verdict < 3) OVER (ORDER BY place DESC) % 4
+                max(place * 4 + verdict) FILTER (WHERE verdict <> twins_alone) OVER forwards % 4,
+                min(place * 4 + verdict) FILTER (WHERE verdict <> twins_alone) OVER (ORDER BY place DESC) % 4
             ] AS nearest
             FROM judged WINDOW forwards AS (ORDER BY place)
         )
         SELECT string_agg(gap || CASE
-            WHEN verdict < 2 THEN as_latin
-            WHEN verdict = 2 AND as_cyrillic ~ ('^' || cyrillic || '+$') THEN as_cyrillic
-            WHEN verdict = 2 AND as_greek ~ ('^' || greek || '+$') THEN as_greek
-            WHEN verdict = 3 AND 1 = ANY (nearest) AND (2 = ANY (nearest)) IS NOT TRUE THEN as_latin
-            WHEN verdict = 3 AND word ~ ('^' || cyrillic || '$') AND greatest(adjacent[1], adjacent[2]) = 0 THEN as_latin
+            WHEN verdict IN (plain_latin, disguised_latin) THEN as_latin
+            WHEN verdict = foreign_word AND as_cyrillic ~ ('^' || cyrillic || '+$') THEN as_cyrillic
+            WHEN verdict = foreign_word AND as_greek ~ ('^' || greek || '+$') THEN as_greek
+            WHEN verdict = twins_alone AND disguised_latin = ANY (nearest) AND (foreign_word = ANY (nearest)) IS NOT TRUE THEN as_latin
+            -- A single Cyrillic letter among plain Latin words.
+            WHEN verdict = twins_alone AND word ~ ('^' || cyrillic || '$') AND greatest(adjacent[1], adjacent[2]) = plain_latin
+                THEN as_latin
             ELSE coalesce(word, '')
         END, '' ORDER BY place) FROM placed
     );
@@ -92,26 +115,27 @@ DECLARE
     replaced jsonb;
     refolded jsonb;
 BEGIN
-    IF octet_length(content) = length(content) THEN
+    IF octet_length(content) = length(content) THEN  -- It is all ASCII.
         RETURN lower(content COLLATE "C");
     END IF;
     replaced := rules -> 'replaced';
-    -- A character newer than Unicode 13 (an upper-case kind) stands outside the run that follows it.
+    -- A character that is newer than Unicode 13 has an upper-case kind. Servers differ in how they would normalise it, so it
+    -- is kept as it is, and the stretches between such characters are normalised one by one.
     SELECT string_agg(
-        coalesce(newer, '') || coalesce(lshdb._undo_lookalikes(normal, rules -> 'lookalikes'), normal), '' ORDER BY run
+        coalesce(newer, '') || coalesce(lshdb._undo_lookalikes(normal, rules -> 'lookalikes'), normal), '' ORDER BY stretch
     ) INTO content
     FROM (
-        SELECT run, min(letter) FILTER (WHERE kind < ascii('a')) AS newer, normalize(coalesce(
+        SELECT stretch, min(letter) FILTER (WHERE kind < ascii('a')) AS newer, normalize(coalesce(
             string_agg(coalesce(replaced ->> letter, letter), '' ORDER BY place) FILTER (WHERE kind >= ascii('a')), ''
         ), NFKC) AS normal
         FROM (
-            SELECT *, count(*) FILTER (WHERE kind < ascii('a')) OVER (ORDER BY place) AS run
+            SELECT *, count(*) FILTER (WHERE kind < ascii('a')) OVER (ORDER BY place) AS stretch
             FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place),
                  LATERAL (SELECT lshdb._character_kind(ascii(letter)) AS kind) AS kinds
             WHERE kind <> ascii('i')
         ) AS numbered
-        GROUP BY run
-    ) AS runs;
+        GROUP BY stretch
+    ) AS stretches;
     content := coalesce((
         SELECT string_agg(coalesce(lshdb._case_folds() ->> letter, letter), '' ORDER BY place)
         FROM string_to_table(content, NULL) WITH ORDINALITY AS letters (letter, place)
@@ -126,6 +150,7 @@ COMMENT ON FUNCTION lshdb._normalise IS 'Internal: replaces and drops characters
 CREATE OR REPLACE FUNCTION lshdb._blanked_out(content text, patterns jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
+    -- Each entry has a pattern for Python, one for SQL, and perhaps a replacement.
     -- Python leaves a space for each character. Three spaces mean the same, since no later rule looks further.
     FOR place IN 0 .. coalesce(jsonb_array_length(patterns), 0) - 1 LOOP
         content := regexp_replace(content, patterns -> place ->> 1, coalesce(patterns -> place ->> 2, '   '), 'g');
@@ -149,9 +174,10 @@ BEGIN
     content := chr(10) || lshdb._normalise(lshdb._blanked_out(content, rules -> 'tags'), rules);
     content := lshdb._blanked_out(content, rules -> 'blanked');
     content := coalesce(regexp_replace(content, rules ->> 'markup', ' ', 'g'), content);
+    -- Letters (l) run together into a word, an unspaced character (u) is a word alone, and a mark (m) stays with its base.
     FOREACH letter IN ARRAY string_to_array(content || ' ', NULL) LOOP
-        kind := lshdb._character_kind(ascii(letter)) | 32;
-        IF kind = ascii('s') THEN
+        kind := lshdb._character_kind(ascii(letter)) | 32;  -- in lower case
+        IF kind = ascii('s') THEN  -- A symbol is a word alone if it lies in one of the rules' ranges.
             symbols := coalesce(symbols, translate(rules ->> 'symbols', '[]', '{}')::integer[], '{}');
             kind := CASE WHEN width_bucket(ascii(letter), symbols) % 2 = 1 THEN ascii('u') ELSE kind END;
         END IF;
@@ -184,6 +210,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._window_hash IS 'Internal: the unmixed hash of some neighbouring tokens.';
 
+-- A template is text that counts for nothing, such as an assignment's prompt. The rules have the hashes of its phrases, by
+-- their number of words.
 CREATE OR REPLACE FUNCTION lshdb._without_template(words text[], rules jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
@@ -197,21 +225,21 @@ BEGIN
         SELECT word FROM unnest(words) WITH ORDINALITY AS numbered (word, place)
         WHERE place NOT IN (
             SELECT generate_series(origin, origin + size::integer - 1)
-            FROM jsonb_each(rules -> 'template') AS runs (size, hashes),
+            FROM jsonb_each(rules -> 'template') AS phrases (size, hashes),
                  generate_series(1, cardinality(tokens) - size::integer + 1) AS origin
             WHERE hashes @> to_jsonb(lshdb._window_hash(tokens, origin, size::integer))
         )
         ORDER BY place
     );
 END $$;
-COMMENT ON FUNCTION lshdb._without_template IS 'Internal: the words that lie in no run of a template.';
+COMMENT ON FUNCTION lshdb._without_template IS 'Internal: the words that lie in no phrase of a template.';
 
 CREATE OR REPLACE FUNCTION lshdb._text_tokens(content text, unit text, rules jsonb DEFAULT lshdb._default_rules()) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     words text[] := lshdb._all_words(content, rules);
 BEGIN
-    IF cardinality(words) = 0 THEN
+    IF cardinality(words) = 0 THEN  -- A text of symbols alone is one word, so that it matches only its copies.
         words := ARRAY(
             SELECT string_agg(letter, '' ORDER BY place)
             FROM string_to_table(lshdb._normalise(content, rules), NULL) WITH ORDINALITY AS letters (letter, place)
@@ -234,11 +262,14 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.words(text) IS 'The words of a text, as lshdb sees them under the default settings.';
 
+-- The prefix keeps an item's token apart from that of the same word.
 CREATE OR REPLACE FUNCTION lshdb._item_tokens(items text[]) RETURNS bigint[]
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN ARRAY(SELECT lshdb._token(chr(1) || item) FROM unnest(items) AS item WHERE item IS NOT NULL);
 COMMENT ON FUNCTION lshdb._item_tokens IS 'Internal: a token for each item.';
 
+-- A shingle is the high half of a window's hash. A set of up to eight also keeps the low halves, as "confirm", since there
+-- one collision would change a score much. Fewer tokens than a window holds still make one shingle.
 CREATE OR REPLACE FUNCTION lshdb._shingle(tokens bigint[], size integer, OUT shingles integer[], OUT confirm integer[])
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
@@ -255,6 +286,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._shingle IS 'Internal: the sorted shingle set, and second hashes if it is small.';
 
+-- Hash function j multiplies a shingle by an odd factor, modulo 2^32. The signature has each function's lowest value.
 CREATE OR REPLACE FUNCTION lshdb._minhash(shingles integer[], num_perm integer) RETURNS integer[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
@@ -265,6 +297,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._minhash IS 'Internal: the MinHash signature of a shingle set.';
 
+-- A band's hash is a polynomial of its number and its values, modulo 2^48, below the generation's tag.
 CREATE OR REPLACE FUNCTION lshdb._band_hashes(signature integer[], rows_per_band integer, generation integer) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
@@ -283,6 +316,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._band_hashes IS 'Internal: the values of bands.hash for a signature.';
 
+-- A sum over the shingles, and so the same in any order. A weight's 64 bits are first mixed into its shingle.
 CREATE OR REPLACE FUNCTION lshdb._set_hash(shingles integer[], weights double precision[]) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
@@ -296,6 +330,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._set_hash IS 'Internal: the hash by which a shingle set finds its stored copy.';
 
+-- Winnowing: of each "width" consecutive phrases, the lowest hash is kept. A phrase is as long as makes those span
+-- "min_words" words. So two texts that share so many words in a row share a fingerprint.
 CREATE OR REPLACE FUNCTION lshdb._fingerprints(words text[], min_words integer, rules jsonb) RETURNS bigint[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE

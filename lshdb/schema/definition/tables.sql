@@ -1,4 +1,9 @@
 -- The tables as they are today. The revisions in migrations/ make them, and a test holds the two equal.
+--
+-- All collections share these tables. A *generation* is one build of a collection. A document is a row of "records", and
+-- points to a row of "sketches", which its copies share. "runs", "postings", "pending_postings" and "removed" are the index
+-- from hashes to sketches. "components", "members", "links" and "hot_buckets" keep the clusters. The comments at the end say
+-- what each table holds.
 
 CREATE TABLE lshdb.follows (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -34,16 +39,16 @@ CREATE TABLE lshdb.generations (
     shingle_size integer NOT NULL,
     bands integer NOT NULL,
     rows integer NOT NULL,
-    min_words integer,
+    min_words integer,  -- of a passage; NULL if passages are not indexed
     store_text boolean NOT NULL,
-    follow integer,
-    successor integer,
-    version bigint NOT NULL DEFAULT 0,
+    follow integer,  -- the row of lshdb.follows, if it mirrors a table
+    successor integer,  -- the generation that a rebuild is filling
+    version bigint NOT NULL DEFAULT 0,  -- It rises whenever a batch takes the lock.
     documents bigint NOT NULL DEFAULT 0,
-    next_serial bigint NOT NULL DEFAULT 1,
-    next_ordinal bigint NOT NULL DEFAULT 1,
+    next_serial bigint NOT NULL DEFAULT 1,  -- for the next sketch's id
+    next_ordinal bigint NOT NULL DEFAULT 1,  -- for the next document. The lower its ordinal, the older a document.
     created_at timestamptz NOT NULL DEFAULT now(),
-    -- Given by each write and cleared by the trigger, so it is always NULL when stored.
+    -- Each batch gives the schema's revision that it was made for. The trigger below checks it and clears it again.
     writer_revision text,
     ignore text[] NOT NULL DEFAULT '{}',
     template text[] NOT NULL DEFAULT '{}',
@@ -52,9 +57,9 @@ CREATE TABLE lshdb.generations (
     -- What the four settings above come to, for the SQL sketch. sketch/text/rules.py describes it.
     rules jsonb NOT NULL DEFAULT '{}',
     sketches bigint NOT NULL DEFAULT 0,
-    flushed_serial bigint NOT NULL DEFAULT 1,
-    pending bigint NOT NULL DEFAULT 0,
-    removed bigint NOT NULL DEFAULT 0,
+    flushed_serial bigint NOT NULL DEFAULT 1,  -- The postings of the sketches below it are in runs.
+    pending bigint NOT NULL DEFAULT 0,  -- at least its number of pending postings
+    removed bigint NOT NULL DEFAULT 0,  -- its rows in lshdb.removed
     -- The last value of lshdb.write_sequence that the counters allow for.
     write_number bigint NOT NULL DEFAULT 0,
     scope text[] NOT NULL DEFAULT '{}',
@@ -64,7 +69,7 @@ CREATE TABLE lshdb.generations (
     role text[] NOT NULL DEFAULT '{}',
     -- A restored database gives the same ids out again. So a client says by this which generation it means.
     token uuid NOT NULL DEFAULT gen_random_uuid()
-) WITH (fillfactor = 20);
+) WITH (fillfactor = 20);  -- Its rows are updated very often, and the free space keeps their new versions on the same page.
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';
 
@@ -103,8 +108,8 @@ CREATE TABLE lshdb.records (
     added_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
     generation integer NOT NULL,
-    size integer NOT NULL,
-    digest uuid NOT NULL,
+    size integer NOT NULL,  -- of the content, in characters, bytes or items
+    digest uuid NOT NULL,  -- 8 bytes of the content's hash, and 8 of the metadata's
     id text COLLATE "C" NOT NULL,
     metadata jsonb NOT NULL DEFAULT '{}',
     text text,
@@ -116,16 +121,16 @@ CREATE INDEX records_sketch ON lshdb.records (sketch, ordinal) WITH (deduplicate
 
 CREATE TABLE lshdb.sketches (
     id bigint PRIMARY KEY,
-    -- Of the arrays. SQL cannot compute it, and leaves it NULL.
+    -- A hash of the arrays, by which a batch recognises a stored set. SQL cannot compute it, and leaves it NULL.
     digest uuid,
     signature integer[] NOT NULL,
-    confirm integer[] NOT NULL,
+    confirm integer[] NOT NULL,  -- second hashes of the shingles, if they are very few
     shingles integer[] NOT NULL,
-    fingerprints bigint[],
+    fingerprints bigint[],  -- the hashes by which its passages are found
     -- A hash of its documents' values for the collection's scope.
     scope bigint,
     weights double precision[]
-) WITH (toast_tuple_target = 8160);
+) WITH (toast_tuple_target = 8160);  -- A row stays in one piece as long as it fits a page.
 CREATE INDEX sketches_scope ON lshdb.sketches (scope, id) WHERE scope IS NOT NULL;
 
 CREATE SEQUENCE lshdb.run_ids MAXVALUE 34359738367;
@@ -155,8 +160,8 @@ CREATE TABLE lshdb.postings (slot bigint NOT NULL, entries bigint[] NOT NULL);
 ALTER TABLE lshdb.postings ALTER entries SET STORAGE PLAIN, ALTER entries SET STATISTICS 0;
 CREATE INDEX postings_slot ON lshdb.postings (slot) WITH (deduplicate_items = off);
 
--- A hash's first row, whose place is the generation's lowest id, is also its lock, and may have no sketch. The others'
--- place is their sketch.
+-- A key has a row for each sketch, whose place is that sketch's id. It may also have one row whose place is the generation's
+-- lowest id. Small writes lock the key by that row. It holds the posting of the first of them too, or else no sketch.
 CREATE TABLE lshdb.pending_postings (key bigint, place bigint, sketch bigint, PRIMARY KEY (key, place));
 
 CREATE SEQUENCE lshdb.write_sequence;
@@ -174,7 +179,7 @@ CREATE TABLE lshdb.counter_deltas (
     sketches bigint NOT NULL,
     pending bigint NOT NULL,
     removed bigint NOT NULL,
-    settled bigint NOT NULL,
+    settled bigint NOT NULL,  -- the generation's write_number when this row was made
     generation integer NOT NULL,
     FOREIGN KEY (generation, settled) REFERENCES lshdb.generations (id, write_number) ON UPDATE CASCADE ON DELETE CASCADE
 );

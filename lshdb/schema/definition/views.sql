@@ -1,3 +1,8 @@
+-- The views that analysts query. They show each collection by its name, and hide the "generations", which are a
+-- collection's builds: one is live, and a rebuild may be filling another.
+--
+-- A generation's sketches and clusters have one range of ids (see layout.sql), which is how the views find them.
+
 CREATE OR REPLACE VIEW lshdb.collections AS
 SELECT collection AS name,
        documents + (SELECT coalesce(sum(t.documents), 0)::bigint FROM lshdb.counter_deltas t WHERE t.generation = g.id) AS documents,

@@ -77,32 +77,32 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._find_original IS 'Internal: the stored document for which the gate refuses a write; or NULLs.';
 
--- "others" has one matching sketch for each cluster that the new one joins, and "cluster_keys" has those clusters' keys,
+-- "others" has one matching sketch for each cluster that the new one joins, and "labels" has those clusters' labels,
 -- after the new sketch's own.
 -- If the new sketch makes a cluster of two, "closeness" is the similarity that the cluster's row keeps.
 CREATE OR REPLACE FUNCTION lshdb._find_links(
     shared lshdb.share, own lshdb.sketches, hashes bigint[], nearby bigint[], may_be_hot boolean, matches_nothing boolean,
-    OUT others bigint[], OUT cluster_keys bigint[], OUT closeness double precision
+    OUT others bigint[], OUT labels bigint[], OUT closeness double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
     others := '{}';
-    cluster_keys := '{}';
+    labels := '{}';
     IF may_be_hot AND NOT matches_nothing THEN
-        SELECT l.others, l.keys INTO others, cluster_keys
-        FROM lshdb._link_through_hot_buckets(shared, own, hashes[:shared.bands], others, cluster_keys) AS l;
+        SELECT l.others, l.labels INTO others, labels
+        FROM lshdb._link_through_hot_buckets(shared, own, hashes[:shared.bands], others, labels) AS l;
     ELSIF NOT matches_nothing THEN
-        SELECT * INTO others, cluster_keys FROM lshdb._link_to(shared, own, nearby, others, cluster_keys);
+        SELECT * INTO others, labels FROM lshdb._link_to(shared, own, nearby, others, labels);
     END IF;
     IF may_be_hot THEN
-        PERFORM lshdb._enter_hot_buckets(shared.id, own.id, hashes[:shared.bands], cluster_keys);
+        PERFORM lshdb._enter_hot_buckets(shared.id, own.id, hashes[:shared.bands], labels);
     END IF;
-    -- A sketch that is in no cluster is its own key.
-    IF cardinality(others) = 1 AND others = cluster_keys THEN
+    -- A sketch that is in no cluster is its own label.
+    IF cardinality(others) = 1 AND others = labels THEN
         SELECT lshdb._score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) INTO closeness
         FROM lshdb.sketches s WHERE s.id = others[1];
     END IF;
     IF others <> '{}' THEN
-        cluster_keys := own.id || cluster_keys;
+        labels := own.id || labels;
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb._find_links IS 'Internal: locks the clusters that a new sketch joins, and counts it into its hot buckets.';
@@ -155,7 +155,7 @@ DECLARE
     is_alone boolean;  -- whether no other sketch shares a hash with it
     may_be_hot boolean;  -- whether so many do that one of its buckets may be hot
     others bigint[] := '{}';
-    cluster_keys bigint[];
+    labels bigint[];
     closeness double precision;
 BEGIN
     IF shared.id IS NULL THEN
@@ -224,7 +224,7 @@ BEGIN
     -- Store its sketch, unless it shares a stored one or is blank.
     IF new.sketch = own.id THEN
         IF NOT is_alone THEN
-            SELECT * INTO others, cluster_keys, closeness FROM lshdb._find_links(
+            SELECT * INTO others, labels, closeness FROM lshdb._find_links(
                 shared, own, hashes, nearby, may_be_hot,
                 -- A new document that has passed a gate without conditions.
                 matches_nothing => originals IS NOT DISTINCT FROM '[]' AND old.id IS NULL
@@ -235,15 +235,15 @@ BEGIN
             PERFORM lshdb._post_remaining(shared, own, hashes, keys, has_posted_some => posted > 0);
         END IF;
     ELSIF new.sketch <> blank THEN
-        cluster_keys := (lshdb._lock_clusters(shared.id, ARRAY[new.sketch])).keys;
+        labels := (lshdb._lock_clusters(shared.id, ARRAY[new.sketch])).labels;
     END IF;
 
     -- Join the clusters, and store the document.
-    IF cardinality(cluster_keys) > 0 THEN
+    IF cardinality(labels) > 0 THEN
         PERFORM lshdb._join_clusters(
-            keys => cluster_keys,
-            groups => array_fill(own.id, ARRAY[cardinality(cluster_keys)]),  -- they all become one cluster
-            -- The document arrives under the first key, which is that of its sketch.
+            labels => labels,
+            roots => array_fill(own.id, ARRAY[cardinality(labels)]),  -- they all become one cluster
+            -- The document arrives under the first label, which is that of its sketch.
             arrivals => '{1}',
             ordinals => ARRAY[new.ordinal],
             names => ARRAY[new.id],
