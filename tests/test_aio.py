@@ -61,7 +61,7 @@ async def test_every_method_is_there_with_its_signature():
                     assert inspect.signature(getattr(awaited, name)) == inspect.signature(method)
 
 
-async def test_it_answers_as_the_blocking_classes_do(url, db):
+async def test_the_async_classes_answer_as_the_blocking_classes_do(url, db):
     async with lshdb.aio.connect(url) as adb:
         texts, other = await adb.create("texts"), await adb.create("other")
         blocking = db["texts"]
@@ -166,7 +166,7 @@ async def test_a_cancelled_sync_removes_nothing(url, db):
 
 
 @pytest.mark.parametrize("kind", ["psycopg", "connection", "session"])
-async def test_it_joins_the_callers_transaction(url, db, kind):
+async def test_an_async_write_joins_the_callers_transaction(url, db, kind):
     texts = db.create("texts")
     async with lending(kind, url) as lent, lshdb.aio.connect(lent) as adb:
         await adb["texts"].add({"undone": sentence(1)})

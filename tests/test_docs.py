@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", list(filter(examples.blocks, PAGES)), ids=lambda page: page.name)
-def test_examples(page, url, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run(page, url, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LSHDB_DB", url)

@@ -26,7 +26,7 @@ def rows(result):
     return list(csv.DictReader(io.StringIO(result.out, newline="")))
 
 
-def test_search_in_all_its_forms(run, news, db):
+def test_the_search_command_takes_each_form_of_query(run, news, db):
     Path("query.txt").write_text(f"\n{sentence(1)}\n")
     for form in ([sentence(1)], ["--file", "query.txt"]):
         assert rows(run("search", "news", *form, "--limit", 1)) == [
@@ -94,7 +94,7 @@ def test_destructive_commands_ask_first(spawn, news, db):
         assert [info.documents for info in db.list()] == ([2] if "dedup" in command else [])
 
 
-def test_administration(run, news, sql):
+def test_each_command_for_upkeep_gives_its_result(run, news, sql):
     assert json.loads(run("stats", "news", "--format", "jsonl").out)["clusters"] == 1
     assert "recall at the threshold" in run("stats", "news", "--format", "table").out
     Path("truth.txt").write_text("id_a;id_b\na b\n")
@@ -149,7 +149,7 @@ def test_help_imports_nothing_heavy():
     )
 
 
-def test_shell_completion(spawn):
+def test_the_shell_completes_a_commands_name(spawn):
     environment = os.environ | {"_LSHDB_COMPLETE": "bash_complete", "COMP_WORDS": "lshdb pa", "COMP_CWORD": "1"}
     assert spawn(env=environment).communicate()[0].split() == ["plain,pairs", "plain,passages"]
 

@@ -173,7 +173,7 @@ def test_kept_parquet_keeps_the_types_of_shards_that_differ(run):
 
 
 @pytest.mark.parametrize(("a", "b"), [("[1,2,3,4]", "[1,2,7]"), ("1,2,3,4", "1, 2, 7"), ("1 2 3 4", '["1", "2", "7"]')])
-def test_items_however_they_are_listed(run, a, b):
+def test_items_are_the_same_however_they_are_listed(run, a, b):
     assert run("compare", "--text", a, b, "--unit", "item").lines[1].startswith("0.4,")
     Path("a.txt").write_text(a)
     Path("b.txt").write_text(b)

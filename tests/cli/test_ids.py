@@ -91,7 +91,7 @@ def test_nor_does_a_larger_one_or_one_with_the_same_prompt(run, prompt, count):
         run("add", "news", write_jsonl(Path(f"day-{number}.jsonl"), texts), status=status)
 
 
-def test_the_same_through_a_pipe(run, db, spawn):
+def test_ids_are_treated_the_same_through_a_pipe(run, db, spawn):
     run("add", "news", day(1))
     assert "--ids last" in spawn("add", "news", "-", stdin=PIPE).communicate(day(2).read_text())[1]
     assert db["news"][0].text == sentence("1-0")

@@ -52,7 +52,7 @@ def test_a_failed_first_add_leaves_no_collection(run):
     assert len(run("list").lines) == 1
 
 
-def test_sync(run, news, db):
+def test_sync_mirrors_a_file_and_refuses_to_remove_most_of_a_collection(run, news, db):
     write_jsonl(news, [NEWS[0], {"id": "b", "text": "new"}, {"id": "d", "text": "more"}])
     assert (
         run("sync", "news", news, "--dry-run").lines
@@ -111,7 +111,7 @@ def test_export_loads_back_with_nothing_lost(run, db, name, unit, content):
     assert db["second"]["007"] == ("007", content, metadata)
 
 
-def test_remove(run, news, db, spawn):
+def test_remove_takes_ids_from_a_file_or_a_confirmed_filter(run, news, db, spawn):
     assert spawn("remove", "news", "--where", "year=2021", stdin=DEVNULL).wait() == 1  # nobody says yes
     assert run("remove", "news", "--where", "year=2020", "--yes").lines == ["removed", "1"]
     for name, content in [
@@ -126,7 +126,7 @@ def test_remove(run, news, db, spawn):
     assert [document.id for document in db["news"]] == ["c"]
 
 
-def test_standard_input_and_piped_ids(spawn, db):
+def test_add_and_remove_read_standard_input(spawn, db):
     lines = f"a {sentence(1)}\nb {sentence(1)}\n"
     assert (
         spawn("add", "news", "-", "--input-format", "keyed-lines", stdin=PIPE)
@@ -138,7 +138,7 @@ def test_standard_input_and_piped_ids(spawn, db):
     assert [document.id for document in db["news"]] == ["a"]
 
 
-def test_binary_files_as_features(run):
+def test_binary_files_are_searched_and_exported_as_signatures(run):
     data = np.random.default_rng(0).bytes(3000)
     Path("files").mkdir()
     for name, content in [("a.doc", data), ("b.gz", data[:1500] + bytes(1500)), ("c.xls", data[::-1])]:
@@ -155,7 +155,7 @@ def test_binary_files_as_features(run):
     }
 
 
-def test_a_large_book(db):
+def test_a_book_of_twenty_megabytes_is_added_and_found(db):
     book = " ".join(f"word{number}" for number in range(1_900_000))
     assert len(book) > 20_000_000
     books = db.create("books")

@@ -54,19 +54,19 @@ def test_threshold_one_means_identical_sets(db):
     assert list(texts.pairs()) == [("a", "b", 1.0)]
 
 
-def test_a_word_put_in_front(db):
+def test_a_text_with_a_word_put_in_front_is_found(db):
     texts = db.create("texts")
     texts.add({"a": sentence(1, 500)})
     assert texts.search("first " + sentence(1, 500)) == [("a", 498 / 499, {})]
 
 
-def test_texts_shorter_than_a_shingle(db):
+def test_texts_shorter_than_a_shingle_match_only_their_copies(db):
     texts = db.create("texts")
     texts.add(enumerate(["pear", "plum", "pear"]))
     assert list(texts.pairs()) == [("0", "2", 1.0)]
 
 
-def test_blank_and_wordless_texts(db, sql):
+def test_blank_texts_match_nothing_and_wordless_ones_their_copies(db, sql):
     texts = db.create("texts")
     texts.add(enumerate(["", " \n", "?!", "?!", "some words"]))
     assert [document.text for document in texts] == ["", " \n", "?!", "?!", "some words"]
@@ -92,14 +92,14 @@ def test_texts_whose_only_shingles_collide_do_not_match(db):
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_unrelated_sentences_in_other_scripts(db, script):
+def test_unrelated_sentences_in_other_scripts_do_not_match(db, script):
     texts = db.create("texts", threshold=0.5)
     texts.add((seed, written_in(script, seed, 40)) for seed in range(10))
     assert (texts.stats().distinct_sets, list(texts.pairs())) == (10, [])
 
 
 @pytest.mark.parametrize("script", ["Chinese", "Japanese", "Thai"])
-def test_one_changed_character_without_spaces(db, script):
+def test_one_changed_character_in_a_script_without_spaces_still_matches(db, script):
     texts, text = db.create("texts"), written_in(script, 1, 300)
     texts.add({"a": text})
     (match,) = texts.search(text[:150] + chr(SCRIPTS[script][0] + (text[150] == chr(SCRIPTS[script][0]))) + text[151:])

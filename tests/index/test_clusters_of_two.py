@@ -38,7 +38,7 @@ def test_every_write_stores_the_pair(db, sql, monkeypatch, way, second):
 
 
 @pytest.mark.parametrize("in_batches", [False, True])
-def test_it_follows_growth_removal_and_edits(db, monkeypatch, in_batches):
+def test_a_cluster_of_two_follows_growth_removal_and_edits(db, monkeypatch, in_batches):
     if in_batches:
         monkeypatch.setattr("lshdb.index.write.singly.MOST_DOCUMENTS", 0)
     texts, documents = db.create("texts"), {}

@@ -124,7 +124,7 @@ def test_a_stale_snapshot_cannot_write(url, db):
             lent.add({"b": sentence(1)}, skip_duplicates=True)
 
 
-def test_sqlalchemy_engines_connections_and_views(url, db):
+def test_sqlalchemys_engines_connections_and_views_are_served(url, db):
     engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url))
     with lshdb.connect(engine) as own:
         own.create("texts").add({"a": sentence(1)})

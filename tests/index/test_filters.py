@@ -144,7 +144,7 @@ def test_a_gate_counts_only_the_originals_that_pass(db, batch_size):
         (["@updated <= now - 2 d"], ""),
     ],
 )
-def test_as_people_write_them(db, where, ids):
+def test_filters_are_read_as_people_write_them(db, where, ids):
     texts = db.create("texts")
     rows = [
         {"code": "007", "flag": True, "gone": None},

@@ -162,7 +162,7 @@ def test_a_row_gives_the_text_that_a_file_of_it_would(db, sql, articles, text_fi
     assert db["texts"].check() == []
 
 
-def test_a_step_of_several_batches(db, sql, articles, monkeypatch):
+def test_a_follower_applies_a_step_of_several_batches(db, sql, articles, monkeypatch):
     monkeypatch.setattr("lshdb.index.follow.rows.KEYS_AT_A_TIME", 7)
     texts = dict(enumerate(oracle.texts(40, seed=5).values()))
     sql("INSERT INTO articles (id, body) SELECT * FROM unnest(%s::integer[], %s::text[])", [*texts], [*texts.values()])

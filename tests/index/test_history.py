@@ -83,7 +83,7 @@ class Texts:
 
 @pytest.mark.parametrize("unit", ["item", "word"])
 @pytest.mark.soak
-def test_any_history(db, hot_bucket, unit):
+def test_any_history_of_writes_gives_the_pairs_and_clusters_of_a_fresh_load(db, hot_bucket, unit):
     wrap, used = Texts if unit == "word" else lambda collection: collection, Counter()
 
     class History(RuleBasedStateMachine):
@@ -154,7 +154,7 @@ def test_any_history(db, hot_bucket, unit):
 
 @pytest.mark.parametrize("shape", ["star", "template", "chain"])
 @pytest.mark.soak
-def test_long_history_of_skewed_sets(db, hot_bucket, shape):
+def test_a_long_history_of_skewed_sets_equals_a_fresh_load(db, hot_bucket, shape):
     generator, sets, model = oracle.seeded(shape), db.create("sets", unit="item"), {}
 
     def content():

@@ -244,7 +244,7 @@ def test_weighted_signatures_follow_the_s_curve(spread):
     assert (sketched[:-2:2] == sketched[2::2]).sum() == 0
 
 
-def test_a_long_table_of_weights(run, db, sql, tmp_path):
+def test_weights_are_read_from_a_table_with_a_row_for_each_item(run, db, sql, tmp_path):
     rows = ["u1,milk,60", "u2,milk,1", "u1,beer,1", "u2,beer,100", "u1,milk,40", "u3,milk,90.5", "u3,tea,0", "u3,,"]
     (tmp_path / "sales.csv").write_text("\n".join(["user,product,Amount", *rows, ""]))
     reading = ("--id-field", "user", "--item-field", "product", "--weight-field", "amount")

@@ -128,7 +128,7 @@ def test_a_kept_filter_learns_what_other_writers_add(db, url, packed):
     assert_whole(db, texts)
 
 
-def test_writers_and_merges_at_once(db, url, packed):
+def test_writers_and_merges_at_once_leave_a_whole_index(db, url, packed):
     texts, keys = db.create("texts"), list(TEXTS)
 
     def write(part):
@@ -287,7 +287,7 @@ def test_a_load_that_has_met_only_new_ids_still_replaces_a_stored_one(db, packed
 @given(
     st.sets(st.sampled_from(EDGES) | st.integers(0, 2**48 - 1), min_size=1), st.integers(0, 2), st.integers(1, 50_000)
 )
-def test_a_stored_filter_passes_every_key_of_its_run(keys, folds, postings):
+def test_a_stored_bloom_filter_passes_every_key_of_its_run(keys, folds, postings):
     keys, shape = np.array(sorted(keys)), Run.shaped(BANDS, 0, 9, postings)
     run = shape._replace(id=3, filter_words=shape.bloom_words_needed)
     made, read = bloom.Bloom(run, folds), bloom.Bloom(run, folds)
@@ -303,7 +303,7 @@ def test_a_filter_lets_few_absent_keys_pass():
     assert 0 < made.passes(bloom.Probes.of(absent)).mean() < 0.01
 
 
-def test_a_load_does_not_link_to_what_is_removed_from_its_cached_runs(db, packed):
+def test_a_load_does_not_link_to_what_is_removed_meanwhile(db, packed):
     texts, removed = db.create("texts"), []
 
     def remove_the_newest(done, _):
@@ -317,7 +317,7 @@ def test_a_load_does_not_link_to_what_is_removed_from_its_cached_runs(db, packed
 
 
 @pytest.mark.parametrize("lacks_room", [False, True])
-def test_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, lacks_room):
+def test_bloom_filters_and_early_answers_change_no_look_up(db, packed, monkeypatch, lacks_room):
     texts, keys, cache = db.create("texts"), list(TEXTS), BloomCache()
     for start, end in [(0, 90), (90, 100), (100, 101)]:
         texts.add({key: TEXTS[key] for key in keys[start:end]})
@@ -366,7 +366,7 @@ def test_a_load_gives_back_what_its_merges_leave_unless_someone_is_at_work(empty
         assert db.check() == []
 
 
-def test_the_filter_is_as_documented():
+def test_the_bloom_filter_is_as_documented():
     run, key = Run(3, BANDS, 0, 9, 1, 40, 4, filter_words=2), 0xABCDEF012345
     pattern, word = (key * M & MASK) >> 51, key * 2 >> 40
     slots, rows = bloom.rows(run, np.array([key]))
@@ -375,7 +375,7 @@ def test_the_filter_is_as_documented():
     assert rows.values.view(np.uint64).tolist() == [bits * (at == word % 16) for at in range(16)]
 
 
-def test_a_collection_keeps_only_the_filters_of_live_runs(db, sql, packed, monkeypatch):
+def test_a_collection_keeps_only_the_bloom_filters_of_live_runs(db, sql, packed, monkeypatch):
     texts, keys = db.create("texts"), list(TEXTS)
     for start in range(0, len(keys), 6):
         texts.add({key: TEXTS[key] for key in keys[start : start + 6]})
@@ -386,14 +386,7 @@ def test_a_collection_keeps_only_the_filters_of_live_runs(db, sql, packed, monke
     assert kept <= {row[0] for row in sql("SELECT id FROM lshdb.runs WHERE state = 'live'")}
 
 
-def test_a_load_looks_its_ids_up_if_no_index_would_refuse_a_stored_one(empty_url, packed):
-    with lshdb.connect(empty_url) as db:
-        (texts := db.create("texts")).add({"d100": "at first"})
-        db.sql("ALTER TABLE lshdb.records REPLICA IDENTITY FULL; DROP INDEX lshdb.records_id")
-        assert texts.add(TEXTS, batch_size=10)[:2] == (len(TEXTS) - 1, 1)
-
-
-def test_filters_do_not_outlive_the_schema(empty_url, packed):
+def test_bloom_filters_do_not_outlive_the_schema(empty_url, packed):
     def texts(name, ending=""):
         return {f"{name}{number}{ending}": oracle.sentence(f"{name}{number}", 40) + ending for number in range(9)}
 

@@ -152,7 +152,7 @@ def test_pairs_against_another_collection_in_sql(db, sql, scope, sizes):
             sql("SELECT * FROM lshdb.pairs('ours', against => %s)", other)
 
 
-def test_compare_in_sql(sql):
+def test_compare_in_sql_agrees_with_python(sql):
     for a, b in [(TEXTS[0], text) for text in TEXTS] + [("", ""), ("C++ jobs", "c++ Jobs!"), ("?!", "?!")]:
         assert sql("SELECT lshdb.compare(%s, %s)", a, b) == [(lshdb.compare(a, b).similarity,)]
 

@@ -59,7 +59,7 @@ def test_where_filters_before_the_limit(texts):
     assert brief(texts.search(TEXTS["d0"], **how)) == brief(texts.search_many([TEXTS["d0"]], **how)[0]) == expected
 
 
-def test_pairs(texts, monkeypatch):
+def test_pairs_are_those_that_brute_force_finds(texts, monkeypatch):
     monkeypatch.setattr(candidates, "EXACT_BLOCK_BYTES", 5000)
     monkeypatch.setattr(reading, "PAGE_BYTES", 700)
     truth = oracle.true_pairs(SETS, 0.8)
@@ -80,7 +80,7 @@ def test_pairs_below_the_threshold_are_refused_at_once(texts):
 
 
 @pytest.mark.parametrize("how", [{}, {"exact": True}, {"threshold": 0.6}])
-def test_pairs_against_another_collection(db, texts, how):
+def test_pairs_against_another_collection_are_complete(db, texts, how):
     other, keys = db.create("other", threshold=0.5), list(TEXTS)[:30]
     other.add({key: TEXTS[key] for key in keys})
     expected = {(a, b, score) for b in keys for a, score in ranked(TEXTS[b], how.get("threshold", 0.8))}
@@ -107,7 +107,7 @@ def test_signatures_mean_the_same_everywhere(db, texts):
     assert other["copy"].text is None
 
 
-def test_unknown_ids_and_unfitting_queries(texts):
+def test_unknown_ids_and_unfitting_queries_are_refused(texts):
     with pytest.raises(lshdb.NotFoundError, match='no document "nobody"'):
         texts.similar_to("nobody")
     with pytest.raises(lshdb.UsageError, match="collection of text"):

@@ -35,7 +35,7 @@ def assert_like_a_fresh_load(db, collection):
     db.drop("fresh")
 
 
-def test_each_status(db, sql):
+def test_add_in_sql_returns_each_status(db, sql):
     texts = db.create("texts")
     assert sql(GATE, "a", sentence(1)) == [("added", None, None)]
     assert sql(GATE, "a", sentence(1)) == [("unchanged", None, None)]
@@ -114,7 +114,7 @@ def test_bad_input_gets_a_hint(db, sql, call, hint):
     assert len(texts) == 0
 
 
-def test_a_followed_collection_refuses(db, sql):
+def test_a_followed_collection_refuses_small_writes(db, sql):
     texts, opened_before = db.create("texts"), db["texts"]
     sql("CREATE TABLE notes (id integer PRIMARY KEY, text text)")
     try:

@@ -116,7 +116,7 @@ def test_an_interrupted_rebuild_leaves_the_old_index_and_nothing_else(db, sql):
     assert sql("SELECT state, successor FROM lshdb.generations") == [("live", None)]
 
 
-def test_stats(db):
+def test_stats_counts_documents_sets_and_clusters(db):
     texts = db.create("texts")
     texts.add(
         {"a": oracle.sentence(1), "b": oracle.sentence(1), "c": oracle.sentence(1, 41), "d": "other words", "e": ""}

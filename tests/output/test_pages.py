@@ -56,7 +56,7 @@ def opened(browser, db):
     page.close()
 
 
-def test_report(run, opened):
+def test_the_report_shows_a_collections_counts_and_charts(run, opened):
     run("report", "essays", "-o", "report.html")
     page = opened("report.html")
     assert page.locator("svg").count() == 3
@@ -65,7 +65,7 @@ def test_report(run, opened):
     assert page.locator(".text", has_text=HEBREW).first.evaluate("text => getComputedStyle(text).direction") == "rtl"
 
 
-def test_passages(run, opened):
+def test_the_evidence_page_shows_copied_passages(run, opened):
     Path("class").mkdir()
     Path("class/a.txt").write_text("All my own work")
     Path("class/b.txt").write_text(f"서론: {KOREAN}. {sentence(1, 9)}!")
@@ -76,7 +76,7 @@ def test_passages(run, opened):
     assert page.locator(".text", has_text=KOREAN).first.get_attribute("lang") == "ko"
 
 
-def test_compare(run, opened):
+def test_the_comparison_page_marks_what_two_texts_share(run, opened):
     run("compare", MARKUP, "copy", "--collection", "essays", "-o", "both.html")
     assert opened("both.html").locator(".text mark").count() == 2
 

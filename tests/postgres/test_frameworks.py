@@ -64,7 +64,7 @@ def test_a_session_of_another_driver_is_told_what_to_do(url):
     engine.dispose()
 
 
-def test_djangos_connection(url, db):
+def test_a_write_joins_the_transaction_of_djangos_connection(url, db):
     from django.conf import settings
 
     if not settings.configured:

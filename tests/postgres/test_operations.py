@@ -22,7 +22,7 @@ def test_each_write_survives_each_fault():
     assert {write for write, _, cut_short in outcomes if cut_short} == set(crashes.WRITES)
 
 
-def test_a_full_disk(empty_url):
+def test_a_full_disk_is_named_and_leaves_no_half_batch(empty_url):
     """The server's own error for a full disk, raised part of the way through a batch's writes."""
     with lshdb.connect(empty_url) as db:
         texts = db.create("texts")
@@ -38,7 +38,7 @@ def test_a_full_disk(empty_url):
         assert texts.add(TEXTS)[:3] == (60, 0, 40)
 
 
-def test_dump_and_restore(empty_url, private_url):
+def test_a_dump_restores_into_another_database(empty_url, private_url):
     with lshdb.connect(empty_url) as db, scratch_database(private_url) as other, lshdb.connect(other) as restored:
         db.create("texts", passages=True).add(TEXTS)
         dump = postgres("pg_dump", "-Fc", "-n", "lshdb", "-e", "intarray", empty_url).stdout
@@ -52,7 +52,7 @@ def test_dump_and_restore(empty_url, private_url):
         assert restored.check() == []
 
 
-def test_through_pgbouncer_in_transaction_mode(empty_url):
+def test_the_jobs_work_through_pgbouncer_in_transaction_mode(empty_url):
     with pgbouncer(empty_url) as pooled, lshdb.connect(pooled) as db, lshdb.connect(empty_url) as direct:
         texts = db.create("texts")
         texts.add(TEXTS, batch_size=9)
@@ -74,7 +74,7 @@ def assert_one_clear_line(result, cause):
     assert "s3cret" not in result.err
 
 
-def test_failures_to_connect(run, private_url):
+def test_a_failure_to_connect_names_its_cause_and_no_password(run, private_url):
     with temporary_server() as server:
         (server.folder / "postgres" / "pg_hba.conf").write_text("local all all scram-sha-256\n")
         server.stop()
@@ -102,7 +102,7 @@ def test_a_lost_worker_is_told_from_a_failing_disk(run):
     assert run("sql", fail("could not read block 7"), status=1).err.endswith("block 7. Check the disk.\n")
 
 
-def test_the_private_server(run):
+def test_a_private_server_starts_and_stops_in_a_folder_with_a_long_name(run):
     with open_folder() as parent:
         folder = parent / ("a long name, with spaces " * 5)
         server = lshdb.PrivateServer(folder)
@@ -134,7 +134,7 @@ def test_a_mistyped_folder_gets_no_database(run, command):
         assert not (folder / "typo").exists()
 
 
-def test_missing_programs(run, monkeypatch):
+def test_missing_server_programs_get_advice_on_installing(run, monkeypatch):
     with open_folder() as folder:
         monkeypatch.setenv("LSHDB_PG_BIN", str(folder))
         assert "apt install postgresql" in run("list", "--db", folder, status=1).err

@@ -30,7 +30,7 @@ def replaced(private_url, empty_url):
     return replacing
 
 
-def test_it_never_uses_the_collection_that_now_has_its_number(empty_url, replaced):
+def test_an_old_collection_object_never_uses_the_one_that_now_has_its_number(empty_url, replaced):
     uses = [
         lambda mine: mine.search(sentence(1)),
         lambda mine: mine.similar_to("a"),

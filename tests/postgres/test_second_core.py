@@ -30,7 +30,7 @@ def by_beside(connections, session):
 
 
 @pytest.mark.parametrize("spare", [0, 1])
-def test_it_takes_a_spare_connection_if_there_is_one(empty_url, spare):
+def test_a_second_read_takes_a_spare_connection_if_there_is_one(empty_url, spare):
     with reading(empty_url) as (connections, session), ExitStack() as others:
         for _ in range(2 - spare):
             others.enter_context(connections.session())
@@ -39,13 +39,13 @@ def test_it_takes_a_spare_connection_if_there_is_one(empty_url, spare):
         assert (processes[0] != session.connection.info.backend_pid) == spare
 
 
-def test_it_sees_the_callers_snapshot(empty_url):
+def test_a_second_read_sees_the_callers_snapshot(empty_url):
     with reading(empty_url) as (connections, session), psycopg.connect(empty_url, autocommit=True) as other:
         other.execute("DELETE FROM numbers")
         assert len(by_beside(connections, session)) == 3
 
 
-def test_it_does_not_queue_behind_someone_who_waits_for_the_caller(empty_url):
+def test_a_second_read_does_not_queue_behind_someone_who_waits_for_the_caller(empty_url):
     with (
         psycopg.connect(empty_url, autocommit=True) as other,
         ThreadPoolExecutor() as threads,
@@ -65,7 +65,7 @@ def test_the_callers_error_ends_the_helpers_statement(empty_url):
         raise ZeroDivisionError
 
 
-def test_it_does_without_a_connection_that_cannot_see_the_snapshot(empty_url, monkeypatch):
+def test_a_second_read_does_without_a_connection_that_cannot_see_the_snapshot(empty_url, monkeypatch):
     with reading(empty_url) as (connections, session):
         monkeypatch.setattr(session.topology, "export_snapshot", lambda: "00000099-00000099-1")
         assert by_beside(connections, session) == list(numbers(session))

@@ -44,11 +44,11 @@ def answers(url, collation="default"):
     return found, notices
 
 
-def test_columns_with_a_nondeterministic_collation(empty_url):
+def test_sql_takes_columns_with_a_nondeterministic_collation(empty_url):
     assert answers(empty_url, "blind") == answers(empty_url)
 
 
-def test_backslashes_that_escape(empty_url):
+def test_answers_are_the_same_where_backslashes_escape(empty_url):
     assert answers(make_conninfo(empty_url, options="-c standard_conforming_strings=off")) == answers(empty_url)
 
 

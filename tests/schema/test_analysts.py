@@ -174,7 +174,7 @@ def test_a_granted_role_reads_everything_and_changes_nothing(url, db):
                 reader.list()
 
 
-def test_on_a_streaming_standby(private_url, empty_url):
+def test_a_streaming_standby_answers_reads(private_url, empty_url):
     with lshdb.connect(empty_url) as db, scratch_role(empty_url) as (role, role_url), open_folder() as folder:
         load(db)
         db.grant(role)
@@ -204,7 +204,7 @@ def test_on_a_streaming_standby(private_url, empty_url):
         ("search('sets', 'text')", "text[]"),
     ],
 )
-def test_errors_have_hints(db, sql, call, hint):
+def test_an_error_from_sql_has_a_hint(db, sql, call, hint):
     load(db)
     with pytest.raises(psycopg.Error) as caught:
         sql(f"SELECT * FROM lshdb.{call}")

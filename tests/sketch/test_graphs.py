@@ -51,7 +51,7 @@ def across(pairs, split):
 
 @pytest.mark.parametrize("split", [None, 100])
 @pytest.mark.parametrize("counting_below", [0, 1])
-def test_joins(case, split, counting_below, monkeypatch):
+def test_the_joins_list_the_pairs_that_brute_force_finds(case, split, counting_below, monkeypatch):
     monkeypatch.setattr(edges, "_LOW", counting_below)
     items, graph, buckets, findable = case
     graph.split = split
@@ -64,7 +64,7 @@ def test_joins(case, split, counting_below, monkeypatch):
 
 
 @pytest.mark.parametrize("split", [None, 100])
-def test_components(case, split):
+def test_connecting_gives_the_components_that_brute_force_finds(case, split):
     items, graph, buckets, findable = case
     graph.split, forest = split, Forest(np.arange(len(items)))
     connect(graph, buckets, forest)
@@ -74,7 +74,7 @@ def test_components(case, split):
     assert len(links) == len(items) - len(set(forest.labels.tolist()))
 
 
-def test_duplicates(case):
+def test_duplicates_are_those_of_judging_one_at_a_time(case):
     items, graph, buckets, findable = case
     original, similarity = duplicates.first_kept_match(graph, buckets)
     dropped = {node: int(original[node]) for node in items if original[node] != duplicates.KEPT}

@@ -25,11 +25,11 @@ from tests.oracle import jaccard, sentence, word_shingles
         (b"\0", b"\0\0", 0),
     ],
 )
-def test_similarity(a, b, expected):
+def test_two_texts_have_their_known_similarity(a, b, expected):
     assert lshdb.compare(a, b).similarity == expected
 
 
-def test_shingle_counts():
+def test_a_short_or_wordless_text_has_one_shingle_and_a_blank_one_none():
     assert shingle(["A small detail here is", "two words", "", "!!!"], "word", 3).shingles.sizes.tolist() == [
         3,
         1,

@@ -34,7 +34,7 @@ def written_words(text):
         ("ﬁn Straße e\u0301te", ["ﬁn", "Straße", "e\u0301te"]),
     ],
 )
-def test_words(text, expected):
+def test_a_text_is_cut_into_the_expected_words(text, expected):
     assert written_words(text) == expected
 
 
@@ -57,7 +57,7 @@ def test_other_spellings_of_one_text_are_identical(a, b):
 @pytest.mark.parametrize(
     ("a", "b"), [("però", "pero"), ("バス", "パス"), ("?!", "!?"), ("😀", "😔"), ("", ""), ("a b", "a")]
 )
-def test_different_words(a, b):
+def test_different_words_do_not_match(a, b):
     assert lshdb.compare(a, b).similarity == 0
 
 

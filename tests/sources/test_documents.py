@@ -89,7 +89,7 @@ def test_a_docx_reads_as_word_shows_it(tmp_path, middle):
     assert lshdb.read_document(tmp_path / "a.docx").split() == ["one", "two", "three"]
 
 
-def test_an_odt(tmp_path):
+def test_an_odt_file_gives_its_text(tmp_path):
     spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "text"))
     with zipfile.ZipFile(tmp_path / "a.odt", "w") as archive:
         archive.writestr(

@@ -34,7 +34,7 @@ def write_docx(path):
     document.save(path)
 
 
-def test_each_kind_of_document(tmp_path):
+def test_each_kind_of_document_gives_its_text(tmp_path):
     (tmp_path / "deep").mkdir()
     (tmp_path / "deep" / "README").write_text("plain")
     (tmp_path / "a.md").write_bytes(b"\xef\xbb\xbf# One\r\ntwo")

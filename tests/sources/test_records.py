@@ -24,7 +24,7 @@ CASES = Path(__file__).parents[1] / "cases"
         ("nested-or-list-text/nested.jsonl", "*"),
     ],
 )
-def test_the_copy_is_found(db, file, field):
+def test_a_copy_is_found_in_nested_and_listed_text(db, file, field):
     (collection := db.create("c")).add(lshdb.read(CASES / file, text_field=field))
     assert (len(collection), len(list(collection.pairs()))) == (3, 1)
 
@@ -44,7 +44,7 @@ def test_a_path_that_leads_nowhere_names_what_is_there(tmp_path):
         documents(lshdb.read(tmp_path / "a.jsonl", text_field="doc.body"))
 
 
-def test_every_column_but_the_id(tmp_path):
+def test_a_star_takes_every_column_but_the_id(tmp_path):
     (tmp_path / "a.csv").write_text("name,id,price\nkettle,k1,40\n")
     assert documents(lshdb.read(tmp_path / "a.csv", text_field="*"))[0][:2] == ("k1", "kettle\n40")
 
@@ -55,7 +55,7 @@ def test_a_csv_header_with_a_line_break(db, tmp_path):
     assert list(collection) == [("1", "a kettle", {"price (usd)": "40"})]
 
 
-def test_arrow_files_and_streams(tmp_path):
+def test_arrow_files_and_streams_are_read(tmp_path):
     table = pa.table({"id": [1, 2], "text": ["one", "two"]})
     feather.write_feather(table, tmp_path / "a.feather")
     with pa.ipc.new_stream(tmp_path / "b.arrow", table.schema) as stream:
@@ -64,7 +64,7 @@ def test_arrow_files_and_streams(tmp_path):
         assert documents(tmp_path / name) == [("1", "one", {}), ("2", "two", {})]
 
 
-def test_times_that_python_cannot_hold(db, tmp_path, monkeypatch):
+def test_times_that_python_cannot_hold_are_read(db, tmp_path, monkeypatch):
     times = {"fine": pa.array([1], pa.timestamp("ns")), "far": pa.array([253402300800000], pa.timestamp("ms"))}
     parquet.write_table(pa.table({"id": ["a"], "text": ["words"], **times}), tmp_path / "a.parquet")
     monkeypatch.setitem(sys.modules, "pandas", None)

@@ -64,13 +64,13 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_as_people_save_it(tmp_path, name):
+def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
     (tmp_path / name).write_bytes(SAVED[name].encode())
     assert documents(tmp_path / name) == EXPECTED
 
 
 @pytest.mark.parametrize("compression", ["gz", "bz2", "xz", "zst"])
-def test_compressed(tmp_path, compression):
+def test_a_compressed_table_reads_as_the_plain_one(tmp_path, compression):
     path = tmp_path / f"table.csv.{compression}"
     with xopen(path, "wb", threads=0) as file:
         file.write(delimited().encode())
@@ -94,7 +94,7 @@ def test_another_encoding_is_named_not_guessed(tmp_path, name, encoding):
     assert documents(lshdb.read(tmp_path / name, encoding=encoding)) == EXPECTED
 
 
-def test_parquet_and_frames(tmp_path):
+def test_parquet_files_and_data_frames_read_as_the_same_table(tmp_path):
     table = pyarrow.Table.from_pylist(RECORDS)
     pyarrow.parquet.write_table(table, tmp_path / "table.parquet", row_group_size=2)
     frame = pandas.DataFrame(RECORDS)
@@ -111,7 +111,7 @@ def test_parquet_and_frames(tmp_path):
     assert documents(gaps) == [("1", "a", {"day": "2020-01-02T00:00:00"}), ("2", "", {"day": None})]
 
 
-def test_workbooks(tmp_path):
+def test_a_workbook_is_read_from_its_header_on(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])
     sheet = book.create_sheet("News")
@@ -127,7 +127,7 @@ def test_workbooks(tmp_path):
     assert documents(lshdb.read(tmp_path / "table.xlsx", sheet="News")) == EXPECTED
 
 
-def test_a_large_cell(tmp_path):
+def test_a_cell_of_over_a_megabyte_is_read_whole(tmp_path):
     (tmp_path / "table.csv").write_text(delimited([HEADER, ["a", "word\n" * 300_000, ""]]))
     assert len(documents(tmp_path / "table.csv")[0][1]) == 1_500_000
 
@@ -189,13 +189,13 @@ def test_named_fields_are_joined(tmp_path):
     assert documents(source) == [("1", "Head\nRest", {})]
 
 
-def test_baskets_from_an_unsorted_table(tmp_path):
+def test_baskets_are_gathered_from_an_unsorted_table(tmp_path):
     (tmp_path / "sales.csv").write_text("User,Product,Price\nb,tea,1\na,Milk,2\nb, 7,3\na,Milk,2\nb,tea,1\n")
     source = lshdb.read(tmp_path / "sales.csv", id_field="user", item_field="product")
     assert documents(source, "item") == [("b", ["7", "tea"], {}), ("a", ["Milk"], {})]
 
 
-def test_records_without_ids(tmp_path):
+def test_records_without_ids_get_distinct_and_stable_ones(tmp_path):
     def ids(name, text, **options):
         (tmp_path / name).write_text(text)
         return [row[0] for row in documents(lshdb.read(tmp_path / name, input_format="lines"), **options)]
@@ -206,7 +206,7 @@ def test_records_without_ids(tmp_path):
     assert not set(ids("b.txt", "pear\n")) & set(first)
 
 
-def test_a_query_as_a_source(url):
+def test_the_rows_of_a_query_are_a_source(url):
     query = "SELECT n AS key, 'text 100%' AS body, 1.50::numeric AS price FROM generate_series(1, 2) n;"
     assert documents(lshdb.read_query(url, query, id_field="key", text_field="body"))[1] == (
         "2",

@@ -1,4 +1,8 @@
-"""The benchmarks whose records a clean data set must not contain."""
+"""Reads the benchmarks for ``clean --against``: test sets whose records must not leak into the training data.
+
+A row is dropped as contaminated if it shares a long enough passage with one of those records. A record that is too
+short to be told from ordinary text is not looked for, and the user is warned of it.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +22,15 @@ _NAMED = 20
 
 
 class Against:
-    """The records of the benchmarks, and where each lies."""
+    """``benchmark`` finds the records in other texts. ``places`` has each record's file and row."""
 
     def __init__(self, sources: list[Source], settings: Settings, are_fields_named: bool) -> None:
         if not settings.holds_text:
             raise UsageError(f"{option('against')} looks for runs of words, so it needs a unit of text.")
+        # Records are compared by their words alone, whatever unit the rows are judged by.
         words = resolve({"ignore": {*settings.ignore, "symbols"}, "template": settings.template})
-        benchmarks, absent_fields = list[list[Record]](), list[set[str]]()
+        benchmarks = []
+        absent_fields = []
         self.places: list[tuple[str | None, int]] = []
         for source in sources:
             shards = Shards(source, words.unit)
@@ -37,7 +43,9 @@ class Against:
             self.places += [shards.named(entry.record) for entry in entries]
             benchmarks.append([_as_record(entry.content) for entry in entries])
             absent_fields.append(shards.absent_fields)
-        if are_fields_named and (misspelt := set.intersection(*absent_fields)):
+        # Each benchmark may have only some of the named fields. One that none has is misspelt.
+        misspelt = set.intersection(*absent_fields)
+        if are_fields_named and misspelt:
             raise UsageError(f'No benchmark has the field "{min(misspelt)}". Check {option("against_field")}.')
         self.benchmark = Benchmark(benchmarks, words.rules)
         texts = [record.whole for records in benchmarks for record in records]

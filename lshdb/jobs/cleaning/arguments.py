@@ -1,4 +1,4 @@
-"""From what a caller of ``clean`` gives to sources."""
+"""Turns the arguments of ``clean`` into sources of records: the data set's rows, and the benchmarks."""
 
 import os
 from collections.abc import Sequence
@@ -21,13 +21,17 @@ def as_rows(given: Any, text_field: Names) -> Source:
 
 
 def as_benchmarks(given: Any, text_field: Names, rows: Source) -> list[Source]:
-    """They have the rows' text field, unless told otherwise. A text file has a record a line."""
+    """One benchmark, a list of them, or None. They have the rows' text field, unless told otherwise."""
+    if given is None:
+        return []
+    # A list of anything else is one table.
     is_several = isinstance(given, list | tuple) and all(_is_path(one) or isinstance(one, Source) for one in given)
     sources = []
-    for one in given if is_several else [] if given is None else [given]:
-        sources.append(source := as_rows(one, text_field or rows.fields.texts))
+    for one in given if is_several else [given]:
+        source = as_rows(one, text_field or rows.fields.texts)
         if isinstance(source, Files) and _is_path(one):
-            source.txt_as_lines = True
+            source.txt_as_lines = True  # A benchmark that is a text file has a record on each line.
+        sources.append(source)
     return sources
 
 

@@ -1,4 +1,12 @@
-"""One run of ``clean``: screen each row as it is read, judge the rest against each other, write, and remember."""
+"""One call of ``clean``: it decides which rows of a data set to drop, writes the rest, and lists what it dropped.
+
+1. Each row is screened as it is read. It is dropped if it contains a benchmark's record (``against``), or duplicates a
+   row that an earlier call has kept (``memory``).
+2. The other rows are judged against each other (``spill_files``).
+3. Each file is written again without its dropped rows (``rewriting``), and the kept rows are remembered.
+
+A row is known by its number, which is counted through all the files.
+"""
 
 from __future__ import annotations
 
@@ -20,15 +28,17 @@ from lshdb.records.entries import Entry
 from lshdb.records.keeping import Keep
 from lshdb.results import CleanResult, Dropped
 from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.arrays.ragged import Int64s
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sources.fields import Reject
 from lshdb.spelling import option
 from lshdb.spool import Spool
 
 _KEYS_NAMED = 40
-# The shares of the time that reading, judging and writing usually take.
-_READ, _JUDGED = 0.7, 0.85
+_ROWS_LISTED_AT_A_TIME = 1 << 16
+# The shares of the time that have usually passed once the rows are read, and once they are judged.
+_READ = 0.7
+_JUDGED = 0.85
 
 
 @dataclass
@@ -40,39 +50,78 @@ class Cleaning:
     memory: Memory | None
     skip_bad: bool | Reject
     progress: Progress | None
-    # An edge leads to a row; or if negative, to the benchmarks' records and then on to the remembered documents.
-    _edges: list[Edges] = field(default_factory=list)
-    _remembered: Spool[str] = field(default_factory=Spool)
-    _has_met_the_key: bool = False  # whether any row had the key that --keep names
+    # Each edge leads from a dropped row to its cause. That is another row's number; or ``~n``, which is negative, for
+    # the n-th outside cause. The benchmarks' records are counted first among those, and then ``_remembered_ids``.
+    _drops: list[Edges] = field(default_factory=list)
+    _remembered_ids: Spool[str] = field(default_factory=Spool)
+    _has_met_the_key: bool = False  # whether any row had the key that the ``keep`` rule names
 
     def run(self, folder: str | None) -> CleanResult:
-        spill_files, reader = SpillFiles(self.settings, self.keep), Reader(self.shards, self.settings, self.skip_bad)
+        """Without a folder nothing is written."""
+        reader = Reader(self.shards, self.settings, self.skip_bad)
+        drops = self._judge(reader)
+
+        if self.memory:
+            is_kept = np.ones(self.shards.rows, bool)
+            is_kept[drops.first] = False
+            self.memory.before_writing(is_kept)
+        if folder is not None:
+            self._write(drops.first, folder)
+        if self.memory:
+            self.memory.after_writing(is_kept, self.progress)
+
+        contaminated = int(((drops.second < 0) & (~drops.second < self._benchmark_records)).sum())
+        duplicates = len(drops.first) - contaminated
+        too_short = self.against.too_short if self.against else []
+        return CleanResult(self.shards.rows, duplicates, contaminated, reader.rejected, too_short, self._listed(drops))
+
+    def _judge(self, reader: Reader) -> Edges:
+        """All the drops, by rising row."""
+        spill_files = SpillFiles(self.settings, self.keep)
         for page in reader.pages(are_queries=False):
             self._screen(page, spill_files)
             self._report(_READ * (self.shards.fraction_read() or 0))
         if self.shards.rows > reader.rejected:
             self._refuse_misspelt_names()
-        self._edges += spill_files.duplicates(lambda share: self._report(_READ + (_JUDGED - _READ) * share))
-        edges = Edges.joined(self._edges)
-        edges, self._edges = edges.keep(edges.first.argsort()), []
-        if self.memory:
-            is_kept = np.ones(self.shards.rows, bool)
-            is_kept[edges.first] = False
-            self.memory.before_writing(is_kept)
-        if folder is not None:
-            self._write(edges.first, folder)
-        if self.memory:
-            self.memory.after_writing(is_kept, self.progress)
-        contaminated = int(((edges.second < 0) & (~edges.second < self._records)).sum())
-        too_short = self.against.too_short if self.against else []
-        return CleanResult(
-            self.shards.rows,
-            len(edges.first) - contaminated,
-            contaminated,
-            reader.rejected,
-            too_short,
-            self._spelled(edges),
-        )
+        self._drops += spill_files.duplicates(lambda share: self._report(_READ + (_JUDGED - _READ) * share))
+        drops = Edges.joined(self._drops)
+        self._drops = []
+        return drops.keep(drops.first.argsort())
+
+    @property
+    def _benchmark_records(self) -> int:
+        return len(self.against.places) if self.against else 0
+
+    def _screen(self, page: list[Entry], spill_files: SpillFiles) -> None:
+        """Drop the rows that have an outside cause, and hand the others on. A blank row is always kept."""
+        batch = Batch(page, digests=[])
+        rows = np.array(batch.column("record"))
+        sets = batch.sets(self.settings)
+        is_open = sets.shingles.sizes > 0
+
+        if self.against:
+            found = self.against.benchmark.find(list(map(chats.whole, batch.column("content"))))
+            self._drops.append(Edges(rows[found.texts], ~found.records, found.shares))
+            is_open[found.texts] = False
+
+        were_kept = self.memory.were_kept(rows) if self.memory else np.zeros(len(rows), bool)
+        originals = list(self.memory.originals(sets, is_open & ~were_kept)) if self.memory else []
+        if originals:
+            places, ids, similarities = zip(*originals, strict=True)
+            causes = self._benchmark_records + len(self._remembered_ids) + np.arange(len(ids))
+            self._drops.append(Edges(rows[list(places)], ~causes, np.array(similarities)))
+            self._remembered_ids.extend(ids)
+            is_open[list(places)] = False
+
+        values = [self._value_to_keep_by(entry) for entry in page] if self.keep.key else []
+        sizes = np.fromiter(map(len, batch.column("content")), np.int64, len(page))
+        left = is_open.nonzero()[0]
+        spill_files.add(rows[left], sets.take(left), sizes[left], list(compress(values, is_open)), were_kept[left])
+
+    def _value_to_keep_by(self, entry: Entry) -> bytes:
+        value = scopes.decode(entry.metadata.decode()).get(self.keep.key)
+        self._has_met_the_key |= value is not None
+        return b"" if value is None else str(value).encode()
 
     def _refuse_misspelt_names(self) -> None:
         if self.shards.absent_fields:
@@ -81,58 +130,29 @@ class Cleaning:
             keys = ", ".join(self.shards.keys_of_a_row()[:_KEYS_NAMED]) or "none"
             raise UsageError(f'No row has the key "{self.keep.key}". The first row\'s keys are {keys}.')
 
-    def _write(self, dropped: Array, folder: str) -> None:
+    def _write(self, dropped: Int64s, folder: str) -> None:
         for shard in self.shards.all:
-            first, end = dropped.searchsorted([shard.first_row, shard.first_row + shard.rows])
+            end_row = shard.first_row + shard.rows
+            first, end = dropped.searchsorted([shard.first_row, end_row])
             rewrite(self.shards, shard, dropped[first:end] - shard.first_row, folder)
-            self._report(_JUDGED + (1 - _JUDGED) * (shard.first_row + shard.rows) / max(self.shards.rows, 1))
+            self._report(_JUDGED + (1 - _JUDGED) * end_row / max(self.shards.rows, 1))
         write_manifests(self.shards, dropped, folder)
 
-    @property
-    def _records(self) -> int:
-        return len(self.against.places) if self.against else 0
+    def _listed(self, drops: Edges) -> Spool[Dropped]:
+        listed = Spool[Dropped]()
+        for start in range(0, len(drops.first), _ROWS_LISTED_AT_A_TIME):
+            columns = (column[start : start + _ROWS_LISTED_AT_A_TIME].tolist() for column in drops)
+            listed.extend(list(map(self._dropped, *columns)))
+        return listed
 
-    def _screen(self, page: list[Entry], spill_files: SpillFiles) -> None:
-        batch = Batch(page, [])
-        rows, sets = np.array(batch.column("record")), batch.sets(self.settings)
-        wanted = sets.shingles.sizes > 0
-        if self.against:
-            found = self.against.benchmark.find(list(map(chats.whole, batch.column("content"))))
-            self._edges.append(Edges(rows[found.texts], ~found.records, found.shares))
-            wanted[found.texts] = False
-        were_kept = self.memory.were_kept(rows) if self.memory else np.zeros(len(rows), bool)
-        if self.memory and (originals := list(self.memory.originals(sets, wanted & ~were_kept))):
-            at, keys, similarity = zip(*originals, strict=True)
-            wanted[list(at)] = False
-            others = self._records + len(self._remembered) + np.arange(len(keys))
-            self._edges.append(Edges(rows[list(at)], ~others, np.array(similarity)))
-            self._remembered.extend(keys)
-        values = [self._value(entry) for entry in page] if self.keep.key else []
-        chosen, sizes = wanted.nonzero()[0], np.fromiter(map(len, batch.column("content")), np.int64, len(page))
-        spill_files.add(
-            rows[chosen], sets.take(chosen), sizes[chosen], list(compress(values, wanted)), were_kept[chosen]
-        )
-
-    def _value(self, entry: Entry) -> bytes:
-        value = scopes.decode(entry.metadata.decode()).get(self.keep.key)
-        self._has_met_the_key |= value is not None
-        return b"" if value is None else str(value).encode()
-
-    def _spelled(self, edges: Edges) -> Spool[Dropped]:
-        dropped = Spool[Dropped]()
-        for start in range(0, len(edges.first), 1 << 16):
-            part = edges.keep(np.arange(start, min(start + (1 << 16), len(edges.first))))
-            dropped.extend(list(map(self._dropped, *(column.tolist() for column in part))))
-        return dropped
-
-    def _dropped(self, row: int, other: int, similarity: float) -> Dropped:
-        if other >= 0:
-            return Dropped(*self.shards.named(row), "duplicate", *self.shards.named(other), similarity)
-        if self.against and ~other < self._records:
-            return Dropped(*self.shards.named(row), "contaminated", *self.against.places[~other], similarity)
-        return Dropped(
-            *self.shards.named(row), "duplicate", *place_of(self._remembered[~other - self._records]), similarity
-        )
+    def _dropped(self, row: int, cause: int, similarity: float) -> Dropped:
+        own = self.shards.named(row)
+        if cause >= 0:
+            return Dropped(*own, "duplicate", *self.shards.named(cause), similarity)
+        if self.against and ~cause < self._benchmark_records:
+            return Dropped(*own, "contaminated", *self.against.places[~cause], similarity)
+        remembered_id = self._remembered_ids[~cause - self._benchmark_records]
+        return Dropped(*own, "duplicate", *place_of(remembered_id), similarity)
 
     def _report(self, fraction: float) -> None:
         if self.progress:

@@ -39,7 +39,7 @@ from lshdb.postgres.statements import Statements
 from lshdb.records.entries import Entry, as_id
 from lshdb.records.keeping import Keep
 from lshdb.records.values import storable
-from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.arrays.ragged import Bools, Int64s
 from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sources import manifests
 from lshdb.sources.base import Source
@@ -48,8 +48,8 @@ from lshdb.sources.files import Files
 from lshdb.spelling import option
 
 SQL = Statements(__file__)
-_ID = re.compile(r"(/.*|.*@[0-9a-f]{16}):(\d+)", re.DOTALL)
-_PATHLESS = re.compile(r"([^/].*)@([0-9a-f]{16})", re.DOTALL)
+_ID = re.compile(r"(/.*|.*@[0-9a-f]{16}):(\d+)", re.DOTALL)  # a batch, and a position
+_PATHLESS = re.compile(r"([^/].*)@([0-9a-f]{16})", re.DOTALL)  # a batch that is known by its source's name and digest
 _IDS_AT_A_TIME = 50_000
 
 
@@ -69,7 +69,7 @@ class _Plan:
     batch: str  # under which its rows will be remembered
     source_digest: str
     replaces: list[str] = field(default_factory=list)  # the stored batches that it takes the place of
-    kept_before: Array | None = None  # a bool for each row, if the same source was cleaned to that output before
+    kept_before: Bools | None = None  # a bool for each row, if the same source was cleaned to that output before
 
 
 @contextmanager
@@ -90,10 +90,15 @@ class Memory:
     """
 
     def __init__(self, snapshots: Snapshots, shards: Shards, folder: str | None, keep: Keep, overwrite: bool) -> None:
-        self._snapshots, self._shards, self._cache = snapshots, shards, LoadCache()
-        self._has_outputs, self._keep, self._overwrite = folder is not None, ":".join(keep), overwrite
+        self._snapshots = snapshots
+        self._shards = shards
+        self._has_outputs = folder is not None
+        self._keep = ":".join(keep)
+        self._overwrite = overwrite
+        self._cache = LoadCache()
         self.settings = snapshots.live().settings
         writing.refuse_if_followed(snapshots.generation)
+        # The batches that this run replaces, whose rows count as no originals. While it plans, all rows count.
         self._own: list[str] = []
         self._plans = self._plan_without_outputs() if folder is None else self._plan_outputs(folder)
         self._unlisted = [] if folder is None else self._leaving_a_manifest(folder)
@@ -104,16 +109,18 @@ class Memory:
         if file is not None and os.path.isfile(file) and self._outputs([_batch_at(file)]):
             raise UsageError(f"The list would overwrite {file}, which an earlier run wrote. Give it another name.")
 
-    def were_kept(self, rows: Array) -> Array:
+    def were_kept(self, rows: Int64s) -> Bools:
         """For each row, whether its output holds it already. Such a row stays, whatever has been added beside it."""
         kept = np.zeros(len(rows), bool)
-        for at, row in enumerate(rows.tolist()) if self._own else ():
+        if not self._own:
+            return kept
+        for at, row in enumerate(rows.tolist()):
             shard, position = self._shards.place(row)
             before = self._plan_of[shard.name].kept_before
             kept[at] = before is not None and position < len(before) and before[position]
         return kept
 
-    def originals(self, sets: Sets, wanted: Array) -> Iterator[tuple[int, str, float]]:
+    def originals(self, sets: Sets, wanted: Bools) -> Iterator[tuple[int, str, float]]:
         """For the wanted sets that match a document of another batch: the row, that document and their similarity."""
         if not self._snapshots.generation.documents:
             return
@@ -121,14 +128,14 @@ class Memory:
             if generation.settings != self.settings:
                 raise LshdbError(f'The collection "{generation.name}" was rebuilt meanwhile. Run this again.')
 
-            def oldest(sketches: Array) -> dict[int, str]:
+            def oldest(sketches: Int64s) -> dict[int, str]:
                 return dict(session.rows(SQL.oldest, ids=sketches, own=self._own))
 
             self._cache.postings.blooms.expect(int(wanted.sum()), None)
             self._cache.postings.blooms.refresh(session, generation)
             yield from screening.first_originals(session, generation, sets, wanted, oldest, self._cache)
 
-    def before_writing(self, is_kept: Array) -> None:
+    def before_writing(self, is_kept: Bools) -> None:
         """Forget the batches that are about to change, and note the outputs. ``is_kept`` has a bool for each row."""
         kept = [is_kept[plan.shard.first_row : plan.shard.first_row + plan.shard.rows] for plan in self._plans]
         outdated = list(self._unlisted)
@@ -161,7 +168,7 @@ class Memory:
                         kept=[np.packbits(rows).tobytes().hex() for rows in kept],
                     )
 
-    def after_writing(self, is_kept: Array, progress: Progress | None) -> None:
+    def after_writing(self, is_kept: Bools, progress: Progress | None) -> None:
         """Remember the kept rows, which are read once more for it."""
         for shard in self._shards.all:
             if shard.file:
@@ -181,7 +188,8 @@ class Memory:
     def _plan_outputs(self, folder: str) -> list[_Plan]:
         targets = [os.path.join(folder, shard.name) for shard in self._shards.all]
         batches = list(map(_batch_at, targets))
-        known, plans = self._outputs(batches), []
+        known = self._outputs(batches)
+        plans = []
         for shard, target, batch in zip(self._shards.all, targets, batches, strict=True):
             earlier = {batch: known[batch]} if batch in known else self._batches_only_in(target, shard)
             plan = _Plan(shard, batch, self._shards.digest(shard, self.settings.form), list(earlier))
@@ -224,7 +232,8 @@ class Memory:
         if not (os.path.isfile(path) and self._snapshots.generation.documents):
             return {}
         assert isinstance(self._shards.source, Files)
-        file, batches = replace(self._shards.source, paths=[path], input_format=shard.kind), set[str]()
+        file = replace(self._shards.source, paths=[path], input_format=shard.kind)
+        batches: set[str] = set()
         with suppress(BadRecordError):
             for page in Reader(file, self.settings, skip_bad=True).pages(are_queries=False):
                 sets = Batch(page, []).sets(self.settings)
@@ -234,7 +243,8 @@ class Memory:
         return moved | {found[0]: _Output(found[2]) for found in map(_PATHLESS.fullmatch, batches) if found}
 
     def _ids_of(self, session: Session, batch: str) -> Iterator[str]:
-        generation, after = self._snapshots.generation.id, f"{batch}:"
+        generation = self._snapshots.generation.id
+        after = f"{batch}:"
         while ids := session.column(SQL.ids, batch=batch, after=after, generation=generation, most=_IDS_AT_A_TIME):
             yield from ids
             after = ids[-1]
@@ -243,10 +253,13 @@ class Memory:
 class _Kept(Source):
     """The kept rows under their ids. Any bad record has been named already."""
 
-    may_stall, fields = False, Fields()
+    may_stall = False
+    fields = Fields()
 
-    def __init__(self, shards: Shards, batches: dict[str, str], is_kept: Array, counts_dropped_rows: bool) -> None:
-        self._shards, self._batches, self._is_kept = shards, batches, is_kept
+    def __init__(self, shards: Shards, batches: dict[str, str], is_kept: Bools, counts_dropped_rows: bool) -> None:
+        self._shards = shards
+        self._batches = batches
+        self._is_kept = is_kept
         self._counts_dropped_rows = counts_dropped_rows
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
@@ -273,7 +286,8 @@ def _batch_at(target: str) -> str:
 
 def place_of(key: str) -> tuple[str, int | None]:
     """A remembered row's file and position. A document that came another way has only its id."""
-    if not (found := _ID.fullmatch(key)):
+    found = _ID.fullmatch(key)
+    if not found:
         return key, None
     pathless = _PATHLESS.fullmatch(found[1])
     return pathless[1] if pathless else found[1], int(found[2])

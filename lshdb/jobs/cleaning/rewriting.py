@@ -1,4 +1,8 @@
-"""A shard written again, in its own format, less some of its rows."""
+"""Writes a *shard*, which is one file of a data set, again without the rows that ``clean`` has dropped.
+
+All else stays as it was: the format, the compression, the encoding, the columns' types, and in a file of lines every
+byte of the kept rows. So the rows are not parsed and printed again, but copied.
+"""
 
 import codecs
 import io
@@ -18,7 +22,7 @@ from lshdb.errors import LshdbError
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
 from lshdb.output.atomic import atomic_file
 from lshdb.records.entries import Origin
-from lshdb.sketch.arrays.ragged import Array, ranges
+from lshdb.sketch.arrays.ragged import Int64s, ranges
 from lshdb.sources import manifests
 from lshdb.sources.files import Files, compression_of, is_table
 from lshdb.sources.tables import parquet
@@ -30,9 +34,11 @@ _BYTES_IN_A_GROUP = 32 << 20  # of Parquet's rows; a larger group is cut, so tha
 _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}  # by the marks of their frames
 
 
-def rewrite(shards: Shards, shard: Shard, dropped: Array, folder: str) -> None:
+def rewrite(shards: Shards, shard: Shard, dropped: Int64s, folder: str) -> None:
     """``dropped`` has sorted positions. A file that is one document is copied, or left out."""
-    file, files, target = shard.file, shards.source, os.path.join(folder, shard.name)
+    file = shard.file
+    files = shards.source
+    target = os.path.join(folder, shard.name)
     assert file
     assert isinstance(files, Files)
     if len(dropped) and not is_table(shard.kind):
@@ -56,14 +62,15 @@ def rewrite(shards: Shards, shard: Shard, dropped: Array, folder: str) -> None:
         elif shard.kind == "arrow":
             _arrow(source.stream, output, dropped)
         elif shard.kind == "json":
-            source.known_encoding = codec = _exact_codec(source)
+            codec = _exact_codec(source)
+            source.known_encoding = codec
             output.writelines(piece.encode(codec) for piece in _json(json_values(source), set(dropped.tolist())))
         else:
             _lines(source.stream, output, _exact_codec(source), _kept_lines(*shards.lines(shard), dropped))
         confirm_unchanged(file)
 
 
-def write_manifests(shards: Shards, dropped: Array, folder: str) -> None:
+def write_manifests(shards: Shards, dropped: Int64s, folder: str) -> None:
     """What makes a cleaned folder a Hugging Face data set again. ``dropped`` has the rows of all the shards."""
     for name, source in shards.descriptions.items():
         content = Path(source).read_bytes()
@@ -78,7 +85,8 @@ def write_manifests(shards: Shards, dropped: Array, folder: str) -> None:
             splits = (Path(name).with_name(split) for split in json.loads(content)["splits"])
             written = [split.name for split in splits if str(split / manifests.STATE) in shards.descriptions]
             content = json.dumps(json.loads(content) | {"splits": written}).encode()
-        _make_folder_of(target := os.path.join(folder, name))
+        target = os.path.join(folder, name)
+        _make_folder_of(target)
         with atomic_file(target, sole_writer=True) as output:
             output.write(content)
 
@@ -98,7 +106,7 @@ def _exact_codec(source: Input) -> str:
     return source.encoding.removesuffix("-sig")
 
 
-def _kept_lines(first_lines: Array, line_counts: Array, dropped: Array) -> Iterator[bool]:
+def _kept_lines(first_lines: Int64s, line_counts: Int64s, dropped: Int64s) -> Iterator[bool]:
     """For each line of the file, without end. Only those of the dropped rows go."""
     kept = np.ones(first_lines[-1] + line_counts[-1], bool)
     kept[ranges(first_lines[dropped] - 1, line_counts[dropped])] = False
@@ -106,18 +114,26 @@ def _kept_lines(first_lines: Array, line_counts: Array, dropped: Array) -> Itera
 
 
 def _lines(stream: BinaryIO, output: BinaryIO, codec: str, kept: Iterator[bool]) -> None:
-    mark = "\ufeff" if codec.startswith(("utf-16", "utf-32")) else codecs.BOM_UTF8.decode("latin-1")
-    codec = codec if len(mark) == 1 else "latin-1"  # which leaves every byte as it is
+    """A byte order mark stays, even if the first line goes."""
+    if codec.startswith(("utf-16", "utf-32")):
+        mark = "\ufeff"
+    else:  # In all other encodings a line break is one byte. Latin-1 then leaves every byte as it is.
+        codec = "latin-1"
+        mark = codecs.BOM_UTF8.decode(codec)
     text = io.TextIOWrapper(stream, codec, "surrogatepass", newline="")
     first = text.readline()
-    output.write((mark * first.startswith(mark)).encode(codec))
+    if first.startswith(mark):
+        output.write(mark.encode(codec))
     lines = compress(chain([first.removeprefix(mark)], text), kept)
     while some := list(islice(lines, _LINES_AT_A_TIME)):
         output.write("".join(some).encode(codec, "surrogatepass"))
 
 
 def _json(values: Iterator[tuple[str, str, Any]], dropped: set[int]) -> Iterator[str]:
-    """The first kept value takes the opening that the first had."""
+    """Each value comes as it was written, with the text before it. The file's closing text comes with no value.
+
+    The text before the first value opens the array, so it goes to the first value that is kept.
+    """
     opening = None
     for row, (before, written, _) in enumerate(values):
         if row == 0:
@@ -129,8 +145,8 @@ def _json(values: Iterator[tuple[str, str, Any]], dropped: set[int]) -> Iterator
             opening = None
 
 
-def _without(batch: Any, first: int, dropped: Array) -> Any:
-    """As a table. Slices serve every type, which Arrow's filter does not."""
+def _without(batch: Any, first: int, dropped: Int64s) -> Any:
+    """Arrow's batch, whose first row is ``first``, as a table without the dropped rows."""
     import pyarrow
 
     gaps = (dropped[dropped.searchsorted(first) : dropped.searchsorted(first + len(batch))] - first).tolist()
@@ -138,42 +154,49 @@ def _without(batch: Any, first: int, dropped: Array) -> Any:
         kept = np.ones(len(batch), bool)
         kept[gaps] = False
         return pyarrow.Table.from_batches([batch.filter(kept)])
+    # Slices serve every type, which Arrow's filter does not.
     pieces = [batch[after + 1 : before] for after, before in zip([-1, *gaps], [*gaps, len(batch)], strict=True)]
     return pyarrow.Table.from_batches(pieces).combine_chunks()
 
 
-def _parquet(source: Input, output: BinaryIO, dropped: Array) -> None:
+def _parquet(source: Input, output: BinaryIO, dropped: Int64s) -> None:
     from pyarrow import concat_tables
     from pyarrow.parquet import ParquetWriter
 
-    file, done = parquet.open_parquet(source), 0
+    file = parquet.open_parquet(source)
+    done = 0
     with ParquetWriter(output, file.schema_arrow, **parquet.options_to_write_again(source, file)) as writer:
         for group in range(file.num_row_groups):
-            waiting, waiting_bytes, end = [], 0, done + file.metadata.row_group(group).num_rows
+            end = done + file.metadata.row_group(group).num_rows
+            waiting = []
+            waiting_bytes = 0
             for batch in parquet.batches(source, file, group):
-                if len(kept := _without(batch, done, dropped)):
+                kept = _without(batch, done, dropped)
+                if len(kept):
                     waiting.append(kept)
                     waiting_bytes += kept.nbytes
                 done += len(batch)
                 if waiting and (done == end or waiting_bytes >= _BYTES_IN_A_GROUP):
                     writer.write_table(concat_tables(waiting))
-                    waiting, waiting_bytes = [], 0
+                    waiting = []
+                    waiting_bytes = 0
         # Other programs keep types here, as GeoParquet does, and Arrow its own schema.
         writer.add_key_value_metadata(file.metadata.metadata or {})
 
 
-def _arrow(stream: BinaryIO, output: BinaryIO, dropped: Array) -> None:
+def _arrow(stream: BinaryIO, output: BinaryIO, dropped: Int64s) -> None:
     from pyarrow import feather, ipc
 
-    start, done = stream.read(1 << 20), 0
+    start = stream.read(1 << 20)
+    done = 0
     schema, batches = parquet.open_arrow(stream)
-    if start.startswith(b"FEA1"):
+    if start.startswith(b"FEA1"):  # the first version of Feather
         stream.seek(0)
         feather.write_feather(
             _without(feather.read_table(stream).combine_chunks().to_batches()[0], 0, dropped), output, version=1
         )
         return
-    # Arrow's readers do not tell a file's compression.
+    # Arrow's readers do not tell a file's compression, so its marks are looked for.
     options = ipc.IpcWriteOptions(
         compression=next((name for mark, name in _ARROW_CODECS.items() if mark in start), None)
     )

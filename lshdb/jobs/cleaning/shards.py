@@ -1,4 +1,9 @@
-"""The files of a data set, or a table in memory, as one series of numbered rows."""
+"""The input of ``clean``: the files of a data set, called *shards*, or a table in memory, as one series of rows.
+
+``clean`` decides on rows by their numbers, and then writes each file again without some. So this notes, as it reads,
+which rows each shard has and on which lines they lie. It also checks, before any work, that the output can be written
+without destroying an input.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,7 @@ from lshdb.formats import refuse_url
 from lshdb.output.atomic import identity
 from lshdb.records.entries import Entry, Origin, as_entry
 from lshdb.records.paths import EVERY_FIELD, plain_name
-from lshdb.sketch.arrays.ragged import Array
+from lshdb.sketch.arrays.ragged import Int64s
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import manifests
 from lshdb.sources.base import Source
@@ -47,9 +52,9 @@ class Shard:
 
 
 class Shards(Source):
-    """Each entry's ``record`` is its row, counted through all the shards. A bad record has a row too.
+    """Each entry's ``record`` is its row's number, counted through all the shards. A bad record has a number too.
 
-    Of a row's metadata only the ``keys`` are read. Of several text fields, a row uses those that it has.
+    Of a row's metadata only the ``keys`` are read. If several text fields are named, a row uses those that it has.
     """
 
     may_stall = False
@@ -64,32 +69,41 @@ class Shards(Source):
         self.fields = replace(source.fields, ids="ignore", metadata_keys=keys, uses_those_present=True)
         self.source.fields = self.fields
         self.all = [Shard(None, "table", "table")]
-        self.descriptions: dict[str, str] = {}  # by its name under the output folder, each file of a manifest
+        self.descriptions: dict[str, str] = {}  # the paths of a Hugging Face data set's own files, by their output names
         if isinstance(self.source, Files):
-            files = self.source.listed(unit)
-            places = [
-                os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path)) for path in self.source.paths
-            ]
-            root = os.path.commonpath(places or ["."])
-            named = {os.path.relpath(file.path, root): (file, kind) for file, kind in files}
-            self.all = [Shard(file, kind, name) for name, (file, kind) in named.items()]
-            for folder in {os.path.dirname(file.path) for file, _ in files if file.folder}:
-                self.descriptions |= manifests.descriptions(folder, root)
+            self._list(self.source, unit)
         # Those of several named text fields that no row has had so far. One that stays here is misspelt.
         self.absent_fields = set(self.fields.texts) - {EVERY_FIELD} if len(self.fields.texts) > 1 else set()
         self._first_fields: list[Any] = []
         self._first_rows: list[int] = []  # of the shards that have been begun
-        self._lines, self._recent_lines, self.rows = Scratch(), array("q"), 0
+        self.rows = 0  # that have been read
+        # For each row, the line on which it begins and its number of lines. The latest are not in the file yet.
+        self._lines = Scratch()
+        self._recent_lines = array("q")
+
+    def _list(self, source: Files, unit: Unit) -> None:
+        """A shard's name is its path from the deepest folder that holds all the sources."""
+        files = source.listed(unit)
+        folders = [os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path)) for path in source.paths]
+        root = os.path.commonpath(folders or ["."])
+        by_name = {os.path.relpath(file.path, root): (file, kind) for file, kind in files}
+        self.all = [Shard(file, kind, name) for name, (file, kind) in by_name.items()]
+        for folder in {os.path.dirname(file.path) for file, _ in files if file.folder}:
+            self.descriptions |= manifests.descriptions(folder, root)
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
-        self._lines, self._first_rows, self.rows = Scratch(), [], 0
+        self._lines = Scratch()
+        self._first_rows = []
+        self.rows = 0
         for shard in self.all:
             shard.first_row = self.rows
             self._first_rows.append(self.rows)
             for key, content, body, metadata, _, origin, number in self._entries_of(shard, unit, reject):
                 yield as_entry((key, content, body, metadata, self.rows - 1, origin, number))
-            if not (is_table(shard.kind) or shard.file is None or self.rows > shard.first_row):
-                next(self._counted(iter([(1, {})])))  # a document that could not be read
+            is_one_document = shard.file is not None and not is_table(shard.kind)
+            if is_one_document and self.rows == shard.first_row:  # It could not be read, and still counts as a row.
+                self._recent_lines.extend((1, 1))
+                self.rows += 1
             shard.rows = self.rows - shard.first_row
         self._store_lines()
 
@@ -108,7 +122,7 @@ class Shards(Source):
         if isinstance(self.source, Files):
             whole = replace(self.source, fields=replace(self.fields, metadata_keys=None))
             listed = [(shard.file, shard.kind) for shard in self.all if shard.file and shard.rows]
-            first = next(whole.read_one(*listed[0], "byte", lambda _: None, iter), None)
+            first = next(whole.read_one(*listed[0], "byte", reject=lambda _: None, watch=iter), None)
             names = list(first.record) if first else names
         return sorted(str(name) for name in names if not self.fields.are_named_by({plain_name(name)}))
 
@@ -121,10 +135,11 @@ class Shards(Source):
         return shard, row - shard.first_row
 
     def named(self, row: int) -> tuple[str | None, int]:
+        """A row as the user is told of it: by its file's path, and its position there."""
         shard, position = self.place(row)
         return shard.file.path if shard.file else None, position
 
-    def lines(self, shard: Shard) -> tuple[Array, Array]:
+    def lines(self, shard: Shard) -> tuple[Int64s, Int64s]:
         """For each of its rows, the line on which it begins and how many lines it has."""
         stored = self._lines.read(16 * shard.first_row, 16 * (shard.first_row + shard.rows))
         numbers = np.frombuffer(stored, np.int64)
@@ -160,13 +175,16 @@ class Shards(Source):
                 raise UsageError(f"{folder} lies in the source {path}, so a second run would read it. Choose another.")
         inputs = set(map(identity, [*other_inputs, *self.source.files(), *self.descriptions.values()]))
         for name in [*(shard.name for shard in self.all), *self.descriptions]:
-            if (written := identity(target := os.path.join(folder, name))) in inputs:
+            target = os.path.join(folder, name)
+            written = identity(target)
+            if written in inputs:
                 raise UsageError(f"Writing {target} would overwrite a file that is read. Choose another folder.")
             if listing and written == identity(listing):
                 raise UsageError(f"The list would overwrite the cleaned file {target}. Give the list another name.")
         for shard in self.all:
             assert shard.file
             shard.obstacle = _obstacle(self.source, shard.file, shard.kind)
+            # A file that the user has named is never skipped, but one that was found in a folder may be.
             if shard.obstacle and not (skips_bad and shard.file.folder):
                 raise UsageError(shard.obstacle)
         try:
@@ -177,6 +195,7 @@ class Shards(Source):
             raise LshdbError(f"Cannot write in {folder}. Choose another folder.")
 
     def _counted(self, records: Iterator[Placed]) -> Iterator[Placed]:
+        """Every record passes through here as it is read, before it is checked."""
         for placed in records:
             line, record = placed
             self._recent_lines.extend((line, line.count if type(line) is FirstLine else 1))
@@ -219,6 +238,6 @@ def confirm_unchanged(file: File) -> None:
 
 
 def _lies_in(path: str, folder: str) -> bool:
-    """A folder's hidden parts are not read."""
+    """Whether reading the folder would meet the path. Its hidden parts are not read."""
     steps = os.path.relpath(os.path.realpath(path), os.path.realpath(folder)).split(os.sep)
     return steps == ["."] or not any(step.startswith(".") for step in steps)

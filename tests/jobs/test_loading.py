@@ -1,0 +1,94 @@
+"""A load looks each batch up before it has the lock, and reads on while earlier batches are being written."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+import lshdb
+from tests import oracle
+from tests.oracle import sentence
+from tests.servers import eventually, scratch_role
+
+TEXTS = oracle.texts(200)
+WAITING_FOR_THE_LOCK = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+
+
+def assert_as_a_fresh_load(db, expected):
+    texts = db["texts"]
+    sets = {key: oracle.word_shingles(text) for key, text in expected.items()}
+    assert {document.id: document.text for document in texts} == expected
+    assert oracle.scores(texts.pairs()) == oracle.true_pairs(sets, 0.8)
+    assert db.check() == []
+
+
+@pytest.mark.parametrize("stored", [0, 100])
+@pytest.mark.parametrize("write", ["add an id", "add a near-copy", "remove", "edit"])
+def test_a_batch_sees_what_another_writer_commits_while_it_waits_for_the_lock(db, url, sql, packed, stored, write):
+    before = dict(list(TEXTS.items())[:stored])
+    db.create("texts").add(before)
+    key = next(iter(TEXTS))
+    others = {"copy": f"{TEXTS[key]} more"} if write == "add a near-copy" else {}
+    with psycopg.connect(url) as connection, ThreadPoolExecutor(1) as threads:
+        theirs = lshdb.connect(connection)["texts"]
+        if write == "remove":
+            theirs.remove(key)
+        else:
+            theirs.add(others or {key if write == "edit" else list(TEXTS)[-1]: "quite another text"})
+        loading = threads.submit(db["texts"].add, TEXTS)
+        eventually(lambda: sql(WAITING_FOR_THE_LOCK))
+        connection.commit()
+        loading.result()
+    assert_as_a_fresh_load(db, TEXTS | others)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("batch_size", [None, 3, 40])
+def test_the_last_record_of_an_id_wins_over_earlier_ones_that_are_still_on_their_way(
+    db, packed, monkeypatch, batch_size
+):
+    monkeypatch.setattr("lshdb.jobs.pipeline.read._FIRST_PAGE", 4)
+    generator = oracle.seeded(0)
+    texts = list(TEXTS.values())[:30]
+    stored = {f"id{number}": texts[number % 30] for number in range(60)}
+    db.create("texts").add(stored)
+    # Most records are as stored, and so undo an earlier change to their id.
+    ids = generator.choices([*stored, "new1", "new2"], k=400)
+    records = [(key, stored[key] if key in stored and generator.random() < 0.7 else generator.choice(texts)) for key in ids]
+    db["texts"].add(records, ids="last", batch_size=batch_size)
+    assert_as_a_fresh_load(db, stored | dict(records))
+
+
+def test_the_first_bad_record_is_the_one_that_is_named(db):
+    records = [*TEXTS.items(), (next(iter(TEXTS)), "another text"), ("late", object())]
+    with pytest.raises(lshdb.BadRecordError, match="came before"):
+        db.create("texts").add(records)
+    assert_as_a_fresh_load(db, TEXTS)
+
+
+def test_a_load_goes_on_rightly_after_the_caller_rolls_its_batches_back(db, url, packed):
+    db.create("texts")
+    keys = list(TEXTS)
+    others = {f"other-{key}": f"{TEXTS[key]} more" for key in keys[100:140]}
+    with psycopg.connect(url) as connection:
+
+        def roll_back(done, _):
+            if done == 100:
+                connection.rollback()
+                db["texts"].add(others)  # They get the sketch ids that the load has just given up.
+
+        lshdb.connect(connection)["texts"].add(TEXTS, batch_size=20, progress=roll_back)
+    assert_as_a_fresh_load(db, others | {key: TEXTS[key] for key in keys[100:]})
+
+
+@pytest.mark.parametrize("connections", [1, 2])
+@pytest.mark.parametrize("limited_by", ["pool", "server"])
+def test_a_load_does_with_few_connections(empty_url, packed, connections, limited_by):
+    with lshdb.connect(empty_url) as db, scratch_role(empty_url) as (role, url):
+        db.create("texts").add({"first": sentence(1)})
+        db.grant(role, write=True)
+        if limited_by == "server":
+            db.sql(f"ALTER ROLE {role} CONNECTION LIMIT {connections}")
+        with lshdb.connect(url, max_connections=connections if limited_by == "pool" else 20) as limited:
+            limited["texts"].sync(TEXTS, force=True, batch_size=20)
+        assert_as_a_fresh_load(db, TEXTS)
