@@ -124,6 +124,7 @@ def packed(monkeypatch):
         "runs._SLOTS_AT_A_TIME": {0: 64, 1: 64},
         "merging.MOST_RUNS": 3,
         "merging.FEWEST_REMOVED": 4,
+        "merging._WORTH_TWO_CONNECTIONS": 600,
         "bloom_cache.FEWEST_DOCUMENTS": 2,
         "packing.WORTH_A_BLOOM": 200,
         "probing._MOST_WRITTEN_POSTINGS": 600,

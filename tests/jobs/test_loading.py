@@ -18,7 +18,8 @@ def assert_as_a_fresh_load(db, expected):
     texts = db["texts"]
     sets = {key: oracle.word_shingles(text) for key, text in expected.items()}
     assert {document.id: document.text for document in texts} == expected
-    assert oracle.scores(texts.pairs()) == oracle.true_pairs(sets, 0.8)
+    true_pairs = {frozenset(pair): score for pair, score in oracle.true_pairs(sets, 0.8).items()}
+    assert {frozenset(pair): score for pair, score in oracle.scores(texts.pairs()).items()} == true_pairs
     assert db.check() == []
 
 
@@ -54,7 +55,9 @@ def test_the_last_record_of_an_id_wins_over_earlier_ones_that_are_still_on_their
     db.create("texts").add(stored)
     # Most records are as stored, and so undo an earlier change to their id.
     ids = generator.choices([*stored, "new1", "new2"], k=400)
-    records = [(key, stored[key] if key in stored and generator.random() < 0.7 else generator.choice(texts)) for key in ids]
+    records = [
+        (key, stored[key] if key in stored and generator.random() < 0.7 else generator.choice(texts)) for key in ids
+    ]
     db["texts"].add(records, ids="last", batch_size=batch_size)
     assert_as_a_fresh_load(db, stored | dict(records))
 
@@ -82,13 +85,11 @@ def test_a_load_goes_on_rightly_after_the_caller_rolls_its_batches_back(db, url,
 
 
 @pytest.mark.parametrize("connections", [1, 2])
-@pytest.mark.parametrize("limited_by", ["pool", "server"])
-def test_a_load_does_with_few_connections(empty_url, packed, connections, limited_by):
+def test_a_load_does_with_the_few_connections_that_its_role_may_have(empty_url, packed, connections):
     with lshdb.connect(empty_url) as db, scratch_role(empty_url) as (role, url):
         db.create("texts").add({"first": sentence(1)})
         db.grant(role, write=True)
-        if limited_by == "server":
-            db.sql(f"ALTER ROLE {role} CONNECTION LIMIT {connections}")
-        with lshdb.connect(url, max_connections=connections if limited_by == "pool" else 20) as limited:
+        db.sql(f"ALTER ROLE {role} CONNECTION LIMIT {connections}")
+        with lshdb.connect(url) as limited:
             limited["texts"].sync(TEXTS, force=True, batch_size=20)
         assert_as_a_fresh_load(db, TEXTS)

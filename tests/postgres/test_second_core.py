@@ -29,12 +29,18 @@ def by_beside(connections, session):
         return result()
 
 
+def by_one_ahead(connections, session):
+    with second_core.one_ahead(connections, session, numbers) as rows:
+        return list(rows)
+
+
+@pytest.mark.parametrize("read", [by_beside, by_one_ahead])
 @pytest.mark.parametrize("spare", [0, 1])
-def test_a_second_read_takes_a_spare_connection_if_there_is_one(empty_url, spare):
+def test_a_second_read_takes_a_spare_connection_if_there_is_one(empty_url, read, spare):
     with reading(empty_url) as (connections, session), ExitStack() as others:
         for _ in range(2 - spare):
             others.enter_context(connections.session())
-        found, processes = zip(*by_beside(connections, session), strict=True)
+        found, processes = zip(*read(connections, session), strict=True)
         assert found == (1, 2, 3)
         assert (processes[0] != session.connection.info.backend_pid) == spare
 
@@ -45,7 +51,8 @@ def test_a_second_read_sees_the_callers_snapshot(empty_url):
         assert len(by_beside(connections, session)) == 3
 
 
-def test_a_second_read_does_not_queue_behind_someone_who_waits_for_the_caller(empty_url):
+@pytest.mark.parametrize("read", [by_beside, by_one_ahead])
+def test_a_second_read_does_not_queue_behind_someone_who_waits_for_the_caller(empty_url, read):
     with (
         psycopg.connect(empty_url, autocommit=True) as other,
         ThreadPoolExecutor() as threads,
@@ -53,7 +60,7 @@ def test_a_second_read_does_not_queue_behind_someone_who_waits_for_the_caller(em
     ):
         threads.submit(other.execute, "TRUNCATE numbers")
         eventually(lambda: session.value("SELECT true FROM pg_locks WHERE NOT granted"))
-        assert len(by_beside(connections, session)) == 3
+        assert len(read(connections, session)) == 3
 
 
 def test_the_callers_error_ends_the_helpers_statement(empty_url):

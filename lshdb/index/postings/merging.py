@@ -11,7 +11,8 @@ Whatever a kill leaves unused, a later sweep deletes. README.md, beside this fil
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,9 @@ from lshdb.errors import NotFoundError
 from lshdb.index import generations
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs, store
-from lshdb.index.postings.packing import BANDS, Run
+from lshdb.index.postings.packing import BANDS, Postings, Run
 from lshdb.postgres import waiting
+from lshdb.postgres.connecting import second_core
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -38,6 +40,7 @@ _RATIO_DAMPING = 3.5
 FEWEST_REMOVED = 1024
 _ONE_REMOVED_IN = 8
 _WORTH_VACUUMING = 1 << 20  # deleted postings
+_WORTH_TWO_CONNECTIONS = 1 << 19  # postings
 _SECONDS_TO_FLUSH_LATER = 0.3  # for which a flush that nobody waits for asks for the collection's lock
 
 
@@ -97,11 +100,17 @@ class _Merged(NamedTuple):
 
 
 def compact(
-    session: Session, generation: Generation, more_to_come: bool = False, written: int = 0, everything: bool = False
+    session: Session,
+    generation: Generation,
+    more_to_come: bool = False,
+    written: int = 0,
+    everything: bool = False,
+    spare: Connections | None = None,
 ) -> bool:
     """Merge the newest runs if that is due. Return False if another merge or a writer was in the way.
 
     A load passes ``more_to_come`` while it goes on, and at its end the number of documents that it has ``written``.
+    Its last merge has the machine to itself, and reads on a ``spare`` connection to use a second core.
     """
     with session.transactions.writing():
         claimed, has_all = _claim(session, generation)
@@ -110,7 +119,7 @@ def compact(
             sources = claimed
         else:
             sources = _due(claimed, more_to_come, written * (generation.settings.bands + 1))
-        merged = _merge(session, generation, sources) if sources else None
+        merged = _merge(session, generation, sources, spare) if sources else None
     if merged is None:
         return has_all
     is_swapped = _swap(session, generation, merged)
@@ -160,7 +169,7 @@ def newest_to_merge(sizes: list[int], more_to_come: bool, written: int = 0) -> i
     return 0
 
 
-def _merge(session: Session, generation: Generation, sources: list[Run]) -> _Merged | None:
+def _merge(session: Session, generation: Generation, sources: list[Run], spare: Connections | None) -> _Merged | None:
     """The first step. None if there is nothing to gain."""
     base = sources[0].base
     last = max(run.last for run in sources)
@@ -175,11 +184,18 @@ def _merge(session: Session, generation: Generation, sources: list[Run]) -> _Mer
         of_kind = [run for run in sources if run.kind == kind]
         expected = int(share_staying * sum(run.postings for run in of_kind))
         shape = Run.shaped(kind, base, last - base, expected)
-        pieces = runs.read(session, of_kind, shape.shift)
-        if len(removed):
-            pieces = (piece.keep(~among(piece.sketches, removed)) for piece in pieces)
-        new_ids.append(runs.write(session, generation.id, shape, pieces, is_live=False))
+        read = partial(_remaining_postings, sources=of_kind, shift=shape.shift, removed=removed)
+        is_large = shape.postings >= _WORTH_TWO_CONNECTIONS
+        with (
+            second_core.one_ahead(spare, session, read) if spare and is_large else nullcontext(read(session)) as pieces
+        ):
+            new_ids.append(runs.write(session, generation.id, shape, pieces, is_live=False))
     return _Merged(sources, new_ids, removed)
+
+
+def _remaining_postings(session: Session, sources: list[Run], shift: int, removed: Int64s) -> Iterator[Postings]:
+    for piece in runs.read(session, sources, shift):
+        yield piece.keep(~among(piece.sketches, removed)) if len(removed) else piece
 
 
 def _swap(session: Session, generation: Generation, merged: _Merged) -> bool:

@@ -69,7 +69,9 @@ class Shards(Source):
         self.fields = replace(source.fields, ids="ignore", metadata_keys=keys, uses_those_present=True)
         self.source.fields = self.fields
         self.all = [Shard(None, "table", "table")]
-        self.descriptions: dict[str, str] = {}  # the paths of a Hugging Face data set's own files, by their output names
+        self.descriptions: dict[
+            str, str
+        ] = {}  # the paths of a Hugging Face data set's own files, by their output names
         if isinstance(self.source, Files):
             self._list(self.source, unit)
         # Those of several named text fields that no row has had so far. One that stays here is misspelt.

@@ -223,7 +223,9 @@ class SpillFiles:
         shingle_counts = entries["shingles"].astype(np.int64)
         confirm_counts = entries["confirm"].astype(np.int64)
         values = np.frombuffer(_gather(self._sets, entries["start"], 4 * (shingle_counts + confirm_counts)), np.int32)
-        is_confirm = np.tile([False, True], len(entries)).repeat(np.column_stack([shingle_counts, confirm_counts]).ravel())
+        is_confirm = np.tile([False, True], len(entries)).repeat(
+            np.column_stack([shingle_counts, confirm_counts]).ravel()
+        )
         sets = Sets(
             Ragged.from_sizes(values[~is_confirm], shingle_counts),
             Ragged.from_sizes(values[is_confirm], confirm_counts),

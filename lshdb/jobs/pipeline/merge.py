@@ -32,7 +32,7 @@ class Merger:
         """After a load of so many documents: merge, give back the space, and update the planner's statistics."""
         if self._is_needed:
             with self._connections.session() as session:
-                merging.compact(session, generation, written=written)
+                merging.compact(session, generation, written=written, spare=self._connections)
         if written > singly.MOST_DOCUMENTS:
             with self._connections.session() as session:
                 if self._is_needed:
