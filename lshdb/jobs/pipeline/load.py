@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from lshdb.index.generations import Generation
 from lshdb.index.snapshots import Snapshots
@@ -60,7 +60,9 @@ class Load:
         self._originals = originals
         self._on_commit: Callable[[Commit], None] | None = None
         self._will_write = True
+        # Both go by the latest commit. Before the first, only an empty collection says what to expect.
         self._are_mostly_changes = not self._generation.documents
+        self._writer_is_idle = False
 
         self._blooms = snapshots.take_blooms()
         self._look_up_bands = BandLookUp(self._connections, self._generation, self._blooms)
@@ -81,13 +83,16 @@ class Load:
         write = Stage(self._writer)
         merge = Stage(self._merger, backlog=MOST_WAITING_COMMITS)
 
+        has_room = cache(partial(connections.has_room_for, 3))
+
         def start_threads() -> None:
-            # The look-ups stay in the caller's thread. With one of their own, a load on two cores takes 8% longer,
-            # since they then compete with the write, which is what all else waits for.
-            if connections.has_room_for(3):
+            if has_room():
                 write.start_thread()
                 merge.start_thread()
-            else:  # All the stages that need a connection share one thread, and so need only one at a time.
+            # While there is much to write, the look-ups stay in the caller's thread. With one of their own they would
+            # compete with the write, which all else waits for, and on two cores a load would take 8% longer.
+            # Without room, all the stages that need a connection share this thread, and so need only one at a time.
+            if self._writer_is_idle or not has_room():
                 look_up_ids.start_thread()
 
         self._on_commit = on_commit
@@ -119,7 +124,7 @@ class Load:
     def _feed(self, later_stages: list[Stage], start_threads: Callable[[], None] | None) -> None:
         """Read the whole source into the sketching stage, which the later stages follow.
 
-        ``start_threads`` is called when the first batch is full. If it is None, no thread is used at all.
+        ``start_threads`` is called whenever a batch is full. If it is None, no thread is used at all.
         """
         reader = self._reader
         if not (reader.skip_bad or reader.source.fields.ids):
@@ -138,9 +143,8 @@ class Load:
                     entries.append(entry)
                     entries_read += 1
                     if sizer.is_filled_by(entry):
-                        if start_threads and not singly.suits(list(entries.copy())):
+                        if start_threads and not singly.suits(entries.copy()):
                             start_threads()
-                            start_threads = None
                         pipeline.put(self._cut(entries_read, Then.MORE))
                     if pipeline.has_results():
                         self._count(pipeline.results_so_far())
@@ -160,6 +164,7 @@ class Load:
         for commit in commits:
             self._generation = commit.generation
             self._are_mostly_changes = 2 * commit.unchanged < commit.records
+            self._writer_is_idle = not self._are_mostly_changes
             self.totals.added += commit.added
             self.totals.updated += commit.updated
             self.totals.unchanged += commit.unchanged

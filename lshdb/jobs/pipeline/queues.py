@@ -21,7 +21,6 @@ from lshdb.threads import try_to_start
 
 _END = object()  # It follows the last message down the chain.
 _CLOSE = object()  # It ends one stage's thread.
-_ENDLESS = 1 << 10  # more messages than can ever be on their way
 
 
 class _Failure(NamedTuple):
@@ -57,12 +56,13 @@ class Stage:
             self._handle(message)
             return
         self._queue.put(message)
-        self._room.acquire()
+        if not self._abandoned.is_set():
+            self._room.acquire()
 
     def close(self) -> None:
-        """End its thread after the present message, and let no sender wait for room."""
+        """Once the work is abandoned: end its thread after the present message, and free a sender that waits."""
         self._queue.put(_CLOSE)
-        self._room.release(_ENDLESS)
+        self._room.release()
 
     def _serve(self) -> None:
         while self._handle_next():
