@@ -125,7 +125,6 @@ def packed(monkeypatch):
         "merging.MOST_RUNS": 3,
         "merging.FEWEST_REMOVED": 4,
         "merging._WORTH_TWO_CONNECTIONS": 600,
-        "bloom_cache.FEWEST_DOCUMENTS": 2,
         "packing.WORTH_A_BLOOM": 200,
         "probing._MOST_WRITTEN_POSTINGS": 600,
     }.items():

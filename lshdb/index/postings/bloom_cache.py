@@ -11,7 +11,6 @@ from lshdb.index.postings.bloom import Bloom
 from lshdb.index.postings.packing import BANDS, Run
 from lshdb.postgres.session import Session
 
-FEWEST_DOCUMENTS = 256  # A smaller batch reads no Bloom filter.
 # One look-up in a run takes as long as reading the stored Bloom filter of this many postings.
 _POSTINGS_READ_PER_LOOK_UP = 250
 # A small run stores none. Its Bloom filter is made from its postings, which is ten times as slow.
@@ -29,9 +28,6 @@ class BloomCache:
 
     def expect(self, documents: int, fraction_read: float | None) -> None:
         """A batch of so many documents is about to be looked up, and so much of its source has been read."""
-        if documents < FEWEST_DOCUMENTS:
-            self._documents_to_come = 0
-            return
         self._documents_so_far += documents
         # At least as many are expected again as have come, since another load may follow.
         times_more = max(1 / fraction_read - 1, 1) if fraction_read else 1
