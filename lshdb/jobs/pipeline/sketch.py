@@ -1,6 +1,8 @@
 """The second stage of a load: it makes a page of the entries that have been read, and sketches it.
 
-To *sketch* a document is to compute its shingle set, its MinHash signature and its band hashes.
+To *sketch* a document is to compute its shingle set, its MinHash signature and its band hashes. Two kinds of page
+pass on unsketched. A small one is sketched by its write. And while most records turn out to be stored already, a later
+stage sketches only those that have changed.
 """
 
 from collections import deque
