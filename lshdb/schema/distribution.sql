@@ -48,10 +48,10 @@ BEGIN
     -- As in topologies.py: without it, the writers of different collections would wait for each other.
     ALTER FUNCTION lshdb._write SET citus.all_modifications_commutative = on;
     ALTER FUNCTION lshdb._erase SET citus.all_modifications_commutative = on;
-    -- Not those that write, or take a row of a table that the workers lack.
+    -- Not those that write, or that take or return a row of a table that the workers lack.
     PERFORM create_distributed_function(oid::regprocedure) FROM pg_proc
     WHERE pronamespace = 'lshdb'::regnamespace AND prorettype <> 'trigger'::regtype AND provolatile <> 'v'
-        AND prorettype <> 'lshdb.components'::regtype
+        AND NOT ARRAY['lshdb.components', 'lshdb.generations']::regtype[]::oid[] && (proargtypes::oid[] || prorettype)
         AND oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype = 'e');
     -- Citus keeps this function from ordinary roles, and every writer needs it.
     CREATE OR REPLACE FUNCTION lshdb._recover() RETURNS integer
