@@ -1,6 +1,9 @@
 """A load looks each batch up before it has the lock, and reads on while earlier batches are being written."""
 
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event, main_thread
 
 import psycopg
 import pytest
@@ -93,3 +96,41 @@ def test_a_load_does_with_the_few_connections_that_its_role_may_have(empty_url, 
         with lshdb.connect(url) as limited:
             limited["texts"].sync(TEXTS, force=True, batch_size=20)
         assert_as_a_fresh_load(db, TEXTS)
+
+
+def test_one_ctrl_c_ends_a_load_that_waits_for_the_lock(db, url, sql, packed, monkeypatch):
+    monkeypatch.setattr("lshdb.jobs.pipeline.read._FIRST_PAGE", 4)
+    db.create("texts")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    ended = Event()
+
+    def press_ctrl_c():
+        eventually(lambda: sql(WAITING_FOR_THE_LOCK))
+        time.sleep(0.2)  # The caller reads on, until every stage before the write waits.
+        signal.pthread_kill(main_thread().ident, signal.SIGINT)
+        has_ended = ended.wait(20)
+        connection.rollback()
+        return has_ended
+
+    with psycopg.connect(url) as connection, ThreadPoolExecutor(1) as threads:
+        lshdb.connect(connection)["texts"].add({"theirs": "a text that holds the lock"})
+        pressing = threads.submit(press_ctrl_c)
+        with pytest.raises(KeyboardInterrupt):
+            db["texts"].add(TEXTS)
+        ended.set()
+        assert pressing.result()
+    signal.signal(signal.SIGINT, handler)
+    assert len(db["texts"]) == 0
+
+
+def test_an_error_in_the_progress_callback_ends_the_load_and_is_not_raised_twice(db, packed):
+    calls = []
+
+    def give_up(done, fraction):
+        calls.append(done)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        db.create("texts").add(TEXTS, batch_size=5, progress=give_up)
+    assert calls == [5]
+    assert len(db["texts"]) < 50

@@ -134,26 +134,34 @@ class Load:
         entries_read = 0
         sizer = PageSizer(reader.settings.form, reader.batch_size)
         sketch = Stage(Sketcher(entries, self.ids, bool(reader.skip_bad)))
-        with Pipeline([sketch, *later_stages], self._connections) as pipeline:
+        pipeline = Pipeline([sketch, *later_stages], self._connections)
+
+        def finish(then: Then) -> None:
+            pipeline.put(self._cut(entries_read, then))
+            self._count(pipeline.remaining_results())
+
+        def read() -> Iterator[Entry]:
+            """If the source fails, what came before is finished. Any other error abandons the queued work."""
+            try:
+                yield from reader.entries()
+            except Exception:
+                finish(Then.FAILURE)
+                raise
+            finish(Then.END)
+
+        with pipeline:
             # With a ``batch_size`` the caller has said where pages end, so a pause ends none.
             if start_threads and reader.source.may_stall and not reader.batch_size:
                 pipeline.put_when_idle(Then.PAUSE, _PAUSE_SECONDS)
-            try:
-                for entry in reader.entries():
-                    entries.append(entry)
-                    entries_read += 1
-                    if sizer.is_filled_by(entry):
-                        if start_threads and not singly.suits(entries.copy()):
-                            start_threads()
-                        pipeline.put(self._cut(entries_read, Then.MORE))
-                    if pipeline.has_results():
-                        self._count(pipeline.results_so_far())
-            except Exception:
-                pipeline.put(self._cut(entries_read, Then.FAILURE))
-                self._count(pipeline.remaining_results())
-                raise
-            pipeline.put(self._cut(entries_read, Then.END))
-            self._count(pipeline.remaining_results())
+            for entry in read():
+                entries.append(entry)
+                entries_read += 1
+                if sizer.is_filled_by(entry):
+                    if start_threads and not singly.suits(entries.copy()):
+                        start_threads()
+                    pipeline.put(self._cut(entries_read, Then.MORE))
+                if pipeline.has_results():
+                    self._count(pipeline.results_so_far())
 
     def _cut(self, entries_read: int, then: Then) -> Cut:
         sketch_with = self._generation.settings if self._will_write and self._are_mostly_changes else None

@@ -86,6 +86,8 @@ class Stage:
             try:
                 for result in self._work(message):
                     self._pass_on(result)
+            except (KeyboardInterrupt, SystemExit):
+                raise  # A signal is raised in the caller's thread, and must not wait behind the queued work.
             except BaseException as error:
                 self._is_done = True
                 self._pass_on(_Failure(error))
