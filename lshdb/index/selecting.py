@@ -1,7 +1,8 @@
 """A user's filter on metadata (``where``), against what is stored.
 
 ``check`` refuses a filter that could never pass a document, since a typing mistake would otherwise look like an empty
-answer. ``clause`` gives the filter's SQL for a pass over all documents.
+answer. ``clause`` gives the filter's SQL for a pass over all documents. ``values`` reads one key as a filter would,
+for ``dedup``, which can keep the document with its lowest or highest value.
 """
 
 from __future__ import annotations
@@ -169,6 +170,9 @@ def _time_column(key: str) -> str:
 
 
 def values(session: Session, sketches: Int64s, key: str) -> dict[int, str | None]:
-    """By ordinal, the key's value for each document of these sketches, as text."""
+    """The key's value, as text, for each document that has one of these sketches, which are stored shingle sets.
+
+    The documents are known by their ordinals, which number them in the order in which they were added.
+    """
     value = f"extract(epoch FROM {_time_column(key)})::text" if key in TIME_KEYS else SQL.value
     return dict(session.rows(SQL.values.format(value=value), ids=sketches, key=key, lower=key.lower()))

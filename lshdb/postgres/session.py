@@ -11,7 +11,11 @@ from lshdb.postgres.transactions import Transactions
 
 
 class Session(Executor):
-    """``transactions`` is the class that decides whether lshdb commits by itself, or joins the caller's transaction."""
+    """``transactions`` is the class that decides whether lshdb commits by itself, or joins the caller's transaction.
+
+    ``turns`` is for a connection that threads or tasks share. It is held around each statement, so that they take
+    turns.
+    """
 
     def __init__(
         self,
