@@ -141,4 +141,5 @@ BEGIN
     UNION ALL
     SELECT x.id, y.id, 1 FROM owners x JOIN owners y ON y.sketch = x.sketch AND y.ordinal > x.ordinal;
 END $$;
-COMMENT ON FUNCTION lshdb.pairs IS 'Each pair at or above the threshold once, the older document first; or with against, this collection''s.';
+COMMENT ON FUNCTION lshdb.pairs IS
+    'Each pair at or above the threshold, once. id_a is the older document. With against, id_a is from this collection and id_b from that one.';

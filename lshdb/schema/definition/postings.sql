@@ -1,6 +1,9 @@
--- Reading the index from hashes to sketches. A "posting" says that a sketch has a hash. The newest are pending, with a row
--- each. The others are packed into "runs", each of which has the postings of one range of sketch ids. index/postings/README.md
--- explains them, and packing.py beside it has their format.
+-- Reading the index from hashes to sketches, which are stored shingle sets. A search finds its candidates through it: the
+-- sketches that share a band's hash with the query.
+--
+-- A "posting" says that a sketch has a hash. The newest are pending, with a row each. The others are packed into "runs", each
+-- of which has the postings of one range of sketch ids. index/postings/README.md explains them, and packing.py beside it has
+-- their format.
 --
 -- A run's sketch ids lie above its "base", by at most its "span". It is sorted by "key", which is a hash with its halves swapped.
 -- The top of a key chooses a "slot", which is a sorted array of entries. An entry is a key shifted left by the run's "width",
@@ -100,7 +103,8 @@ BEGIN
         SELECT l.key, l.sketch FROM lshdb.pending_postings l
         WHERE l.key = ANY (coalesce(pending, '{}')) AND l.place BETWEEN first AND last
         UNION ALL
-        -- A row that is also a lock has this place instead of its sketch's id.
+        -- A pending row's place is usually its sketch's id. But two writers of near-copies must take turns, so each locks its
+        -- hashes by writing their rows at one fixed place, where the unique index makes the second wait. Those are postings too.
         SELECT l.key, l.sketch FROM lshdb.pending_postings l
         WHERE first > lock_place AND l.key = ANY (coalesce(pending, '{}')) AND l.place = lock_place
     )
