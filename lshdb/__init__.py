@@ -12,6 +12,7 @@ from lshdb.errors import BadRecordError, DatabaseError, LshdbError, NotFoundErro
 
 if TYPE_CHECKING:
     from lshdb import aio as aio
+    from lshdb.cleaning import clean
     from lshdb.collection import Collection
     from lshdb.comparing import compare, compare_report, s_curve, shared_passages, signature
     from lshdb.database import Database, connect
@@ -36,6 +37,7 @@ __all__ = [
     "Settings",
     "Source",
     "UsageError",
+    "clean",
     "compare",
     "compare_report",
     "connect",
@@ -58,6 +60,7 @@ _HOMES = {
     "Database": "database",
     "PrivateServer": "postgres.connecting.private_server",
     "Settings": "settings",
+    "clean": "cleaning",
     "compare": "comparing",
     "connect": "database",
     "read": "sources.files",

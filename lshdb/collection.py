@@ -100,6 +100,7 @@ class Collection:
         ids: str | None = None,
         skip_bad: bool | Reject = False,
         batch_size: int | None = None,
+        workers: int | None = 1,
         progress: Progress | None = None,
         on_duplicates: Callable[[Sequence[Duplicate]], None] | None = None,
     ) -> AddResult:
@@ -107,9 +108,9 @@ class Collection:
 
         ``documents`` is an iterable of ``(id, text)``, ``(id, text, metadata)`` or dictionaries; a pandas,
         Polars or Arrow table; or a source from ``lshdb.read``. ``skip_bad`` may be a function, which is
-        given each rejected record's error.
-        With ``skip_duplicates``, ``where`` says which documents count as originals. ``on_duplicates`` is given the
-        duplicates at the end, as a sequence that lies on disk, and the result then lists none.
+        given each rejected record's error. So many ``workers`` read documents and shingle long texts; None is every
+        core. With ``skip_duplicates``, ``where`` says which documents count as originals. ``on_duplicates`` is given
+        the duplicates at the end, as a sequence that lies on disk, and the result then lists none.
         """
         from lshdb.jobs import adding
 
@@ -125,7 +126,7 @@ class Collection:
             if conditions:
                 self._snapshots.check_once(conditions)
             return adding.add_short_list(self._snapshots, source, len(documents), originals)
-        reader = Reader(source, self._snapshots.live(conditions).settings, skip_bad, batch_size)
+        reader = Reader(source, self._snapshots.live(conditions).settings, skip_bad, batch_size, workers)
         return adding.add(self._snapshots, reader, originals, kept, progress, on_duplicates)
 
     def sync(
@@ -137,12 +138,13 @@ class Collection:
         ids: str | None = None,
         skip_bad: bool | Reject = False,
         batch_size: int | None = None,
+        workers: int | None = 1,
         progress: Progress | None = None,
     ) -> SyncResult:
         """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
         from lshdb.jobs import syncing
 
-        reader = Reader(as_source(documents, ids), self.settings, skip_bad, batch_size)
+        reader = Reader(as_source(documents, ids), self.settings, skip_bad, batch_size, workers)
         return syncing.sync(self._snapshots, reader, dry_run, force, progress)
 
     def update(self, id: Any, metadata: Mapping[str, Any]) -> bool:

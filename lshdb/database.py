@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, Self, Unpack
 
 from lshdb.collection import Collection
 from lshdb.errors import LshdbError, UsageError
-from lshdb.formats import format_of
 from lshdb.index import generations
 from lshdb.index.admin import purging
+from lshdb.index.snapshots import Snapshots
 from lshdb.jobs.pipeline.read import Progress
 from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.connecting.targets import connections_to
 from lshdb.postgres.session import Session
-from lshdb.records.keeping import Keep
-from lshdb.results import CleanResult, CollectionInfo, Dropped, Problem, QueryResult, SchemaStatus
+from lshdb.results import CleanResult, CollectionInfo, Problem, QueryResult, SchemaStatus
 from lshdb.schema import migrating
 from lshdb.settings import Options, Settings, check_agreement, check_count, check_name, resolve
-from lshdb.sources.fields import Reject
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
@@ -111,75 +108,34 @@ class Database:
 
     def clean(
         self,
+        /,
         sources: Any,
         output_dir: str | os.PathLike[str] | None = None,
         *,
-        keep: str = "oldest",
-        against: Any = None,
         collection: str | None = None,
         overwrite: bool = False,
-        text_field: str | Sequence[str] | None = None,
-        against_field: str | Sequence[str] | None = None,
-        output: str | os.PathLike[str] | None = None,
-        format: str | None = None,
-        skip_bad: bool | Reject = False,
-        progress: Progress | None = None,
-        **options: Unpack[Options],
+        **arguments: Any,
     ) -> CleanResult:
-        """Find a data set's duplicates, and the rows that contain a record of ``against``; and write the rest.
+        """As ``lshdb.clean``, whose arguments it takes. A ``collection`` remembers what was kept, for the next batch.
 
-        ``sources`` is a path, a list of them, a source from ``lshdb.read``, or a table in memory. Each file is
-        written again under ``output_dir``, and the list of dropped rows to ``output``.
-        A ``collection`` remembers what was kept, for the next batch. With ``overwrite``, an output that it remembers
-        may be replaced by that of another source.
+        With ``overwrite``, an output that it remembers may be replaced by that of another source.
         """
-        from lshdb.jobs.cleaning import arguments, cleaning, memory, shards
-        from lshdb.jobs.cleaning.against import Against
-        from lshdb.output.atomic import check_output
-        from lshdb.output.rows import save
+        from lshdb.jobs.cleaning.memory import Remembering
+        from lshdb.jobs.cleaning.request import Request
 
-        rule, source = Keep.checked(keep), arguments.as_rows(sources, text_field)
-        if overwrite and collection is None:
-            raise UsageError(
-                f"{option('overwrite')} goes with {option('collection')}. Other outputs are replaced anyway."
-            )
-        settings = self._settings_to_clean_with(collection, options)
-        keys = [*settings.scope, rule.key, (source.fields.id or "id") if collection is not None else ""]
-        rows = shards.Shards(source, settings.form, tuple(filter(None, keys)))
-        rows.check_readable()
-        benchmarks = arguments.as_benchmarks(against, against_field, source)
-        benchmark_files = [file for benchmark in benchmarks for file in benchmark.files()]
-        folder, listing = (None if path is None else os.fspath(path) for path in (output_dir, output))
-        if folder is not None:
-            rows.check_output(folder, benchmark_files, listing, bool(skip_bad))
-        if listing is not None:
-            format = format or format_of(listing, "csv")
-            check_output(listing, [*source.files(), *benchmark_files])
-        records = Against(benchmarks, settings, bool(against_field)) if benchmarks else None
-        with ExitStack() as stack:
-            earlier = None
-            if collection is not None:
-                snapshots = self.create(collection, exist_ok=True, **options)._snapshots
-                stack.enter_context(memory.sole_run(snapshots))
-                earlier = memory.Memory(snapshots, rows, folder, rule, overwrite)
-                earlier.refuse_as_listing(listing)
-            result = cleaning.Cleaning(rows, settings, rule, records, earlier, skip_bad, progress).run(folder)
-        if listing is not None:
-            save(listing, Dropped._fields, result, str(format))
-        return result
+        request = Request.of(sources=sources, output_dir=output_dir, **arguments)
+        if collection is None:
+            if overwrite:
+                raise UsageError("overwrite goes with collection. Other outputs are replaced anyway.")
+            return request.run()
 
-    def _settings_to_clean_with(self, collection: str | None, options: Options) -> Settings:
-        """The settings by which rows are judged. ``options`` is changed to match, for making the collection."""
-        options["template"] = read_templates(options.get("template"), options.get("unit"))
-        if collection is not None and collection in self:
-            settings = self[collection].settings
-        else:
-            if options.get("unit") == "code" and options.get("names") is None:
-                options["names"] = True  # without them, short programs that do different things are alike
-            settings = resolve(options)
-        if collection is not None and settings.unit == "code" and not settings.language:
-            raise UsageError(f"A remembered row does not tell its language. Give {option('language')}.")
-        return settings
+        def stored_settings() -> Settings | None:
+            return self[collection].settings if collection in self else None
+
+        def create(options: Options) -> Snapshots:
+            return self.create(collection, exist_ok=True, **options)._snapshots
+
+        return request.run(Remembering(stored_settings, create, overwrite))
 
     def drop(self, name: str, *, if_unused: bool = False) -> None:
         """Delete a collection and everything in it; with ``if_unused``, only if it is empty and follows nothing."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from lshdb import passwords
 
@@ -23,6 +24,8 @@ class NotFoundError(LshdbError, LookupError):
 
 class BadRecordError(LshdbError, ValueError):
     """A record or a file cannot be indexed. ``id`` is the record's, if it could be read."""
+
+    _place: Any = None  # the parts of its message, for ``entries.further_down``
 
     def __init__(self, message: str, id: str | None = None) -> None:
         super().__init__(message)

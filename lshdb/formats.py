@@ -12,8 +12,6 @@ ID_RULES = ("last", "by-file", "ignore")
 OUTPUT_FORMATS = ("table", "csv", "tsv", "json", "jsonl", "parquet")
 _FORMULA = re.compile(r"'*(?![+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?\Z)([\t\r]|\s*[=+\-@])")
 _COMPRESSIONS = {"gz": "gz", "gzip": "gz", "bz2": "bz2", "xz": "xz", "zst": "zst", "zstd": "zst"}
-# A scheme has two letters or more, unlike a drive. pathlib takes one of its slashes away.
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
 def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
@@ -21,16 +19,6 @@ def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     parts = os.path.basename(path).lower().split(".")[1:]
     compression = _COMPRESSIONS[parts.pop()] if parts and parts[-1] in _COMPRESSIONS else None
     return parts[-1] if parts else "", compression
-
-
-def is_url(path: str | os.PathLike[str]) -> bool:
-    return _URL.match(os.fspath(path)) is not None
-
-
-def refuse_url(output: str | os.PathLike[str]) -> None:
-    """Or ``s3://bucket`` would be taken for a folder called ``s3:``."""
-    if is_url(output):
-        raise UsageError(f"{output} is a URL, and lshdb writes only local files. Mount the store, or copy them there.")
 
 
 def format_of(file: str | os.PathLike[str], usual: str) -> str:

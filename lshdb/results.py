@@ -101,6 +101,15 @@ class CleanResult(Sequence[Dropped]):
         return self.dropped[index]
 
 
+class Status(NamedTuple):
+    """How far ``clean`` has come. Each stage goes through the whole input. ``fraction`` is that of all the stages."""
+
+    stage: str
+    bytes_done: int
+    bytes: int
+    fraction: float
+
+
 class SyncResult(NamedTuple):
     """``spared`` counts the documents that stayed only because a rejected record may have been theirs."""
 

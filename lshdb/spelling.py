@@ -24,6 +24,16 @@ def on_the_command_line() -> Iterator[None]:
         _command_line = False
 
 
+def is_for_the_command_line() -> bool:
+    return _command_line
+
+
+def follow_caller(is_command_line: bool) -> None:
+    """In a worker process, whose errors will be shown by the process that called it."""
+    global _command_line
+    _command_line = is_command_line
+
+
 def either(python: str, command_line: str) -> str:
     return command_line if _command_line else python
 

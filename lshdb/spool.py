@@ -3,7 +3,7 @@
 import os
 import pickle
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from tempfile import TemporaryFile
 from typing import IO, Any, TypeVar
 from weakref import finalize
@@ -45,26 +45,34 @@ class Scratch:
 
 
 class Spool(Sequence[T]):
-    """Items are stored in pages, and indexing reads one page. Pickled or copied, it becomes a plain list."""
+    """Items are stored in pages, and indexing reads one page. Pickled or copied, it becomes a plain list.
 
-    def __init__(self, page_size: int = 256) -> None:
-        self._scratch, self._page_size = Scratch(), page_size
+    A caller that has its pages as bytes already gives them to ``append_page``, and says how to ``decode`` one.
+    """
+
+    def __init__(self, page_size: int = 256, decode: Callable[[bytes], list[T]] = pickle.loads) -> None:
+        self._scratch = Scratch()
+        self._page_size = page_size
+        self._decode = decode
         self._offsets, self._starts = [0], [0]  # of each page, in bytes and in items; then the totals
         self._last_read: tuple[int, list[T]] = (-1, [])
 
     def extend(self, items: Sequence[T]) -> None:
         for start in range(0, len(items), self._page_size):
             page = items[start : start + self._page_size]
-            self._scratch.append(pickle.dumps(page))
-            self._offsets.append(self._scratch.size)
-            self._starts.append(len(self) + len(page))
+            self.append_page(pickle.dumps(page), len(page))
+
+    def append_page(self, page: bytes, items: int) -> None:
+        self._scratch.append(page)
+        self._offsets.append(self._scratch.size)
+        self._starts.append(len(self) + items)
 
     def pages(self) -> Iterator[list[T]]:
         return map(self._page, range(len(self._starts) - 1))
 
     def _page(self, number: int) -> list[T]:
         if (last := self._last_read)[0] != number:
-            last = self._last_read = number, pickle.loads(self._scratch.read(*self._offsets[number : number + 2]))
+            last = self._last_read = number, self._decode(self._scratch.read(*self._offsets[number : number + 2]))
         return last[1]
 
     def __iter__(self) -> Iterator[T]:

@@ -170,3 +170,22 @@ def spawn(url):
             return process
 
         yield start
+
+
+@pytest.fixture
+def tiny_tasks(monkeypatch):
+    """A few kilobytes are cut up as terabytes would be. Workers in other processes keep their usual buffers."""
+    for name, value in {
+        "spool._BYTES_IN_MEMORY": 2000,
+        "jobs.pipeline.read._FIRST_PAGE": 4,
+        "jobs.tasks.sizes._WORK_OF_OPENING": 100,
+        "jobs.cleaning.pieces._SMALLEST_PIECE": 500,
+        "jobs.cleaning.stages.segment_writer._MOST_POSTINGS": 100,
+        "jobs.cleaning.stages.segment_writer._POSTINGS_IN_A_SLOT": 8,
+        "jobs.cleaning.stages.segments._SHINGLES_AT_A_TIME": 500,
+        "jobs.cleaning.stages.linking._FEWEST_POSTINGS_IN_A_TASK": 50,
+        "jobs.cleaning.stages.linking._NODES_AT_A_TIME": 16,
+        "jobs.cleaning.stages.judging._FEWEST_MEMBERS_IN_A_TASK": 4,
+        "jobs.cleaning.stages.judging._NODES_AT_A_TIME": 16,
+    }.items():
+        monkeypatch.setattr(f"lshdb.{name}", value)

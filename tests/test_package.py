@@ -15,12 +15,12 @@ ROOT = Path(__file__).parents[1]
 # Packages that are not listed hold modules of one level, among which there must be no cycle.
 LEVELS = {
     "lshdb": [
-        "__main__", "cli", "__init__", "aio", "database views", "collection", "comparing", "jobs",
-        "index sources output", "schema", "postgres records", "settings", "sketch formats spool",
+        "__main__", "cli", "__init__", "aio", "database views", "collection", "cleaning comparing", "jobs",
+        "index sources output", "schema", "postgres records", "settings", "sketch formats spool storage",
         "errors results limits spelling threads", "passwords",
     ],
     "lshdb.jobs": ["syncing cleaning", "adding editing searching checking_passages following tuning",
-                   "pipeline"],
+                   "pipeline", "tasks"],
     "lshdb.index": [
         "checks", "admin", "follow deduplicating", "write", "clusters search",
         "clusters_of_two hot_buckets load_cache snapshots",
@@ -28,7 +28,7 @@ LEVELS = {
     ],
 }  # fmt: skip
 # The command line calls the public names. Beside them it knows only their vocabulary, and how to print.
-OPEN_TO_THE_CLI = {"__init__", "cli", "output", "errors", "results", "formats", "spelling", "passwords"}
+OPEN_TO_THE_CLI = {"__init__", "cli", "output", "errors", "results", "formats", "storage", "spelling", "passwords"}
 MOST_MODULES = 15
 
 

@@ -24,6 +24,7 @@ from lshdb.cli.options import (
     settings_options,
     stored,
     where_option,
+    workers_option,
     yes_option,
 )
 from lshdb.cli.printing import Output, progress, say
@@ -58,6 +59,7 @@ def create(collection: str, settings: dict[str, Any]) -> None:
 @click.option("--skip-duplicates", is_flag=True, help="Add only what matches nothing kept, and list the rest.")
 @where_option
 @click.option("--kept", type=OUTPUT, metavar="FILE", help="With --skip-duplicates: write the surviving records.")
+@workers_option
 @_source_db
 @_query
 @reading_options
@@ -69,6 +71,7 @@ def add(
     skip_duplicates: bool,
     where: tuple[str, ...],
     kept: str | None,
+    workers: int | None,
     source_db: str | None,
     query: str | None,
     reading: Reading,
@@ -90,6 +93,7 @@ def add(
             where=where,
             kept=kept,
             skip_bad=reading.skip_bad,
+            workers=workers,
             progress=advance,
             on_duplicates=listed.append,
         )
@@ -107,6 +111,7 @@ def add(
 @click.argument("sources", nargs=-1, type=INPUT)
 @click.option("--dry-run", is_flag=True, help="Count the changes and make none.")
 @click.option("--force", is_flag=True, help="Allow removing over half of the collection.")
+@workers_option
 @_source_db
 @_query
 @reading_options
@@ -117,6 +122,7 @@ def sync(
     sources: tuple[str, ...],
     dry_run: bool,
     force: bool,
+    workers: int | None,
     source_db: str | None,
     query: str | None,
     reading: Reading,
@@ -128,7 +134,9 @@ def sync(
     if dry_run:
         stored(collection)  # a dry run makes no collection
     with _destination(collection, reading, settings) as target, progress("Syncing") as advance:
-        result = target.sync(source, dry_run=dry_run, force=force, skip_bad=reading.skip_bad, progress=advance)
+        result = target.sync(
+            source, dry_run=dry_run, force=force, skip_bad=reading.skip_bad, workers=workers, progress=advance
+        )
     _mention_repeats(result, reading)
     if result.rejected:
         say(f"{result.rejected:,} rejected; their documents were not removed.")

@@ -38,6 +38,9 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 keep_option = click.option(
     "--keep", metavar="RULE", default="oldest", show_default=True, help="oldest, newest, longest, min:KEY or max:KEY."
 )
+workers_option = click.option(
+    "--workers", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: every core, for a large input]"
+)
 
 
 def target() -> str | None:
@@ -92,9 +95,11 @@ def _check_outputs(context: click.Context) -> None:
         return bool(folder and not os.path.exists(folder) and Path(name).resolve().parent == Path(folder).resolve())
 
     if outputs := [name for name in named(OUTPUT) if name != "-" and not lies_in_a_new_folder(name)]:
+        from lshdb import storage
         from lshdb.output.atomic import check_output
 
-        inputs = ["-", *lshdb.read(filter(os.path.exists, named(INPUT)), glob=context.params.get("glob", ())).files()]
+        present = [name for name in named(INPUT) if storage.facts(storage.as_path(name))]
+        inputs = ["-", *lshdb.read(present, glob=context.params.get("glob", ())).files()]
         for at, output in enumerate(outputs):
             check_output(output, inputs + outputs[:at])
 

@@ -15,6 +15,7 @@ from lshdb import passwords
 from lshdb.errors import UsageError, needing_extra
 from lshdb.formats import format_of, split_extension
 from lshdb.output.terminal import console, harmless
+from lshdb.results import Status
 
 T = TypeVar("T")
 _QUIET_SECONDS = 0.4  # quicker work shows no progress bar
@@ -132,34 +133,57 @@ def show(text: str) -> None:
 def progress(label: str, things: str = "documents") -> Iterator[Callable[[int, float | None], None]]:
     """Gives the function that takes the count done and, if it is known, the fraction."""
     started = time.monotonic()
+    with _bar() as draw:
+
+        def advance(done: int, fraction: float | None) -> None:
+            draw(label, fraction, f"{done:,} {things}, {done / max(time.monotonic() - started, 1e-9):,.0f}/s")
+
+        yield advance
+
+
+@contextmanager
+def stage_progress() -> Iterator[Callable[[Status], None]]:
+    """For a job of several stages. The bar and the time left are those of the whole job."""
+    with _bar() as draw:
+
+        def advance(status: Status) -> None:
+            unit, size = ("GB", 1e9) if status.bytes >= 1e9 else ("MB", 1e6)
+            done = f"{status.bytes_done / size:,.1f} of {status.bytes / size:,.1f} {unit}"
+            draw(status.stage.capitalize(), status.fraction, done)
+
+        yield advance
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[str, float | None, str], None]]:
+    """Gives the function that takes a label, the fraction and a detail. Only a terminal is shown a bar."""
+    started = time.monotonic()
+    is_wanted = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     bars: list[tuple[Any, Any]] = []
     with ExitStack() as stack:
 
-        def advance(done: int, fraction: float | None) -> None:
-            elapsed = time.monotonic() - started
-            if elapsed < _QUIET_SECONDS or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        def draw(label: str, fraction: float | None, detail: str) -> None:
+            if not is_wanted or time.monotonic() - started < _QUIET_SECONDS:
                 return
             if not bars:
                 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
                 columns = (
-                    label,
+                    "{task.fields[label]}",
                     BarColumn(),
                     TaskProgressColumn(),
                     "{task.description}",
                     TimeRemainingColumn(),
                 )
                 bar = Progress(
-                    *columns,
-                    console=console(sys.stderr),
-                    transient=True,
-                    redirect_stdout=False,
-                    refresh_per_second=4,
+                    *columns, console=console(sys.stderr), transient=True, redirect_stdout=False, refresh_per_second=4
                 )
-                bars.append((stack.enter_context(bar), bar.add_task("", total=None if fraction is None else 1)))
-            bars[0][0].update(bars[0][1], completed=fraction, description=f"{done:,} {things}, {done / elapsed:,.0f}/s")
+                task = bar.add_task("", total=None if fraction is None else 1, label=label)
+                bars.append((stack.enter_context(bar), task))
+            bar, task = bars[0]
+            bar.update(task, completed=fraction, description=detail, label=label)
 
-        yield advance
+        yield draw
 
 
 def _counted(rows: Iterable[T], advance: Callable[[int, float | None], None]) -> Iterator[T]:

@@ -84,10 +84,9 @@ def within(session: Session, generation: Generation, group: Clusters, keep: Keep
 def _ranking(session: Session, group: Clusters, keep: Keep) -> Int64s:
     """The documents, the most preferred first."""
     ordinals = group.owners.ordinals.values
-    if not keep.key:
-        return keep.ranking(ordinals, group.owners.sizes, ())
-    by_ordinal = selecting.values(session, group.sketches, keep.key)
-    return keep.ranking(ordinals, group.owners.sizes, list(map(by_ordinal.get, ordinals.tolist())))
+    by_ordinal = selecting.values(session, group.sketches, keep.key) if keep.key else {}
+    values = list(map(by_ordinal.get, ordinals.tolist())) if keep.key else []
+    return keep.ranking(ordinals, group.owners.sizes, values, group.clusters[group.owners.ordinals.owners()])
 
 
 def count(session: Session, generation: Generation) -> tuple[int, bool]:

@@ -5,25 +5,32 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import NamedTemporaryFile
+from typing import BinaryIO, cast
 
 from xxhash import xxh3_64_hexdigest
 
+from lshdb import storage
 from lshdb.errors import LshdbError, UsageError
-from lshdb.formats import refuse_url, split_extension
+from lshdb.formats import split_extension
 
 BY_NAME = "by name"
 
 
 def check_output(file: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
     """Fail now, before any work, if the file cannot be written or is one of ``inputs``. "-" is standard input."""
-    refuse_url(name := os.fspath(file))
-    if os.path.isdir(name) or not os.path.basename(name):
+    name = storage.as_path(file)
+    found = storage.facts(name)
+    if (found and found.is_folder) or not os.path.basename(name):
         raise LshdbError(f"Cannot write {name}: it is a folder, and a file is needed here. Add a file's name to it.")
-    special, folder = os.path.exists(name) and not os.path.isfile(name), os.path.dirname(os.path.realpath(name))
-    if not (os.access(name, os.W_OK) if special else os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise LshdbError(f"Cannot write {name}: its folder is missing or read-only. Choose another place for it.")
-    if not special and identity(name) in map(identity, inputs):
+    is_device = found is not None and found.size is None
+    if storage.is_url(name):
+        storage.make_folder(os.path.dirname(name))
+    else:
+        folder = os.path.dirname(os.path.realpath(name))
+        if not (os.access(name, os.W_OK) if is_device else os.path.isdir(folder) and os.access(folder, os.W_OK)):
+            raise LshdbError(f"Cannot write {name}: its folder is missing or read-only. Choose another place for it.")
+    if not is_device and identity(name) in map(identity, inputs):
         raise UsageError(f"Writing {name} would overwrite a file that this command also uses. Choose another file.")
 
 
@@ -32,7 +39,7 @@ def identity(path: str) -> object:
     try:
         found = os.stat(0 if path == "-" else path)
     except (OSError, ValueError):
-        return os.path.realpath(path)
+        return storage.real(path)
     return found.st_dev, found.st_ino
 
 
@@ -40,23 +47,16 @@ def identity(path: str) -> object:
 def atomic_file(
     file: str | os.PathLike[str], compression: str | None = BY_NAME, sole_writer: bool = False
 ) -> Iterator[BinaryIO]:
-    """A device or a pipe is written directly.
+    """It is written as a draft, which then takes its place. A device or a pipe is written directly.
 
     The draft of a ``sole_writer`` always has the same name, so the next run takes away what a killed one left.
     """
-    check_output(file)
+    name = storage.as_path(file)
+    check_output(name)
     if compression == BY_NAME:
-        compression = split_extension(file)[1]
-    direct = os.path.exists(file) and not os.path.isfile(file)
-    target = Path(file if direct else os.path.realpath(file))
-    mark = xxh3_64_hexdigest(os.fsencode(target.name)) if sole_writer else os.urandom(6).hex()
-    draft = target if direct else target.with_name(f".lshdb-{mark}.tmp")
+        compression = split_extension(name)[1]
     try:
-        if not direct:
-            draft.unlink(missing_ok=True)
-        with open(draft, "wb" if direct else "xb") as stream:
-            if not direct and target.exists():
-                shutil.copymode(target, draft)
+        with _uploaded(name) if storage.is_url(name) else _local(name, sole_writer) as stream:
             if compression:
                 from xopen import xopen
 
@@ -66,18 +66,52 @@ def atomic_file(
                     yield compressed
             else:
                 yield stream
-            if not direct:
-                stream.flush()
-                os.fsync(stream.fileno())
-        if not direct:
-            draft.replace(target)
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise LshdbError(f"Cannot write {file}: {error.strerror or error}. Choose another place for it.") from error
-    finally:
-        if not direct and draft.exists():
+        raise LshdbError(f"Cannot write {name}: {error.strerror or error}. Choose another place for it.") from error
+
+
+def remove_draft(file: str) -> None:
+    """That which a killed ``sole_writer`` has left."""
+    if not storage.is_url(file):
+        _draft_of(Path(os.path.realpath(file)), sole_writer=True).unlink(missing_ok=True)
+
+
+@contextmanager
+def _local(file: str, sole_writer: bool) -> Iterator[BinaryIO]:
+    if os.path.exists(file) and not os.path.isfile(file):
+        with open(file, "wb") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(file))
+    draft = _draft_of(target, sole_writer)
+    try:
+        draft.unlink(missing_ok=True)
+        with open(draft, "xb") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except BaseException:
+        if draft.exists():
             draft.unlink()
+        raise
+
+
+def _draft_of(target: Path, sole_writer: bool) -> Path:
+    mark = xxh3_64_hexdigest(os.fsencode(target.name)) if sole_writer else os.urandom(6).hex()
+    return target.with_name(f".lshdb-{mark}.tmp")
+
+
+@contextmanager
+def _uploaded(url: str) -> Iterator[BinaryIO]:
+    with NamedTemporaryFile(prefix="lshdb-") as draft:
+        yield cast("BinaryIO", draft.file)
+        draft.flush()
+        storage.upload(draft.name, url)
 
 
 def compression_for(format: str) -> str | None:

@@ -25,7 +25,15 @@ class Origin(NamedTuple):
         return ", ".join(filter(None, [self.name, f"{self.place} {number}" if self.place and number else ""]))
 
     def error(self, number: int | None, problem: object, id: str | None = None) -> BadRecordError:
-        return BadRecordError(f"{self.locate(number)}: {str(problem).rstrip('.')}.", id)
+        error = BadRecordError(f"{self.locate(number)}: {str(problem).rstrip('.')}.", id)
+        error._place = self, number, str(problem)
+        return error
+
+
+def further_down(error: BadRecordError, file: str, lines: int) -> BadRecordError:
+    """If the error is in this file, the same error so many lines further down."""
+    origin, number, problem = error._place or (None, None, None)
+    return origin.error(number + lines, problem, error.id) if origin and number and origin.name == file else error
 
 
 class MadeUpId(str):

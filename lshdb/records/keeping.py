@@ -32,22 +32,40 @@ class Keep(NamedTuple):
             raise UsageError(f"Keep the oldest, newest, longest, min:KEY or max:KEY, not {keep!r}.")
         return cls(rule.lower(), storable(key.strip()))
 
-    def ranking(self, ages: Array, sizes: Array, values: Sequence[str | None] = ()) -> Array:
-        """The documents, the most preferred first. Ties go by age. ``values`` are those of the key, as text."""
-        merit = self._ranks(values) if self.key else {"oldest": ages, "newest": -ages, "longest": -sizes}[self.rule]
-        return np.lexsort((ages, merit))
+    def ranking(self, ages: Array, sizes: Array, values: Sequence[str | None], clusters: Array) -> Array:
+        """The documents, the most preferred first. Ties go by age. ``values`` are those of the key, as text.
 
-    def _ranks(self, values: Sequence[str | None]) -> Array:
+        Only the order within each cluster has a meaning, and it does not depend on the other clusters.
+        """
+        if self.key:
+            return np.lexsort((ages, self._ranks(values, clusters)))
+        return np.lexsort((ages, {"oldest": ages, "newest": -ages, "longest": -sizes}[self.rule]))
+
+    def kinds(self, values: Sequence[str | None]) -> Array:
+        """A small number for each value's kind. The order of values of one kind is the same in any company."""
+        kind_of = {value: tuple(map(type, self._meanings(value))) for value in set(values)}
+        numbers = {kind: number for number, kind in enumerate(set(kind_of.values()))}
+        return np.array([numbers[kind_of[value]] for value in values], np.int64)
+
+    def _ranks(self, values: Sequence[str | None], clusters: Array) -> Array:
         """Numbers go first, then times, then text, and missing values last."""
-        meanings, places = {value: typed(value, is_order=True) for value in set(values) if value}, dict[Any, int]()
-        if any(isinstance(meaning, datetime) for meaning in meanings.values()):
-            meanings |= {value: typed(f"{value}-01", is_order=True) for value in meanings if _YEAR.fullmatch(value)}
-        for value, meaning in meanings.items():
-            if isinstance(meaning, str) and _OTHER_DATE.search(value):
-                raise UsageError(
-                    f'"{self.key}" holds "{value[:60]}", which has no sure place among dates. Write it as 2026-03-04.'
-                )
+        meanings = {value: self._meanings(value) for value in dict.fromkeys(values)}
+        places: dict[Any, int] = {}
         for kind in (Decimal, datetime, str):
-            alike = {meaning for meaning in meanings.values() if isinstance(meaning, kind)}
+            alike = {meaning for both in meanings.values() for meaning in both if isinstance(meaning, kind)}
             places |= {meaning: at for at, meaning in enumerate(sorted(alike, reverse=self.rule == "max"), len(places))}
-        return np.array([places[meanings[value]] if value else len(places) for value in values])
+        places[None] = len(places)
+        is_time = np.array([isinstance(meanings[value][0], datetime) for value in values], bool)
+        among_times = np.isin(clusters, clusters[is_time]).tolist()
+        return np.array([places[meanings[value][which]] for value, which in zip(values, among_times, strict=True)])
+
+    def _meanings(self, value: str | None) -> tuple[Any, Any]:
+        """What it means by itself, and what it means among times. There a number of four digits is a year."""
+        if not value:
+            return None, None
+        meaning = typed(value, is_order=True)
+        if isinstance(meaning, str) and _OTHER_DATE.search(value):
+            raise UsageError(
+                f'"{self.key}" holds "{value[:60]}", which has no sure place among dates. Write it as 2026-03-04.'
+            )
+        return meaning, typed(f"{value}-01", is_order=True) if _YEAR.fullmatch(value) else meaning

@@ -18,8 +18,9 @@ from typing import Any, BinaryIO, TypeAlias, cast
 
 from xopen import xopen
 
+from lshdb import storage
 from lshdb.errors import BadRecordError, LshdbError, NotFoundError, UsageError
-from lshdb.formats import INPUT_FORMATS, is_url, split_extension
+from lshdb.formats import INPUT_FORMATS, split_extension
 from lshdb.records.entries import Entry, Origin
 from lshdb.records.items import split_items
 from lshdb.sketch.shingles import ITEMS, Content, Unit
@@ -29,6 +30,7 @@ from lshdb.sources.base import Source, stop
 from lshdb.sources.documents import docx, mail, notebooks, odt, office, pdfs, plain, pptx, web_pages
 from lshdb.sources.fields import Fields, Placed, Reject
 from lshdb.sources.folders import STANDARD_INPUT, File, expand
+from lshdb.sources.spans import Span, lines_of
 from lshdb.sources.tables import delimited, json_files, lines, parquet, workbooks
 from lshdb.sources.text import Input
 from lshdb.spelling import option
@@ -82,11 +84,13 @@ class Files(Source):
     sheet: str | None = None
     txt_as_lines: bool = False
     _listed: list[tuple[File, str]] = field(default_factory=list, init=False)
+    _left_out: list[File] = field(default_factory=list, init=False)
     _recordless: set[str] = field(default_factory=set, init=False)
     _open_ends: set[tuple[Origin, int]] = field(default_factory=set, init=False)
     _reading: BinaryIO | None = field(default=None, init=False)
     _bytes_done: int = field(default=0, init=False)
     _bytes: int = field(default=0, init=False)  # 0 if some of them come through a pipe
+    _input: Input | None = field(default=None, init=False)  # the latest that was opened
     from_files = True
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
@@ -105,18 +109,40 @@ class Files(Source):
             more = f" and {len(left_out) - _NAMES_SHOWN:,} more" * (len(left_out) > _NAMES_SHOWN)
             names = ", ".join(file.path for file in left_out[:_NAMES_SHOWN])
             logging.getLogger("lshdb").warning("Left out, since they are not among the tables: %s%s.", names, more)
+        self._left_out = left_out
         self._recordless, self._open_ends = set(), set()
         self._listed, sizes = files, [file.size for file, _ in files]
         self.is_piped = None in sizes
         self._bytes, self._bytes_done = 0 if self.is_piped else sum(filter(None, sizes)), 0
         return files
 
-    def read_one(self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch) -> Iterator[Entry]:
-        """One listed file, whose records pass through ``watch``. A table that breaks off midway is never skipped."""
-        return self._read(file, kind, unit, reject, watch, may_break_off=False)
+    def read_one(
+        self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch, span: Span | None = None
+    ) -> Iterator[Entry]:
+        """One listed file, whose records pass through ``watch``. A table that breaks off midway is never skipped.
+
+        The lines of a ``span`` are numbered from 1, since those before it have not been counted.
+        """
+        return self._read(file, kind, unit, reject, watch, span, may_break_off=False)
+
+    @property
+    def lines_read(self) -> int:
+        """Of the latest file or span, once it has been read to its end."""
+        return self._input.lines_read if self._input else 0
+
+    @property
+    def bytes_read(self) -> int:
+        """How far the present file or span has been read, as it is stored."""
+        with suppress(OSError, ValueError):
+            return self._reading.tell() if self._reading else 0
+        return 0
 
     def files(self) -> list[str]:
-        return [file.path for path in self.paths for file in expand(path, self.glob)]
+        return [file.location for path in self.paths for file in expand(path, self.glob)]
+
+    def files_when_listed(self) -> list[str]:
+        """As ``files``, but without walking the folders again."""
+        return [file.location for file in [*(file for file, _ in self._listed), *self._left_out]]
 
     def openings(self, unit: Unit) -> list[Entry]:
         tables = [(file, kind) for file, kind in self._choose(unit)[0] if kind in _TABLES and file.size]
@@ -132,19 +158,16 @@ class Files(Source):
         return (entry.origin, entry.number) in self._open_ends
 
     def fraction_read(self) -> float | None:
-        with suppress(OSError, ValueError):
-            if self._bytes:
-                return min(1, (self._bytes_done + (self._reading.tell() if self._reading else 0)) / self._bytes)
-        return None
+        return min(1, (self._bytes_done + self.bytes_read) / self._bytes) if self._bytes else None
 
     def confirm_whole(self, trust_empty: bool) -> None:
         for file, _ in self._listed:
-            if file.path in self._recordless and file.modified and not trust_empty:
+            if file.path in self._recordless and file.version and not trust_empty:
                 raise LshdbError(
                     f"{file.path} is empty, as a failed export leaves it, so nothing was removed. "
                     f"If it is meant to be, delete it or give {option('force', True)}."
                 )
-            if File.at(file.path, file.folder) != file:
+            if file.has_changed():
                 raise LshdbError(
                     f"{file.path} changed while it was read, so nothing was removed. Run this again when it is whole."
                 )
@@ -193,14 +216,21 @@ class Files(Source):
         return chain.from_iterable(self._read(file, kind, unit, reject) for file, kind in files)
 
     def _read(
-        self, file: File, kind: str, unit: Unit, reject: Reject, watch: Watch = iter, may_break_off: bool = True
+        self,
+        file: File,
+        kind: str,
+        unit: Unit,
+        reject: Reject,
+        watch: Watch = iter,
+        span: Span | None = None,
+        may_break_off: bool = True,
     ) -> Generator[Entry]:
         piped = file.path == STANDARD_INPUT
-        identity = "" if piped else os.path.realpath(file.path)
+        identity = "" if piped else storage.real(file.location)
         origin = Origin("standard input" if piped else file.path, _TABLES[kind][1] if kind in _TABLES else "", identity)
         of_lines = Fields(ids=self.fields.ids, metadata_keys=self.fields.metadata_keys)
         fields = Fields() if kind in _DOCUMENTS else of_lines if "lines" in kind else self.fields
-        records = watch(self._records(file, kind, origin, unit))
+        records = watch(self._records(file, kind, origin, unit, span))
         try:
             yield from fields.entries(origin, records, unit, reject)
         except _Unreadable as failure:
@@ -210,11 +240,12 @@ class Files(Source):
             reject(BadRecordError(str(failure.error), identity if kind in _DOCUMENTS else None))
         self._reading, self._bytes_done = None, self._bytes_done + (file.size or 0)
 
-    def _records(self, file: File, kind: str, origin: Origin, unit: Unit) -> Iterator[Placed]:
-        has_begun, encoding = False, self.encoding
+    def _records(self, file: File, kind: str, origin: Origin, unit: Unit, span: Span | None) -> Iterator[Placed]:
+        has_begun = span is not None
+        encoding = self.encoding
         with ExitStack() as stack:
             try:
-                source = self.open(file, kind, origin, unit, stack)
+                source = self.open(file, kind, origin, unit, stack, span)
                 encoding = source.encoding
                 if kind not in _TABLES:
                     content = _DOCUMENTS[kind](source)
@@ -239,20 +270,24 @@ class Files(Source):
                 problem = BadRecordError(f"cannot be read to its end ({reason}). Check that the file is whole")
                 raise _Unreadable(origin.error(None, problem), has_begun) from error
 
-    def open(self, file: File, kind: str, origin: Origin, unit: Unit, stack: ExitStack) -> Input:
-        """Decompressed, by what its first bytes say and not by its name."""
+    def open(
+        self, file: File, kind: str, origin: Origin, unit: Unit, stack: ExitStack, span: Span | None = None
+    ) -> Input:
+        """Decompressed, by what its first bytes say and not by its name. A compressed file has no spans."""
         stream: Any = sys.stdin.buffer if file.path == STANDARD_INPUT else stack.enter_context(file.open())
         self._reading = stream
         is_compressed = kind != "binary" and compression_of(stream) is not None
         if is_compressed:
             stream = stack.enter_context(xopen(stream, "rb", threads=0))
         encoding = encodings.of_file(stream.peek(3), self.encoding)
+        if span and kind == "jsonl":
+            stream = self._reading = lines_of(stream, span)
         if kind in ("parquet", "arrow", "xlsx") and (is_compressed or not stream.seekable()):
             copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
             copy.seek(0)
             stream = copy
-        return Input(
+        self._input = Input(
             stream,
             origin,
             self.fields,
@@ -262,8 +297,10 @@ class Files(Source):
             sheet=self.sheet,
             piped=file.size is None,
             open_ends=self._open_ends,
+            span=span,
             part_readers=_PARTS,
         )
+        return self._input
 
 
 class _Unreadable(Exception):
@@ -292,11 +329,11 @@ def read(
     glob: str | Sequence[str] = (),
     sheet: str | None = None,
 ) -> Source:
-    """Files, folders, or ``"-"`` for standard input, as a source for ``add``, ``sync`` or ``search_from``."""
-    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    """Files, folders, their URLs, or ``"-"`` for standard input, as a source for ``add``, ``sync`` or ``clean``."""
+    names = list(map(storage.as_path, [paths] if isinstance(paths, str | os.PathLike) else paths))
     for name in names:
-        if name != STANDARD_INPUT and not os.path.exists(name):
-            advice = " lshdb reads only local files: copy them, or mount the store." if is_url(name) else ""
+        if name != STANDARD_INPUT and storage.facts(name) is None:
+            advice = f" To choose among a folder's files, give {option('glob')}." if "*" in name else ""
             raise NotFoundError(f"{name}: no such file or folder.{advice}")
     if input_format not in (None, *INPUT_FORMATS):
         raise UsageError(f'There is no input format "{input_format}". Choose from {", ".join(INPUT_FORMATS)}.')
@@ -312,7 +349,7 @@ def is_table(kind: str) -> bool:
 
 def read_document(path: str | os.PathLike[str], *, unit: Unit = "word", encoding: str | None = None) -> Content:
     """The content of one file as one document, even if its name suggests a table: a query for ``search``."""
-    if os.path.isdir(path):
+    if storage.is_folder(storage.as_path(path)):
         raise UsageError(f"{path} is a folder, and one file is needed here.")
     kind = kinds.of_name(os.fspath(path))
     if unit == "byte":

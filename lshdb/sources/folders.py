@@ -3,17 +3,18 @@
 import io
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from lshdb.errors import LshdbError, NotFoundError
+from lshdb import storage
+from lshdb.errors import NotFoundError
 from lshdb.formats import TABLE_FORMATS
 from lshdb.sources import kinds, manifests
 from lshdb.spelling import option
 
 STANDARD_INPUT = "-"
+_MISSING = storage.Facts(is_folder=False, size=0, version=None)
 # What data sets carry beside their shards: Hadoop's markers, notes, checksums, Hugging Face's descriptions.
 _BOOKKEEPING = re.compile(
     r"(^|/)(_(temporary|symlink_format_manifest|logs)/.*|dataset_(infos?|dict)\.json|state\.json)$"
@@ -26,33 +27,40 @@ _NOTE = re.compile(
 
 
 class File(NamedTuple):
-    path: str
+    path: str  # as the user would write it
     folder: str | None  # the named folder in which it was found
     size: int | None  # when it was listed; None for a pipe
-    modified: int | None
+    version: int | str | None  # None for a pipe, and for a link that leads nowhere
+    location: str  # its absolute path, or its URL
 
     @classmethod
     def at(cls, path: str, folder: str | None = None) -> "File":
-        if path != STANDARD_INPUT and not os.path.exists(path):
-            return cls(path, folder, 0, None)
-        if path != STANDARD_INPUT and stat.S_ISREG((found := os.stat(path)).st_mode):
-            return cls(path, folder, found.st_size, found.st_mtime_ns)
-        return cls(path, folder, None, None)
+        """For a file of a folder, a store may answer from the folder's listing."""
+        if path == STANDARD_INPUT:
+            return cls(path, folder, None, None, path)
+        found = storage.facts(path, afresh=folder is None) or _MISSING
+        return cls(storage.shown(path), folder, found.size, found.version, storage.absolute(path))
+
+    def has_changed(self) -> bool:
+        """Since it was listed."""
+        now = File.at(self.location)
+        return (now.size, now.version) != (self.size, self.version)
 
     def is_companion(self) -> bool:
         """Whether, by its name, it describes the tables beside it and is not one of them."""
-        name = os.path.relpath(self.path, self.folder) if self.folder else ""
+        name = _below(self.folder, self.path) if self.folder else ""
         return bool(_BOOKKEEPING.search(name) or (_NOTE.search(name) and kinds.of_name(name) not in TABLE_FORMATS))
 
     def open(self) -> io.BufferedReader:
-        return io.BufferedReader(_NotShrinking(self), 1 << 16)
+        raw = storage.RemoteFile(self.location) if storage.is_url(self.location) else _NotShrinking(self)
+        return io.BufferedReader(raw, 1 << 16)
 
 
 class _NotShrinking(io.FileIO):
     """Fails at an end that comes too soon, before a reader takes half a line for the last record."""
 
     def __init__(self, file: File) -> None:
-        super().__init__(file.path)
+        super().__init__(file.location)
         self._size = file.size
 
     def readinto(self, buffer: Any) -> int | None:
@@ -64,29 +72,37 @@ class _NotShrinking(io.FileIO):
 
 def expand(path: str, glob: Sequence[str]) -> list[File]:
     """A file; or in name order, a folder's files that match any of the patterns."""
-    if path == STANDARD_INPUT or not os.path.isdir(path):
+    if path == STANDARD_INPUT or not storage.is_folder(path):
         return [File.at(path)]
 
-    patterns, found = [pattern.lower().removeprefix("**/") for pattern in glob], []
-    for file in _walk(path):
-        chosen = not patterns or any(map(PurePath(os.path.relpath(file, path).lower()).match, patterns))
-        # A link that leads nowhere is listed, so that it is reported and its document is not removed.
-        if chosen and (os.path.isfile(file) or not os.path.exists(file)):
-            found.append(File.at(file, path))
+    patterns = [pattern.lower().removeprefix("**/") for pattern in glob]
+    found = []
+    folders = set()
+    for folder, names in _walk(path):
+        files = [os.path.join(folder, name) for name in names]
+        if patterns:
+            files = [file for file in files if any(map(PurePath(_below(path, file).lower()).match, patterns))]
+        # A pipe is left out. A link that leads nowhere is listed, so that it is reported and its document stays.
+        listed = [file for file in (File.at(file, storage.shown(path)) for file in files) if file.size is not None]
+        found += listed
+        if listed:
+            folders.add(folder.rstrip("/") if storage.is_url(folder) else os.path.realpath(folder))
     # A folder may also be one partition of a table whose log lies further up.
-    folders = {Path(os.path.realpath(folder)) for folder in {os.path.dirname(file.path) for file in found}}
-    for folder in sorted(folders.union(*(folder.parents for folder in folders))):
-        manifests.refuse_if_logged(str(folder))
+    for folder in sorted(folders.union(*map(storage.parents, folders))):
+        manifests.refuse_if_logged(folder)
     if glob and not found:
         raise NotFoundError(f"No file in {path} matches {' or '.join(glob)}. Check {option('glob')}.")
     return found
 
 
-def _walk(path: str) -> Iterator[str]:
-    def fail(error: OSError) -> None:
-        raise LshdbError(f"{error.filename}: {error.strerror}. The whole folder must be readable.") from error
+def _below(folder: str, file: str) -> str:
+    """The rest of the path of a file that was found in this folder."""
+    return file.removeprefix(folder).lstrip("/")
 
-    for folder, folders, names in os.walk(path, onerror=fail):
+
+def _walk(path: str) -> Iterator[tuple[str, list[str]]]:
+    """Each folder, with the names of its files that may hold data."""
+    for folder, folders, names in storage.walk(path):
         # Hidden files, and the lock files that office programs leave beside an open document.
         names = sorted(name for name in names if not name.startswith((".", "~$")))
         folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -94,4 +110,4 @@ def _walk(path: str) -> Iterator[str]:
             folders[:], names = splits, []
         elif (shards := manifests.data_files(folder, names)) is not None:
             folders[:], names = [], shards
-        yield from (os.path.join(folder, name) for name in names)
+        yield folder, names

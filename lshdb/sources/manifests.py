@@ -9,9 +9,9 @@ import json
 import os
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
+from lshdb import storage
 from lshdb.errors import UsageError
 
 STATE = "state.json"
@@ -44,17 +44,26 @@ def data_files(folder: str, names: list[str]) -> list[str] | None:
 def data_folders(folder: str, names: list[str]) -> list[str] | None:
     """The subfolders that are the splits of a ``DatasetDict``. None for any other folder."""
     if SPLITS in names:
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            return sorted(map(os.path.basename, json.loads(Path(folder, SPLITS).read_bytes())["splits"]))
+        with suppress(LookupError, TypeError):
+            return sorted(map(os.path.basename, _read_json(folder, SPLITS)["splits"]))
     return None
 
 
 def read_state(folder: str) -> dict[str, Any] | None:
     """None if the folder has no such manifest, or another program's file of that name."""
-    with suppress(OSError, ValueError, LookupError, TypeError), open(os.path.join(folder, STATE), "rb") as file:
-        state: dict[str, Any] = json.loads(file.read(_LONGEST_STATE))
+    with suppress(LookupError, TypeError):
+        state: dict[str, Any] = _read_json(folder, STATE)
         if all(isinstance(listed["filename"], str) for listed in state["_data_files"]):
             return state
+    return None
+
+
+def _read_json(folder: str, name: str) -> Any:
+    """None if the file is missing, or is not JSON."""
+    path = os.path.join(folder, name)
+    with suppress(OSError, ValueError):
+        if storage.is_file(path):
+            return json.loads(storage.read_bytes(path, _LONGEST_STATE))
     return None
 
 
@@ -66,19 +75,17 @@ def listed_by(manifest: str) -> list[str]:
     return [os.path.join(folder, shard) for shard in data_files(folder, [name]) or ()]
 
 
-def descriptions(folder: str, root: str) -> dict[str, str]:
-    """The files that ``load_from_disk`` needs beside a folder's shards, by their paths below ``root``."""
+def descriptions(folder: str) -> list[str]:
+    """The files that ``load_from_disk`` needs beside the shards of a folder, which is given by its absolute path."""
     if not read_state(folder):
-        return {}
-    paths = [os.path.join(folder, name) for name in (STATE, _INFO, os.path.join(os.pardir, SPLITS))]
-    named = {os.path.relpath(path, root): path for path in paths if os.path.isfile(path)}
-    return {name: path for name, path in named.items() if not name.startswith(os.pardir + os.sep)}
+        return []
+    paths = [os.path.join(folder, STATE), os.path.join(folder, _INFO), os.path.join(os.path.dirname(folder), SPLITS)]
+    return list(filter(storage.is_file, paths))
 
 
 def refuse_if_logged(folder: str) -> None:
     for table, (log, pattern) in _LOGS.items():
-        log_folder = os.path.join(folder, log)
-        if os.path.isdir(log_folder) and any(re.fullmatch(pattern, path.name) for path in Path(log_folder).glob("*")):
+        if any(re.fullmatch(pattern, name) for name in storage.names_in(os.path.join(folder, log))):
             raise UsageError(
                 f"{folder} is {table}. Only its log tells which of its files are live, so reading them all would "
                 "bring deleted rows back. Export the table to Parquet with the program that wrote it, and give that."

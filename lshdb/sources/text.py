@@ -15,6 +15,7 @@ from lshdb.records.entries import Origin
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import encodings
 from lshdb.sources.fields import Fields
+from lshdb.sources.spans import Span
 
 
 class FirstLine(int):
@@ -36,6 +37,8 @@ class Input:
     sheet: str | None = None
     piped: bool = False
     open_ends: set[tuple[Origin, int]] = field(default_factory=set)
+    span: Span | None = None  # if only a stretch of the file is to be read
+    lines_read: int = 0  # It is set when ``lines`` has come to the end.
     # The rest is for a document that holds other files, and for those files.
     part_readers: Mapping[str, Callable[[Input], str]] = field(default_factory=dict)  # by kind
     label: str | None = None  # of the encoding, as the outer document gives it
@@ -56,12 +59,14 @@ class Input:
         return io.TextIOWrapper(self.stream, self.encoding, "surrogateescape", newline)
 
     def lines(self, newline: str | None = None) -> Iterator[str]:
+        number = 0
         for number, line in enumerate(iter(partial(self.text(newline).readline, limits.RECORD_CHARACTERS), ""), 1):
             if len(line) == limits.RECORD_CHARACTERS:
                 raise self.origin.error(number, too_long())
-            if number == 1 and line.count("\0") * 4 > len(line):
+            if number == 1 and not self.span and line.count("\0") * 4 > len(line):
                 raise self.origin.error(1, self.misencoded())
             yield line
+        self.lines_read = number
 
     def lines_arrived(self) -> int:
         """Before reading: how many lines can be had without waiting, as far as a pipe tells."""

@@ -251,7 +251,7 @@ def test_a_compressed_shard_with_no_record_removes_nothing(run, db):
 
 
 def test_a_password_with_a_space_is_hidden_and_an_address_is_not(run):
-    assert "RET" not in run("add", "c", "postgresql://u:SEK RET@localhost/db", status=1).err
+    assert "RET" not in run("add", "c", "postgresql://u:SEK RET@localhost/db", status=2).err
     run("create", "c")
     assert "urn:msg:bob@example.com" in run("get", "c", "urn:msg:bob@example.com", status=1).err
 

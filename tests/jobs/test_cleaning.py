@@ -18,7 +18,6 @@ from pyarrow import feather, ipc, parquet
 from xopen import xopen
 
 import lshdb
-from lshdb.jobs.cleaning import spill_files
 from lshdb.output.atomic import atomic_file
 from lshdb.settings import resolve
 from tests import oracle
@@ -96,11 +95,7 @@ TABLE_FORMATS = {
 
 
 @pytest.mark.parametrize("name", [*TEXT_FORMATS, *TABLE_FORMATS])
-def test_the_output_is_the_input_less_the_rows_that_brute_force_drops(db, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("lshdb.spool._BYTES_IN_MEMORY", 2000)
-    monkeypatch.setattr("lshdb.jobs.pipeline.read._FIRST_PAGE", 8)
-    monkeypatch.setattr(spill_files, "_POSTINGS_AT_A_TIME", 100)
-    monkeypatch.setattr(spill_files, "_SHINGLES_AT_A_TIME", 500)
+def test_the_output_is_the_input_less_the_rows_that_brute_force_drops(tmp_path, tiny_tasks, name):
     for keep in ("oldest", "newest", "longest", "max:score"):
         records = some_records(name + keep)
         records += [record for record in records if record["text"]][:5]
@@ -113,7 +108,7 @@ def test_the_output_is_the_input_less_the_rows_that_brute_force_drops(db, tmp_pa
                 with atomic_file(path) as file:
                     file.write(TEXT_FORMATS[name](records[start:end]))
         before = {path: path.read_bytes() for path in (root / "in").rglob(name)}
-        result, expected = db.clean(root / "in", root / "out", keep=keep), expected_drops(records, keep)
+        result, expected = lshdb.clean(root / "in", root / "out", keep=keep), expected_drops(records, keep)
         first = {str(root / "in" / folder / name): start for folder, (start, _) in bounds.items()}
         assert {first[r.file] + r.row: (first[r.other_file] + r.other_row, r.similarity) for r in result} == expected
         assert (result.read, result.duplicates, result.kept) == (95, len(expected), 95 - len(expected))
@@ -136,7 +131,6 @@ def test_the_output_is_the_input_less_the_rows_that_brute_force_drops(db, tmp_pa
                 )
         assert before == {path: path.read_bytes() for path in before}
         assert len([path for path in (root / "out").rglob("*") if path.is_file()]) == 4
-    assert db.list() == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-be", "cp1252"])
@@ -187,8 +181,9 @@ def test_a_table_in_memory_gives_positions(db, make):
         ("in --output-dir out -o in/a.jsonl", "would overwrite"),
         ("in --output-dir other -o other/a.jsonl", "would overwrite the cleaned file"),
         ("in --output-dir out -o out/../out/a.jsonl", "would overwrite the cleaned file"),
-        ("in --output-dir s3://bucket/out", "is a URL"),
-        ("in -o gs://bucket/list.csv", "is a URL"),
+        ("in --output-dir nosuch://bucket/out", "Protocol not known"),
+        ("in -o nosuch://bucket/list.csv", "Protocol not known"),
+        ("in --output-dir out --work-dir in/work", "lies in the source"),
         ("in --output-dir out --overwrite", "goes with --collection"),
         ("in --output-dir out --text-field text --text-field bdy", 'No row has the field "bdy"'),
         ("in book.xlsx --output-dir out", "cannot be written back"),
@@ -215,13 +210,6 @@ def test_a_source_that_changes_meanwhile_is_not_written(db, tmp_path):
     with pytest.raises(lshdb.LshdbError, match="changed while"):
         db.clean(path, tmp_path / "out", progress=lambda *_: oracle.write_jsonl(path, {3: "other", 1: "words", 2: "x"}))
     assert list((tmp_path / "out").iterdir()) == []
-
-
-def test_a_url_is_refused_in_python_too(db, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(lshdb.UsageError, match="is a URL"):
-        db.clean(oracle.write_jsonl(Path("a.jsonl"), {1: "words"}), Path("s3://bucket/out"))
-    assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl"]
 
 
 @pytest.mark.parametrize("between", [",,\n", "\n\n", "id,text,note\n", '"","",""\r\n'])

@@ -12,7 +12,6 @@ import pytest
 from xopen import xopen
 
 import lshdb
-from lshdb.jobs.cleaning import cleaning
 from tests import oracle
 from tests.jobs.test_cleaning import expected_drops, json_lines, some_records
 from tests.oracle import sentence
@@ -137,7 +136,7 @@ def test_a_failure_while_overwriting_leaves_nothing_remembered_that_no_file_hold
         raise lshdb.LshdbError("The disk is full.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(cleaning, "write_manifests", fail)
+        patch.setattr("lshdb.jobs.cleaning.stages.rewriting.write_manifests", fail)
         clean(shard("a.jsonl", 2, 3), "out", "--overwrite", status=1)
     assert set(remembered(db)) <= set(numbers_in("out/a.jsonl"))
     clean("a.jsonl", "out")

@@ -93,6 +93,7 @@ class Batch:
     digests: list[bytes]
     history: History | None = None
     _sets: dict[tuple[Any, ...], Sets] = field(default_factory=dict)
+    _fingerprints: dict[Settings, Ragged] = field(default_factory=dict)
     _scopes: dict[tuple[str, ...], Int64s | None] = field(default_factory=dict)
     _prepared: dict[Settings, Prepared] = field(default_factory=dict)
 
@@ -120,9 +121,11 @@ class Batch:
             return self.column("content")
         return [as_code(entry.content, settings.language, entry.id) for entry in self.entries]
 
-    def use_sets(self, settings: Settings, sets: Sets) -> None:
-        """For documents whose sets are known already, as in a rebuild."""
+    def use_sets(self, settings: Settings, sets: Sets, fingerprints: Ragged | None = None) -> None:
+        """For documents whose sets are known already, as in a rebuild. Their fingerprints may be known too."""
         self._sets[settings.shingling] = sets
+        if fingerprints is not None:
+            self._fingerprints[settings] = fingerprints
 
     def sets(self, settings: Settings) -> Sets:
         if settings.shingling not in self._sets:
@@ -141,7 +144,9 @@ class Batch:
 
     def fingerprints(self, settings: Settings) -> Ragged | None:
         """For each document, the hashes by which its passages are found. None unless the collection finds passages."""
-        prints = settings.fingerprints(self.contents(settings)) if settings.passages else None
+        prints = self._fingerprints.get(settings)
+        if prints is None and settings.passages:
+            prints = settings.fingerprints(self.contents(settings))
         scopes = self.scopes(settings)
         if prints is None or scopes is None:
             return prints

@@ -17,14 +17,16 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from lshdb import storage
 from lshdb.errors import BadRecordError, LshdbError, UsageError
 from lshdb.index import claims
 from lshdb.index.load_cache import LoadCache
@@ -32,23 +34,30 @@ from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import screening, writing
 from lshdb.index.write.batches import Batch
 from lshdb.jobs import adding
+from lshdb.jobs.cleaning.listing import Place
+from lshdb.jobs.cleaning.pieces import Part
+from lshdb.jobs.cleaning.rows import Rows
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
-from lshdb.jobs.pipeline.read import Progress, Reader
+from lshdb.jobs.cleaning.stages.judging import VERDICT
+from lshdb.jobs.cleaning.stages.segments import Segments
+from lshdb.jobs.pipeline.read import Reader
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.entries import Entry, as_id
 from lshdb.records.keeping import Keep
 from lshdb.records.values import storable
-from lshdb.sketch.arrays.ragged import Bools, Int64s
+from lshdb.settings import Options, Settings
+from lshdb.sketch.arrays.ragged import NOTHING, Array, Bools, Int64s
 from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sources import manifests
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Fields, Reject
 from lshdb.sources.files import Files
 from lshdb.spelling import option
+from lshdb.spool import Spool
 
 SQL = Statements(__file__)
-_ID = re.compile(r"(/.*|.*@[0-9a-f]{16}):(\d+)", re.DOTALL)  # a batch, and a position
+_ID = re.compile(r"(/.*|[\w+.-]+://.*|.*@[0-9a-f]{16}):(\d+)", re.DOTALL)  # a batch, and a position
 _PATHLESS = re.compile(r"([^/].*)@([0-9a-f]{16})", re.DOTALL)  # a batch that is known by its source's name and digest
 _IDS_AT_A_TIME = 50_000
 
@@ -72,15 +81,27 @@ class _Plan:
     kept_before: Bools | None = None  # a bool for each row, if the same source was cleaned to that output before
 
 
-@contextmanager
-def sole_run(snapshots: Snapshots) -> Iterator[None]:
-    """Of two runs at once, neither would see the other's rows, and both would keep them."""
+class Remembering(NamedTuple):
+    """How a run reaches its collection, which it makes only when all its arguments have been checked."""
 
-    def mention() -> None:
-        logging.getLogger("lshdb").warning('Waiting for another run of clean on "%s" to end.', snapshots.name)
+    stored_settings: Callable[[], Settings | None]  # None if the collection does not exist yet
+    create: Callable[[Options], Snapshots]
+    overwrite: bool
 
-    with claims.long_job(snapshots.connections, snapshots.name, "clean", when_taken=mention):
-        yield
+    @contextmanager
+    def open(
+        self, options: Options, shards: Shards, folder: str | None, keep: Keep, listing: str | None
+    ) -> Iterator[Memory]:
+        """Runs take turns. Of two at once, neither would see the other's rows, and both would keep them."""
+        snapshots = self.create(options)
+
+        def mention() -> None:
+            logging.getLogger("lshdb").warning('Waiting for another run of clean on "%s" to end.', snapshots.name)
+
+        with claims.long_job(snapshots.connections, snapshots.name, "clean", when_taken=mention):
+            memory = Memory(snapshots, shards, folder, keep, self.overwrite)
+            memory.refuse_as_listing(listing)
+            yield memory
 
 
 class Memory:
@@ -103,22 +124,47 @@ class Memory:
         self._plans = self._plan_without_outputs() if folder is None else self._plan_outputs(folder)
         self._unlisted = [] if folder is None else self._leaving_a_manifest(folder)
         self._own = [batch for plan in self._plans for batch in plan.replaces] + self._unlisted
-        self._plan_of = {plan.shard.name: plan for plan in self._plans}
+        self._originals = Spool[str]()  # the ids of the remembered rows for which this run drops some
 
     def refuse_as_listing(self, file: str | None) -> None:
-        if file is not None and os.path.isfile(file) and self._outputs([_batch_at(file)]):
+        if file is not None and storage.is_file(file) and self._outputs([_batch_at(file)]):
             raise UsageError(f"The list would overwrite {file}, which an earlier run wrote. Give it another name.")
 
-    def were_kept(self, rows: Int64s) -> Bools:
+    def were_kept(self) -> Bools:
         """For each row, whether its output holds it already. Such a row stays, whatever has been added beside it."""
-        kept = np.zeros(len(rows), bool)
-        if not self._own:
-            return kept
-        for at, row in enumerate(rows.tolist()):
-            shard, position = self._shards.place(row)
-            before = self._plan_of[shard.name].kept_before
-            kept[at] = before is not None and position < len(before) and before[position]
+        kept = np.zeros(self._shards.rows, bool)
+        for plan in self._plans:
+            if plan.kept_before is not None:
+                known = plan.kept_before[: plan.shard.rows]
+                kept[plan.shard.first_row : plan.shard.first_row + len(known)] = known
         return kept
+
+    def recall(
+        self, segments: Segments, were_kept: Bools, first_cause: int, report: Callable[[float], None]
+    ) -> tuple[Int64s, Array]:
+        """The nodes that match a remembered row, rising, and a ``VERDICT`` for each. ``dropping`` explains causes."""
+        found_nodes = [NOTHING]
+        similarities = [np.empty(0)]
+        all_nodes = np.arange(segments.node_count if self._snapshots.generation.documents else 0)
+        for part in segments.whole_groups(all_nodes):
+            numbers = all_nodes[part]
+            nodes = segments.nodes(numbers)
+            originals = sorted(self.originals(segments.sets(numbers, nodes), ~were_kept[nodes["row"]]))
+            if originals:
+                places, ids, scores = zip(*originals, strict=True)
+                found_nodes.append(numbers[list(places)])
+                similarities.append(np.array(scores))
+                self._originals.extend(ids)
+            report(part.stop / len(all_nodes))
+        verdicts = np.empty(len(self._originals), VERDICT)
+        verdicts["keeper"] = ~(first_cause + np.arange(len(verdicts)))
+        verdicts["similarity"] = np.concatenate(similarities)
+        return np.concatenate(found_nodes), verdicts
+
+    @property
+    def place_of(self) -> Callable[[int], Place]:
+        """It names the n-th row that ``recall`` has found, and may outlive this object's connection."""
+        return partial(_place_of, self._originals)
 
     def originals(self, sets: Sets, wanted: Bools) -> Iterator[tuple[int, str, float]]:
         """For the wanted sets that match a document of another batch: the row, that document and their similarity."""
@@ -168,14 +214,15 @@ class Memory:
                         kept=[np.packbits(rows).tobytes().hex() for rows in kept],
                     )
 
-    def after_writing(self, is_kept: Bools, progress: Progress | None) -> None:
+    def after_writing(self, is_kept: Bools, report: Callable[[float], None]) -> None:
         """Remember the kept rows, which are read once more for it."""
         for shard in self._shards.all:
             if shard.file:
                 confirm_unchanged(shard.file)
-        batches = {plan.shard.name: plan.batch for plan in self._plans}
-        kept = _Kept(self._shards, batches, is_kept, counts_dropped_rows=not self._has_outputs)
-        adding.add(self._snapshots, Reader(kept, self.settings, skip_bad=True), None, progress=progress)
+        kept = _Kept(self._shards, self._plans, is_kept, counts_dropped_rows=not self._has_outputs)
+        count = max(int(is_kept.sum()), 1)
+        reader = Reader(kept, self.settings, skip_bad=True)
+        adding.add(self._snapshots, reader, None, progress=lambda done, _: report(done / count))
 
     def _plan_without_outputs(self) -> list[_Plan]:
         plans = []
@@ -229,7 +276,7 @@ class Memory:
         It may have been moved here, or written by release 0.2, which noted no paths. So its rows are looked up.
         A near match counts, since a later release may read a row a little differently.
         """
-        if not (os.path.isfile(path) and self._snapshots.generation.documents):
+        if not (storage.is_file(path) and self._snapshots.generation.documents):
             return {}
         assert isinstance(self._shards.source, Files)
         file = replace(self._shards.source, paths=[path], input_format=shard.kind)
@@ -239,7 +286,7 @@ class Memory:
                 sets = Batch(page, []).sets(self.settings)
                 copies = (key for _, key, _ in self.originals(sets, sets.shingles.sizes > 0))
                 batches.update(found[1] for found in map(_ID.fullmatch, copies) if found)
-        moved = {batch: output for batch, output in self._outputs(list(batches)).items() if not os.path.exists(batch)}
+        moved = {batch: output for batch, output in self._outputs(list(batches)).items() if not storage.facts(batch)}
         return moved | {found[0]: _Output(found[2]) for found in map(_PATHLESS.fullmatch, batches) if found}
 
     def _ids_of(self, session: Session, batch: str) -> Iterator[str]:
@@ -256,27 +303,24 @@ class _Kept(Source):
     may_stall = False
     fields = Fields()
 
-    def __init__(self, shards: Shards, batches: dict[str, str], is_kept: Bools, counts_dropped_rows: bool) -> None:
-        self._shards = shards
-        self._batches = batches
+    def __init__(self, shards: Shards, plans: list[_Plan], is_kept: Bools, counts_dropped_rows: bool) -> None:
+        self._source = shards.source
+        self._plans = plans
         self._is_kept = is_kept
         self._counts_dropped_rows = counts_dropped_rows
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
-        last_shard = positions = None
-        for entry in self._shards.entries(unit, reject):
-            if self._is_kept[entry.record]:
-                shard, position = self._shards.place(entry.record)
-                if not self._counts_dropped_rows:
-                    if positions is None or shard is not last_shard:
-                        positions = self._is_kept[shard.first_row : shard.first_row + shard.rows].cumsum() - 1
-                        last_shard = shard
-                    position = positions[position]
-                yield Entry(f"{self._batches[shard.name]}:{position}", *entry[1:])
+        for plan in self._plans:
+            shard = plan.shard
+            is_kept = self._is_kept[shard.first_row : shard.first_row + shard.rows]
+            positions = np.arange(shard.rows) if self._counts_dropped_rows else is_kept.cumsum() - 1
+            for entry in Rows(self._source, [Part(shard, None, 0, 0)]).entries(unit, reject):
+                if is_kept[entry.record]:
+                    yield Entry(f"{plan.batch}:{positions[entry.record]}", *entry[1:])
 
 
 def _batch_at(target: str) -> str:
-    path = os.fsencode(os.path.realpath(target)).decode(errors="backslashreplace")
+    path = os.fsencode(storage.real(target)).decode(errors="backslashreplace")
     try:
         as_id(f"{path}:{2**63}")
     except BadRecordError:
@@ -284,8 +328,9 @@ def _batch_at(target: str) -> str:
     return path
 
 
-def place_of(key: str) -> tuple[str, int | None]:
+def _place_of(ids: Spool[str], number: int) -> Place:
     """A remembered row's file and position. A document that came another way has only its id."""
+    key = ids[number]
     found = _ID.fullmatch(key)
     if not found:
         return key, None

@@ -1,44 +1,32 @@
-"""The input of ``clean``: the files of a data set, called *shards*, or a table in memory, as one series of rows.
+"""The input of ``clean``: the files of a data set, called *shards*, or a table in memory.
 
-``clean`` decides on rows by their numbers, and then writes each file again without some. So this notes, as it reads,
-which rows each shard has and on which lines they lie. It also checks, before any work, that the output can be written
-without destroying an input.
+This lists the shards, and names their outputs. It also checks, before any work, that those can be written without
+destroying an input. Once the shards have been read, it knows which rows each one has.
 """
 
 from __future__ import annotations
 
 import os
-from array import array
-from bisect import bisect_right
-from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from xxhash import xxh3_64
 
-from lshdb import limits
+from lshdb import storage
 from lshdb.errors import BadRecordError, LshdbError, UsageError
-from lshdb.formats import refuse_url
 from lshdb.output.atomic import identity
-from lshdb.records.entries import Entry, Origin, as_entry
-from lshdb.records.paths import EVERY_FIELD, plain_name
-from lshdb.sketch.arrays.ragged import Int64s
+from lshdb.records.entries import Origin
+from lshdb.records.paths import plain_name
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import manifests
 from lshdb.sources.base import Source
-from lshdb.sources.fields import Fields, Placed, Reject
-from lshdb.sources.files import Files, is_table
+from lshdb.sources.files import Files
 from lshdb.sources.folders import File
 from lshdb.sources.frames import Table
 from lshdb.sources.tables import parquet
-from lshdb.sources.text import FirstLine
 from lshdb.spelling import option
-from lshdb.spool import Scratch
-
-_NUMBERS_AT_A_TIME = 1 << 16
 
 
 @dataclass
@@ -46,18 +34,16 @@ class Shard:
     file: File | None  # None for a table in memory
     kind: str
     name: str  # under the output folder
-    first_row: int = 0
+    first_row: int = 0  # Rows are counted through all the shards.
     rows: int = 0
     obstacle: str | None = None  # why it cannot be written back, in which case it is copied unread
 
 
-class Shards(Source):
-    """Each entry's ``record`` is its row's number, counted through all the shards. A bad record has a number too.
+class Shards:
+    """Of a row's metadata only the ``keys`` are read.
 
-    Of a row's metadata only the ``keys`` are read. If several text fields are named, a row uses those that it has.
+    If several text fields are named, a row uses those that it has.
     """
-
-    may_stall = False
 
     def __init__(self, source: Source, unit: Unit, keys: tuple[str, ...] = ()) -> None:
         if source.fields.item or not isinstance(source, Files | Table):
@@ -69,83 +55,49 @@ class Shards(Source):
         self.fields = replace(source.fields, ids="ignore", metadata_keys=keys, uses_those_present=True)
         self.source.fields = self.fields
         self.all = [Shard(None, "table", "table")]
-        self.descriptions: dict[
-            str, str
-        ] = {}  # the paths of a Hugging Face data set's own files, by their output names
+        self.descriptions: dict[str, str] = {}  # a Hugging Face data set's own files, by the names of their outputs
+        self.input_files: list[str] = []
         if isinstance(self.source, Files):
             self._list(self.source, unit)
-        # Those of several named text fields that no row has had so far. One that stays here is misspelt.
-        self.absent_fields = set(self.fields.texts) - {EVERY_FIELD} if len(self.fields.texts) > 1 else set()
-        self._first_fields: list[Any] = []
-        self._first_rows: list[int] = []  # of the shards that have been begun
-        self.rows = 0  # that have been read
-        # For each row, the line on which it begins and its number of lines. The latest are not in the file yet.
-        self._lines = Scratch()
-        self._recent_lines = array("q")
+        self.size = sum(shard.file.size or 0 for shard in self.all if shard.file)  # in bytes
+        self.rows = 0  # that have been counted
+        self._last_counted: Shard | None = None
 
     def _list(self, source: Files, unit: Unit) -> None:
         """A shard's name is its path from the deepest folder that holds all the sources."""
         files = source.listed(unit)
-        folders = [os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path)) for path in source.paths]
-        root = os.path.commonpath(folders or ["."])
-        by_name = {os.path.relpath(file.path, root): (file, kind) for file, kind in files}
+        if len({path.partition("://")[0] if storage.is_url(path) else "" for path in source.paths}) > 1:
+            raise UsageError(
+                "The sources lie in different kinds of store, so their outputs cannot be named. Give one kind."
+            )
+        folders = [path if storage.is_folder(path) else os.path.dirname(path) for path in source.paths]
+        root = os.path.commonpath(list(map(_tidied, folders or ["."]))).rstrip("/") + "/"
+        by_name = {_tidied(file.location).removeprefix(root): (file, kind) for file, kind in files}
         self.all = [Shard(file, kind, name) for name, (file, kind) in by_name.items()]
-        for folder in {os.path.dirname(file.path) for file, _ in files if file.folder}:
-            self.descriptions |= manifests.descriptions(folder, root)
+        for folder in {os.path.dirname(file.location) for file, _ in files if file.folder}:
+            paths = manifests.descriptions(folder if storage.is_url(folder) else _tidied(folder))
+            self.descriptions |= {
+                _tidied(path).removeprefix(root): path for path in paths if _tidied(path).startswith(root)
+            }
+        self.input_files = [*source.files_when_listed(), *self.descriptions.values()]
 
-    def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
-        self._lines = Scratch()
-        self._first_rows = []
-        self.rows = 0
-        for shard in self.all:
+    def count(self, shard: Shard, rows: int) -> None:
+        """Note the next rows of the input. A shard's may come in several parts."""
+        if shard is not self._last_counted:
             shard.first_row = self.rows
-            self._first_rows.append(self.rows)
-            for key, content, body, metadata, _, origin, number in self._entries_of(shard, unit, reject):
-                yield as_entry((key, content, body, metadata, self.rows - 1, origin, number))
-            is_one_document = shard.file is not None and not is_table(shard.kind)
-            if is_one_document and self.rows == shard.first_row:  # It could not be read, and still counts as a row.
-                self._recent_lines.extend((1, 1))
-                self.rows += 1
-            shard.rows = self.rows - shard.first_row
-        self._store_lines()
+            self._last_counted = shard
+        shard.rows += rows
+        self.rows += rows
 
-    def _entries_of(self, shard: Shard, unit: Unit, reject: Reject) -> Iterator[Entry]:
-        if shard.obstacle:
-            reject(BadRecordError(shard.obstacle))
-            return iter(())
-        if isinstance(self.source, Files) and shard.file:
-            return self.source.read_one(shard.file, shard.kind, unit, reject, self._counted)
-        assert isinstance(self.source, Table)
-        return self.fields.entries(self.source.origin, self._counted(self.source.records()), unit, reject)
-
-    def keys_of_a_row(self) -> list[str]:
-        """For a message. The first row is read again, since a column that was not needed has not been read."""
-        names = self._first_fields
+    def keys_of_a_row(self, names_read: list[Any]) -> list[str]:
+        """For a message. A file's first row is read again, since a column that was not needed has not been read."""
+        names = names_read
         if isinstance(self.source, Files):
             whole = replace(self.source, fields=replace(self.fields, metadata_keys=None))
             listed = [(shard.file, shard.kind) for shard in self.all if shard.file and shard.rows]
             first = next(whole.read_one(*listed[0], "byte", reject=lambda _: None, watch=iter), None)
             names = list(first.record) if first else names
         return sorted(str(name) for name in names if not self.fields.are_named_by({plain_name(name)}))
-
-    def fraction_read(self) -> float | None:
-        return self.source.fraction_read()
-
-    def place(self, row: int) -> tuple[Shard, int]:
-        """A row's shard, and its position there."""
-        shard = self.all[bisect_right(self._first_rows, row) - 1]
-        return shard, row - shard.first_row
-
-    def named(self, row: int) -> tuple[str | None, int]:
-        """A row as the user is told of it: by its file's path, and its position there."""
-        shard, position = self.place(row)
-        return shard.file.path if shard.file else None, position
-
-    def lines(self, shard: Shard) -> tuple[Int64s, Int64s]:
-        """For each of its rows, the line on which it begins and how many lines it has."""
-        stored = self._lines.read(16 * shard.first_row, 16 * (shard.first_row + shard.rows))
-        numbers = np.frombuffer(stored, np.int64)
-        return numbers[0::2], numbers[1::2]
 
     def digest(self, shard: Shard, unit: Unit) -> str:
         """It changes with the shard's content."""
@@ -162,7 +114,9 @@ class Shards(Source):
             raise UsageError(f"With {option('collection')} the rows are read again. Give a list or a table.")
         return digest.hexdigest()
 
-    def check_readable(self) -> None:
+    def check_readable(self, work_dir: str | None) -> None:
+        if work_dir is not None:
+            self._refuse_if_inside(work_dir)
         for shard in self.all:
             if shard.file and shard.file.size is None:
                 raise UsageError(f"{shard.file.path} is a pipe, and cannot be read twice. Save it as a file first.")
@@ -171,17 +125,15 @@ class Shards(Source):
         """Before any work. ``listing`` is the file to which the dropped rows are to be written."""
         if not isinstance(self.source, Files):
             raise UsageError(f"A table in memory has no files to write. Leave out {option('output_dir')}.")
-        refuse_url(folder)
-        for path in self.source.paths:
-            if os.path.isdir(path) and _lies_in(folder, path):
-                raise UsageError(f"{folder} lies in the source {path}, so a second run would read it. Choose another.")
-        inputs = set(map(identity, [*other_inputs, *self.source.files(), *self.descriptions.values()]))
+        self._refuse_if_inside(folder)
+        inputs = set(map(identity, [*other_inputs, *self.input_files]))
+        the_listing = identity(listing) if listing else None
         for name in [*(shard.name for shard in self.all), *self.descriptions]:
             target = os.path.join(folder, name)
             written = identity(target)
             if written in inputs:
                 raise UsageError(f"Writing {target} would overwrite a file that is read. Choose another folder.")
-            if listing and written == identity(listing):
+            if written == the_listing:
                 raise UsageError(f"The list would overwrite the cleaned file {target}. Give the list another name.")
         for shard in self.all:
             assert shard.file
@@ -190,34 +142,24 @@ class Shards(Source):
             if shard.obstacle and not (skips_bad and shard.file.folder):
                 raise UsageError(shard.obstacle)
         try:
-            os.makedirs(folder, exist_ok=True)
+            storage.make_folder(folder)
         except OSError as error:
             raise LshdbError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
-        if not os.access(folder, os.W_OK):
+        if not (storage.is_url(folder) or os.access(folder, os.W_OK)):
             raise LshdbError(f"Cannot write in {folder}. Choose another folder.")
 
-    def _counted(self, records: Iterator[Placed]) -> Iterator[Placed]:
-        """Every record passes through here as it is read, before it is checked."""
-        for placed in records:
-            line, record = placed
-            self._recent_lines.extend((line, line.count if type(line) is FirstLine else 1))
-            if (self.absent_fields or not self._first_fields) and not isinstance(record, BadRecordError):
-                self._note_fields(record)
-            self.rows += 1
-            if not self.rows % _NUMBERS_AT_A_TIME:
-                self._store_lines()
-            yield placed
+    def _refuse_if_inside(self, folder: str) -> None:
+        for path in self.source.paths if isinstance(self.source, Files) else ():
+            if storage.is_folder(path) and _lies_in(folder, path):
+                raise UsageError(f"{folder} lies in the source {path}, so a second run would read it. Choose another.")
 
-    def _note_fields(self, record: Mapping[Any, Any]) -> None:
-        self._first_fields = self._first_fields or list(record)
-        names = set(map(plain_name, record))
-        self.absent_fields = {name for name in self.absent_fields if not Fields(texts=(name,)).are_named_by(names)}
 
-    def _store_lines(self) -> None:
-        if self.rows > limits.ROWS_CLEANED:
-            raise UsageError(f"The sources are over the limit of {limits.ROWS_CLEANED:,} rows. Clean them in batches.")
-        self._lines.append(self._recent_lines.tobytes())
-        del self._recent_lines[:]
+def _tidied(path: str) -> str:
+    """An absolute path without ``..``. A URL becomes one that begins with its bucket or its host."""
+    if storage.is_url(path):
+        host, _, rest = path.partition("://")[2].partition("/")
+        path = f"/{host.rpartition('@')[2]}/{rest}"
+    return os.path.abspath(path)
 
 
 def _obstacle(files: Files, file: File, kind: str) -> str | None:
@@ -235,11 +177,13 @@ def _obstacle(files: Files, file: File, kind: str) -> str | None:
 
 
 def confirm_unchanged(file: File) -> None:
-    if File.at(file.path, file.folder) != file:
+    if file.has_changed():
         raise LshdbError(f"{file.path} changed while it was being cleaned. Run this again when it is whole.")
 
 
 def _lies_in(path: str, folder: str) -> bool:
     """Whether reading the folder would meet the path. Its hidden parts are not read."""
-    steps = os.path.relpath(os.path.realpath(path), os.path.realpath(folder)).split(os.sep)
+    if storage.is_url(path) != storage.is_url(folder):
+        return False
+    steps = os.path.relpath(storage.real(path), storage.real(folder)).split(os.sep)
     return steps == ["."] or not any(step.startswith(".") for step in steps)

@@ -133,7 +133,7 @@ class Load:
         entries: deque[Entry] = deque()
         entries_read = 0
         sizer = PageSizer(reader.settings.form, reader.batch_size)
-        sketch = Stage(Sketcher(entries, self.ids, bool(reader.skip_bad)))
+        sketch = Stage(Sketcher(entries, self.ids, bool(reader.skip_bad), reader.workers))
         pipeline = Pipeline([sketch, *later_stages], self._connections)
 
         def finish(then: Then) -> None:
@@ -149,7 +149,7 @@ class Load:
                 raise
             finish(Then.END)
 
-        with pipeline:
+        with reader.workers, pipeline:
             # With a ``batch_size`` the caller has said where pages end, so a pause ends none.
             if start_threads and reader.source.may_stall and not reader.batch_size:
                 pipeline.put_when_idle(Then.PAUSE, _PAUSE_SECONDS)

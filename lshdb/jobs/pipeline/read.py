@@ -12,6 +12,8 @@ from typing import Any
 
 from lshdb.errors import BadRecordError
 from lshdb.index.write.batches import LARGEST_BATCH, byte_budget
+from lshdb.jobs.tasks.documents import read_by
+from lshdb.jobs.tasks.workers import Workers
 from lshdb.records.contents import as_code
 from lshdb.records.entries import Entry
 from lshdb.records.scopes import scope_of
@@ -74,9 +76,15 @@ class Reader:
     """Reads one source once. A bad record stops it, unless ``skip_bad`` is true, or is a function to tell."""
 
     def __init__(
-        self, source: Source, settings: Settings, skip_bad: bool | Reject = False, batch_size: int | None = None
+        self,
+        source: Source,
+        settings: Settings,
+        skip_bad: bool | Reject = False,
+        batch_size: int | None = None,
+        workers: int | None = 1,
     ) -> None:
-        self.source = source
+        self.workers = Workers(workers)  # A load enters this, and so ends any processes that were started.
+        self.source = read_by(self.workers, source)
         self.settings = settings
         self.skip_bad = skip_bad
         self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)

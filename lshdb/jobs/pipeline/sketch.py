@@ -11,13 +11,16 @@ from collections.abc import Iterator
 from lshdb.errors import BadRecordError
 from lshdb.jobs.pipeline.ids import Ids
 from lshdb.jobs.pipeline.messages import Cut, Page, Then
+from lshdb.jobs.pipeline.sketch_queue import SketchQueue
+from lshdb.jobs.tasks.workers import Workers
 from lshdb.records.entries import Entry
 
 
 class Sketcher:
     """``entries`` is the queue that the reading stage fills. A ``Cut`` says how many of them make the next page."""
 
-    def __init__(self, entries: deque[Entry], ids: Ids, skip_bad: bool) -> None:
+    def __init__(self, entries: deque[Entry], ids: Ids, skip_bad: bool, workers: Workers) -> None:
+        self._queue = SketchQueue(workers)
         self._entries = entries
         self._ids = ids
         self._skip_bad = skip_bad
@@ -42,12 +45,10 @@ class Sketcher:
             # The records before the bad one are still stored, as when the source itself fails.
             first = conflicts[0]
             before = batch.take(list(range(first.batch_row)))
-            yield Page(before, len(before), Then.FAILURE, cut.fraction_read)
+            yield from self._queue.push(Page(before, len(before), Then.FAILURE, cut.fraction_read), settings=None)
             caution = "Earlier records may be stored already; under other ids, add would store them again."
             raise BadRecordError(f"{first.error} {caution}", first.error.id)
 
         skipped = [conflict.error for conflict in conflicts]
         page = Page(batch, len(batch), cut.then, cut.fraction_read, repeated_ids, skipped)
-        if cut.sketch_with and not page.is_small:
-            batch.sketch(cut.sketch_with)
-        yield page
+        yield from self._queue.push(page, None if page.is_small else cut.sketch_with)

@@ -3,14 +3,16 @@
 import io
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any, BinaryIO
 
 from lshdb import limits
 from lshdb.errors import BadRecordError, UsageError, needing_extra
 from lshdb.sources.containers import damaged
 from lshdb.sources.fields import Placed
+from lshdb.sources.spans import Span
 from lshdb.sources.tables.arrow_values import arrow_records, batch_records, leaves, longest_in_dictionary
 from lshdb.sources.text import Input, too_long
 
@@ -24,15 +26,39 @@ _ROWS_OF_UNKNOWN_SIZE = 64
 def read_parquet(source: Input) -> Iterator[Placed]:
     with damaged(source, "a Parquet file"):
         file = open_parquet(source)
-        columns, number = _needed_columns(source, file.schema_arrow), 1
-        for at in range(file.num_row_groups):
-            rows = file.metadata.row_group(at).num_rows
-            if sum(chunk.total_uncompressed_size for chunk in _chunks(file, at, columns)) > (
-                rows * limits.RECORD_CHARACTERS + _MOST_BYTES
-            ):
-                raise source.origin.error(number, too_long())
-            yield from enumerate(chain.from_iterable(map(arrow_records, batches(source, file, at, columns))), number)
-            number += rows
+        columns = _needed_columns(source, file.schema_arrow)
+        wanted = source.span or Span(0, sys.maxsize)
+        for at, group in enumerate(row_groups(file)):
+            if group.start >= wanted.end or group.end <= wanted.start:
+                continue
+            stored_bytes = sum(chunk.total_uncompressed_size for chunk in _chunks(file, at, columns))
+            if stored_bytes > (group.end - group.start) * limits.RECORD_CHARACTERS + _MOST_BYTES:
+                raise source.origin.error(group.start + 1, too_long())
+            some = _within(wanted, batches(source, file, at, columns), group.start)
+            yield from enumerate(chain.from_iterable(map(arrow_records, some)), max(group.start, wanted.start) + 1)
+
+
+def row_groups(file: Any) -> list[Span]:
+    sizes = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
+    return list(starmap(Span, pairwise(accumulate(sizes, initial=0))))
+
+
+def row_groups_to_read(source: Input) -> list[Span]:
+    """It fails as reading would, if the file cannot be opened or lacks the text."""
+    with damaged(source, "a Parquet file"):
+        file = _open(source)
+        _needed_columns(source, file.schema_arrow)
+        return row_groups(file)
+
+
+def _within(wanted: Span, stored: Iterable[Any], row: int) -> Iterator[Any]:
+    """The wanted rows of some batches that begin at ``row``. A row group can only be decoded from its start."""
+    for batch in stored:
+        if row + len(batch) > wanted.start:
+            yield batch[max(wanted.start - row, 0) : wanted.end - row]
+        row += len(batch)
+        if row >= wanted.end:
+            return
 
 
 def read_arrow(source: Input) -> Iterator[Placed]:

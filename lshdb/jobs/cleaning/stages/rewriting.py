@@ -1,4 +1,4 @@
-"""Writes a *shard*, which is one file of a data set, again without the rows that ``clean`` has dropped.
+"""The last stage of ``clean``. Each file of the data set, or *shard*, is written again without its dropped rows.
 
 All else stays as it was: the format, the compression, the encoding, the columns' types, and in a file of lines every
 byte of the kept rows. So the rows are not parsed and printed again, but copied.
@@ -9,8 +9,9 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import chain, compress, islice, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,32 +19,99 @@ from typing import Any, BinaryIO
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from lshdb import storage
 from lshdb.errors import LshdbError
+from lshdb.jobs.cleaning.pieces import Part
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
-from lshdb.output.atomic import atomic_file
+from lshdb.jobs.cleaning.stages.dropping import DROP
+from lshdb.jobs.tasks.running import Done, Runner, Task
+from lshdb.output.atomic import atomic_file, remove_draft
 from lshdb.records.entries import Origin
-from lshdb.sketch.arrays.ragged import Int64s, ranges
+from lshdb.sketch.arrays.ragged import Array, Int64s, ranges
 from lshdb.sources import manifests
 from lshdb.sources.files import Files, compression_of, is_table
 from lshdb.sources.tables import parquet
 from lshdb.sources.tables.json_files import json_values
 from lshdb.sources.text import Input
 
+_Written = dict[str, storage.Facts | None]  # how each output stood when it had been written
+
 _LINES_AT_A_TIME = 256
 _BYTES_IN_A_GROUP = 32 << 20  # of Parquet's rows; a larger group is cut, so that memory stays flat
 _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}  # by the marks of their frames
 
 
-def rewrite(shards: Shards, shard: Shard, dropped: Int64s, folder: str) -> None:
-    """``dropped`` has sorted positions. A file that is one document is copied, or left out."""
+def write_all(
+    runner: Runner,
+    stage: str,
+    shards: Shards,
+    pieces: list[list[Part]],
+    drop_files: list[str],
+    folder: str,
+    report: Callable[[Done], None],
+) -> None:
+    """This is the coordinator's part. A task writes the shards that end in one piece."""
+    assert isinstance(shards.source, Files)
+    files = replace(shards.source, paths=[])
+    calls = []
+    sizes = []
+    first_piece = 0  # the one in which the next shard to be written begins
+    for number, parts in enumerate(pieces):
+        ending = [part.shard for part in parts]
+        goes_on = number + 1 < len(pieces) and pieces[number + 1][0].shard is ending[-1]
+        if goes_on:
+            ending.pop()
+        if ending:
+            calls.append((files, ending, drop_files[first_piece : number + 1], storage.absolute(folder)))
+            sizes.append(_size_of(ending))
+            first_piece = number if goes_on else number + 1
+    for _ in runner.run(stage, write, calls, report, sizes=sizes, still_holds=_are_as_written):
+        pass
+
+
+def write(task: Task, files: Files, shards: list[Shard], drop_files: list[str], folder: str) -> _Written:
+    drops = np.concatenate([task.folder.array(name, DROP) for name in drop_files])
+    rows = drops["row"].copy()
+    written: _Written = {}
+    size = max(_size_of(shards), 1)
+    size_done = 0
+    for shard in shards:
+
+        def report(bytes_read: int, before: int = size_done) -> None:
+            task.report(Done(0, (before + bytes_read) / size))
+
+        target = os.path.join(folder, shard.name)
+        first, end = rows.searchsorted([shard.first_row, shard.first_row + shard.rows])
+        _rewrite(replace(files), shard, drops[first:end], target, report)
+        written[target] = storage.facts(target)
+        size_done += _size_of([shard])
+        task.report(Done(0, size_done / size))
+    return written
+
+
+def remove_drafts(shards: Shards, folder: str) -> None:
+    """Those of workers that were killed."""
+    for shard in shards.all:
+        with suppress(OSError):
+            remove_draft(os.path.join(folder, shard.name))
+
+
+def _size_of(shards: list[Shard]) -> int:
+    return sum(shard.file.size or 0 for shard in shards if shard.file)
+
+
+def _are_as_written(written: _Written) -> bool:
+    """An output of an earlier run may have been deleted or changed since."""
+    return all(storage.facts(target) == facts for target, facts in written.items())
+
+
+def _rewrite(files: Files, shard: Shard, drops: Array, target: str, report: Callable[[int], None]) -> None:
+    """``drops`` has the shard's ``DROP``s. A file that is one document is copied, or left out."""
     file = shard.file
-    files = shards.source
-    target = os.path.join(folder, shard.name)
     assert file
-    assert isinstance(files, Files)
+    dropped = drops["row"] - shard.first_row
     if len(dropped) and not is_table(shard.kind):
-        with suppress(FileNotFoundError):
-            os.unlink(target)  # of an earlier run
+        storage.remove(target)  # of an earlier run
         return
     _make_folder_of(target)
     confirm_unchanged(file)
@@ -55,10 +123,14 @@ def rewrite(shards: Shards, shard: Shard, dropped: Int64s, folder: str) -> None:
         output = stack.enter_context(atomic_file(target, compression, sole_writer=True))
         if len(dropped) or is_columnar:
             source = files.open(file, shard.kind, Origin(file.path, "record"), "word", stack)
+
+        def advance() -> None:
+            report(files.bytes_read)
+
         if not len(dropped):
             shutil.copyfileobj(source.stream if is_columnar else as_stored, output, 1 << 20)
         elif shard.kind == "parquet":
-            _parquet(source, output, dropped)
+            _parquet(source, output, dropped, advance)
         elif shard.kind == "arrow":
             _arrow(source.stream, output, dropped)
         elif shard.kind == "json":
@@ -66,20 +138,20 @@ def rewrite(shards: Shards, shard: Shard, dropped: Int64s, folder: str) -> None:
             source.known_encoding = codec
             output.writelines(piece.encode(codec) for piece in _json(json_values(source), set(dropped.tolist())))
         else:
-            _lines(source.stream, output, _exact_codec(source), _kept_lines(*shards.lines(shard), dropped))
+            _lines(source.stream, output, _exact_codec(source), _kept_lines(drops), advance)
         confirm_unchanged(file)
 
 
-def write_manifests(shards: Shards, dropped: Int64s, folder: str) -> None:
-    """What makes a cleaned folder a Hugging Face data set again. ``dropped`` has the rows of all the shards."""
+def write_manifests(shards: Shards, digest: str, folder: str) -> None:
+    """What makes a cleaned folder a Hugging Face data set again. ``digest`` is that of the dropped rows."""
     for name, source in shards.descriptions.items():
-        content = Path(source).read_bytes()
+        content = storage.read_bytes(source)
         if os.path.basename(name) == manifests.STATE:
             beside = (shard.name for shard in shards.all if os.path.dirname(shard.name) == os.path.dirname(name))
             state = json.loads(content)
             state["_data_files"] = [{"filename": os.path.basename(shard)} for shard in beside]
             # The library reuses what it has cached under a fingerprint, and these are other rows.
-            state["_fingerprint"] = xxh3_64_hexdigest(content + dropped.astype(np.int64).tobytes())
+            state["_fingerprint"] = xxh3_64_hexdigest(content + digest.encode())
             content = json.dumps(state, indent=2).encode()
         elif os.path.basename(name) == manifests.SPLITS:  # a pattern may have chosen only some splits
             splits = (Path(name).with_name(split) for split in json.loads(content)["splits"])
@@ -93,7 +165,7 @@ def write_manifests(shards: Shards, dropped: Int64s, folder: str) -> None:
 
 def _make_folder_of(target: str) -> None:
     try:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        storage.make_folder(os.path.dirname(target))
     except OSError as error:
         raise LshdbError(f"Cannot write {target}: {error.strerror}. Choose another folder.") from error
 
@@ -106,14 +178,14 @@ def _exact_codec(source: Input) -> str:
     return source.encoding.removesuffix("-sig")
 
 
-def _kept_lines(first_lines: Int64s, line_counts: Int64s, dropped: Int64s) -> Iterator[bool]:
+def _kept_lines(drops: Array) -> Iterator[bool]:
     """For each line of the file, without end. Only those of the dropped rows go."""
-    kept = np.ones(first_lines[-1] + line_counts[-1], bool)
-    kept[ranges(first_lines[dropped] - 1, line_counts[dropped])] = False
+    kept = np.ones(drops["line"][-1] + drops["lines"][-1], bool)
+    kept[ranges(drops["line"] - 1, drops["lines"])] = False
     return chain(kept.tobytes(), repeat(True))  # type: ignore[arg-type]
 
 
-def _lines(stream: BinaryIO, output: BinaryIO, codec: str, kept: Iterator[bool]) -> None:
+def _lines(stream: BinaryIO, output: BinaryIO, codec: str, kept: Iterator[bool], advance: Callable[[], None]) -> None:
     """A byte order mark stays, even if the first line goes."""
     if codec.startswith(("utf-16", "utf-32")):
         mark = "\ufeff"
@@ -127,6 +199,7 @@ def _lines(stream: BinaryIO, output: BinaryIO, codec: str, kept: Iterator[bool])
     lines = compress(chain([first.removeprefix(mark)], text), kept)
     while some := list(islice(lines, _LINES_AT_A_TIME)):
         output.write("".join(some).encode(codec, "surrogatepass"))
+        advance()
 
 
 def _json(values: Iterator[tuple[str, str, Any]], dropped: set[int]) -> Iterator[str]:
@@ -159,7 +232,7 @@ def _without(batch: Any, first: int, dropped: Int64s) -> Any:
     return pyarrow.Table.from_batches(pieces).combine_chunks()
 
 
-def _parquet(source: Input, output: BinaryIO, dropped: Int64s) -> None:
+def _parquet(source: Input, output: BinaryIO, dropped: Int64s, advance: Callable[[], None]) -> None:
     from pyarrow import concat_tables
     from pyarrow.parquet import ParquetWriter
 
@@ -180,6 +253,7 @@ def _parquet(source: Input, output: BinaryIO, dropped: Int64s) -> None:
                     writer.write_table(concat_tables(waiting))
                     waiting = []
                     waiting_bytes = 0
+                    advance()
         # Other programs keep types here, as GeoParquet does, and Arrow its own schema.
         writer.add_key_value_metadata(file.metadata.metadata or {})
 
