@@ -2,7 +2,7 @@ from importlib import import_module
 
 import click
 
-MODULES = """peers accuracy scale growth skew memory analysts feeds live tenants cleaning plagiarism hyphens
+MODULES = """peers accuracy scale growth skew memory analysts feeds live tenants cleaning workers plagiarism hyphens
 measures interfaces commands durability cluster"""
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from itertools import islice
 
 import click
 
+import lshdb
 from benchmarks import corpora
 from benchmarks.harness import bench, process, table, timed
 
@@ -71,7 +72,7 @@ def _against(run, source, plain_seconds):
             planted[row] = " ".join(words[start : start + size]).upper()
     questions = corpora.write(run.folder / "questions.jsonl", planted.items())
     cost = run.command("clean", source, "--output-dir", run.folder / "out", "--against", questions)
-    result = run.db.clean([{"text": text} for text in texts], against=questions)
+    result = lshdb.clean([{"text": text} for text in texts], against=questions)
     found = planted.keys() & {dropped.row for dropped in result if dropped.reason == "contaminated"}
 
     def grams(text):
