@@ -32,7 +32,7 @@ main()
 """
 # A child's peak memory starts at that of the process that forked it, so a small one stands between.
 _LAUNCH = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
-_LONG = 128_000  # documents of 500 words on average
+_LONG = 132_000  # documents of 500 words on average
 
 
 class Used(NamedTuple):

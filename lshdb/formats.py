@@ -16,7 +16,7 @@ _COMPRESSIONS = {"gz": "gz", "gzip": "gz", "bz2": "bz2", "xz": "xz", "zst": "zst
 
 def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     """``news.CSV.gz`` gives ``("csv", "gz")``."""
-    parts = os.path.basename(path).lower().split(".")[1:]
+    parts = os.fspath(path).rpartition("/")[2].lower().split(".")[1:]
     compression = _COMPRESSIONS[parts.pop()] if parts and parts[-1] in _COMPRESSIONS else None
     return parts[-1] if parts else "", compression
 

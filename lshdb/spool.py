@@ -4,6 +4,7 @@ import os
 import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, starmap
 from tempfile import TemporaryFile
 from typing import IO, Any, TypeVar
 from weakref import finalize
@@ -69,6 +70,9 @@ class Spool(Sequence[T]):
 
     def pages(self) -> Iterator[list[T]]:
         return map(self._page, range(len(self._starts) - 1))
+
+    def stored_pages(self) -> Iterator[bytes]:
+        return starmap(self._scratch.read, pairwise(self._offsets))
 
     def _page(self, number: int) -> list[T]:
         if (last := self._last_read)[0] != number:

@@ -45,7 +45,7 @@ def as_path(given: str | os.PathLike[str]) -> str:
 
 def absolute(path: str) -> str:
     """A path that means the same in another process, whose current folder may differ."""
-    return path if os.path.isabs(path) or is_url(path) else os.path.join(os.getcwd(), path)
+    return path if path.startswith("/") or is_url(path) else f"{os.getcwd()}/{path}"
 
 
 def real(path: str) -> str:

@@ -74,7 +74,7 @@ def clean(
         else:
             result = database().clean(source, collection=collection, overwrite=overwrite, **how)
     if output.to_stdout:
-        output.rows(Dropped._fields, result)
+        output.rows(Dropped._fields, result.dropped)
     unjudged = f" {result.rejected:,} bad records were kept as they are." if result.rejected else ""
     say(
         f"{result.read:,} rows read, {result.kept:,} kept; {result.duplicates:,} dropped as duplicates "

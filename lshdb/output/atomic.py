@@ -37,7 +37,8 @@ def check_output(file: str | os.PathLike[str], inputs: Iterable[str] = ()) -> No
 def identity(path: str) -> object:
     """The same for every name of one file: links, and other letter case where the file system ignores it."""
     try:
-        found = os.stat(0 if path == "-" else path)
+        # A path may lead through a folder that is yet to be made, and out of it again.
+        found = os.stat(0 if path == "-" else storage.real(path) if ".." in path else path)
     except (OSError, ValueError):
         return storage.real(path)
     return found.st_dev, found.st_ino

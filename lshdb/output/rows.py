@@ -6,7 +6,6 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any, BinaryIO, TextIO
 
 import orjson
@@ -15,6 +14,7 @@ from lshdb.errors import UsageError
 from lshdb.formats import OUTPUT_FORMATS, needs_guard
 from lshdb.output.atomic import atomic_file, compression_for
 from lshdb.output.cells import to_json, to_text
+from lshdb.output.columns import Columns, column_pages
 from lshdb.output.terminal import draw_table, harmless
 from lshdb.results import Document
 
@@ -105,14 +105,13 @@ def _delimited(columns: Sequence[str], rows: Rows, separator: str) -> Iterator[b
         guarded += 1
         return f"'{text}"
 
-    writer, rows = csv.writer(lines, delimiter=separator), iter(rows)
+    writer = csv.writer(lines, delimiter=separator)
     writer.writerow(map(cell, columns))
-    page_size = _SHORT_ROWS_AT_A_TIME if set(columns) <= _SHORT_COLUMNS else 1
-    while page := list(islice(rows, page_size)):
-        if len(page) > 1 and (plain := _as_plain(page, separator)):
+    for page in column_pages(rows, _SHORT_ROWS_AT_A_TIME if set(columns) <= _SHORT_COLUMNS else 1):
+        if len(page[0]) > 1 and (plain := _as_plain(page, separator)):
             yield lines.drain() + plain
             continue
-        writer.writerows(map(cell, row) for row in page)
+        writer.writerows(map(cell, row) for row in zip(*page, strict=True))
         if lines.size > _CHARACTERS_AT_A_TIME:
             yield lines.drain()
     yield lines.drain()
@@ -123,16 +122,15 @@ def _delimited(columns: Sequence[str], rows: Rows, separator: str) -> Iterator[b
         )
 
 
-def _as_plain(page: list[Sequence[Any]], separator: str) -> bytes | None:
+def _as_plain(page: Columns, separator: str) -> bytes | None:
     """The lines of rows in which no cell needs quotes or a guard, made without a step in Python for each."""
     columns = []
-    for column in zip(*page, strict=True):
+    for column in page:
         kinds = set(map(type, column))
         if kinds <= {int, float}:
-            columns.append(
-                orjson.dumps(column).decode()[1:-1].split(",") if _print_alike(column) else list(map(str, column))
-            )
-        elif kinds == {str} and _is_harmless("\0".join(["", *column, ""])):
+            is_quick = _print_alike(column, are_whole=kinds == {int})
+            columns.append(orjson.dumps(column).decode()[1:-1].split(",") if is_quick else list(map(str, column)))
+        elif kinds == {str} and _is_harmless("\0".join(["", *set(column), ""])):
             columns.append(list(column))
         else:
             return None
@@ -143,6 +141,6 @@ def _is_harmless(cells: str) -> bool:
     return not (any(mark in cells for mark in '\t\n\r",') or _MAY_NEED_A_GUARD.search(cells))
 
 
-def _print_alike(numbers: Sequence[float]) -> bool:
+def _print_alike(numbers: Sequence[float], are_whole: bool) -> bool:
     """Whether orjson, which is several times quicker, writes them as Python does."""
-    return min(numbers) >= 1e-4 and sum(numbers) < 1e15
+    return min(numbers) >= (0 if are_whole else 1e-4) and sum(numbers) < 1e15

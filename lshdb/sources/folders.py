@@ -76,14 +76,16 @@ def expand(path: str, glob: Sequence[str]) -> list[File]:
         return [File.at(path)]
 
     patterns = [pattern.lower().removeprefix("**/") for pattern in glob]
+    named_folder = storage.shown(path)
     found = []
     folders = set()
     for folder, names in _walk(path):
-        files = [os.path.join(folder, name) for name in names]
+        prefix = os.path.join(folder, "")
+        files = [prefix + name for name in names]
         if patterns:
             files = [file for file in files if any(map(PurePath(_below(path, file).lower()).match, patterns))]
         # A pipe is left out. A link that leads nowhere is listed, so that it is reported and its document stays.
-        listed = [file for file in (File.at(file, storage.shown(path)) for file in files) if file.size is not None]
+        listed = [file for file in (File.at(file, named_folder) for file in files) if file.size is not None]
         found += listed
         if listed:
             folders.add(folder.rstrip("/") if storage.is_url(folder) else os.path.realpath(folder))

@@ -177,6 +177,7 @@ def test_a_table_in_memory_gives_positions(db, make):
         ("in --output-dir in", "lies in the source"),
         ("in --output-dir in/clean", "lies in the source"),
         ("in/a.jsonl --output-dir in", "would overwrite"),
+        ("in/a.jsonl --output-dir new/../in", "would overwrite"),
         ("in --output-dir other --against other/a.jsonl", "would overwrite"),
         ("in --output-dir out -o in/a.jsonl", "would overwrite"),
         ("in --output-dir other -o other/a.jsonl", "would overwrite the cleaned file"),

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -102,7 +103,11 @@ class Cleaning:
 
     def _fingerprint(self) -> str:
         """It changes with anything that the sketching tasks depend on."""
-        files = [(shard, _last_change(shard.file.location)) for shard in self.shards.all if shard.file]
+        files = [
+            (*shard.file, shard.kind, shard.name, shard.obstacle, _last_change(shard.file.location))
+            for shard in self.shards.all
+            if shard.file
+        ]
         benchmark = self.against.digest if self.against else None
         return _digest([version(), self._method(), benchmark, files])
 
@@ -223,7 +228,9 @@ def _none_remembered(number: int) -> Place:
 
 def _last_change(path: str) -> int | None:
     """A local file's time of modification can be set back, as ``cp -p`` does. This time cannot."""
-    return os.stat(path).st_ctime_ns if os.path.exists(path) else None
+    with suppress(OSError):
+        return os.stat(path).st_ctime_ns
+    return None
 
 
 def _digest(value: object) -> str:

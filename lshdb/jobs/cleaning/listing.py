@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from xxhash import xxh3_64
 
 from lshdb.jobs.cleaning.shards import Shard
 from lshdb.jobs.cleaning.stages.dropping import DROP
+from lshdb.output.columns import Columns
 from lshdb.results import Dropped
 from lshdb.sketch.arrays.ragged import Array, Int64s
 from lshdb.spool import Spool
@@ -31,7 +32,10 @@ class Names:
         self._files = np.array([shard.file.path if shard.file else None for shard in shards], object)
 
     def dropped(self, page: bytes) -> list[Dropped]:
-        """From ``DROP``s."""
+        return list(map(Dropped._make, zip(*self.columns(page), strict=True)))
+
+    def columns(self, page: bytes) -> Columns:
+        """Those of ``Dropped``, from ``DROP``s."""
         drops = np.frombuffer(page, DROP)
         other_files, other_rows = self._places(np.maximum(drops["cause"], 0))
         reasons = ["duplicate"] * len(drops)
@@ -42,17 +46,25 @@ class Names:
                 other_files[at], other_rows[at] = self.records[outside]
             else:
                 other_files[at], other_rows[at] = self._remembered(outside - len(self.records))
-        columns = *self._places(drops["row"]), reasons, other_files, other_rows, drops["similarity"].tolist()
-        return list(map(Dropped._make, zip(*columns, strict=True)))
+        return *self._places(drops["row"]), reasons, other_files, other_rows, drops["similarity"].tolist()
 
     def _places(self, rows: Int64s) -> tuple[list[Any], list[Any]]:
         shards = self._first_rows.searchsorted(rows, "right") - 1
         return self._files[shards].tolist(), (rows - self._first_rows[shards]).tolist()
 
 
+class _DroppedRows(Spool[Dropped]):
+    def __init__(self, names: Names) -> None:
+        super().__init__(decode=names.dropped)
+        self._names = names
+
+    def column_pages(self) -> Iterator[Columns]:
+        return map(self._names.columns, self.stored_pages())
+
+
 class Listing:
     def __init__(self, names: Names) -> None:
-        self.dropped = Spool(decode=names.dropped)
+        self.dropped = _DroppedRows(names)
         self.contaminated = 0
         self._records = len(names.records)
         self._digest = xxh3_64()

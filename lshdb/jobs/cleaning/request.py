@@ -90,7 +90,7 @@ class Request:
                 folder, workers, work_dir
             )
         if listing is not None:
-            save(listing, Dropped._fields, result, format)
+            save(listing, Dropped._fields, result.dropped, format)
         return result
 
     def _settings(self, remembering: Remembering | None) -> Settings:

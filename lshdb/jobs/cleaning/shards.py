@@ -126,15 +126,7 @@ class Shards:
         if not isinstance(self.source, Files):
             raise UsageError(f"A table in memory has no files to write. Leave out {option('output_dir')}.")
         self._refuse_if_inside(folder)
-        inputs = set(map(identity, [*other_inputs, *self.input_files]))
-        the_listing = identity(listing) if listing else None
-        for name in [*(shard.name for shard in self.all), *self.descriptions]:
-            target = os.path.join(folder, name)
-            written = identity(target)
-            if written in inputs:
-                raise UsageError(f"Writing {target} would overwrite a file that is read. Choose another folder.")
-            if written == the_listing:
-                raise UsageError(f"The list would overwrite the cleaned file {target}. Give the list another name.")
+        self._refuse_overwriting(folder, other_inputs, listing)
         for shard in self.all:
             assert shard.file
             shard.obstacle = _obstacle(self.source, shard.file, shard.kind)
@@ -148,6 +140,22 @@ class Shards:
         if not (storage.is_url(folder) or os.access(folder, os.W_OK)):
             raise LshdbError(f"Cannot write in {folder}. Choose another folder.")
 
+    def _refuse_overwriting(self, folder: str, other_inputs: list[str], listing: str | None) -> None:
+        names = [*(shard.name for shard in self.all), *self.descriptions]
+        if not (storage.is_url(folder) or os.path.exists(storage.real(folder))):
+            # A new folder holds no input. Only the list could still get in the way, and only of a file of its name.
+            last_name = os.path.basename(storage.real(listing)).casefold() if listing else None
+            names = [name for name in names if last_name and name.casefold().endswith(last_name)]
+        inputs = set(map(identity, [*other_inputs, *self.input_files])) if names else set()
+        the_listing = identity(listing) if listing else None
+        for name in names:
+            target = os.path.join(folder, name)
+            written = identity(target)
+            if written in inputs:
+                raise UsageError(f"Writing {target} would overwrite a file that is read. Choose another folder.")
+            if written == the_listing:
+                raise UsageError(f"The list would overwrite the cleaned file {target}. Give the list another name.")
+
     def _refuse_if_inside(self, folder: str) -> None:
         for path in self.source.paths if isinstance(self.source, Files) else ():
             if storage.is_folder(path) and _lies_in(folder, path):
@@ -159,7 +167,7 @@ def _tidied(path: str) -> str:
     if storage.is_url(path):
         host, _, rest = path.partition("://")[2].partition("/")
         path = f"/{host.rpartition('@')[2]}/{rest}"
-    return os.path.abspath(path)
+    return os.path.normpath(path) if path.startswith("/") else os.path.abspath(path)
 
 
 def _obstacle(files: Files, file: File, kind: str) -> str | None:

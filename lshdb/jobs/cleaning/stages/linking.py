@@ -4,8 +4,8 @@ Each task takes a range of band keys, reads it from every segment, and compares 
 *links* only between nodes that truly match. Mere candidates would run together into one huge cluster.
 
 Two near-copies share most of their bands, and would be compared for each. So the keys are taken in *rounds*, each twice
-as large as the last. After a round the coordinator joins its links into *labels*, which name each node's cluster by
-its lowest node. The next round's tasks pass over the buckets whose nodes have one label already.
+as large as the last. After a round the coordinator joins its links into *labels*, which lead from each node to the
+lowest of its cluster, its *root*. The next round's tasks pass over the buckets whose nodes have one root already.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class _Links(NamedTuple):
 def find_clusters(
     runner: Runner, stage: str, settings: Settings, workers: int, report: Callable[[float], None]
 ) -> Int32s:
-    """Return each node's label. This is the coordinator's part."""
+    """Return each node's label, which is now its root. This is the coordinator's part."""
     segments = Segments(runner.folder, settings)
     labels = np.arange(segments.node_count, dtype=np.int32)
     postings = segments.node_count * settings.bands
@@ -57,8 +57,8 @@ def find_clusters(
 
         for links in runner.run(f"{stage}-{number}", link, calls, report_round):
             _join(labels, *links)
-        for first in range(0, len(labels), _NODES_AT_A_TIME):
-            _roots(labels, slice(first, first + _NODES_AT_A_TIME))
+    for first in range(0, len(labels), _NODES_AT_A_TIME):
+        _roots(labels, slice(first, first + _NODES_AT_A_TIME))
     return labels
 
 
@@ -78,28 +78,27 @@ def link(task: Task, settings: Settings, labels_file: str, first_key: int, end_k
     buckets = segments.buckets(first_key, end_key).shared()
     buckets = buckets.keep(~among(buckets.nodes, task.folder.array(RECALLED_NODES, np.int64)))
     known_labels = task.folder.array(labels_file, np.int32)
-    buckets = _still_apart(buckets, known_labels)
+    buckets = _still_apart(buckets, _roots(known_labels, buckets.nodes))
 
     # From here on, a node is known by its place among ``numbers``. So are the clusters, by their first nodes.
     numbers = distinct(buckets.nodes)
     buckets = Buckets(buckets.keys, numbers.searchsorted(buckets.nodes))
-    labels = Forest.of_groups(known_labels[numbers]).labels
+    known_roots = _roots(known_labels, numbers)
+    labels = Forest.of_groups(known_roots).labels
     clusters = distinct(labels)
     for part in segments.whole_groups(buckets.keys):
         some = Buckets(buckets.keys[part], buckets.nodes[part])
-        _roots(labels, some.nodes)
-        _compare(_still_apart(some, labels), numbers, labels, segments)
+        _compare(_still_apart(some, _roots(labels, some.nodes)), numbers, labels, segments)
         task.report(Done(0, part.stop / len(buckets.keys)))
 
     joined = clusters[labels[clusters] != clusters]
-    return _Links(known_labels[numbers[joined]], known_labels[numbers[_roots(labels, joined)]])
+    return _Links(known_roots[joined], known_roots[_roots(labels, joined)])
 
 
-def _still_apart(buckets: Buckets, labels: Array) -> Buckets:
-    """Those of some sorted buckets that hold nodes of several clusters."""
+def _still_apart(buckets: Buckets, roots: Array) -> Buckets:
+    """Those of some sorted buckets that hold nodes of several clusters. ``roots`` names each entry's cluster."""
     starts, sizes = groups_of(buckets.keys)
-    own_labels = labels[buckets.nodes]
-    is_mixed = np.minimum.reduceat(own_labels, starts) < np.maximum.reduceat(own_labels, starts)
+    is_mixed = np.minimum.reduceat(roots, starts) < np.maximum.reduceat(roots, starts)
     return buckets.keep(is_mixed.repeat(sizes))
 
 
@@ -131,8 +130,10 @@ def _join(labels: Array, first: Array, second: Array) -> None:
 
 
 def _roots(labels: Array, nodes: Array | slice) -> Array:
-    """Each label leads to a lower node of the cluster. This follows them to the end, and shortens the way."""
+    """Each label leads to a lower node of the cluster. This follows them to the end, and shortens the way if it may."""
     roots: Array = labels[nodes]
     while not np.array_equal(above := labels[roots], roots):
-        roots = labels[nodes] = above
+        roots = above
+        if labels.flags.writeable:
+            labels[nodes] = roots
     return roots
