@@ -11,15 +11,27 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from lshdb import passwords
 from lshdb.errors import LshdbError, UsageError, needing_extra
 
 # A scheme has two letters or more, unlike a drive. pathlib takes one of its slashes away.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://?")
+_LOCAL_SCHEMES = ("file", "local")
+_PASSWORD = re.compile(r"^([^/]*//[^/:]*:)[^/]*@")  # Further on, a colon and an @ are part of a file's name.
 # What the stores call the property of a file that changes with its content, the most telling first.
-_VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "last_modified", "created")
+_VERSION_KEYS = (
+    "ETag",
+    "etag",
+    "generation",
+    "blob_id",
+    "mtime",
+    "Last-Modified",
+    "last_modified",
+    "modify",
+    "created",
+)
+UNKNOWN_VERSION = "unknown"
 _BYTES_IN_A_REQUEST = 8 << 20
 
 
@@ -40,7 +52,7 @@ def as_path(given: str | os.PathLike[str]) -> str:
     if not scheme:
         return path
     rest = path[scheme.end() :]
-    return f"/{rest.lstrip('/')}" if scheme[1] == "file" else f"{scheme[1]}://{rest}"
+    return f"/{rest.lstrip('/')}" if scheme[1].lower() in _LOCAL_SCHEMES else f"{scheme[1]}://{rest}"
 
 
 def absolute(path: str) -> str:
@@ -54,11 +66,12 @@ def real(path: str) -> str:
         return os.path.realpath(path)
     store, _ = _store_of(path)
     scheme = store.protocol if isinstance(store.protocol, str) else store.protocol[0]
-    return passwords.hide(f"{scheme}://{os.path.normpath(path.partition('://')[2])}")
+    return shown(f"{scheme}://{os.path.normpath(path.partition('://')[2])}")
 
 
 def shown(path: str) -> str:
-    return passwords.hide(path) if is_url(path) else path
+    """Without the password that a URL may have."""
+    return _PASSWORD.sub(r"\1***@", path) if is_url(path) else path
 
 
 def parents(path: str) -> list[str]:
@@ -85,7 +98,7 @@ def facts(path: str, afresh: bool = True) -> Facts | None:
         described = store.info(name)
         if described["type"] == "directory":
             return Facts(True, None, None)
-        version = next((str(described[key]) for key in _VERSION_KEYS if described.get(key)), "unknown")
+        version = next((str(described[key]) for key in _VERSION_KEYS if described.get(key)), UNKNOWN_VERSION)
         return Facts(False, described["size"], version)
     return None
 
@@ -120,10 +133,10 @@ def walk(path: str) -> Iterator[tuple[str, list[str], list[str]]]:
         yield from walk(os.path.join(path, folder))
 
 
-def names_in(folder: str) -> list[str]:
+def names_in(folder: str, afresh: bool = False) -> list[str]:
     """None at all if it is no folder, or may not be listed."""
     with suppress(LshdbError):
-        found = facts(folder, afresh=False)
+        found = facts(folder, afresh)
         if found and found.is_folder:
             _, folders, files = next(walk(folder))
             return folders + files
@@ -157,10 +170,11 @@ def make_folder(path: str) -> None:
             raise LshdbError(f"Cannot write to {path}: there is no {bucket}. Check its name, or make it first.")
 
 
-def upload(local_file: str, url: str) -> None:
-    """On an object store the file appears whole or not at all."""
+def upload(local_file: IO[bytes], url: str) -> None:
+    """On an object store the file appears whole or not at all. The local one needs no name."""
+    local_file.seek(0)
     with _reaching(url) as (store, name):
-        store.put_file(local_file, name)
+        store.put_file(f"/dev/fd/{local_file.fileno()}", name)
 
 
 class RemoteFile(io.RawIOBase):

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import BinaryIO, cast
+from tempfile import TemporaryFile
+from typing import BinaryIO
 
 from xxhash import xxh3_64_hexdigest
 
@@ -109,10 +109,10 @@ def _draft_of(target: Path, sole_writer: bool) -> Path:
 
 @contextmanager
 def _uploaded(url: str) -> Iterator[BinaryIO]:
-    with NamedTemporaryFile(prefix="lshdb-") as draft:
-        yield cast("BinaryIO", draft.file)
-        draft.flush()
-        storage.upload(draft.name, url)
+    """The draft has no name, so a kill leaves none behind."""
+    with TemporaryFile() as draft:
+        yield draft
+        storage.upload(draft, url)
 
 
 def compression_for(format: str) -> str | None:

@@ -14,6 +14,7 @@ from lshdb.sources import kinds, manifests
 from lshdb.spelling import option
 
 STANDARD_INPUT = "-"
+_OPEN_FILES = ("/dev/stdin", "/dev/fd/", "/proc/self/")
 _MISSING = storage.Facts(is_folder=False, size=0, version=None)
 # What data sets carry beside their shards: Hadoop's markers, notes, checksums, Hugging Face's descriptions.
 _BOOKKEEPING = re.compile(
@@ -40,6 +41,11 @@ class File(NamedTuple):
             return cls(path, folder, None, None, path)
         found = storage.facts(path, afresh=folder is None) or _MISSING
         return cls(storage.shown(path), folder, found.size, found.version, storage.absolute(path))
+
+    @property
+    def is_only_here(self) -> bool:
+        """Whether it is a pipe, or one of this process's open files, which the same name does not reach in another."""
+        return self.size is None or self.location.startswith(_OPEN_FILES)
 
     def has_changed(self) -> bool:
         """Since it was listed."""

@@ -1,5 +1,6 @@
 """``clean`` gives the same files and the same errors however its work is shared out, and goes on after a kill."""
 
+import gzip
 import json
 import os
 import resource
@@ -344,3 +345,52 @@ def test_workers_read_a_folder_as_one_process_does(db, monkeypatch, unit):
     assert loaded[1] == loaded[2]
     assert "in/40.html" in loaded[2][2][0]
     assert db.check() == []
+
+
+def test_a_damaged_large_file_is_skipped_whole_however_many_workers_there_are(tiny_tasks):
+    Path("in").mkdir()
+    parquet.write_table(pyarrow.table({"text": [sentence(row) for row in range(200)]}), "in/a.parquet", 20)
+    with open("in/a.parquet", "r+b") as file:
+        file.seek(4)
+        file.write(bytes(36))
+    with ThreadPoolExecutor(2) as threads:
+        result = lshdb.clean("in", "out", executor=threads, workers=4, skip_bad=True)
+    assert (result.read, result.rejected) == (0, 1)
+    assert contents("out") == contents("in")
+
+
+def test_skipped_records_are_named_although_a_later_error_ends_the_run():
+    Path("in").mkdir()
+    Path("in/a.jsonl").write_text("not json\n")
+    whole = gzip.compress("".join(json.dumps({"text": sentence(row)}) + "\n" for row in range(3000)).encode())
+    Path("in/b.jsonl.gz").write_bytes(whole[: len(whole) // 2])
+    skipped = []
+    with pytest.raises(lshdb.BadRecordError, match="to its end"):
+        lshdb.clean("in", skip_bad=skipped.append)
+    assert [str(error).partition(":")[0] for error in skipped] == ["in/a.jsonl, line 1"]
+
+
+def test_a_file_that_only_this_process_has_open_is_read_here(tiny_tasks):
+    with open(oracle.write_jsonl(Path("a.jsonl"), [{"text": sentence(row % 50)} for row in range(60)])) as file:
+        source = lshdb.read(f"/dev/fd/{file.fileno()}", input_format="jsonl")
+        assert lshdb.clean(source, "out", workers=2).positions == list(range(50, 60))
+
+
+def test_no_task_goes_on_writing_after_an_error(tiny_tasks):
+    write_data_set("in")
+    Path("out/a.jsonl").mkdir(parents=True)
+    with ThreadPoolExecutor(3) as threads:
+        with pytest.raises(lshdb.LshdbError, match="it is a folder"):
+            lshdb.clean("in", "out", executor=threads, workers=3)
+        at_the_error = contents("out")
+    assert contents("out") == at_the_error
+
+
+def test_the_temporary_folder_of_a_killed_run_is_removed_by_the_next(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    program = """import lshdb, os
+lshdb.clean([{"text": "words"}] * 2, status=lambda status: status.stage == "linking" and os.kill(os.getpid(), 9))"""
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert len(list(tmp_path.iterdir())) == 1
+    lshdb.clean([{"text": "words"}], status=lambda _: lshdb.clean([{"text": "A running job's folder stays."}]))
+    assert list(tmp_path.iterdir()) == []

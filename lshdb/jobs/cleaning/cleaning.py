@@ -16,7 +16,7 @@ the settings. What a collection holds may change too, so the later stages have a
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -71,7 +71,7 @@ class Cleaning:
         parts = pieces.whole(self.shards, self.settings.form)
         work = sum(part.work for part in parts)
         # A job that takes about a second is not worth finding again, unless the user asks for it.
-        can_resume = isinstance(self.shards.source, Files) and (work_dir is not None or work >= WORK_WORTH_A_POOL)
+        can_resume = self.shards.show_changes and (work_dir is not None or work >= WORK_WORTH_A_POOL)
         job = self._job(output_folder) if can_resume else None
 
         drop_files: list[str] = []
@@ -134,7 +134,7 @@ class Cleaning:
             [(method, number, parts) for number, parts in enumerate(self._pieces)],
             self.reporter.reading,
             sizes=[sum(part.size for part in parts) for parts in self._pieces],
-            here=not isinstance(method.source, Files),
+            here=self.shards.are_only_here,
         )
         sketched = list(self._counted(results, runner))
         if self.shards.rows > self._rejected:
@@ -155,11 +155,10 @@ class Cleaning:
             try:
                 piece = next(results)
             except BadRecordError as error:
+                self._tell_rejections(runner, number, placed)
                 raise placed(error) from error.__cause__
+            self._tell_rejections(runner, number, placed)
             self._rejected += piece.rejected
-            if callable(self.skip_bad):
-                for rejection in sketching.rejections(runner.folder, number, piece.rejected):
-                    self.skip_bad(placed(rejection))
 
             piece.segments["piece"] = number
             piece.segments["first_row"] = self.shards.rows
@@ -171,6 +170,11 @@ class Cleaning:
             self._starts.append(dropping.Starts(offsets_of([read.rows for read in piece.parts])[:-1], line_starts))
             lines_before = int(line_starts[-1]) + piece.parts[-1].lines
             yield piece
+
+    def _tell_rejections(self, runner: Runner, piece: int, placed: Callable[[BadRecordError], BadRecordError]) -> None:
+        if callable(self.skip_bad):
+            for rejection in sketching.rejections(runner.folder, piece):
+                self.skip_bad(placed(rejection))
 
     def _refuse_misspelt_names(self, sketched: list[sketching.Sketched]) -> None:
         absent_fields = set.intersection(*(piece.absent_fields for piece in sketched))

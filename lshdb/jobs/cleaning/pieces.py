@@ -7,17 +7,19 @@ never changes the result.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from itertools import pairwise
+from dataclasses import replace
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from lshdb import limits
 from lshdb.errors import BadRecordError
 from lshdb.jobs.cleaning.shards import Shard, Shards
 from lshdb.jobs.tasks.sizes import work_of
 from lshdb.records.entries import Origin
 from lshdb.sketch.shingles import Unit
 from lshdb.sources import encodings
+from lshdb.sources.fields import Placed
 from lshdb.sources.files import Files, compression_of
 from lshdb.sources.folders import File
 from lshdb.sources.spans import Span
@@ -89,10 +91,17 @@ def _cut(shards: Shards, part: Part, span_work: int, workers: int) -> list[Part]
     count = -(-part.work // span_work)
     spans: list[Span] = []
     with suppress(BadRecordError, OSError):
-        if shard.kind == "jsonl" and _is_plain_json_lines(shards.source, shard.file):
-            spans = _evenly(Span(0, part.size), count)
-        elif shard.kind == "parquet" and not shard.obstacle:
-            spans = _parquet_spans(shards.source, shard.file, count, workers)
+        if (
+            shard.kind in ("jsonl", "parquet")
+            and not shard.obstacle
+            and _can_be_cut(shards.source, shard.file, shard.kind)
+        ):
+            is_lines = shard.kind == "jsonl"
+            spans = (
+                _evenly(Span(0, part.size), count)
+                if is_lines
+                else _parquet_spans(shards.source, shard.file, count, workers)
+            )
     if len(spans) < 2:
         return [part]
     shares = [(span.end - span.start) / spans[-1].end for span in spans]
@@ -102,20 +111,29 @@ def _cut(shards: Shards, part: Part, span_work: int, workers: int) -> list[Part]
     ]
 
 
-def _is_plain_json_lines(source: Files, file: File) -> bool:
-    """Whether it is neither compressed nor in another encoding than UTF-8, so that any line can be read by itself."""
+def _can_be_cut(source: Files, file: File, kind: str) -> bool:
+    """It must be neither compressed nor in another encoding than UTF-8, so that any line can be read by itself.
+
+    It must also get as far as its first record. A file that fails before that may be skipped, and then only as a whole.
+    """
     with file.open() as stream:
-        if compression_of(stream) or encodings.of_file(stream.peek(3), source.encoding) not in (None, encodings.UTF_8):
+        encoding = encodings.of_file(stream.peek(3), source.encoding) if kind == "jsonl" else None
+        if compression_of(stream) or encoding not in (None, encodings.UTF_8):
             return False
-        first_line = stream.readline(limits.RECORD_CHARACTERS)
-    return first_line.endswith(b"\n") and b"\0" not in first_line
+    first: list[Placed] = []
+
+    def take_the_first(records: Iterator[Placed]) -> Iterator[Placed]:
+        first.extend(islice(records, 1))
+        yield from ()
+
+    list(replace(source).read_one(file, kind, "word", reject=lambda _: None, watch=take_the_first))
+    return bool(first)
 
 
 def _parquet_spans(source: Files, file: File, count: int, workers: int) -> list[Span]:
     with ExitStack() as stack:
-        if compression_of(stack.enter_context(file.open())):
-            return []
-        groups = parquet.row_groups_to_read(source.open(file, "parquet", Origin(file.path, "row"), "word", stack))
+        opened = source.open(file, "parquet", Origin(file.path, "row"), "word", stack)
+        groups = parquet.row_groups(parquet.open_parquet(opened))
     # Row groups are cut only if there are too few of them to go round.
     cuts = (
         min(-(-count // max(len(groups), 1)), _MOST_SPANS_OF_A_ROW_GROUP, workers) if len(groups) < 4 * workers else 1

@@ -81,6 +81,18 @@ class Shards:
             }
         self.input_files = [*source.files_when_listed(), *self.descriptions.values()]
 
+    @property
+    def are_only_here(self) -> bool:
+        """Whether no other process can read them."""
+        return any(shard.file is None or shard.file.is_only_here for shard in self.all)
+
+    @property
+    def show_changes(self) -> bool:
+        """Whether a later run could tell that they are still the same."""
+        return not self.are_only_here and all(
+            shard.file and shard.file.version != storage.UNKNOWN_VERSION for shard in self.all
+        )
+
     def count(self, shard: Shard, rows: int) -> None:
         """Note the next rows of the input. A shard's may come in several parts."""
         if shard is not self._last_counted:
@@ -167,7 +179,7 @@ def _tidied(path: str) -> str:
     if storage.is_url(path):
         host, _, rest = path.partition("://")[2].partition("/")
         path = f"/{host.rpartition('@')[2]}/{rest}"
-    return os.path.normpath(path) if path.startswith("/") else os.path.abspath(path)
+    return "/" + os.path.normpath(storage.absolute(path)).lstrip("/")  # POSIX would keep two leading slashes.
 
 
 def _obstacle(files: Files, file: File, kind: str) -> str | None:

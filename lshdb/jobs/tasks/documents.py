@@ -72,9 +72,9 @@ def _arguments_of(source: Files) -> dict[str, Any]:
 
 
 def _is_for_workers(listed: tuple[File, str]) -> bool:
-    """A table may be of any size, a pipe is this process's own, and a binary file takes no work to read."""
+    """A table may be of any size, and a binary file takes no work to read."""
     file, kind = listed
-    return not is_table(kind) and kind != "binary" and file.size is not None
+    return not is_table(kind) and kind != "binary" and not file.is_only_here
 
 
 def _read(source: Files, files: _Listed, unit: Unit) -> list[Entry | BadRecordError]:

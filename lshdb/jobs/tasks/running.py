@@ -70,29 +70,25 @@ class Runner:
         workers = self._workers
         here = here or workers.are_in_this_process or (len(to_run) == 1 and not workers.are_foreign)
 
-        futures: dict[str, Future[Any]] = {}
-        try:
-            for name in () if here else to_run:
-                futures[name] = workers.submit(_run_away, self.folder, name, function, to_run[name], self._version)
-            for name in names:
-                if name in futures:
-                    self._wait_for(futures[name], progress)
-                    del futures[name]
-                elif name in to_run:
-                    _run(Task(self.folder, name, progress.reporter_of(name)), function, to_run[name])
-                result, rows = self.folder.load(name + DONE)
-                progress.finish(name, rows)
-                yield result
-        finally:
-            # lshdb's own pool is killed instead, when the job ends. Cancelling would race with that.
-            for future in futures.values() if workers.are_foreign else ():
-                future.cancel()
+        futures = {
+            name: workers.submit(_run_away, self.folder, name, function, call, self._version)
+            for name, call in to_run.items()
+            if not here
+        }
+        for name in names:
+            if name in futures:
+                self._wait_for(futures.pop(name), progress)
+            elif name in to_run:
+                _run(Task(self.folder, name, progress.reporter_of(name)), function, to_run[name])
+            result, rows = self.folder.load(name + DONE)
+            progress.finish(name, rows)
+            yield result
 
     def _is_done(self, name: str, still_holds: Callable[[Any], bool] | None) -> bool:
         return name in self._finished and (still_holds is None or still_holds(self.folder.load(name + DONE)[0]))
 
     def _wait_for(self, future: Future[Any], progress: _Progress) -> None:
-        while not wait([future], _SECONDS_BETWEEN_REPORTS).done:
+        while not (wait([future], _SECONDS_BETWEEN_REPORTS).done or future.cancelled()):
             for name in os.listdir(self.folder.path):
                 if name.endswith(_PROGRESS):
                     with suppress(OSError, struct.error), open(self.folder.file(name), "rb") as stream:
@@ -161,7 +157,7 @@ def _run_away(
     """In a worker, which tells of its progress through a small file. ``expected`` is the caller's version of lshdb."""
     if not os.path.isdir(folder.path):
         raise LshdbError(f"A worker cannot see {folder.path}. Give {option('work_dir')} a folder that all of them see.")
-    if expected not in (None, expected and version()):
+    if expected is not None and expected != version():
         raise LshdbError(f"A worker has lshdb {version()}, and this machine {expected}. Install the same on all.")
     last_report = time.monotonic()
 

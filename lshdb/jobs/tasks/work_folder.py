@@ -16,6 +16,7 @@ import logging
 import os
 import pickle
 import shutil
+import socket
 import stat
 import tempfile
 from collections.abc import Iterator
@@ -111,7 +112,7 @@ def work_folder(parent: str | None, job: str | None) -> Iterator[WorkFolder]:
             os.makedirs(root, exist_ok=True)
             path = os.path.join(root, f"lshdb-{os.getuid()}-{job}")
             is_durable = job is not None and _claim(path, stack)
-            folder = WorkFolder(path if is_durable else tempfile.mkdtemp(prefix="lshdb-", dir=root), is_durable)
+            folder = WorkFolder(path if is_durable else _temporary_folder(root, stack), is_durable)
         should_stay = False
         try:
             yield folder
@@ -129,6 +130,19 @@ def work_folder(parent: str | None, job: str | None) -> Iterator[WorkFolder]:
                 shutil.rmtree(folder.path, ignore_errors=True)
 
 
+def _temporary_folder(root: str, stack: ExitStack) -> str:
+    """No later run has a use for it. So if this one is killed, the next that needs such a folder removes it."""
+    prefix = f"lshdb-{os.getuid()}-temporary-{socket.gethostname()}-"
+    for path in [os.path.join(root, name) for name in os.listdir(root) if name.startswith(prefix)]:
+        with suppress(OSError), ExitStack() as briefly:
+            if os.listdir(path) and _lock(path, briefly):  # An empty one may be new, and about to be locked.
+                shutil.rmtree(path)
+    path = tempfile.mkdtemp(prefix=prefix, dir=root)
+    with suppress(OSError):
+        _lock(path, stack)
+    return path
+
+
 def _claim(path: str, stack: ExitStack) -> bool:
     """Make the folder, or take it over. False if it is another user's, or if the same job is running in it now."""
     with suppress(FileExistsError):
@@ -136,12 +150,20 @@ def _claim(path: str, stack: ExitStack) -> bool:
     found = os.lstat(path)
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
         return False
+    try:
+        return _lock(path, stack)
+    except OSError:  # Some network file systems have no locks at all.
+        return True
+
+
+def _lock(path: str, stack: ExitStack) -> bool:
+    """False if a running job has it."""
     handle = os.open(path, os.O_RDONLY)
     stack.callback(os.close, handle)
     try:
         fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:  # Some network file systems have no locks at all.
-        return not isinstance(error, BlockingIOError)
+    except BlockingIOError:
+        return False
     return True
 
 

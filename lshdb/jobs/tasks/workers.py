@@ -11,7 +11,7 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack
 from threading import Thread
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -59,6 +59,7 @@ class Workers:
         self._executor = executor
         self._scheduler = scheduler
         self.are_foreign = executor is not None or scheduler is not None  # They may be on other machines.
+        self._unfinished: set[Future[Any]] = set()
         self._closing = ExitStack()
         self.count = 1
 
@@ -66,7 +67,10 @@ class Workers:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._closing.close()
+        """No task goes on after this, as far as the executor allows. lshdb's own pool is simply killed."""
+        with self._closing:
+            if self.are_foreign:
+                wait([future for future in self._unfinished.copy() if not future.cancel()])
 
     @property
     def are_in_this_process(self) -> bool:
@@ -105,9 +109,12 @@ class Workers:
         try:
             if self._executor is None:
                 self._executor = self._start_pool()
-            return self._executor.submit(_run, function, arguments, spelling.is_for_the_command_line())
+            future = self._executor.submit(_run, function, arguments, spelling.is_for_the_command_line())
         except Exception as error:
             raise _lost(error) from error
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
 
     @staticmethod
     def result_of(future: Future[Outcome[T]]) -> T:

@@ -43,14 +43,6 @@ def row_groups(file: Any) -> list[Span]:
     return list(starmap(Span, pairwise(accumulate(sizes, initial=0))))
 
 
-def row_groups_to_read(source: Input) -> list[Span]:
-    """It fails as reading would, if the file cannot be opened or lacks the text."""
-    with damaged(source, "a Parquet file"):
-        file = _open(source)
-        _needed_columns(source, file.schema_arrow)
-        return row_groups(file)
-
-
 def _within(wanted: Span, stored: Iterable[Any], row: int) -> Iterator[Any]:
     """The wanted rows of some batches that begin at ``row``. A row group can only be decoded from its start."""
     for batch in stored:

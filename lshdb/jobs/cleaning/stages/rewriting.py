@@ -65,8 +65,11 @@ def write_all(
             calls.append((files, ending, drop_files[first_piece : number + 1], storage.absolute(folder)))
             sizes.append(_size_of(ending))
             first_piece = number if goes_on else number + 1
-    for _ in runner.run(stage, write, calls, report, sizes=sizes, still_holds=_are_as_written):
-        pass
+    results = runner.run(
+        stage, write, calls, report, sizes=sizes, still_holds=_are_as_written, here=shards.are_only_here
+    )
+    outputs = [next(filter(written.get, written), None) for written in results]
+    _confirm_visible(next(filter(None, outputs), None))
 
 
 def write(task: Task, files: Files, shards: list[Shard], drop_files: list[str], folder: str) -> _Written:
@@ -98,6 +101,12 @@ def remove_drafts(shards: Shards, folder: str) -> None:
 
 def _size_of(shards: list[Shard]) -> int:
     return sum(shard.file.size or 0 for shard in shards if shard.file)
+
+
+def _confirm_visible(output: str | None) -> None:
+    """A worker may have written it to a disk or a store of its own."""
+    if output and os.path.basename(output) not in storage.names_in(os.path.dirname(output), afresh=True):
+        raise LshdbError(f"A worker has written {output}, but it cannot be seen from here. Choose a shared place.")
 
 
 def _are_as_written(written: _Written) -> bool:

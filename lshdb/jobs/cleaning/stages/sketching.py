@@ -8,7 +8,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterator
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from lshdb.records.keeping import Keep
 from lshdb.settings import Settings
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.passages.contamination import Benchmark
+from lshdb.sources.fields import Reject
 from lshdb.sources.files import Files
 from lshdb.sources.frames import Table
 from lshdb.sources.text import FirstLine
@@ -55,34 +56,43 @@ class Sketched(NamedTuple):
 
 
 def sketch(task: Task, method: Method, piece: int, parts: list[Part]) -> Sketched:
+    with task.folder.writing(_rejections_of(piece)) as errors:
+        try:
+            with task.folder.writing(segments.file_of(piece)) as file:
+                return _sketch(task, method, parts, file, reject=lambda error: pickle.dump(error, errors))
+        except BadRecordError as error:
+            failure = error  # The records that were skipped before it are still to be reported.
+    raise failure
+
+
+def _sketch(task: Task, method: Method, parts: list[Part], file: BinaryIO, reject: Reject) -> Sketched:
     benchmark = task.folder.load(BENCHMARK) if method.has_benchmark else None
     rows = Rows(method.source, parts)
+    reader = Reader(rows, method.settings, method.skips_bad and reject)
+    writer = SegmentWriter(file, method.settings, method.keep, method.merges_copies)
     written = [np.empty(0, segments.SEGMENT)]
     has_met_the_key = False
-    with task.folder.writing(segments.file_of(piece)) as file, task.folder.writing(_rejections_of(piece)) as errors:
-        reader = Reader(rows, method.settings, method.skips_bad and (lambda error: pickle.dump(error, errors)))
-        writer = SegmentWriter(file, method.settings, method.keep, method.merges_copies)
-        for page in reader.pages(are_queries=False):
-            check_limit(rows.count)
-            values = [_value_to_keep_by(entry, method.keep.key) for entry in page] if method.keep.key else []
-            has_met_the_key |= values.count(None) < len(values)
-            _sketch_page(page, [value or "" for value in values], method.settings, benchmark, writer)
-            if writer.is_full:
-                written.append(writer.finish())
-                writer = SegmentWriter(file, method.settings, method.keep, method.merges_copies)
-            task.report(Done(rows.count, rows.fraction_read()))
-        if not writer.is_empty:
+    for page in reader.pages(are_queries=False):
+        check_limit(rows.count)
+        values = [_value_to_keep_by(entry, method.keep.key) for entry in page] if method.keep.key else []
+        has_met_the_key |= values.count(None) < len(values)
+        _sketch_page(page, [value or "" for value in values], method.settings, benchmark, writer)
+        if writer.is_full:
             written.append(writer.finish())
+            writer = SegmentWriter(file, method.settings, method.keep, method.merges_copies)
+        task.report(Done(rows.count, rows.fraction_read()))
+    if not writer.is_empty:
+        written.append(writer.finish())
     task.report(Done(rows.count, 1.0))
     return Sketched(
         np.concatenate(written), rows.finished, reader.rejected, rows.absent_fields, rows.first_fields, has_met_the_key
     )
 
 
-def rejections(folder: WorkFolder, piece: int, count: int) -> Iterator[BadRecordError]:
+def rejections(folder: WorkFolder, piece: int) -> Iterator[BadRecordError]:
     """The errors of the bad records that a piece's task has skipped."""
     with open(folder.file(_rejections_of(piece)), "rb") as stream:
-        for _ in range(count):
+        while stream.peek(1):
             yield pickle.load(stream)
 
 
