@@ -93,7 +93,9 @@ INPUTS = {
     "20,000 files": write_files,
     "1,000 rows": lambda folder: corpora.write(folder / "all.jsonl", corpora.natural(1000, 500)),
     "start": lambda folder: write_shards(folder, corpora.natural(2000, 500), 2000, 4, "{}.jsonl"),
-    "a million copies": lambda folder: write_shards(folder, repeat(next(corpora.natural(1, 60))), 10**6, 16),
+    "a million copies": lambda folder: write_shards(
+        folder, repeat(next(corpora.natural(1, 60))), 10**6, 16, "{:02}.jsonl"
+    ),
     "a million short rows": lambda folder: write_shards(folder, corpora.natural(10**6, 60), 10**6, 16),
     "a million long rows": lambda folder: write_shards(folder, corpora.natural(10**6, 500), 10**6, 64),
     "ten million short rows": lambda folder: write_shards(folder, corpora.natural(10**7, 60), 10**7, 64),

@@ -186,6 +186,7 @@ def tiny_tasks(monkeypatch):
         "jobs.cleaning.stages.linking._FEWEST_POSTINGS_IN_A_TASK": 50,
         "jobs.cleaning.stages.linking._NODES_AT_A_TIME": 16,
         "jobs.cleaning.stages.judging._FEWEST_MEMBERS_IN_A_TASK": 4,
+        "jobs.cleaning.stages.rewriting._BYTES_AT_A_TIME": 52,
         "jobs.cleaning.stages.judging._NODES_AT_A_TIME": 16,
     }.items():
         monkeypatch.setattr(f"lshdb.{name}", value)

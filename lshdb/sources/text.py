@@ -56,7 +56,10 @@ class Input:
 
     def text(self, newline: str | None = None) -> io.TextIOWrapper:
         """Bytes that do not decode come through as surrogates, so that their line can be named."""
-        return io.TextIOWrapper(self.stream, self.encoding, "surrogateescape", newline)
+        text = io.TextIOWrapper(self.stream, self.encoding, "surrogateescape", newline)
+        # In Python's usual pieces of 8 kB, reading a compressed file takes twice as long.
+        text._CHUNK_SIZE = 1 << 17  # type: ignore[attr-defined]
+        return text
 
     def lines(self, newline: str | None = None) -> Iterator[str]:
         number = 0

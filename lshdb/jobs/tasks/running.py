@@ -45,6 +45,7 @@ class Task(NamedTuple):
 class Runner:
     def __init__(self, workers: Workers, folder: WorkFolder) -> None:
         self.folder = folder
+        self.worker_count = workers.count
         self._workers = workers
         self._finished = {name.removesuffix(DONE) for name in os.listdir(folder.path) if name.endswith(DONE)}
         self._version = version() if workers.are_foreign else None

@@ -25,7 +25,7 @@ from lshdb.sketch.joins.components import Forest, connect
 
 RECALLED_NODES = "recalled-nodes"  # the file of those that match a remembered row, and so take no part; sorted
 _MOST_POSTINGS_IN_A_TASK = 1 << 21
-_FEWEST_POSTINGS_IN_A_TASK = 1 << 16
+_FEWEST_POSTINGS_IN_A_TASK = 1 << 14
 _MOST_ROUNDS = 5
 _NODES_AT_A_TIME = 1 << 16
 

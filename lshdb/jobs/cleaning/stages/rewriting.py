@@ -5,14 +5,13 @@ byte of the kept rows. So the rows are not parsed and printed again, but copied.
 """
 
 import codecs
-import io
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import chain, compress, islice, repeat
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,16 +26,21 @@ from lshdb.jobs.cleaning.stages.dropping import DROP
 from lshdb.jobs.tasks.running import Done, Runner, Task
 from lshdb.output.atomic import atomic_file, remove_draft
 from lshdb.records.entries import Origin
-from lshdb.sketch.arrays.ragged import Array, Int64s, ranges
+from lshdb.sketch.arrays.ragged import Array, Int64s, among, is_group_start, ranges
 from lshdb.sources import manifests
 from lshdb.sources.files import Files, compression_of, is_table
 from lshdb.sources.tables import parquet
 from lshdb.sources.tables.json_files import json_values
 from lshdb.sources.text import Input
+from lshdb.threads import Worker, run_at_once
 
 _Written = dict[str, storage.Facts | None]  # how each output stood when it had been written
+_Pour = Callable[[Iterator[Any], Callable[[Any], object]], None]  # It gives the parts of an output to a writer.
 
-_LINES_AT_A_TIME = 256
+_BYTES_AT_A_TIME = 1 << 20
+_CODE_UNITS = {"utf-16-le": "<u2", "utf-16-be": ">u2", "utf-32-le": "<u4", "utf-32-be": ">u4"}
+_LF = 10
+_CR = 13
 _BYTES_IN_A_GROUP = 32 << 20  # of Parquet's rows; a larger group is cut, so that memory stays flat
 _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}  # by the marks of their frames
 
@@ -53,7 +57,7 @@ def write_all(
     """This is the coordinator's part. A task writes the shards that end in one piece."""
     assert isinstance(shards.source, Files)
     files = replace(shards.source, paths=[])
-    calls = []
+    calls: list[tuple[Any, ...]] = []
     sizes = []
     first_piece = 0  # the one in which the next shard to be written begins
     for number, parts in enumerate(pieces):
@@ -65,6 +69,7 @@ def write_all(
             calls.append((files, ending, drop_files[first_piece : number + 1], storage.absolute(folder)))
             sizes.append(_size_of(ending))
             first_piece = number if goes_on else number + 1
+    calls = [(*call, len(calls) < runner.worker_count) for call in calls]
     results = runner.run(
         stage, write, calls, report, sizes=sizes, still_holds=_are_as_written, here=shards.are_only_here
     )
@@ -72,7 +77,9 @@ def write_all(
     _confirm_visible(next(filter(None, outputs), None))
 
 
-def write(task: Task, files: Files, shards: list[Shard], drop_files: list[str], folder: str) -> _Written:
+def write(
+    task: Task, files: Files, shards: list[Shard], drop_files: list[str], folder: str, has_spare_core: bool
+) -> _Written:
     drops = np.concatenate([task.folder.array(name, DROP) for name in drop_files])
     rows = drops["row"].copy()
     written: _Written = {}
@@ -85,7 +92,7 @@ def write(task: Task, files: Files, shards: list[Shard], drop_files: list[str], 
 
         target = os.path.join(folder, shard.name)
         first, end = rows.searchsorted([shard.first_row, shard.first_row + shard.rows])
-        _rewrite(replace(files), shard, drops[first:end], target, report)
+        _rewrite(replace(files), shard, drops[first:end], target, report, has_spare_core)
         written[target] = storage.facts(target)
         size_done += _size_of([shard])
         task.report(Done(0, size_done / size))
@@ -114,8 +121,13 @@ def _are_as_written(written: _Written) -> bool:
     return all(storage.facts(target) == facts for target, facts in written.items())
 
 
-def _rewrite(files: Files, shard: Shard, drops: Array, target: str, report: Callable[[int], None]) -> None:
-    """``drops`` has the shard's ``DROP``s. A file that is one document is copied, or left out."""
+def _rewrite(
+    files: Files, shard: Shard, drops: Array, target: str, report: Callable[[int], None], has_spare_core: bool
+) -> None:
+    """``drops`` has the shard's ``DROP``s. A file that is one document is copied, or left out.
+
+    With a spare core, a thread writes while this one reads. That saves a tenth of cleaning one large Parquet file.
+    """
     file = shard.file
     assert file
     dropped = drops["row"] - shard.first_row
@@ -133,13 +145,21 @@ def _rewrite(files: Files, shard: Shard, drops: Array, target: str, report: Call
         if len(dropped) or is_columnar:
             source = files.open(file, shard.kind, Origin(file.path, "record"), "word", stack)
 
-        def advance() -> None:
-            report(files.bytes_read)
+        def pour(parts: Iterator[Any], write: Callable[[Any], object]) -> None:
+            submit = Worker().submit if has_spare_core else run_at_once
+            writing = run_at_once(lambda: None)
+            try:
+                for part in parts:
+                    writing.result()
+                    writing = submit(write, part)
+                    report(files.bytes_read)
+            finally:
+                writing.result()
 
         if not len(dropped):
             shutil.copyfileobj(source.stream if is_columnar else as_stored, output, 1 << 20)
         elif shard.kind == "parquet":
-            _parquet(source, output, dropped, advance)
+            _parquet(source, output, dropped, pour)
         elif shard.kind == "arrow":
             _arrow(source.stream, output, dropped)
         elif shard.kind == "json":
@@ -147,7 +167,7 @@ def _rewrite(files: Files, shard: Shard, drops: Array, target: str, report: Call
             source.known_encoding = codec
             output.writelines(piece.encode(codec) for piece in _json(json_values(source), set(dropped.tolist())))
         else:
-            _lines(source.stream, output, _exact_codec(source), _kept_lines(drops), advance)
+            pour(_lines(source.stream, _exact_codec(source), ranges(drops["line"] - 1, drops["lines"])), output.write)
         confirm_unchanged(file)
 
 
@@ -187,28 +207,36 @@ def _exact_codec(source: Input) -> str:
     return source.encoding.removesuffix("-sig")
 
 
-def _kept_lines(drops: Array) -> Iterator[bool]:
-    """For each line of the file, without end. Only those of the dropped rows go."""
-    kept = np.ones(drops["line"][-1] + drops["lines"][-1], bool)
-    kept[ranges(drops["line"] - 1, drops["lines"])] = False
-    return chain(kept.tobytes(), repeat(True))  # type: ignore[arg-type]
+def _lines(stream: BinaryIO, codec: str, dropped: Int64s) -> Iterator[bytes]:
+    """All but the ``dropped`` lines, which are counted from 0. A byte order mark stays, even if the first goes."""
+    unit = np.dtype(_CODE_UNITS.get(codec, "u1"))  # In all other encodings a line break is one byte.
+    mark = "\ufeff".encode(codec if codec in _CODE_UNITS else "utf-8")
+    block = stream.read(_BYTES_AT_A_TIME)
+    if block.startswith(mark):
+        yield mark
+        block = block[len(mark) :]
+    line = 0  # that in which the last block ended
+    last_unit = 0
+    while block:
+        units = np.frombuffer(block, unit, len(block) // unit.itemsize)
+        starts = _line_starts(units, last_unit) * unit.itemsize
+        # The block is cut into stretches at those starts. Neighbours that share their fate are copied as one.
+        is_kept = ~among(line + np.arange(len(starts) + 1), dropped)
+        changes = is_group_start(is_kept)
+        bounds = np.append(np.append(0, starts)[changes], len(block)).tolist()
+        kept = [memoryview(block)[start:end] for start, end in compress(pairwise(bounds), is_kept[changes])]
+        yield b"".join(kept)
+        line += len(starts)
+        last_unit = units[-1] if len(units) else 0
+        block = stream.read(_BYTES_AT_A_TIME)
 
 
-def _lines(stream: BinaryIO, output: BinaryIO, codec: str, kept: Iterator[bool], advance: Callable[[], None]) -> None:
-    """A byte order mark stays, even if the first line goes."""
-    if codec.startswith(("utf-16", "utf-32")):
-        mark = "\ufeff"
-    else:  # In all other encodings a line break is one byte. Latin-1 then leaves every byte as it is.
-        codec = "latin-1"
-        mark = codecs.BOM_UTF8.decode(codec)
-    text = io.TextIOWrapper(stream, codec, "surrogatepass", newline="")
-    first = text.readline()
-    if first.startswith(mark):
-        output.write(mark.encode(codec))
-    lines = compress(chain([first.removeprefix(mark)], text), kept)
-    while some := list(islice(lines, _LINES_AT_A_TIME)):
-        output.write("".join(some).encode(codec, "surrogatepass"))
-        advance()
+def _line_starts(units: Array, last_unit: int) -> Int64s:
+    """A line ends with LF, CR or CR LF. ``last_unit`` came just before these."""
+    starts = np.append(0, (units[:-1] <= _CR).nonzero()[0] + 1)[: len(units)]
+    before = np.where(starts > 0, units[starts - 1], last_unit)
+    found: Int64s = starts[(before == _LF) | ((before == _CR) & (units[starts] != _LF))]
+    return found
 
 
 def _json(values: Iterator[tuple[str, str, Any]], dropped: set[int]) -> Iterator[str]:
@@ -241,30 +269,33 @@ def _without(batch: Any, first: int, dropped: Int64s) -> Any:
     return pyarrow.Table.from_batches(pieces).combine_chunks()
 
 
-def _parquet(source: Input, output: BinaryIO, dropped: Int64s, advance: Callable[[], None]) -> None:
-    from pyarrow import concat_tables
+def _parquet(source: Input, output: BinaryIO, dropped: Int64s, pour: _Pour) -> None:
     from pyarrow.parquet import ParquetWriter
 
     file = parquet.open_parquet(source)
-    done = 0
     with ParquetWriter(output, file.schema_arrow, **parquet.options_to_write_again(source, file)) as writer:
-        for group in range(file.num_row_groups):
-            end = done + file.metadata.row_group(group).num_rows
-            waiting = []
-            waiting_bytes = 0
-            for batch in parquet.batches(source, file, group):
-                kept = _without(batch, done, dropped)
-                if len(kept):
-                    waiting.append(kept)
-                    waiting_bytes += kept.nbytes
-                done += len(batch)
-                if waiting and (done == end or waiting_bytes >= _BYTES_IN_A_GROUP):
-                    writer.write_table(concat_tables(waiting))
-                    waiting = []
-                    waiting_bytes = 0
-                    advance()
+        pour(_kept_row_groups(source, file, dropped), writer.write_table)
         # Other programs keep types here, as GeoParquet does, and Arrow its own schema.
         writer.add_key_value_metadata(file.metadata.metadata or {})
+
+
+def _kept_row_groups(source: Input, file: Any, dropped: Int64s) -> Iterator[Any]:
+    from pyarrow import concat_tables
+
+    done = 0
+    for number, group in enumerate(parquet.row_groups(file)):
+        waiting = []
+        waiting_bytes = 0
+        for batch in parquet.batches(source, file, number):
+            kept = _without(batch, done, dropped)
+            if len(kept):
+                waiting.append(kept)
+                waiting_bytes += kept.nbytes
+            done += len(batch)
+            if waiting and (done == group.end or waiting_bytes >= _BYTES_IN_A_GROUP):
+                yield concat_tables(waiting)
+                waiting = []
+                waiting_bytes = 0
 
 
 def _arrow(stream: BinaryIO, output: BinaryIO, dropped: Int64s) -> None:
