@@ -68,8 +68,8 @@ class Page:
     found_bands: FoundBands | None = None
 
     def __post_init__(self) -> None:
-        # This is the one place that chooses between a small write and a batch. A small write is one statement, which
-        # does its own looking up, and shares the collection with other such writers.
+        # A small write is one statement, which does its own looking up, and shares the collection with other such
+        # writers. Any other page is written as a batch. After the sketching stage this choice never changes.
         self.is_small = singly.suits(self.batch.entries)
 
 

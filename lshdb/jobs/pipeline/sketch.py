@@ -51,4 +51,4 @@ class Sketcher:
 
         skipped = [conflict.error for conflict in conflicts]
         page = Page(batch, len(batch), cut.then, cut.fraction_read, repeated_ids, skipped)
-        yield from self._queue.push(page, None if page.is_small else cut.sketch_with)
+        yield from self._queue.push(page, cut.sketch_with)

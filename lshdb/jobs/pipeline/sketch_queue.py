@@ -18,7 +18,9 @@ from lshdb.sketch.arrays.ragged import Ragged, slices
 from lshdb.sketch.shingles import Sets
 
 _LEAST_WORK_OF_A_TEXT = 1 << 10  # on average, in a page that is worth sending
-_MOST_WORKERS_FOR_WORDS = 4  # That many shingle words faster than one connection can write them.
+# Words are quick to shingle. On two cores, which the server shares, sending them makes a load 5% slower.
+# And four workers shingle them faster than one connection can write them.
+_WORKERS_FOR_WORDS = range(3, 5)
 
 
 class _Waiting(NamedTuple):
@@ -38,7 +40,9 @@ class SketchQueue:
     def push(self, page: Page, settings: Settings | None) -> Iterator[Page]:
         """Yield the pages that should go on now. When the source pauses or ends, that is all of them."""
         tasks = self._send(page, settings) if settings and not self._workers.are_ruled_out else []
-        self._waiting.append(_Waiting(page, settings, tasks))
+        if tasks:  # A small write would shingle its documents again, and a few programs may take a second.
+            page.is_small = False
+        self._waiting.append(_Waiting(page, None if page.is_small else settings, tasks))
         while self._waiting and (page.then is not Then.MORE or self._is_first_due()):
             yield self._sketched(self._waiting.popleft())
 
@@ -51,11 +55,14 @@ class SketchQueue:
 
     def _send(self, page: Page, settings: Settings) -> list[Future[Any]]:
         works = [sizes.work_of_text(len(body), settings.form) for body in page.batch.column("body")]
-        if sum(works) < max(len(works) * _LEAST_WORK_OF_A_TEXT, 1):
+        if sum(works) < max(len(works) * _LEAST_WORK_OF_A_TEXT, sizes.WORK_OF_A_SMALL_TASK if page.is_small else 1):
             return []
         self._work_seen += sum(works)
-        most = _MOST_WORKERS_FOR_WORDS if settings.unit == "word" else None
-        self._workers.expect(round(self._work_seen / (page.fraction_read or 1)), most)
+        all_work = round(self._work_seen / (page.fraction_read or 1))
+        if settings.unit == "word":
+            self._workers.expect(all_work, _WORKERS_FOR_WORDS)
+        else:
+            self._workers.expect(all_work)
         # A source that ends or pauses at its first page is not worth starting the workers for.
         if self._workers.are_in_this_process or not (page.then is Then.MORE or self._workers.have_started):
             return []

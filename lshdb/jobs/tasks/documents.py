@@ -6,9 +6,7 @@ workers.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, replace
 from itertools import groupby
 from typing import Any
@@ -52,14 +50,10 @@ class _PooledFiles(Files):
             yield from super()._read_all(some, unit, reject)
 
     def _read_away(self, groups: list[_Listed], unit: Unit, reject: Reject) -> Iterator[Entry]:
-        """In their order. The workers keep only a little ahead, so that memory stays flat."""
         plain = replace(Files(**_arguments_of(self)), paths=[])
-        unsent = deque(groups)
-        sent: deque[Future[Any]] = deque()
-        for group in groups:
-            while unsent and len(sent) < self.workers.backlog:
-                sent.append(self.workers.submit(_read, plain, unsent.popleft(), unit))
-            for read in self.workers.result_of(sent.popleft()):
+        results = self.workers.map(_read, [(plain, group, unit) for group in groups])
+        for group, result in zip(groups, results, strict=True):
+            for read in result:
                 if isinstance(read, BadRecordError):
                     reject(read)
                 else:

@@ -6,13 +6,17 @@ caller's script again. It starts with its first task, and no worker outlives the
 
 from __future__ import annotations
 
+import ctypes
 import os
 import signal
+import sys
 import time
 import traceback
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, wait
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import ExitStack, suppress
+from functools import cache
 from threading import Thread
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -26,7 +30,8 @@ T = TypeVar("T")
 MOST_WORKERS = 100_000
 # Work is measured in bytes of plain text, of which one core sketches about 30 million a second.
 WORK_WORTH_A_POOL = 24 << 20  # Starting the processes takes about as long as 10 million.
-_TASKS_AHEAD_FOR_EACH_WORKER = 3
+_TASKS_AHEAD_FOR_EACH_WORKER = 8
+_RESULTS_HELD_FOR_EACH_WORKER = 32
 _SECONDS_TO_REACH_A_SCHEDULER = 10
 _SECONDS_BETWEEN_LOOKS_AT_THE_PARENT = 0.2
 _ENVIRONMENT = {
@@ -90,19 +95,31 @@ class Workers:
         """How many small tasks keep them busy while their results are taken in order."""
         return _TASKS_AHEAD_FOR_EACH_WORKER * self.count
 
-    def expect(self, work: int, most: int | None = None) -> None:
+    def expect(self, work: int, worthwhile: range = range(1, MOST_WORKERS)) -> None:
         """Settle ``count`` for so much work. It may be called again, as more work comes into view.
 
-        Unless the user has asked for a number, no more than ``most`` are used.
+        Unless the user has asked for a number, it is one of the ``worthwhile`` ones, or else 1.
         """
         if self._scheduler is not None and self._executor is None:
             self._connect(self._scheduler)
         elif self._asked is not None and (self._asked > 1 or not self.are_foreign):
             self.count = self._asked
         elif self.count == 1 and (self.are_foreign or work >= WORK_WORTH_A_POOL):
-            from loky import cpu_count  # It minds a container's quota, and the cores that the process is bound to.
+            self.count = min(_cores(), worthwhile[-1]) if _cores() >= worthwhile[0] else 1
 
-            self.count = min(cpu_count(), most or MOST_WORKERS)
+    def map(self, function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+        """The results of small tasks, in order. Behind a slow one the others go on, but only a bounded way."""
+        unsent = deque(calls)
+        sent: deque[Future[Outcome[T]]] = deque()
+        while unsent or sent:
+            running = [future for future in sent if not future.done()]
+            while unsent and len(running) < self.backlog and len(sent) < _RESULTS_HELD_FOR_EACH_WORKER * self.count:
+                sent.append(self.submit(function, *unsent.popleft()))
+                running.append(sent[-1])
+            if sent[0].done():
+                yield self.result_of(sent.popleft())
+            else:
+                wait(running, return_when=FIRST_COMPLETED)
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[Outcome[T]]:
         """Not for ``are_in_this_process``, where the caller simply calls the function."""
@@ -155,6 +172,13 @@ class Workers:
         self.count = max(sum(client.nthreads().values()), self._asked or 1)
 
 
+@cache
+def _cores() -> int:
+    from loky import cpu_count  # It minds a container's quota, and the cores that the process is bound to.
+
+    return int(cpu_count())
+
+
 def _lost(error: Exception) -> LshdbError:
     return LshdbError(
         f"A worker was lost ({type(error).__name__}). The usual cause is a lack of memory. "
@@ -164,12 +188,22 @@ def _lost(error: Exception) -> LshdbError:
 
 def _run(function: Callable[..., T], arguments: tuple[Any, ...], is_command_line: bool) -> Outcome[T]:
     spelling.follow_caller(is_command_line)
+    if "distributed.nanny" in sys.modules and "MALLOC_TRIM_THRESHOLD_" in os.environ:
+        _keep_freed_memory()
     try:
         return Outcome(function(*arguments), None)
     except Exception as error:
         if not isinstance(error, LshdbError):  # Its traceback would not survive the way back.
             error.add_note(f"In a worker:\n{traceback.format_exc()}")
         return Outcome(None, error)
+
+
+def _keep_freed_memory() -> None:
+    """Dask has its workers give freed memory back at once, and fetching it again slows ``clean`` by about a tenth."""
+    with suppress(AttributeError):  # Only glibc has this.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
 def _begin_worker(parent: int) -> None:

@@ -47,6 +47,7 @@ _FURNITURE_NAME = re.compile(
     r"|(?:cookie|consent)[-_]?(?:banner|bar|notice|consent))(?:\s|$)",
     re.IGNORECASE,
 )
+_MAY_BE_NAMED = "div[id], div[class], ul[id], ul[class], table[id], table[class], td[id], td[class]"
 _FIELDS = "input[value]:not([type=hidden i], [type=password i], [type=checkbox i], [type=radio i])"
 
 
@@ -171,23 +172,26 @@ def _is_a_late_piece(node: Any) -> bool:
 def _without_furniture(root: Any) -> str:
     for node in reversed(root.css(_FURNITURE)):
         node.remove()
+    if root.tag != "body":
+        return str(root.text())
     for node in reversed(root.css(_SITE_PARTS)):
-        if root.tag == "body" and not (_is_inside(node, _ARTICLES) or _is_the_title(node)):
+        if not _belongs_to_the_page(node):
             node.remove()
-    prose = _prose(root)
-    for node in reversed(
-        root.css("div[id], div[class], ul[id], ul[class], table[id], table[class], td[id], td[class]")
-    ):
-        named = _FURNITURE_NAME.search(f"{node.attributes.get('id') or ''} {node.attributes.get('class') or ''}")
+    named = list(filter(_is_named_as_furniture, root.css(_MAY_BE_NAMED)))
+    prose = _prose(root) if named else 0
+    for node in reversed(named):
         # A wrapper of the whole page may be called "sidebar" for having one.
-        if (
-            named
-            and root.tag == "body"
-            and 2 * _prose(node) < prose
-            and not (_is_inside(node, _ARTICLES) or _is_the_title(node))
-        ):
+        if 2 * _prose(node) < prose and not _belongs_to_the_page(node):
             node.remove()
     return str(root.text())
+
+
+def _is_named_as_furniture(node: Any) -> bool:
+    return bool(_FURNITURE_NAME.search(f"{node.attributes.get('id') or ''} {node.attributes.get('class') or ''}"))
+
+
+def _belongs_to_the_page(node: Any) -> bool:
+    return _is_inside(node, _ARTICLES) or _is_the_title(node)
 
 
 def _ancestors(node: Any) -> Iterator[Any]:
