@@ -85,6 +85,17 @@ def write_files(folder):
         (folder / f"{key}.txt").write_text(text)
 
 
+def with_paragraphs(count):
+    """Each text of 500 words gets a paragraph for every 60, and every other one a footer with a changing day."""
+    for number, (key, text) in enumerate(corpora.natural(count, 500)):
+        words = text.split()
+        paragraphs = [" ".join(words[start : start + 60]) for start in range(0, len(words), 60)]
+        if number % 2:
+            footer = " ".join(f"site{number % 500}word{word}" for word in range(30))
+            paragraphs.append(f"{footer} day{number % 365}")
+        yield key, "\n\n".join(paragraphs)
+
+
 INPUTS = {
     "16 shards": lambda folder: write_shards(folder, corpora.natural(_LONG, 500), _LONG, 16),
     "2,000 shards": lambda folder: write_shards(folder, corpora.natural(_LONG, 500), _LONG, 2000),
@@ -175,6 +186,28 @@ def cleaning(data, only, release, rounds, dask):
             columns,
             rows,
         )
+
+
+@click.command("annotating")
+@click.argument("sources", nargs=-1, type=click.Path(exists=True, resolve_path=True))
+@click.option("--documents", default=50_000, show_default=True, help="Seeded ones; ten times as many are run too.")
+@click.option("--rounds", default=3, show_default=True)
+def annotating(sources, documents, rounds):
+    """What --annotate and --paragraphs add to the time and the memory of a plain clean."""
+    with bench() as run:
+        seeded = {count: run.folder / f"{count:,} seeded" for count in (documents, 10 * documents) if count}
+        for count, folder in seeded.items():
+            folder.mkdir()
+            write_shards(folder, with_paragraphs(count), count, 16)
+        rows = []
+        for source in [*sources, *seeded.values()]:
+            options = ([], ["--annotate"], ["--paragraphs"])
+            results = [[clean(run, source, *option) for option in options] for _ in range(rounds)]
+            plain, *others = (statistics.median(used.seconds for used in same) for same in zip(*results, strict=True))
+            megabytes = [max(used.own_megabytes, used.worker_megabytes) for used in results[0]]
+            rows.append([Path(source).name, plain, *(seconds / plain for seconds in others), *megabytes])
+        columns = ["input", "plain, s", "--annotate, times", "--paragraphs, times", "plain, MB", "MB", "MB"]
+        table("The whole process on every core; the memory is that of the largest process", columns, rows)
 
 
 @click.command("adding-workers")

@@ -18,8 +18,12 @@ def clean(
     sources: Any,
     output_dir: str | os.PathLike[str] | None = None,
     *,
-    keep: str = Request.keep,
+    keep: str | Sequence[str] = Request.keep,
+    annotate: bool = False,
+    paragraphs: bool = False,
     against: Any = None,
+    against_words: int = Request.against_words,
+    against_share: float = Request.against_share,
     text_field: str | Sequence[str] | None = None,
     against_field: str | Sequence[str] | None = None,
     output: str | os.PathLike[str] | None = None,
@@ -35,13 +39,14 @@ def clean(
 ) -> CleanResult:
     """Find a data set's duplicates, and the rows that contain a record of ``against``; and write the rest.
 
-    ``sources`` is a path or a URL, a list of them, a source from ``lshdb.read``, or a table in memory. Each file is
-    written again under ``output_dir``, and the list of dropped rows to ``output``.
+    ``sources`` is a path or a URL, a list of them, a source from ``lshdb.read``, a list of texts, a table in memory,
+    or a list or a dictionary of tables. Each file is written again under ``output_dir``, and the list of dropped rows
+    to ``output``. ``annotate`` marks the rows instead of dropping them. ``paragraphs`` also cuts repeated paragraphs.
 
     The work runs on so many ``workers``, of which None is every core; on any ``executor``; or on the Dask cluster of a
     ``scheduler``. They must all see ``work_dir``. The same call goes on from where a killed one stopped.
 
-    >>> clean([{"text": "Some text"}, {"text": "Other words"}, {"text": "some text!"}]).positions
+    >>> clean(["Some text", "Other words", "some text!"]).positions
     [2]
     """
 

@@ -423,14 +423,15 @@ class Collection:
     def dedup(
         self,
         *,
-        keep: str = "oldest",
+        keep: str | Sequence[str] = "oldest",
         where: Where = None,
         delete: bool = False,
         before_commit: Callable[[Sequence[Duplicate]], None] | None = None,
     ) -> Iterator[Duplicate]:
         """The documents that match a kept one. With ``delete`` they are gone, in one transaction, on return.
 
-        ``keep`` is oldest, newest, longest, min:KEY or max:KEY. ``where`` leaves all other documents out of it.
+        ``keep`` is oldest, newest, longest, min:KEY or max:KEY, or a list of them, whose later rules break ties.
+        ``where`` leaves all other documents out of it.
         ``before_commit`` is given the list first, to put it somewhere safe. If it raises, nothing is deleted.
         """
         from lshdb.index import deduplicating

@@ -186,7 +186,9 @@ def tiny_tasks(monkeypatch):
         "jobs.cleaning.stages.linking._FEWEST_POSTINGS_IN_A_TASK": 50,
         "jobs.cleaning.stages.linking._NODES_AT_A_TIME": 16,
         "jobs.cleaning.stages.judging._FEWEST_MEMBERS_IN_A_TASK": 4,
-        "jobs.cleaning.stages.rewriting._BYTES_AT_A_TIME": 52,
+        "jobs.cleaning.stages.rewriting.lines._BYTES_AT_A_TIME": 52,
+        "jobs.cleaning.stages.dropping._ROWS_IN_A_PAGE": 3,
+        "jobs.cleaning.stages.paragraph_sketching.LARGEST_BATCH": 3,
         "jobs.cleaning.stages.judging._NODES_AT_A_TIME": 16,
     }.items():
         monkeypatch.setattr(f"lshdb.{name}", value)

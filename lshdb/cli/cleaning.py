@@ -16,16 +16,23 @@ from lshdb.cli.options import (
     output_options,
     reading_options,
     settings_options,
+    without,
     workers_option,
 )
 from lshdb.cli.printing import Output, say, stage_progress
-from lshdb.results import Dropped
+from lshdb.results import CleanResult, Dropped
+
+_RECORDS_NAMED = 5
+_CHARACTERS_QUOTED = 50
 
 
+@without("item_field", "weight_field", "ids", "no_scope", "passages", "containment", "min_words", "store_text")
 @command()
 @click.argument("sources", nargs=-1, type=INPUT, required=True)
 @click.option("--output-dir", metavar="DIR", help="Where to write the files.  [default: only list the rows]")
-@keep_option
+@keep_option("oldest, newest, longest, min:KEY, max:KEY, or all to drop no duplicate")
+@click.option("--annotate", is_flag=True, help="Drop nothing, and add each row's cluster, its size and the verdict.")
+@click.option("--paragraphs", is_flag=True, help="Also cut the paragraphs that duplicate one of an earlier row.")
 @click.option(
     "--against",
     type=INPUT,
@@ -38,6 +45,12 @@ from lshdb.results import Dropped
     metavar="NAME",
     multiple=True,
     help="The benchmarks' text field; repeatable.  [default: the sources']",
+)
+@click.option(
+    "--against-words", type=int, metavar="N", default=13, show_default=True, help="The run of words that makes a leak."
+)
+@click.option(
+    "--against-share", type=float, metavar="S", default=0.0, help="The least share of a record that a row must hold."
 )
 @click.option("--collection", metavar="C", help="Drop what earlier runs kept here, and remember what this one keeps.")
 @click.option("--overwrite", is_flag=True, help="With --collection: replace an output whose source has changed.")
@@ -62,6 +75,8 @@ def clean(
     """
     if collection and not how["output_dir"]:
         raise click.UsageError("--collection remembers the rows as kept, so they must be written. Give --output-dir.")
+    if how["annotate"] and not how["output_dir"]:
+        raise click.UsageError("--annotate adds fields to the files, so they must be written. Give --output-dir.")
     if overwrite and collection is None:
         raise click.UsageError("--overwrite goes with --collection. Other outputs are replaced anyway.")
     source = reading.source(sources)
@@ -73,13 +88,52 @@ def clean(
             result = lshdb.clean(source, **how)
         else:
             result = database().clean(source, collection=collection, overwrite=overwrite, **how)
-    if output.to_stdout:
+    if output.for_people:
+        output.rows(("row", "reason", "other", "similarity"), map(_for_people, result.dropped))
+    elif output.to_stdout:
         output.rows(Dropped._fields, result.dropped)
+    _summarise(result, how["annotate"], how["paragraphs"])
+
+
+def _for_people(row: Dropped) -> tuple[str, str, str, float | None]:
+    """The eight fields do not fit a terminal, so each side's three become one."""
+    other = _place(row.other_file, row.other_row, row.other_id)
+    return _place(row.file, row.row, row.id), row.reason, other, row.similarity
+
+
+def _place(file: str | None, row: int | None, own_id: str | None) -> str:
+    place = ":".join(str(part) for part in (file, row) if part is not None)
+    return f"{place} ({own_id})" if own_id and own_id != file else place
+
+
+def _summarise(result: CleanResult, annotated: bool, has_paragraphs: bool) -> None:
+    done = "marked" if annotated else "dropped"
+    verdicts = f"{result.duplicates:,} {done} as duplicates and {result.contaminated:,} as contaminated"
     unjudged = f" {result.rejected:,} bad records were kept as they are." if result.rejected else ""
-    say(
-        f"{result.read:,} rows read, {result.kept:,} kept; {result.duplicates:,} dropped as duplicates "
-        f"and {result.contaminated:,} as contaminated.{unjudged}"
-    )
+    say(f"{result.read:,} rows read, {result.read if annotated else result.kept:,} kept; {verdicts}.{unjudged}")
+    if has_paragraphs:
+        fate = "stay whole, marked as duplicates" if annotated else "were dropped"
+        emptied = f" {result.emptied:,} rows had no other words, and {fate}." if result.emptied else ""
+        say(f"{result.paragraphs:,} paragraphs were cut.{emptied}")
+    if result.largest_cluster:
+        size, file, row, opening = result.largest_cluster
+        say(f"The largest cluster has {size:,} rows, from {file}, row {row}{_quoted(opening)}", one_line=True)
+    for benchmark, rows in result.leaks.items():
+        say(f"Rows that hold a record of {benchmark}: {rows:,}", one_line=True)
+    if result.leaked_records:
+        say("The records that took the most rows:")
+    for record in result.leaked_records[:_RECORDS_NAMED]:
+        own_id = f" (id {record.id})" if record.id else ""
+        say(f"  {record.rows:,} for {record.file}, row {record.row}{own_id}{_quoted(record.text)}", one_line=True)
+
+
+def _quoted(text: str) -> str:
+    """Its first words."""
+    words = " ".join(text[:1000].split())
+    if len(words) > _CHARACTERS_QUOTED:
+        end = words.rfind(" ", _CHARACTERS_QUOTED // 2, _CHARACTERS_QUOTED + 1)
+        words = words[: end if end > 0 else _CHARACTERS_QUOTED] + "…"
+    return f': "{words}"' if words else ""
 
 
 COMMANDS = [clean]

@@ -105,7 +105,7 @@ def clusters(collection: str, where: tuple[str, ...], output: Output) -> None:
 
 @command()
 @click.argument("collection")
-@keep_option
+@keep_option()
 @where_option
 @click.option("--delete", is_flag=True, help="Remove them.")
 @yes_option

@@ -35,9 +35,18 @@ database_option = click.option(
     help="A PostgreSQL URL, or a folder for a private server.  [default: $LSHDB_DB, else a folder of your own]",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-keep_option = click.option(
-    "--keep", metavar="RULE", default="oldest", show_default=True, help="oldest, newest, longest, min:KEY or max:KEY."
-)
+
+
+def keep_option(rules: str = "oldest, newest, longest, min:KEY or max:KEY") -> Decorator:
+    return click.option(
+        "--keep",
+        metavar="RULE",
+        multiple=True,
+        default=["oldest"],
+        help=f"{rules}. Repeat it to break ties.  [default: oldest]",
+    )
+
+
 workers_option = click.option(
     "--workers", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: every core, for a large input]"
 )
@@ -116,6 +125,18 @@ def _group(keyword: str, build: Callable[..., Any], **options: Decorator) -> Dec
         for option in reversed(options.values()):
             option(wrapper)
         return wrapper
+
+    return decorate
+
+
+def without(*names: str) -> Callable[[click.Command], click.Command]:
+    """Takes some options of a group away from a command that has no use for them. It gets None for each."""
+
+    def decorate(command: click.Command) -> click.Command:
+        command.params = [parameter for parameter in command.params if parameter.name not in names]
+        assert command.callback
+        command.callback = functools.partial(command.callback, **dict.fromkeys(names))
+        return command
 
     return decorate
 

@@ -17,7 +17,7 @@ from lshdb.index.write import writing
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.filters import Filter
-from lshdb.records.keeping import Keep
+from lshdb.records.keeping import OLDEST, Keep
 from lshdb.results import Duplicate
 from lshdb.sketch.arrays.ragged import Int64s, slices
 from lshdb.sketch.joins.buckets import Buckets
@@ -26,7 +26,6 @@ from lshdb.sketch.joins.graph import Graph
 from lshdb.spool import Spool
 
 SQL = Statements(__file__)
-OLDEST = Keep("oldest", "")
 # These are numbers of documents.
 _MOST_COUNTED_EXACTLY = 40_000
 _JUDGED_FOR_AN_ESTIMATE = 10_000
@@ -36,8 +35,8 @@ _JUDGED_AT_A_TIME = 4096
 def check(session: Session, generation: Generation, keep: Keep, conditions: Filter | None) -> None:
     """Refuse a filter or a rule that names a key which no document has."""
     selecting.check(session, [generation], conditions)
-    if keep.key:
-        selecting.check_key(session, selecting.Population.of([generation]), keep.key)
+    for key in keep.keys:
+        selecting.check_key(session, selecting.Population.of([generation]), key)
 
 
 def duplicates(
@@ -84,8 +83,7 @@ def within(session: Session, generation: Generation, group: Clusters, keep: Keep
 def _ranking(session: Session, group: Clusters, keep: Keep) -> Int64s:
     """The documents, the most preferred first."""
     ordinals = group.owners.ordinals.values
-    by_ordinal = selecting.values(session, group.sketches, keep.key) if keep.key else {}
-    values = list(map(by_ordinal.get, ordinals.tolist())) if keep.key else []
+    values = [list(map(selecting.values(session, group.sketches, key).get, ordinals.tolist())) for key in keep.keys]
     return keep.ranking(ordinals, group.owners.sizes, values, group.clusters[group.owners.ordinals.owners()])
 
 

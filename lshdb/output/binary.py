@@ -1,15 +1,18 @@
 """Parquet and NumPy files."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from lshdb.errors import LshdbError, UsageError, needing_extra
 from lshdb.output.cells import to_text
+from lshdb.output.columns import StoredByColumns
 from lshdb.spool import Spool
 
 _GROUP_BYTES = 16 << 20
+_PAGES_IN_A_GROUP = 32
 
 
 def write_parquet(
@@ -19,6 +22,11 @@ def write_parquet(
     with needing_extra("parquet"):
         import pyarrow as arrow
         from pyarrow.parquet import ParquetWriter
+
+    if isinstance(rows, StoredByColumns):
+        types = {str: arrow.string(), int: arrow.int64(), float: arrow.float64()}
+        _write_columns(stream, arrow.schema(zip(columns, map(types.get, rows.column_types), strict=True)), rows)
+        return
 
     def column(name: str, values: Sequence[Any]) -> Any:
         if not nested and any(isinstance(value, dict) for value in values):
@@ -41,6 +49,20 @@ def write_parquet(
                 writer.write_table(table.cast(schema))
     except (arrow.ArrowException, OverflowError, UnicodeError) as error:
         raise _unfit(error) from error
+
+
+def _write_columns(stream: BinaryIO, schema: Any, rows: StoredByColumns) -> None:
+    """The columns have their types even if there is no row."""
+    from pyarrow import Table, concat_tables
+    from pyarrow.parquet import ParquetWriter
+
+    pages = rows.column_pages()
+    with ParquetWriter(stream, schema) as writer:
+        while some := list(islice(pages, _PAGES_IN_A_GROUP)):
+            try:
+                writer.write_table(concat_tables(Table.from_arrays(list(page), schema=schema) for page in some))
+            except UnicodeError as error:
+                raise _unfit(error) from error
 
 
 def write_typed(stream: BinaryIO, schema: Any, records: Iterable[dict[str, Any]]) -> None:

@@ -11,6 +11,8 @@ Columns = Sequence[Sequence[Any]]  # of one page of rows
 class StoredByColumns(Protocol):
     """Rows that need not be made one by one in order to be written."""
 
+    column_types: tuple[type, ...]  # Any value may also be None.
+
     def column_pages(self) -> Iterator[Columns]: ...
 
 

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from types import NoneType
 from typing import Any, BinaryIO, TextIO
 
 import orjson
@@ -132,6 +133,8 @@ def _as_plain(page: Columns, separator: str) -> bytes | None:
             columns.append(orjson.dumps(column).decode()[1:-1].split(",") if is_quick else list(map(str, column)))
         elif kinds == {str} and _is_harmless("\0".join(["", *set(column), ""])):
             columns.append(list(column))
+        elif kinds == {NoneType}:
+            columns.append([""] * len(column))
         else:
             return None
     return "\n".join([*map(separator.join, zip(*columns, strict=True)), ""]).encode(errors="replace")

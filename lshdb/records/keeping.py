@@ -21,45 +21,32 @@ _OTHER_DATE = re.compile(
 )
 
 
-class Keep(NamedTuple):
-    rule: str
-    key: str  # for min and max
+Values = Sequence[str | None]  # of one key, for each document, as text
 
-    @classmethod
-    def checked(cls, keep: Any) -> "Keep":
-        rule, _, key = keep.partition(":") if isinstance(keep, str) else ("", "", "")
-        if rule.lower() not in (("min", "max") if key.strip() else ("oldest", "newest", "longest")):
-            raise UsageError(f"Keep the oldest, newest, longest, min:KEY or max:KEY, not {keep!r}.")
-        return cls(rule.lower(), storable(key.strip()))
 
-    def ranking(self, ages: Array, sizes: Array, values: Sequence[str | None], clusters: Array) -> Array:
-        """The documents, the most preferred first. Ties go by age. ``values`` are those of the key, as text.
+class _Rule(NamedTuple):
+    name: str
+    key: str = ""  # for min and max
 
-        Only the order within each cluster has a meaning, and it does not depend on the other clusters.
-        """
+    def merits(self, ages: Array, sizes: Array, values: dict[str, Values], clusters: Array) -> Array:
+        """The lower, the more preferred."""
         if self.key:
-            return np.lexsort((ages, self._ranks(values, clusters)))
-        return np.lexsort((ages, {"oldest": ages, "newest": -ages, "longest": -sizes}[self.rule]))
+            return self._ranks(values[self.key], clusters)
+        return {"oldest": ages, "newest": -ages, "longest": -sizes}[self.name]
 
-    def kinds(self, values: Sequence[str | None]) -> Array:
-        """A small number for each value's kind. The order of values of one kind is the same in any company."""
-        kind_of = {value: tuple(map(type, self._meanings(value))) for value in set(values)}
-        numbers = {kind: number for number, kind in enumerate(set(kind_of.values()))}
-        return np.array([numbers[kind_of[value]] for value in values], np.int64)
-
-    def _ranks(self, values: Sequence[str | None], clusters: Array) -> Array:
+    def _ranks(self, values: Values, clusters: Array) -> Array:
         """Numbers go first, then times, then text, and missing values last."""
-        meanings = {value: self._meanings(value) for value in dict.fromkeys(values)}
+        meanings = {value: self.meanings(value) for value in dict.fromkeys(values)}
         places: dict[Any, int] = {}
         for kind in (Decimal, datetime, str):
             alike = {meaning for both in meanings.values() for meaning in both if isinstance(meaning, kind)}
-            places |= {meaning: at for at, meaning in enumerate(sorted(alike, reverse=self.rule == "max"), len(places))}
+            places |= {meaning: at for at, meaning in enumerate(sorted(alike, reverse=self.name == "max"), len(places))}
         places[None] = len(places)
         is_time = np.array([isinstance(meanings[value][0], datetime) for value in values], bool)
         among_times = np.isin(clusters, clusters[is_time]).tolist()
         return np.array([places[meanings[value][which]] for value, which in zip(values, among_times, strict=True)])
 
-    def _meanings(self, value: str | None) -> tuple[Any, Any]:
+    def meanings(self, value: str | None) -> tuple[Any, Any]:
         """What it means by itself, and what it means among times. There a number of four digits is a year."""
         if not value:
             return None, None
@@ -69,3 +56,56 @@ class Keep(NamedTuple):
                 f'"{self.key}" holds "{value[:60]}", which has no sure place among dates. Write it as 2026-03-04.'
             )
         return meaning, typed(f"{value}-01", is_order=True) if _YEAR.fullmatch(value) else meaning
+
+
+class Keep(NamedTuple):
+    """Each later rule breaks the ties of those before it, and age breaks the rest. With no rule, every copy stays."""
+
+    rules: tuple[_Rule, ...]
+
+    @classmethod
+    def checked(cls, keep: Any, may_keep_all: bool = False) -> "Keep":
+        given = list(keep) if isinstance(keep, list | tuple) and keep else [keep]
+        if may_keep_all and any(str(one).lower() == "all" for one in given):
+            if len(given) > 1:
+                raise UsageError("To keep all leaves nothing for another rule to choose. Give one or the other.")
+            return cls(())
+        rules = []
+        for one in given:
+            name, _, key = one.partition(":") if isinstance(one, str) else ("", "", "")
+            if name.lower() not in (("min", "max") if key.strip() else ("oldest", "newest", "longest")):
+                raise UsageError(f"Keep the oldest, newest, longest, min:KEY or max:KEY, not {one!r}.")
+            rules.append(_Rule(name.lower(), storable(key.strip())))
+        return cls(tuple(rules))
+
+    def __str__(self) -> str:
+        """It is stored with each output that a collection remembers."""
+        return " ".join(map(":".join, self.rules)) or "all"
+
+    @property
+    def keeps_all(self) -> bool:
+        return not self.rules
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(rule.key for rule in self.rules if rule.key))
+
+    def ranking(self, ages: Array, sizes: Array, values: Sequence[Values], clusters: Array) -> Array:
+        """The documents, the most preferred first. ``values`` has those of each of the ``keys``.
+
+        Only the order within each cluster has a meaning, and it does not depend on the other clusters.
+        """
+        by_key = dict(zip(self.keys, values, strict=True))
+        return np.lexsort([ages, *(rule.merits(ages, sizes, by_key, clusters) for rule in reversed(self.rules))])
+
+    def kinds(self, values: Sequence[Values]) -> Array:
+        """A small number for each document. Those with the same number have the same order in any company."""
+        kinds = []
+        for key, own_values in zip(self.keys, values, strict=True):
+            kind_of = {value: tuple(map(type, _Rule("", key).meanings(value))) for value in set(own_values)}
+            kinds.append([kind_of[value] for value in own_values])
+        numbers: dict[Any, int] = {}
+        return np.array([numbers.setdefault(kind, len(numbers)) for kind in zip(*kinds, strict=True)], np.int64)
+
+
+OLDEST = Keep((_Rule("oldest"),))

@@ -41,6 +41,7 @@ class _Keys(NamedTuple):
     others: tuple[Any, ...]
     chats: tuple[Any, ...]  # those of the text fields that are named as a chat's messages are
     are_plain: bool  # one text field, and neither a path nor a chat
+    label: Any  # the id's field, for a job that needs no ids and only shows them
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class Fields:
         names = tuple(names)
         key = _find(self.id or "id", names, what, "id_field" if self.id and self.ids != "ignore" else None)
         texts = self._text_fields(names, key, what)
+        label = key if self.metadata_keys is not None else None
         if self.ids == "ignore":
             key = None
         if self.item:
@@ -112,7 +114,14 @@ class Fields:
             others = tuple(name for name in names if any(_may_hold(name, wanted) for wanted in self.metadata_keys))
         chats = tuple(name for name in texts if plain_name(name) in _CHAT_FIELDS)
         plain = len(texts) == 1 and EVERY_FIELD not in self.texts and FieldPath not in (type(key), type(texts[0]))
-        return _Keys(key, texts, others, chats, plain and not chats)
+        return _Keys(key, texts, others, chats, plain and not chats, label)
+
+    def text_names(self, names: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Those of a record's fields that hold its text, in order. None at all if it lacks them."""
+        try:
+            return _keys_for(self, names).texts
+        except BadRecordError:
+            return ()
 
     def _text_fields(self, names: tuple[Any, ...], key: Any, what: str) -> tuple[Any, ...]:
         if EVERY_FIELD in self.texts:
@@ -143,7 +152,7 @@ class Fields:
                         key = self._id_despite(origin, record)
                         raise
                     last_shape = shape
-                id_key, texts, others, _, are_plain = keys
+                id_key, texts, others, _, are_plain, label = keys
                 if id_key is not None:
                     key = given_id(record[id_key] if are_plain else _value(record, id_key))
                 if by_file:
@@ -166,7 +175,8 @@ class Fields:
             except BadRecordError as error:
                 reject(origin.error(number, error, key))
             else:
-                key = key or (_made_up_id(origin, metadata, body) if self.metadata_keys is None else "")
+                if not key:
+                    key = _made_up_id(origin, metadata, body) if self.metadata_keys is None else _label(record, label)
                 yield as_entry((key, content, body, metadata, record, origin, number))
 
     def _row(self, value: Any) -> list[Any]:
@@ -216,6 +226,21 @@ def _may_hold(name: Any, key: str) -> bool:
 
 def _value(record: Mapping[Any, Any], name: Any) -> Any:
     return inside(record[name.field], name) if type(name) is FieldPath else record[name]
+
+
+def is_plain_text(name: Any, value: Any) -> bool:
+    """Whether a text field's value is its text just as it stands, or is missing."""
+    if isinstance(value, str):
+        return not (_LIST_OF_OBJECTS.match(value) and plain_name(name) in _CHAT_FIELDS)
+    return is_missing(value)
+
+
+def _label(record: Mapping[Any, Any], name: Any) -> str:
+    """An id that is only shown. It is empty if the record has none, or one that could be no id."""
+    try:
+        return (name is not None and given_id(_value(record, name))) or ""
+    except BadRecordError:
+        return ""
 
 
 def _chat(value: Any) -> Any:

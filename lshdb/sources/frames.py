@@ -19,7 +19,7 @@ from lshdb.spelling import option
 class Table(Source):
     def __init__(self, table: Any, fields: Fields, origin: Origin = Origin("", "record")) -> None:  # noqa: B008
         self._table, self.fields, self.origin = table, fields, origin
-        self.may_stall = not isinstance(table, Sized)
+        self.may_stall = not (isinstance(table, Sized) or _is_lazy(table))
 
     def entries(self, unit: Unit, reject: Reject) -> Iterator[Entry]:
         if self.fields.ids == "by-file":
@@ -65,11 +65,20 @@ def read_table(
 
     >>> source = read_table([{"user": 1, "product": "tea"}], id_field="user", item_field="product")
     """
-    if isinstance(table, str | bytes | os.PathLike) or not (
-        isinstance(table, Iterable) or hasattr(table, "to_batches")
-    ):
+    if isinstance(table, str | bytes | os.PathLike) or not (isinstance(table, Iterable) or is_frame(table)):
         raise UsageError('Give an iterable of records, such as [("a1", "some text")], or a file as lshdb.read(path).')
     return Table(table, Fields.named(id_field, text_field, item_field, ids, weight_field))
+
+
+def is_frame(table: Any) -> bool:
+    """Whether it is a table of pandas, Polars, Arrow or Hugging Face."""
+    if isinstance(table, Mapping | str | list | tuple):
+        return False
+    return _is_lazy(table) or _is_arrow(table) or hasattr(table, "column_names") or hasattr(table, "columns")
+
+
+def _is_lazy(table: Any) -> bool:
+    return hasattr(table, "collect_batches")
 
 
 def _names_an_id(key: Any) -> bool:
@@ -84,6 +93,9 @@ def _rows(table: Any) -> Iterable[Any]:
     """Recognised by their methods, so that none of these libraries is imported."""
     if isinstance(table, list):
         yield from table
+    elif _is_lazy(table):  # a LazyFrame of Polars
+        for frame in table.collect_batches():
+            yield from _rows(frame)
     elif hasattr(table, "iter_rows"):  # Polars
         yield from table.iter_rows(named=True, buffer_size=rows_at_a_time(len(table), table.estimated_size()))
     elif hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas; an index counts only if it has a name

@@ -1,38 +1,23 @@
 """``clean``: the files that come out, and the rows that it lists, against brute force."""
 
-import csv
 import gzip
-import io
 import json
-import random
 import tracemalloc
-from datetime import UTC, datetime
-from decimal import Decimal
 from pathlib import Path
 
 import pandas
 import polars
 import pyarrow
 import pytest
-from pyarrow import feather, ipc, parquet
+from pyarrow import parquet
 from xopen import xopen
 
 import lshdb
 from lshdb.output.atomic import atomic_file
 from lshdb.settings import resolve
 from tests import oracle
+from tests.datasets import TABLE_FORMATS, TEXT_FORMATS, as_table, json_lines, some_records
 from tests.oracle import sentence
-
-
-def some_records(seed, count=90):
-    """Overlapping ranges form chains. Every id is the same, since ids do not matter."""
-    generator = random.Random(seed)
-    starts = [generator.randrange(5) * 100 + generator.randrange(9) for _ in range(count)]
-    words = [range(start, start + generator.choice([0, 2, 20, 21, 22])) for start in starts]
-    return [
-        {"id": "1", "text": "\n".join(f"w{word}" for word in some), "score": generator.randrange(12), "note": 'é, "x"'}
-        for some in words
-    ]
 
 
 def expected_drops(records, keep):
@@ -46,52 +31,6 @@ def expected_drops(records, keep):
     pairs = oracle.findable_pairs(sets, resolve({}))
     dropped = oracle.greedy_duplicates(pairs, sorted(sets, key=merit))
     return {at: (other, pairs[min(at, other), max(at, other)]) for at, other in dropped.items()}
-
-
-def csv_bytes(records, mark=",", encoding="utf-8", title=""):
-    csv.writer(text := io.StringIO(), delimiter=mark).writerows(
-        [["ID", "Text", "score", "note"], *map(dict.values, records)]
-    )
-    return (title + text.getvalue()).encode(encoding)
-
-
-def json_lines(records, end="\n"):
-    return "".join(json.dumps(record, ensure_ascii=record["score"] > 5) + end for record in records).encode()
-
-
-TEXT_FORMATS = {
-    "a.jsonl": json_lines,
-    "a.ndjson": lambda records: b"\xef\xbb\xbf" + json_lines(records, " \r\n"),
-    "a.jsonl.gz": json_lines,
-    "a.jsonl.zst": json_lines,
-    "a.csv": csv_bytes,
-    "b.csv.bz2": lambda records: csv_bytes(records, ";", "utf-8-sig", "My table\n\n"),
-    "a.tsv.xz": lambda records: csv_bytes(records, "\t"),
-    "a.json": lambda records: ("[" + ",".join("\n " + json.dumps(record) for record in records) + "\n]\n").encode(),
-}
-SCHEMA = pyarrow.schema(
-    [("id", pyarrow.dictionary(pyarrow.int8(), pyarrow.string())), ("text", pyarrow.large_string()),
-     pyarrow.field("score", pyarrow.uint8(), nullable=False, metadata={"unit": "points"}), ("note", pyarrow.string()),
-     ("at", pyarrow.timestamp("ns", "UTC")), ("prices", pyarrow.list_(pyarrow.decimal128(5, 2)))],
-    metadata={"made by": "a test"},
-)  # fmt: skip
-
-
-def as_table(records):
-    more = {"at": datetime(2026, 1, 1, tzinfo=UTC), "prices": [Decimal("1.50")]}
-    return pyarrow.Table.from_pylist([record | more for record in records], SCHEMA)
-
-
-def write_stream(table, path):
-    with ipc.new_stream(path, table.schema) as writer:
-        writer.write_table(table, 7)
-
-
-TABLE_FORMATS = {
-    "a.parquet": (lambda table, path: parquet.write_table(table, path, 7, compression="zstd"), parquet.read_table),
-    "a.feather": (lambda table, path: feather.write_feather(table, path, chunksize=7), feather.read_table),
-    "a.arrow": (write_stream, lambda path: ipc.open_stream(path).read_all()),
-}
 
 
 @pytest.mark.parametrize("name", [*TEXT_FORMATS, *TABLE_FORMATS])
@@ -147,7 +86,10 @@ def test_lines_keep_their_encoding_blank_lines_and_bad_records(run, tmp_path, en
     assert "line 3" in run("clean", *options, status=1).err
     assert list(Path("out").iterdir()) == []
     done = run("clean", *options, "--skip-bad")
-    assert done.lines == ["file,row,reason,other_file,other_row,similarity", "in.jsonl,0,duplicate,in.jsonl,2,1.0"]
+    assert done.lines == [
+        "file,row,reason,other_file,other_row,similarity,id,other_id",
+        "in.jsonl,0,duplicate,in.jsonl,2,1.0,,",
+    ]
     assert "4 rows read, 3 kept; 1 dropped as duplicates and 0 as contaminated. 1 bad" in done.err
     assert Path("out/in.jsonl").read_bytes().decode(encoding) == lines[0].partition("{")[0] + "".join(lines[1:])
 
@@ -189,7 +131,6 @@ def test_a_table_in_memory_gives_positions(db, make):
         ("in --output-dir out --text-field text --text-field bdy", 'No row has the field "bdy"'),
         ("in book.xlsx --output-dir out", "cannot be written back"),
         ("- --output-dir out", "is a pipe"),
-        ("in --output-dir out --item-field text", "cannot be written back"),
         ("in --output-dir out --keep min:scor", "keys are id, score"),
         ("in --output-dir out --against empty.jsonl", "has no record"),
         ("in --output-dir out --unit byte --against other", "unit of text"),
@@ -288,4 +229,4 @@ def test_too_many_rows_are_refused(db, monkeypatch):
 
 def test_the_list_may_lie_in_the_output_folder_that_the_run_makes(run):
     run("clean", oracle.write_jsonl(Path("a.jsonl"), {1: "words", 2: "words"}), "--output-dir", "o", "-o", "o/list.csv")
-    assert Path("o/list.csv").read_text().splitlines()[1] == "a.jsonl,1,duplicate,a.jsonl,0,1.0"
+    assert Path("o/list.csv").read_text().splitlines()[1] == "a.jsonl,1,duplicate,a.jsonl,0,1.0,2,1"

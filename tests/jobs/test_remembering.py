@@ -93,7 +93,7 @@ def test_an_unchanged_shard_that_goes_to_another_output_is_a_new_batch(clean, tm
         shard(f"{month}/part-0.jsonl", 1, 1, 2)
         done = clean(month, f"out/{month}")
     assert numbers_in("out/feb/part-0.jsonl") == []
-    assert done.lines[-1] == f"feb/part-0.jsonl,2,duplicate,{tmp_path}/out/jan/part-0.jsonl,1,1.0"
+    assert done.lines[-1] == f"feb/part-0.jsonl,2,duplicate,{tmp_path}/out/jan/part-0.jsonl,1,1.0,,"
 
 
 @pytest.mark.parametrize("output_is_gone", [False, True])
@@ -136,7 +136,7 @@ def test_a_failure_while_overwriting_leaves_nothing_remembered_that_no_file_hold
         raise lshdb.LshdbError("The disk is full.")
 
     with monkeypatch.context() as patch:
-        patch.setattr("lshdb.jobs.cleaning.stages.rewriting.write_manifests", fail)
+        patch.setattr("lshdb.jobs.cleaning.stages.rewriting.writing.write_manifests", fail)
         clean(shard("a.jsonl", 2, 3), "out", "--overwrite", status=1)
     assert set(remembered(db)) <= set(numbers_in("out/a.jsonl"))
     clean("a.jsonl", "out")
@@ -191,7 +191,7 @@ def test_what_release_0_2_remembered_is_neither_lost_nor_kept_twice(empty_url, r
     run("--db", empty_url, "migrate")
     command = ["--db", empty_url, "clean", "--collection", "seen", "--output-dir"]
     assert "--overwrite" in run(*command, "out", "feb", status=2).err
-    assert run(*command, "out/feb", "feb").lines[1] == "feb/0.jsonl,0,duplicate,0.jsonl,1,1.0"
+    assert run(*command, "out/feb", "feb").lines[1] == "feb/0.jsonl,0,duplicate,0.jsonl,1,1.0,,"
     run(*command, "out", "jan")
     with lshdb.connect(empty_url) as db:
         assert (numbers_in("out/0.jsonl"), remembered(db)) == ([1, 2], [1, 2, 3])

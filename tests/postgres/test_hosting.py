@@ -207,7 +207,7 @@ def test_a_password_in_the_wrong_place_is_not_printed(spawn, db, command):
 
 
 def test_a_password_in_a_path_is_not_in_pythons_error():
-    with pytest.raises(lshdb.NotFoundError, match=r"postgresql://me:\*\*\*@localhost/db"):
+    with pytest.raises(lshdb.UsageError, match=r"postgresql://me:\*\*\*@localhost/db"):
         lshdb.read("postgresql://me:s3cret@localhost/db")
 
 

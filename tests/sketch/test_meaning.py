@@ -70,7 +70,9 @@ def test_the_word_rules_of_release_0_2_stay_as_they_were():
 def test_an_article_as_html_in_a_field_is_a_duplicate_when_markup_is_ignored(run):
     entries = CASES / "html-in-a-field" / "entries.jsonl"
     assert run("clean", entries).lines[1:] == []
-    assert run("clean", entries, "--ignore", "markup").lines[1:] == [f"{entries},1,duplicate,{entries},0,1.0"]
+    assert run("clean", entries, "--ignore", "markup").lines[1:] == [
+        f"{entries},1,duplicate,{entries},0,1.0,blog,aggregator"
+    ]
 
 
 def test_a_tag_never_reaches_from_one_text_into_the_next(db):

@@ -2,10 +2,11 @@
 
 1. ``sketching`` reads each piece of the input, and finds the rows that contain a benchmark's record.
    With a collection, ``memory`` then finds those that duplicate a row that an earlier call has kept.
-2. ``linking`` joins the other rows into clusters.
+2. ``linking`` joins the rows into clusters.
 3. ``judging`` decides which rows of each cluster stay.
-4. ``dropping`` lists each piece's dropped rows.
-5. ``rewriting`` writes each file again without them. With a collection, the kept rows are then remembered.
+4. ``dropping`` lists each piece's dropped rows. With ``--paragraphs``, these four then run again, on the paragraphs of
+   the rows that stay.
+5. ``rewriting`` writes each file again, with those edits. With a collection, the kept rows are then remembered.
 
 A row is known by its number, which is counted through all the files.
 
@@ -18,88 +19,120 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from xxhash import xxh3_64, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
-from lshdb import storage
+from lshdb import limits, storage
 from lshdb.errors import BadRecordError, UsageError
-from lshdb.jobs.cleaning import pieces
+from lshdb.jobs.cleaning import listing, pieces
 from lshdb.jobs.cleaning.against import Against
-from lshdb.jobs.cleaning.listing import Listing, Names, Place
+from lshdb.jobs.cleaning.method import Method
 from lshdb.jobs.cleaning.pieces import Part
 from lshdb.jobs.cleaning.reporting import Reporter
 from lshdb.jobs.cleaning.rows import check_limit
 from lshdb.jobs.cleaning.shards import Shards
-from lshdb.jobs.cleaning.stages import dropping, judging, linking, rewriting, segments, sketching
-from lshdb.jobs.tasks.running import Runner, version
+from lshdb.jobs.cleaning.stages import dropping, judging, linking, paragraph_sketching, segments, sketching
+from lshdb.jobs.cleaning.stages.dropping import Listed
+from lshdb.jobs.cleaning.stages.rewriting import writing
+from lshdb.jobs.cleaning.stages.rewriting.edits import PieceFiles
+from lshdb.jobs.tasks.running import Done, Runner, digest_of, version
 from lshdb.jobs.tasks.work_folder import work_folder
 from lshdb.jobs.tasks.workers import WORK_WORTH_A_POOL, Workers
 from lshdb.records.entries import further_down
-from lshdb.records.keeping import Keep
-from lshdb.results import CleanResult
-from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import NOTHING, Array, offsets_of
+from lshdb.records.keeping import OLDEST, Keep
+from lshdb.results import Annotation, CleanResult
+from lshdb.sketch.arrays.ragged import Array, Bools, offsets_of
 from lshdb.sources.fields import Reject
-from lshdb.sources.files import Files
 from lshdb.spelling import option
+from lshdb.spool import Spool
 
 if TYPE_CHECKING:
     from lshdb.jobs.cleaning.memory import Memory
 
+T = TypeVar("T")
 _KEYS_NAMED = 40
 
 
 @dataclass
 class Cleaning:
     shards: Shards
-    settings: Settings
-    keep: Keep
+    method: Method
     against: Against | None
     memory: Memory | None
     skip_bad: bool | Reject
     reporter: Reporter
     _pieces: list[list[Part]] = field(default_factory=list)
-    _starts: list[dropping.Starts] = field(default_factory=list)  # for each piece
+    _layouts: list[dropping.Layout] = field(default_factory=list)  # for each piece
+    _planned_workers: int = 1  # for how many the work is cut up
     _rejected: int = 0
+    _has_begun_writing: bool = False
 
     def run(self, output_folder: str | None, workers: Workers, work_dir: str | None) -> CleanResult:
         """Without an output folder nothing is written."""
-        parts = pieces.whole(self.shards, self.settings.form)
+        self.reporter.expect(
+            writing=output_folder is not None,
+            remembering=self.memory is not None,
+            paragraphs=self.method.cuts_paragraphs,
+        )
+        parts = pieces.whole(self.shards, self.method.settings.form)
         work = sum(part.work for part in parts)
         # A job that takes about a second is not worth finding again, unless the user asks for it.
         can_resume = self.shards.show_changes and (work_dir is not None or work >= WORK_WORTH_A_POOL)
-        job = self._job(output_folder) if can_resume else None
 
-        drop_files: list[str] = []
-        with work_folder(work_dir, job) as folder:
+        with work_folder(work_dir, self._job(output_folder) if can_resume else None) as folder:
             try:
                 with workers:
                     workers.expect(work)
-                    count = folder.settle_plan(self._fingerprint(), workers.count) if can_resume else workers.count
-                    self._pieces = pieces.plan(self.shards, parts, count)
-                    runner = Runner(workers, folder)
-                    self._sketch(runner)
-                    drop_files = self._decide(runner, count)
-                    listing = self._finish(runner, drop_files, output_folder)
+                    count = workers.count
+                    self._planned_workers = folder.settle_plan(self._fingerprint(), count) if can_resume else count
+                    self._pieces = pieces.plan(self.shards, parts, self._planned_workers)
+                    return self._run_stages(Runner(workers, folder), output_folder)
             except BaseException:
-                if drop_files and output_folder is not None:
-                    rewriting.remove_drafts(self.shards, output_folder)
+                if self._has_begun_writing and output_folder is not None:
+                    writing.remove_drafts(self.shards, output_folder)
                 raise
 
-        duplicates = len(listing.dropped) - listing.contaminated
-        too_short = self.against.too_short if self.against else []
-        return CleanResult(
-            self.shards.rows, duplicates, listing.contaminated, self._rejected, too_short, listing.dropped
-        )
+    def _run_stages(self, runner: Runner, output_folder: str | None) -> CleanResult:
+        method = self.method
+        self._sketch(runner)
+        recalled = judging.Recalled()
+        if self.memory and not method.keep.keeps_all:
+            sketches = segments.Segments(runner.folder, method.settings)
+            recalled = self.memory.recall(sketches, self.reporter.of("recalling"))
+        rows = self._decide(runner, method.keep, recalled, of_paragraphs=False)
+        cuts = []
+        if method.cuts_paragraphs:
+            again = runner.under(f"paragraphs-{_digest_of_lists(rows)}-")
+            self._sketch_paragraphs(again, rows)
+            cuts = self._decide(again, OLDEST, judging.Recalled(), of_paragraphs=True)
+
+        files = [
+            PieceFiles(
+                piece.drops_file, piece.notes_file if method.annotates else None, cuts[at].drops_file if cuts else None
+            )
+            for at, piece in enumerate(rows)
+        ]
+        if self.memory:
+            is_kept = self._kept_rows([*rows, *cuts])
+            self.memory.before_writing(is_kept)
+        if output_folder is not None:
+            self._write(runner, files, _digest_of_lists(rows) + _digest_of_lists(cuts), output_folder)
+        if self.memory:
+            self.memory.after_writing(is_kept, self.reporter.of("remembering"))
+
+        lists_annotations = method.annotates and output_folder is None and files
+        annotations = listing.all_annotations(self.shards, files) if lists_annotations else Spool[Annotation]()
+        remembered = self.memory.place_of if self.memory else None
+        return listing.result(self.shards, rows, cuts, self._rejected, self.against, remembered, annotations)
 
     def _job(self, output_folder: str | None) -> str:
         """It is the same whenever these sources are cleaned to this place."""
-        assert isinstance(self.shards.source, Files)
-        return _digest([storage.real(path) for path in [*self.shards.source.paths, output_folder or "/"]])[:16]
+        assert self.shards.files
+        return _digest([storage.real(path) for path in [*self.shards.files.paths, output_folder or "/"]])[:16]
 
     def _fingerprint(self) -> str:
         """It changes with anything that the sketching tasks depend on."""
@@ -109,39 +142,50 @@ class Cleaning:
             if shard.file
         ]
         benchmark = self.against.digest if self.against else None
-        return _digest([version(), self._method(), benchmark, files])
-
-    def _method(self) -> sketching.Method:
-        source = self.shards.source
-        return sketching.Method(
-            replace(source, paths=[]) if isinstance(source, Files) else source,
-            self.settings,
-            self.keep,
-            has_benchmark=self.against is not None,
-            skips_bad=bool(self.skip_bad),
-            # With a collection, one of two exact copies may be in an earlier output, and must then be the one to stay.
-            merges_copies=self.memory is None,
-        )
+        return _digest([version(), self.method, benchmark, files])
 
     def _sketch(self, runner: Runner) -> None:
         """Afterwards each shard has its rows counted, and the work folder has the table of segments."""
         if self.against:
             runner.folder.save(sketching.BENCHMARK, self.against.benchmark)
-        method = self._method()
-        results = runner.run(
-            "sketch",
-            sketching.sketch,
-            [(method, number, parts) for number, parts in enumerate(self._pieces)],
-            self.reporter.reading,
-            sizes=[sum(part.size for part in parts) for parts in self._pieces],
-            here=self.shards.are_only_here,
-        )
-        sketched = list(self._counted(results, runner))
+        report = self.reporter.of("reading")
+
+        def report_rows(done: Done) -> None:
+            self.reporter.rows = done.rows
+            report(done.fraction)
+
+        calls = [(self.method, number, parts) for number, parts in enumerate(self._pieces)]
+        sketched = list(self._counted(self._read(runner, sketching.sketch, calls, report_rows), runner))
         if self.shards.rows > self._rejected:
             self._refuse_misspelt_names(sketched)
+        self._save_table(runner, [piece.segments for piece in sketched])
 
-        table = np.concatenate([np.empty(0, segments.SEGMENT), *(piece.segments for piece in sketched)])
+    def _sketch_paragraphs(self, runner: Runner, rows: list[Listed]) -> None:
+        report = self.reporter.of("reading paragraphs")
+        calls = [
+            (self.method, number, parts, rows[number].drops_file, self._layouts[number].first_row)
+            for number, parts in enumerate(self._pieces)
+        ]
+        tables = self._read(runner, paragraph_sketching.sketch, calls, lambda done: report(done.fraction))
+        self._save_table(runner, list(tables))
+
+    def _read(
+        self, runner: Runner, function: Callable[..., T], calls: list[Any], report: Callable[[Done], None]
+    ) -> Iterator[T]:
+        """Run a stage that reads each piece."""
+        sizes = [sum(part.size for part in parts) for parts in self._pieces]
+        return runner.run("sketch", function, calls, report, sizes=sizes, here=self.shards.are_only_here)
+
+    def _save_table(self, runner: Runner, of_each_piece: list[Array]) -> None:
+        for number, table in enumerate(of_each_piece):
+            table["piece"] = number
+            table["first_row"] = self._layouts[number].first_row
+        table = np.concatenate([np.empty(0, segments.SEGMENT), *of_each_piece])
         table["first_node"] = offsets_of(table["nodes"])[:-1]
+        if table["nodes"].sum() > limits.ROWS_CLEANED:
+            raise UsageError(
+                f"The sources are over the limit of {limits.ROWS_CLEANED:,} paragraphs. Clean them in batches."
+            )
         runner.folder.save_array(segments.TABLE, table)
 
     def _counted(self, results: Iterator[sketching.Sketched], runner: Runner) -> Iterator[sketching.Sketched]:
@@ -160,14 +204,15 @@ class Cleaning:
             self._tell_rejections(runner, number, placed)
             self._rejected += piece.rejected
 
-            piece.segments["piece"] = number
-            piece.segments["first_row"] = self.shards.rows
+            first_row = self.shards.rows
             for part, read in zip(parts, piece.parts, strict=True):
                 self.shards.count(part.shard, read.rows)
+                part.shard.was_skipped = read.was_skipped
             check_limit(self.shards.rows)
             line_starts = np.zeros(len(parts), np.int64)
             line_starts[0] = lines_before
-            self._starts.append(dropping.Starts(offsets_of([read.rows for read in piece.parts])[:-1], line_starts))
+            row_starts = offsets_of([read.rows for read in piece.parts])[:-1]
+            self._layouts.append(dropping.Layout(first_row, self.shards.rows - first_row, row_starts, line_starts))
             lines_before = int(line_starts[-1]) + piece.parts[-1].lines
             yield piece
 
@@ -180,54 +225,41 @@ class Cleaning:
         absent_fields = set.intersection(*(piece.absent_fields for piece in sketched))
         if absent_fields:
             raise UsageError(f'No row has the field "{min(absent_fields)}". Check {option("text_field")}.')
-        if self.keep.key and not any(piece.has_met_the_key for piece in sketched):
-            keys = ", ".join(self.shards.keys_of_a_row(sketched[0].first_fields)[:_KEYS_NAMED]) or "none"
-            raise UsageError(f'No row has the key "{self.keep.key}". The first row\'s keys are {keys}.')
+        for key in self.method.keep.keys:
+            if not any(key in piece.keys_met for piece in sketched):
+                keys = ", ".join(self.shards.keys_of_a_row(sketched[0].first_fields)[:_KEYS_NAMED]) or "none"
+                raise UsageError(f'No row has the key "{key}". The first row\'s keys are {keys}.')
 
-    def _decide(self, runner: Runner, workers: int) -> list[str]:
-        """Return the name of each piece's file of drops."""
-        nodes, verdicts, were_kept = NOTHING, np.empty(0, judging.VERDICT), np.empty(0, bool)
-        if self.memory:
-            were_kept = self.memory.were_kept()
-            first_cause = len(self.against.places) if self.against else 0
-            sketches = segments.Segments(runner.folder, self.settings)
-            nodes, verdicts = self.memory.recall(sketches, were_kept, first_cause, self.reporter.recalling)
-        runner.folder.save_array(linking.RECALLED_NODES, nodes)
-        runner.folder.save_array(dropping.RECALLED_VERDICTS, verdicts)
-        runner.folder.save_array(judging.WERE_KEPT, were_kept)
+    def _decide(self, runner: Runner, keep: Keep, recalled: judging.Recalled, of_paragraphs: bool) -> list[Listed]:
+        """Link and judge what has been sketched, and list each piece's drops."""
+        settings = self.method.settings
+        workers = self._planned_workers
+        what = " paragraphs" if of_paragraphs else ""
+        labels = linking.find_clusters(runner, settings, workers, self.reporter.of(f"linking{what}"))
+        judging.judge_clusters(runner, settings, keep, labels, recalled, workers, self.reporter.of(f"judging{what}"))
+        annotates = self.method.annotates and not of_paragraphs
+        calls = [
+            (settings, keep, number, layout, annotates, of_paragraphs) for number, layout in enumerate(self._layouts)
+        ]
+        return list(runner.run(f"drop-{digest_of(*recalled)}", dropping.list_drops, calls, lambda _: None))
 
-        labels = linking.find_clusters(runner, _named("link", nodes), self.settings, workers, self.reporter.linking)
-        stage = _named("judge", nodes, were_kept)
-        judging.judge_clusters(runner, stage, self.settings, self.keep, labels, workers, self.reporter.judging)
-        calls = [(self.settings, number, starts) for number, starts in enumerate(self._starts)]
-        return list(runner.run(_named("drop", nodes, were_kept, verdicts), dropping.list_drops, calls, lambda _: None))
+    def _kept_rows(self, lists: list[Listed]) -> Bools:
+        is_kept = np.ones(self.shards.rows, bool)
+        for listed in lists:
+            for page in dropping.read_pages(listed.drops_file):
+                is_kept[page.drops["row"][page.drops["reason"] != dropping.PARAGRAPH]] = False
+        return is_kept
 
-    def _finish(self, runner: Runner, drop_files: list[str], output_folder: str | None) -> Listing:
-        """List the drops, write the files, and remember the kept rows."""
-        records: list[Place] = list(self.against.places) if self.against else []
-        listing = Listing(Names(self.shards.all, records, self.memory.place_of if self.memory else _none_remembered))
-        is_kept = np.ones(self.shards.rows if self.memory else 0, bool)
-        for name in drop_files:
-            for drops in dropping.read_drops(runner.folder, name):
-                listing.extend(drops)
-                if self.memory:
-                    is_kept[drops["row"]] = False
-
-        if self.memory:
-            self.memory.before_writing(is_kept)
-        if output_folder is not None:
-            stage = f"write-{listing.digest}"
-            rewriting.write_all(
-                runner, stage, self.shards, self._pieces, drop_files, output_folder, self.reporter.writing
-            )
-            rewriting.write_manifests(self.shards, listing.digest, output_folder)
-        if self.memory:
-            self.memory.after_writing(is_kept, self.reporter.remembering)
-        return listing
+    def _write(self, runner: Runner, files: list[PieceFiles], digest: str, output_folder: str) -> None:
+        self._has_begun_writing = True
+        report = self.reporter.of("writing")
+        writing.write_all(runner, f"write-{digest}", self.shards, self._pieces, files, output_folder, report)
+        annotates = self.method.annotates
+        writing.write_manifests(self.shards, digest + repr(self.method.settings) * annotates, annotates, output_folder)
 
 
-def _none_remembered(number: int) -> Place:
-    raise AssertionError("Only a collection remembers rows.")
+def _digest_of_lists(lists: list[Listed]) -> str:
+    return f"{sum(listed.digest for listed in lists) % 2**64:x}"
 
 
 def _last_change(path: str) -> int | None:
@@ -239,10 +271,3 @@ def _last_change(path: str) -> int | None:
 
 def _digest(value: object) -> str:
     return xxh3_128_hexdigest(repr(value).encode())
-
-
-def _named(stage: str, *inputs: Array) -> str:
-    digest = xxh3_64()
-    for array in inputs:
-        digest.update(b"%d:%b" % (len(array), array.tobytes()))
-    return f"{stage}-{digest.hexdigest()}"

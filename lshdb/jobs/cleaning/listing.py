@@ -1,60 +1,71 @@
-"""The list of dropped rows that ``clean`` returns. It stays as numbers in a temporary file until it is read."""
+"""Puts the result of ``clean`` together. Its list waits in a temporary file, as the tasks wrote it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64
 
-from lshdb.jobs.cleaning.shards import Shard
-from lshdb.jobs.cleaning.stages.dropping import DROP
+from lshdb.jobs.cleaning.against import Against
+from lshdb.jobs.cleaning.shards import Shards
+from lshdb.jobs.cleaning.stages import dropping
+from lshdb.jobs.cleaning.stages.dropping import CONTAMINATED, DUPLICATE, EMPTY, PARAGRAPH, REMEMBERED, Listed, Page
+from lshdb.jobs.cleaning.stages.rewriting.edits import ClusterNames, Edits, PieceFiles
 from lshdb.output.columns import Columns
-from lshdb.results import Dropped
-from lshdb.sketch.arrays.ragged import Array, Int64s
+from lshdb.results import Annotation, CleanResult, Dropped, LargestCluster, Paragraph, Place
+from lshdb.sketch.arrays.ragged import Int64s
 from lshdb.spool import Spool
 
-Place = tuple[str | None, int | None]  # a file, and a position in it
-_ROWS_IN_A_PAGE = 1024
+_ANNOTATIONS_AT_A_TIME = 4096
+_NOWHERE = Place(None, None, None)
 
 
-class Names:
-    """Turns the numbers of rows and causes into what the user knows them by.
+class _Names:
+    """Turns the numbers of rows and causes into what the user knows them by."""
 
-    ``records`` has the place of each benchmark record, and ``remembered`` gives that of the n-th remembered row.
-    """
+    def __init__(self, shards: Shards, records: list[Place], remembered: Callable[[int], Place] | None) -> None:
+        self._first_rows = np.array([shard.first_row for shard in shards.all], np.int64)
+        self._files = np.array([shard.label for shard in shards.all], object)
+        self._outside = {CONTAMINATED: records.__getitem__, REMEMBERED: remembered, EMPTY: lambda _: _NOWHERE}
 
-    def __init__(self, shards: list[Shard], records: Sequence[Place], remembered: Callable[[int], Place]) -> None:
-        self.records = records
-        self._remembered = remembered
-        self._first_rows = np.array([shard.first_row for shard in shards], np.int64)
-        self._files = np.array([shard.file.path if shard.file else None for shard in shards], object)
-
-    def dropped(self, page: bytes) -> list[Dropped]:
-        return list(map(Dropped._make, zip(*self.columns(page), strict=True)))
-
-    def columns(self, page: bytes) -> Columns:
-        """Those of ``Dropped``, from ``DROP``s."""
-        drops = np.frombuffer(page, DROP)
-        other_files, other_rows = self._places(np.maximum(drops["cause"], 0))
-        reasons = ["duplicate"] * len(drops)
-        for at in (drops["cause"] < 0).nonzero()[0].tolist():
-            outside = ~int(drops["cause"][at])
-            if outside < len(self.records):
-                reasons[at] = "contaminated"
-                other_files[at], other_rows[at] = self.records[outside]
-            else:
-                other_files[at], other_rows[at] = self._remembered(outside - len(self.records))
-        return *self._places(drops["row"]), reasons, other_files, other_rows, drops["similarity"].tolist()
-
-    def _places(self, rows: Int64s) -> tuple[list[Any], list[Any]]:
+    def places(self, rows: Int64s) -> tuple[list[Any], list[Any]]:
+        """Their files, and their positions there."""
         shards = self._first_rows.searchsorted(rows, "right") - 1
         return self._files[shards].tolist(), (rows - self._first_rows[shards]).tolist()
 
+    def columns(self, stored: bytes) -> Columns:
+        """Those of ``Dropped``, from a stored ``Page``."""
+        page: Page = pickle.loads(stored)
+        drops = page.drops
+        other_files, other_rows = self.places(drops["cause"])
+        other_ids = [key or None for key in page.other_ids]
+        similarities = drops["similarity"].tolist()
+        for reason, place_of in self._outside.items():
+            for at in (drops["reason"] == reason).nonzero()[0].tolist():
+                assert place_of
+                other_files[at], other_rows[at], other_ids[at] = place_of(int(drops["cause"][at]))
+                if reason == EMPTY:
+                    similarities[at] = None
+        reasons = np.array(dropping.REASONS, object)[drops["reason"]].tolist()
+        ids = [key or None for key in page.ids]
+        return *self.places(drops["row"]), reasons, other_files, other_rows, similarities, ids, other_ids
+
+    def dropped(self, stored: bytes) -> list[Dropped]:
+        return list(map(Dropped._make, zip(*self.columns(stored), strict=True)))
+
+    def paragraphs(self, stored: bytes) -> list[Paragraph]:
+        cuts = np.frombuffer(stored, dropping.DROP)
+        return list(map(Paragraph, *self.places(cuts["row"]), cuts["start"].tolist(), cuts["end"].tolist()))
+
 
 class _DroppedRows(Spool[Dropped]):
-    def __init__(self, names: Names) -> None:
+    column_types = (str, int, str, str, int, float, str, str)
+
+    def __init__(self, names: _Names) -> None:
         super().__init__(decode=names.dropped)
         self._names = names
 
@@ -62,21 +73,59 @@ class _DroppedRows(Spool[Dropped]):
         return map(self._names.columns, self.stored_pages())
 
 
-class Listing:
-    def __init__(self, names: Names) -> None:
-        self.dropped = _DroppedRows(names)
-        self.contaminated = 0
-        self._records = len(names.records)
-        self._digest = xxh3_64()
+def result(
+    shards: Shards,
+    rows: list[Listed],
+    cuts: list[Listed],
+    rejected: int,
+    against: Against | None,
+    remembered: Callable[[int], Place] | None,
+    annotations: Spool[Annotation],
+) -> CleanResult:
+    """``rows`` has each piece's dropped rows, and ``cuts`` its paragraphs, if any were looked for."""
+    names = _Names(shards, against.places if against else [], remembered)
+    dropped = _DroppedRows(names)
+    counts = np.zeros(len(dropping.REASONS), np.int64)
+    leaks = Counter[int]()
+    for listed in [*rows, *cuts]:
+        counts += listed.counts
+        leaks.update(dict(zip(listed.leaked_records.tolist(), listed.leaks.tolist(), strict=True)))
+        with open(listed.drops_file, "rb") as file:
+            for size, count in listed.pages:
+                dropped.append_page(file.read(size), count)
+    paragraphs = Spool(decode=names.paragraphs)
+    for listed in cuts:
+        for page in dropping.read_pages(listed.drops_file):
+            own = page.drops[page.drops["reason"] == PARAGRAPH]
+            paragraphs.append_page(own.tobytes(), len(own))
 
-    @property
-    def digest(self) -> str:
-        """It changes with the rows that are dropped."""
-        return self._digest.hexdigest()
+    largest = dropping.largest([listed.largest_cluster for listed in rows if listed.largest_cluster])
+    largest_cluster = None
+    if largest:
+        (file_name,), (position,) = names.places(np.array([largest.first_row]))
+        largest_cluster = LargestCluster(largest.size, file_name, position, largest.opening)
+    return CleanResult(
+        read=shards.rows,
+        duplicates=int(counts[DUPLICATE] + counts[REMEMBERED]),
+        contaminated=int(counts[CONTAMINATED]),
+        paragraphs=int(counts[PARAGRAPH]),
+        emptied=int(counts[EMPTY]),
+        rejected=rejected,
+        too_short=against.too_short if against else [],
+        leaks=against.by_benchmark(leaks) if against else {},
+        leaked_records=against.by_record(leaks) if against else [],
+        largest_cluster=largest_cluster,
+        dropped=dropped,
+        annotations=annotations,
+        cuts=paragraphs,
+    )
 
-    def extend(self, drops: Array) -> None:
-        for first in range(0, len(drops), _ROWS_IN_A_PAGE):
-            page = drops[first : first + _ROWS_IN_A_PAGE]
-            self.dropped.append_page(page.tobytes(), len(page))
-        self.contaminated += int(((drops["cause"] < 0) & (~drops["cause"] < self._records)).sum())
-        self._digest.update(drops["row"].tobytes())
+
+def all_annotations(shards: Shards, files: list[PieceFiles]) -> Spool[Annotation]:
+    """Those of all rows, for a run that writes no files."""
+    edits = Edits(files, ClusterNames(shards.all))
+    all_rows = (Annotation(*edit.note) for shard in shards.all for edit in edits.of(shard) if edit.note)
+    spool = Spool[Annotation]()
+    while some := list(islice(all_rows, _ANNOTATIONS_AT_A_TIME)):
+        spool.extend(some)
+    return spool

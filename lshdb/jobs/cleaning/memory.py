@@ -20,7 +20,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -34,25 +33,24 @@ from lshdb.index.snapshots import Snapshots
 from lshdb.index.write import screening, writing
 from lshdb.index.write.batches import Batch
 from lshdb.jobs import adding
-from lshdb.jobs.cleaning.listing import Place
+from lshdb.jobs.cleaning.method import Method
 from lshdb.jobs.cleaning.pieces import Part
 from lshdb.jobs.cleaning.rows import Rows
 from lshdb.jobs.cleaning.shards import Shard, Shards, confirm_unchanged
-from lshdb.jobs.cleaning.stages.judging import VERDICT
+from lshdb.jobs.cleaning.stages.judging import Recalled
 from lshdb.jobs.cleaning.stages.segments import Segments
 from lshdb.jobs.pipeline.read import Reader
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.records.entries import Entry, as_id
-from lshdb.records.keeping import Keep
 from lshdb.records.values import storable
+from lshdb.results import Place
 from lshdb.settings import Options, Settings
-from lshdb.sketch.arrays.ragged import NOTHING, Array, Bools, Int64s
+from lshdb.sketch.arrays.ragged import NOTHING, Bools, Int64s
 from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sources import manifests
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Fields, Reject
-from lshdb.sources.files import Files
 from lshdb.spelling import option
 from lshdb.spool import Spool
 
@@ -90,7 +88,7 @@ class Remembering(NamedTuple):
 
     @contextmanager
     def open(
-        self, options: Options, shards: Shards, folder: str | None, keep: Keep, listing: str | None
+        self, options: Options, shards: Shards, folder: str | None, method: Method, listing: str | None
     ) -> Iterator[Memory]:
         """Runs take turns. Of two at once, neither would see the other's rows, and both would keep them."""
         snapshots = self.create(options)
@@ -99,7 +97,7 @@ class Remembering(NamedTuple):
             logging.getLogger("lshdb").warning('Waiting for another run of clean on "%s" to end.', snapshots.name)
 
         with claims.long_job(snapshots.connections, snapshots.name, "clean", when_taken=mention):
-            memory = Memory(snapshots, shards, folder, keep, self.overwrite)
+            memory = Memory(snapshots, shards, folder, method, self.overwrite)
             memory.refuse_as_listing(listing)
             yield memory
 
@@ -110,11 +108,15 @@ class Memory:
     Making one raises ``UsageError`` if the run would replace an output that was cleaned from other content.
     """
 
-    def __init__(self, snapshots: Snapshots, shards: Shards, folder: str | None, keep: Keep, overwrite: bool) -> None:
+    def __init__(
+        self, snapshots: Snapshots, shards: Shards, folder: str | None, method: Method, overwrite: bool
+    ) -> None:
         self._snapshots = snapshots
         self._shards = shards
         self._has_outputs = folder is not None
-        self._keep = ":".join(keep)
+        self._drops_rows = not method.annotates
+        # Whatever decides which rows an output holds, and where. An output that was made in another way is no repeat.
+        self._keep = str(method.keep) + " annotate" * method.annotates + " paragraphs" * method.cuts_paragraphs
         self._overwrite = overwrite
         self._cache = LoadCache()
         self.settings = snapshots.live().settings
@@ -124,13 +126,13 @@ class Memory:
         self._plans = self._plan_without_outputs() if folder is None else self._plan_outputs(folder)
         self._unlisted = [] if folder is None else self._leaving_a_manifest(folder)
         self._own = [batch for plan in self._plans for batch in plan.replaces] + self._unlisted
-        self._originals = Spool[str]()  # the ids of the remembered rows for which this run drops some
+        self._originals = Spool[Place]()  # the remembered rows for which this run drops some
 
     def refuse_as_listing(self, file: str | None) -> None:
         if file is not None and storage.is_file(file) and self._outputs([_batch_at(file)]):
             raise UsageError(f"The list would overwrite {file}, which an earlier run wrote. Give it another name.")
 
-    def were_kept(self) -> Bools:
+    def _were_kept(self) -> Bools:
         """For each row, whether its output holds it already. Such a row stays, whatever has been added beside it."""
         kept = np.zeros(self._shards.rows, bool)
         for plan in self._plans:
@@ -139,32 +141,37 @@ class Memory:
                 kept[plan.shard.first_row : plan.shard.first_row + len(known)] = known
         return kept
 
-    def recall(
-        self, segments: Segments, were_kept: Bools, first_cause: int, report: Callable[[float], None]
-    ) -> tuple[Int64s, Array]:
-        """The nodes that match a remembered row, rising, and a ``VERDICT`` for each. ``dropping`` explains causes."""
+    def recall(self, segments: Segments, report: Callable[[float], None]) -> Recalled:
+        """Find the nodes that match a remembered row. ``place_of`` then names that row, for the n-th of them."""
+        were_kept = self._were_kept()
         found_nodes = [NOTHING]
         similarities = [np.empty(0)]
         all_nodes = np.arange(segments.node_count if self._snapshots.generation.documents else 0)
         for part in segments.whole_groups(all_nodes):
             numbers = all_nodes[part]
             nodes = segments.nodes(numbers)
-            originals = sorted(self.originals(segments.sets(numbers, nodes), ~were_kept[nodes["row"]]))
+            wanted = ~(were_kept[nodes["row"]] | nodes["is_leak"])
+            originals = sorted(self.originals(segments.sets(numbers, nodes), wanted))
             if originals:
                 places, ids, scores = zip(*originals, strict=True)
                 found_nodes.append(numbers[list(places)])
                 similarities.append(np.array(scores))
-                self._originals.extend(ids)
+                self._originals.extend(self._places_of(list(ids)))
             report(part.stop / len(all_nodes))
-        verdicts = np.empty(len(self._originals), VERDICT)
-        verdicts["keeper"] = ~(first_cause + np.arange(len(verdicts)))
-        verdicts["similarity"] = np.concatenate(similarities)
-        return np.concatenate(found_nodes), verdicts
+        return Recalled(np.concatenate(found_nodes), np.concatenate(similarities), were_kept)
 
     @property
     def place_of(self) -> Callable[[int], Place]:
-        """It names the n-th row that ``recall`` has found, and may outlive this object's connection."""
-        return partial(_place_of, self._originals)
+        return self._originals.__getitem__
+
+    def _places_of(self, keys: list[str]) -> list[Place]:
+        """A remembered row has its own id in its metadata."""
+        generation = self._snapshots.generation.id
+        with self._snapshots.connections.session() as session:
+            own_ids = dict(
+                session.rows(SQL.own_ids, ids=keys, field=self._shards.fields.id or "id", generation=generation)
+            )
+        return [_place_of(key, own_ids.get(key)) for key in keys]
 
     def originals(self, sets: Sets, wanted: Bools) -> Iterator[tuple[int, str, float]]:
         """For the wanted sets that match a document of another batch: the row, that document and their similarity."""
@@ -219,7 +226,9 @@ class Memory:
         for shard in self._shards.all:
             if shard.file:
                 confirm_unchanged(shard.file)
-        kept = _Kept(self._shards, self._plans, is_kept, counts_dropped_rows=not self._has_outputs)
+        kept = _Kept(
+            self._shards, self._plans, is_kept, counts_dropped_rows=not (self._has_outputs and self._drops_rows)
+        )
         count = max(int(is_kept.sum()), 1)
         reader = Reader(kept, self.settings, skip_bad=True)
         adding.add(self._snapshots, reader, None, progress=lambda done, _: report(done / count))
@@ -278,8 +287,8 @@ class Memory:
         """
         if not (storage.is_file(path) and self._snapshots.generation.documents):
             return {}
-        assert isinstance(self._shards.source, Files)
-        file = replace(self._shards.source, paths=[path], input_format=shard.kind)
+        assert self._shards.files
+        file = replace(self._shards.files, paths=[path], input_format=shard.kind)
         batches: set[str] = set()
         with suppress(BadRecordError):
             for page in Reader(file, self.settings, skip_bad=True).pages(are_queries=False):
@@ -304,7 +313,7 @@ class _Kept(Source):
     fields = Fields()
 
     def __init__(self, shards: Shards, plans: list[_Plan], is_kept: Bools, counts_dropped_rows: bool) -> None:
-        self._source = shards.source
+        self._files = shards.files
         self._plans = plans
         self._is_kept = is_kept
         self._counts_dropped_rows = counts_dropped_rows
@@ -314,7 +323,7 @@ class _Kept(Source):
             shard = plan.shard
             is_kept = self._is_kept[shard.first_row : shard.first_row + shard.rows]
             positions = np.arange(shard.rows) if self._counts_dropped_rows else is_kept.cumsum() - 1
-            for entry in Rows(self._source, [Part(shard, None, 0, 0)]).entries(unit, reject):
+            for entry in Rows(self._files, [Part(shard, None, 0, 0)]).entries(unit, reject):
                 if is_kept[entry.record]:
                     yield Entry(f"{plan.batch}:{positions[entry.record]}", *entry[1:])
 
@@ -328,11 +337,10 @@ def _batch_at(target: str) -> str:
     return path
 
 
-def _place_of(ids: Spool[str], number: int) -> Place:
+def _place_of(key: str, own_id: str | None) -> Place:
     """A remembered row's file and position. A document that came another way has only its id."""
-    key = ids[number]
     found = _ID.fullmatch(key)
     if not found:
-        return key, None
+        return Place(key, None, key)
     pathless = _PATHLESS.fullmatch(found[1])
-    return pathless[1] if pathless else found[1], int(found[2])
+    return Place(pathless[1] if pathless else found[1], int(found[2]), own_id)

@@ -26,3 +26,6 @@ FROM lshdb.sketches s, LATERAL (
     ORDER BY r.ordinal LIMIT 1
 ) AS d
 WHERE s.id = ANY (%(ids)s);
+
+-- name: own_ids
+SELECT id, metadata ->> %(field)s FROM lshdb.records WHERE id = ANY (%(ids)s) AND generation = %(generation)s;

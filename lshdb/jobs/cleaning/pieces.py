@@ -87,20 +87,20 @@ def _cut(shards: Shards, part: Part, span_work: int, workers: int) -> list[Part]
     """A file that cannot be cut stays whole. So does a damaged one, which reading it will report."""
     shard = part.shard
     assert shard.file
-    assert isinstance(shards.source, Files)
+    assert shards.files
     count = -(-part.work // span_work)
     spans: list[Span] = []
     with suppress(BadRecordError, OSError):
         if (
             shard.kind in ("jsonl", "parquet")
             and not shard.obstacle
-            and _can_be_cut(shards.source, shard.file, shard.kind)
+            and _can_be_cut(shards.files, shard.file, shard.kind)
         ):
             is_lines = shard.kind == "jsonl"
             spans = (
                 _evenly(Span(0, part.size), count)
                 if is_lines
-                else _parquet_spans(shards.source, shard.file, count, workers)
+                else _parquet_spans(shards.files, shard.file, count, workers)
             )
     if len(spans) < 2:
         return [part]

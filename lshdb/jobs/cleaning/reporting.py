@@ -5,58 +5,47 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lshdb.jobs.pipeline.read import Progress
-from lshdb.jobs.tasks.running import Done
 from lshdb.results import Status
 
 # The share of the time that each stage usually takes, where they all run.
-_SHARES = {"reading": 65, "recalling": 30, "linking": 8, "judging": 5, "writing": 15, "remembering": 150}
+_SHARES = {
+    "reading": 65,
+    "recalling": 30,
+    "linking": 8,
+    "judging": 5,
+    "reading paragraphs": 80,
+    "linking paragraphs": 20,
+    "judging paragraphs": 10,
+    "writing": 20,
+    "remembering": 150,
+}
 
 
 class Reporter:
-    """``size`` is that of the input, in bytes.
+    """``size`` is that of the input, in bytes."""
 
-    There is a method for each stage, which is told how far that has come.
-    """
-
-    def __init__(
-        self,
-        size: int,
-        writes: bool,
-        remembers: bool,
-        progress: Progress | None,
-        status: Callable[[Status], None] | None,
-    ) -> None:
-        left_out = {"writing": not writes, "recalling": not remembers, "remembering": not remembers}
-        self._shares = {stage: share for stage, share in _SHARES.items() if not left_out.get(stage)}
+    def __init__(self, size: int, progress: Progress | None, status: Callable[[Status], None] | None) -> None:
+        self.rows = 0  # that have been read
+        self._shares = dict(_SHARES)
         self._size = size
         self._progress = progress
         self._status = status
-        self._rows = 0
 
-    def reading(self, done: Done) -> None:
-        self._rows = done.rows
-        self._report("reading", done.fraction)
+    def expect(self, *, writing: bool, remembering: bool, paragraphs: bool) -> None:
+        """Before the first report: which of the stages that a run may lack are to come."""
+        comes = {"writing": writing, "recalling": remembering, "remembering": remembering, "paragraphs": paragraphs}
+        self._shares = {stage: share for stage, share in _SHARES.items() if comes.get(stage.split()[-1], True)}
 
-    def recalling(self, fraction: float) -> None:
-        self._report("recalling", fraction)
-
-    def linking(self, fraction: float) -> None:
-        self._report("linking", fraction)
-
-    def judging(self, done: Done) -> None:
-        self._report("judging", done.fraction)
-
-    def writing(self, done: Done) -> None:
-        self._report("writing", done.fraction)
-
-    def remembering(self, fraction: float) -> None:
-        self._report("remembering", fraction)
-
-    def _report(self, stage: str, fraction: float) -> None:
+    def of(self, stage: str) -> Callable[[float], None]:
+        """The function that is told how far this stage has come."""
         shares = list(self._shares.values())
         before = sum(shares[: list(self._shares).index(stage)])
-        overall = (before + fraction * self._shares[stage]) / sum(shares)
-        if self._progress:
-            self._progress(self._rows, overall)
-        if self._status:
-            self._status(Status(stage, round(fraction * self._size), self._size, overall))
+
+        def report(fraction: float) -> None:
+            overall = (before + fraction * self._shares[stage]) / sum(shares)
+            if self._progress:
+                self._progress(self.rows, overall)
+            if self._status:
+                self._status(Status(stage, round(fraction * self._size), self._size, overall))
+
+        return report

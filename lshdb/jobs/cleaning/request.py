@@ -6,14 +6,16 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from lshdb import storage
 from lshdb.errors import UsageError
 from lshdb.formats import format_of
+from lshdb.jobs.cleaning import given
 from lshdb.jobs.cleaning.against import Against
 from lshdb.jobs.cleaning.cleaning import Cleaning
+from lshdb.jobs.cleaning.method import Method
 from lshdb.jobs.cleaning.reporting import Reporter
 from lshdb.jobs.cleaning.shards import Shards
 from lshdb.jobs.pipeline.read import Progress
@@ -21,12 +23,10 @@ from lshdb.jobs.tasks.workers import Workers
 from lshdb.output.atomic import check_output
 from lshdb.output.rows import save
 from lshdb.records.keeping import Keep
-from lshdb.results import CleanResult, Dropped, Status
+from lshdb.results import Annotation, CleanResult, Dropped, Status
 from lshdb.settings import Options, Settings, resolve
-from lshdb.sources.base import Source
+from lshdb.sketch.passages.contamination import WORDS_IN_A_RUN
 from lshdb.sources.fields import Reject
-from lshdb.sources.files import Files, read
-from lshdb.sources.frames import read_table
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
@@ -43,8 +43,12 @@ class Request:
 
     sources: Any
     output_dir: Path = None
-    keep: str = "oldest"
+    keep: str | Sequence[str] = "oldest"
+    annotate: bool = False
+    paragraphs: bool = False
     against: Any = None
+    against_words: int = WORDS_IN_A_RUN
+    against_share: float = 0
     text_field: Names = None
     against_field: Names = None
     output: Path = None
@@ -65,33 +69,60 @@ class Request:
         return cls(**own, options=cast("Options", arguments))
 
     def run(self, remembering: Remembering | None = None) -> CleanResult:
-        keep = Keep.checked(self.keep)
+        keep = Keep.checked(self.keep, may_keep_all=True)
         workers = Workers(self.workers, self.executor, self.scheduler)
-        source = _as_rows(self.sources, self.text_field)
+        sources = given.as_rows(self.sources, self.text_field, are_files=self.output_dir is not None)
         settings = self._settings(remembering)
+        self._check_options(settings)
         folder, listing, work_dir = (_as_path(path) for path in (self.output_dir, self.output, self.work_dir))
 
-        id_field = (source.fields.id or "id") if remembering else ""
-        shards = Shards(source, settings.form, tuple(filter(None, [*settings.scope, keep.key, id_field])))
-        shards.check_readable(work_dir)
-        benchmarks = _as_benchmarks(self.against, self.against_field, source)
-        benchmark_files = [file for benchmark in benchmarks for file in benchmark.files()]
+        text_fields = given.fields_of(sources)
+        keys = [*settings.scope, *keep.keys]
+        if remembering:
+            keys.append(text_fields.id or "id")
+        if self.annotate:  # They are read only to refuse a row that has them already.
+            keys += Annotation._fields
+        shards = Shards(sources, settings.form, tuple(keys))
+        shards.check_readable(work_dir, is_read_again=self.paragraphs)
+        benchmarks = given.as_benchmarks(self.against, self.against_field or text_fields.texts)
+        benchmark_files = [file for benchmark in benchmarks.values() for file in benchmark.files()]
         if folder is not None:
-            shards.check_output(folder, benchmark_files, listing, bool(self.skip_bad))
+            shards.check_output(folder, benchmark_files, listing, bool(self.skip_bad), self.annotate, self.paragraphs)
         if listing is not None:
             format = self.format or format_of(listing, "csv")
             check_output(listing, [*shards.input_files, *benchmark_files])
-        against = Against(benchmarks, settings, bool(self.against_field)) if benchmarks else None
+        against = Against(benchmarks, settings, bool(self.against_field), self.against_words) if benchmarks else None
 
-        reporter = Reporter(shards.size, folder is not None, remembering is not None, self.progress, self.status)
-        opening = remembering.open(self.options, shards, folder, keep, listing) if remembering else nullcontext()
-        with opening as memory:
-            result = Cleaning(shards, settings, keep, against, memory, self.skip_bad, reporter).run(
-                folder, workers, work_dir
-            )
+        method = Method(
+            shards.files and replace(shards.files, paths=[]),
+            settings,
+            keep,
+            has_benchmark=against is not None,
+            least_share=self.against_share,
+            skips_bad=bool(self.skip_bad),
+            # With a collection, one of two exact copies may be in an earlier output, and must then be the one to stay.
+            merges_copies=remembering is None,
+            annotates=bool(self.annotate),
+            cuts_paragraphs=bool(self.paragraphs),
+        )
+        reporter = Reporter(shards.size, self.progress, self.status)
+        with (
+            remembering.open(self.options, shards, folder, method, listing) if remembering else nullcontext() as memory
+        ):
+            result = Cleaning(shards, method, against, memory, self.skip_bad, reporter).run(folder, workers, work_dir)
         if listing is not None:
             save(listing, Dropped._fields, result.dropped, format)
         return result
+
+    def _check_options(self, settings: Settings) -> None:
+        if self.paragraphs and settings.unit not in ("word", "char"):
+            raise UsageError(f"{option('paragraphs', True)} goes with the unit word or char, not {settings.unit}.")
+        if isinstance(self.against_share, bool | str) or not 0 <= self.against_share <= 1:
+            raise UsageError(f"{option('against_share')} must be a number from 0 to 1, not {self.against_share!r}.")
+        if self.against is None or (isinstance(self.against, tuple | list) and not self.against):
+            for name in ("against_words", "against_share"):
+                if getattr(self, name) != getattr(Request, name):
+                    raise UsageError(f"{option(name)} goes with {option('against')}.")
 
     def _settings(self, remembering: Remembering | None) -> Settings:
         """Those by which rows are judged. ``options`` is changed to match, for making a collection."""
@@ -109,31 +140,3 @@ class Request:
 
 def _as_path(path: Path) -> str | None:
     return None if path is None else storage.as_path(path)
-
-
-def _as_rows(given: Any, text_field: Names) -> Source:
-    """A path, a list of them, a source or a table."""
-    if isinstance(given, Source):
-        return given
-    if _is_path(given) or (isinstance(given, list | tuple) and given and all(map(_is_path, given))):
-        return read(given, text_field=text_field)
-    return read_table(given, text_field=text_field)
-
-
-def _as_benchmarks(given: Any, text_field: Names, rows: Source) -> list[Source]:
-    """One benchmark, a list of them, or None. They have the rows' text field, unless told otherwise."""
-    if given is None:
-        return []
-    # A list of anything else is one table.
-    is_several = isinstance(given, list | tuple) and all(_is_path(one) or isinstance(one, Source) for one in given)
-    sources = []
-    for one in given if is_several else [given]:
-        source = _as_rows(one, text_field or rows.fields.texts)
-        if isinstance(source, Files) and _is_path(one):
-            source.txt_as_lines = True  # A benchmark that is a text file has a record on each line.
-        sources.append(source)
-    return sources
-
-
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)

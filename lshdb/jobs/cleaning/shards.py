@@ -1,4 +1,4 @@
-"""The input of ``clean``: the files of a data set, called *shards*, or a table in memory.
+"""The input of ``clean``: the files of a data set, called *shards*, or tables in memory.
 
 This lists the shards, and names their outputs. It also checks, before any work, that those can be written without
 destroying an input. Once the shards have been read, it knows which rows each one has.
@@ -7,6 +7,7 @@ destroying an input. Once the shards have been read, it knows which rows each on
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -20,13 +21,15 @@ from lshdb.output.atomic import identity
 from lshdb.records.entries import Origin
 from lshdb.records.paths import plain_name
 from lshdb.sketch.shingles import Unit
-from lshdb.sources import manifests
+from lshdb.sources import kinds, manifests
 from lshdb.sources.base import Source
-from lshdb.sources.files import Files
+from lshdb.sources.files import Files, is_table
 from lshdb.sources.folders import File
 from lshdb.sources.frames import Table
 from lshdb.sources.tables import parquet
 from lshdb.spelling import option
+
+_WITH_FIELDS = ("jsonl", "json", "csv", "tsv", "parquet", "arrow")
 
 
 @dataclass
@@ -37,6 +40,9 @@ class Shard:
     first_row: int = 0  # Rows are counted through all the shards.
     rows: int = 0
     obstacle: str | None = None  # why it cannot be written back, in which case it is copied unread
+    table: Table | None = None
+    label: str | None = None  # what the list calls it: a file's path, or the name of one of several tables
+    was_skipped: bool = False  # as a whole, for ``skip_bad``
 
 
 class Shards:
@@ -45,20 +51,21 @@ class Shards:
     If several text fields are named, a row uses those that it has.
     """
 
-    def __init__(self, source: Source, unit: Unit, keys: tuple[str, ...] = ()) -> None:
-        if source.fields.item or not isinstance(source, Files | Table):
-            what = (
-                f"Sets that {option('item_field')} gathers from many rows" if source.fields.item else "A query's rows"
-            )
-            raise UsageError(f"{what} cannot be written back. Add them to a collection, and use dedup.")
-        self.source = copy(source)
-        self.fields = replace(source.fields, ids="ignore", metadata_keys=keys, uses_those_present=True)
-        self.source.fields = self.fields
-        self.all = [Shard(None, "table", "table")]
+    def __init__(self, sources: Source | Mapping[str, Source], unit: Unit, keys: tuple[str, ...] = ()) -> None:
+        named = {"table": sources} if isinstance(sources, Source) else sources
+        readable = {name: _for_cleaning(source, keys) for name, source in named.items()}
+        first = next(iter(readable.values()))
+        self.fields = first.fields
+        self.files = first if isinstance(first, Files) else None
+        self.all = [
+            Shard(None, "table", name, table=table, label=None if isinstance(sources, Source) else name)
+            for name, table in readable.items()
+            if isinstance(table, Table)
+        ]
         self.descriptions: dict[str, str] = {}  # a Hugging Face data set's own files, by the names of their outputs
         self.input_files: list[str] = []
-        if isinstance(self.source, Files):
-            self._list(self.source, unit)
+        if self.files:
+            self._list(self.files, unit)
         self.size = sum(shard.file.size or 0 for shard in self.all if shard.file)  # in bytes
         self.rows = 0  # that have been counted
         self._last_counted: Shard | None = None
@@ -73,7 +80,7 @@ class Shards:
         folders = [path if storage.is_folder(path) else os.path.dirname(path) for path in source.paths]
         root = os.path.commonpath(list(map(_tidied, folders or ["."]))).rstrip("/") + "/"
         by_name = {_tidied(file.location).removeprefix(root): (file, kind) for file, kind in files}
-        self.all = [Shard(file, kind, name) for name, (file, kind) in by_name.items()]
+        self.all = [Shard(file, kind, name, label=file.path) for name, (file, kind) in by_name.items()]
         for folder in {os.path.dirname(file.location) for file, _ in files if file.folder}:
             paths = manifests.descriptions(folder if storage.is_url(folder) else _tidied(folder))
             self.descriptions |= {
@@ -104,8 +111,8 @@ class Shards:
     def keys_of_a_row(self, names_read: list[Any]) -> list[str]:
         """For a message. A file's first row is read again, since a column that was not needed has not been read."""
         names = names_read
-        if isinstance(self.source, Files):
-            whole = replace(self.source, fields=replace(self.fields, metadata_keys=None))
+        if self.files:
+            whole = replace(self.files, fields=replace(self.fields, metadata_keys=None))
             listed = [(shard.file, shard.kind) for shard in self.all if shard.file and shard.rows]
             first = next(whole.read_one(*listed[0], "byte", reject=lambda _: None, watch=iter), None)
             names = list(first.record) if first else names
@@ -118,30 +125,34 @@ class Shards:
             with shard.file.open() as stream:
                 while piece := stream.read(1 << 20):
                     digest.update(piece)
-        elif isinstance(self.source, Table) and not self.source.may_stall:
+        elif shard.table and not shard.table.may_stall:
             fields = replace(self.fields, metadata_keys=None)
-            for entry in fields.entries(self.source.origin, self.source.records(), unit, lambda _: None):
+            for entry in fields.entries(shard.table.origin, shard.table.records(), unit, lambda _: None):
                 digest.update(b"%d:%b%b" % (len(entry.body), entry.body, entry.metadata))
         else:
             raise UsageError(f"With {option('collection')} the rows are read again. Give a list or a table.")
         return digest.hexdigest()
 
-    def check_readable(self, work_dir: str | None) -> None:
+    def check_readable(self, work_dir: str | None, is_read_again: bool) -> None:
         if work_dir is not None:
             self._refuse_if_inside(work_dir)
         for shard in self.all:
+            if is_read_again and shard.table and shard.table.may_stall:
+                raise UsageError(f"With {option('paragraphs', True)} the rows are read again. Give a list or a table.")
             if shard.file and shard.file.size is None:
                 raise UsageError(f"{shard.file.path} is a pipe, and cannot be read twice. Save it as a file first.")
 
-    def check_output(self, folder: str, other_inputs: list[str], listing: str | None, skips_bad: bool) -> None:
+    def check_output(
+        self, folder: str, other_inputs: list[str], listing: str | None, skips_bad: bool, annotates: bool, cuts: bool
+    ) -> None:
         """Before any work. ``listing`` is the file to which the dropped rows are to be written."""
-        if not isinstance(self.source, Files):
+        if not self.files:
             raise UsageError(f"A table in memory has no files to write. Leave out {option('output_dir')}.")
         self._refuse_if_inside(folder)
         self._refuse_overwriting(folder, other_inputs, listing)
         for shard in self.all:
             assert shard.file
-            shard.obstacle = _obstacle(self.source, shard.file, shard.kind)
+            shard.obstacle = _obstacle(self.files, shard.file, shard.kind, annotates, cuts)
             # A file that the user has named is never skipped, but one that was found in a folder may be.
             if shard.obstacle and not (skips_bad and shard.file.folder):
                 raise UsageError(shard.obstacle)
@@ -169,7 +180,7 @@ class Shards:
                 raise UsageError(f"The list would overwrite the cleaned file {target}. Give the list another name.")
 
     def _refuse_if_inside(self, folder: str) -> None:
-        for path in self.source.paths if isinstance(self.source, Files) else ():
+        for path in self.files.paths if self.files else ():
             if storage.is_folder(path) and _lies_in(folder, path):
                 raise UsageError(f"{folder} lies in the source {path}, so a second run would read it. Choose another.")
 
@@ -182,8 +193,25 @@ def _tidied(path: str) -> str:
     return "/" + os.path.normpath(storage.absolute(path)).lstrip("/")  # POSIX would keep two leading slashes.
 
 
-def _obstacle(files: Files, file: File, kind: str) -> str | None:
-    """Why a file could not be written back as it is, less some rows."""
+def _for_cleaning(source: Source, keys: tuple[str, ...]) -> Files | Table:
+    if source.fields.item or not isinstance(source, Files | Table):
+        what = f"Sets that {option('item_field')} gathers from many rows" if source.fields.item else "A query's rows"
+        raise UsageError(f"{what} cannot be written back. Add them to a collection, and use dedup.")
+    readable = copy(source)
+    readable.fields = replace(source.fields, ids="ignore", metadata_keys=keys, uses_those_present=True)
+    return readable
+
+
+def _obstacle(files: Files, file: File, kind: str, annotates: bool, cuts: bool) -> str | None:
+    """Why a file could not be written back as it is, but for its edits."""
+    if annotates and kind not in _WITH_FIELDS and kind != "xlsx":
+        return (
+            f"{file.path} is not a table, so {option('annotate', True)} cannot add fields to it. Save the texts as one."
+        )
+    if cuts and not (is_table(kind) or kind in ("text", kinds.UNKNOWN)):
+        return (
+            f"{file.path} is not plain text, so {option('paragraphs', True)} cannot cut from it. Save its text first."
+        )
     if kind == "xlsx":
         return f"{file.path}: a workbook cannot be written back. Save it as CSV or Parquet first."
     if kind == "parquet":

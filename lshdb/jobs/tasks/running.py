@@ -15,9 +15,12 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+from xxhash import xxh3_64
+
 from lshdb.errors import LshdbError
 from lshdb.jobs.tasks.work_folder import DONE, WorkFolder
 from lshdb.jobs.tasks.workers import Workers
+from lshdb.sketch.arrays.ragged import Array
 from lshdb.spelling import option
 
 T = TypeVar("T")
@@ -47,8 +50,11 @@ class Runner:
         self.folder = folder
         self.worker_count = workers.count
         self._workers = workers
-        self._finished = {name.removesuffix(DONE) for name in os.listdir(folder.path) if name.endswith(DONE)}
+        self._finished = set(folder.names_ending(DONE))
         self._version = version() if workers.are_foreign else None
+
+    def under(self, prefix: str) -> Runner:
+        return Runner(self._workers, self.folder._replace(prefix=prefix))
 
     def run(
         self,
@@ -90,10 +96,9 @@ class Runner:
 
     def _wait_for(self, future: Future[Any], progress: _Progress) -> None:
         while not (wait([future], _SECONDS_BETWEEN_REPORTS).done or future.cancelled()):
-            for name in os.listdir(self.folder.path):
-                if name.endswith(_PROGRESS):
-                    with suppress(OSError, struct.error), open(self.folder.file(name), "rb") as stream:
-                        progress.note(name.removesuffix(_PROGRESS), Done(*_PROGRESS_FORMAT.unpack(stream.read())))
+            for name in self.folder.names_ending(_PROGRESS):
+                with suppress(OSError, struct.error), open(self.folder.file(name + _PROGRESS), "rb") as stream:
+                    progress.note(name, Done(*_PROGRESS_FORMAT.unpack(stream.read())))
             progress.report()
         self._workers.result_of(future)
 
@@ -130,6 +135,14 @@ class _Progress:
         rows = self._finished_rows + sum(done.rows for done in self._running.values())
         size = self._finished_size + sum(done.fraction * self._sizes[name] for name, done in self._running.items())
         self._report(Done(rows, size / self._total_size))
+
+
+def digest_of(*inputs: Array) -> str:
+    """For the name of a stage whose tasks depend on these, so that no result for other inputs is used again."""
+    digest = xxh3_64()
+    for array in inputs:
+        digest.update(b"%d:%b" % (len(array), array.tobytes()))
+    return digest.hexdigest()
 
 
 @cache

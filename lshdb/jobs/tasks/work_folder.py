@@ -44,9 +44,15 @@ class WorkFolder(NamedTuple):
 
     path: str
     is_durable: bool
+    prefix: str = ""  # of every name, so that the same stages can run twice in one job
 
     def file(self, name: str) -> str:
-        return os.path.join(self.path, name)
+        return os.path.join(self.path, self.prefix + name)
+
+    def names_ending(self, suffix: str) -> list[str]:
+        """Without that suffix."""
+        names = (name for name in os.listdir(self.path) if name.startswith(self.prefix) and name.endswith(suffix))
+        return [name[len(self.prefix) : -len(suffix)] for name in names]
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:

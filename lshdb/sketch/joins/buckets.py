@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lshdb.sketch.arrays.hashing import mix
-from lshdb.sketch.arrays.ragged import Array, equal_ranges, groups_of, ranges, slices, sorted_as_one
+from lshdb.sketch.arrays.ragged import Array, equal_ranges, groups_of, is_group_start, ranges, slices, sorted_as_one
 from lshdb.sketch.banding import keys_of
 
 CHUNK = 1 << 18  # candidate pairs held at a time
@@ -61,10 +61,13 @@ class Join(NamedTuple):
     targets: Array
 
     @classmethod
-    def within(cls, buckets: Buckets) -> Join:
-        """Each entry of sorted buckets with the later entries of its bucket."""
+    def within(cls, buckets: Buckets, groups: Array | None = None) -> Join:
+        """Each entry of sorted buckets with the later entries of its bucket, but for those of its own node's group."""
         starts, sizes = groups_of(buckets.keys)
         following = np.arange(1, len(buckets.keys) + 1)
+        if groups is not None:
+            firsts, counts = groups_of((is_group_start(buckets.keys) | is_group_start(groups[buckets.nodes])).cumsum())
+            following = (firsts + counts).repeat(counts)
         return cls(buckets.nodes, following, (starts + sizes).repeat(sizes) - following, buckets.nodes)
 
     @classmethod

@@ -9,18 +9,21 @@ from lshdb.sketch.joins.graph import Graph
 KEPT = -1
 
 
-def first_kept_match(graph: Graph, buckets: Buckets, may_drop: Array | None = None) -> tuple[Array, Array]:
+def first_kept_match(
+    graph: Graph, buckets: Buckets, may_drop: Array | None = None, groups: Array | None = None
+) -> tuple[Array, Array]:
     """For each node, the first kept node that it matches (or ``KEPT``), and their similarity.
 
     Nodes are decided a block at a time, and those that a block drops never have their own pairs listed,
     so a family of near-copies costs one pass. A node that the mask ``may_drop`` leaves out drops no other.
+    Nor does a node drop a later one of its own group, if ``groups`` are given. A group's nodes must be consecutive.
     """
     count = len(graph.sets)
     original, similarity = np.full(count, KEPT), np.zeros(count)
     buckets, start, effort = buckets.shared(), 0, 1
     while start < count:
         buckets = buckets.keep((buckets.nodes >= start) & (original[buckets.nodes] == KEPT))
-        join = Join.within(buckets)
+        join = Join.within(buckets, groups)
         work = np.bincount(join.probes, join.counts, count).cumsum()
         stop = max(start + 1, int(work.searchsorted(effort * max(len(buckets.keys), CHUNK // 8), "right")))
         for first, second in join.keep(join.probes < stop).chunks():

@@ -101,7 +101,7 @@ class _Sought(_Letters):
     def hashes(self, firsts: Array, ends: Array) -> Array:
         return self.hash(self.bounds[firsts], self.bounds[ends])
 
-    def telling_spans(self, prompts: Array, is_record: Array) -> tuple[Array, Array]:
+    def telling_spans(self, prompts: Array, is_record: Array, words_in_a_run: int) -> tuple[Array, Array]:
         """The runs that count. ``prompts`` has sorted hashes of phrases, and ``is_record`` an entry for each text."""
         firsts, ends = self.spans(FEWEST_WORDS)
         is_prompt = among(self.hashes(firsts, ends), prompts)
@@ -109,7 +109,7 @@ class _Sought(_Letters):
         is_own[ranges(firsts[is_prompt], (ends - firsts)[is_prompt])] = False
         weights, previous = self._lengths * ~self._continue_a_count(), self._previous_places()
 
-        firsts, ends = self.spans(WORDS_IN_A_RUN)
+        firsts, ends = self.spans(words_in_a_run)
         said = np.zeros(len(firsts), np.int64)
         for step in range(int((ends - firsts).max(initial=0))):
             word = np.minimum(firsts + step, ends - 1)
@@ -157,7 +157,9 @@ class Benchmark:
     ``too_short`` lists the records that are not looked for.
     """
 
-    def __init__(self, benchmarks: Sequence[Sequence[Record]], rules: Rules) -> None:
+    def __init__(
+        self, benchmarks: Sequence[Sequence[Record]], rules: Rules, words_in_a_run: int = WORDS_IN_A_RUN
+    ) -> None:
         self._rules = rules
         counts = [1 + len(record.parts) for records in benchmarks for record in records]
         self._record_of = np.arange(len(counts)).repeat(counts)  # for each text that is sought
@@ -167,7 +169,7 @@ class Benchmark:
             texts = [text for record in records for text in (record.whole, *record.parts)]
             for some in _pieces(texts):
                 sought = _Sought(texts[some], rules)
-                spans = sought.telling_spans(prompts, is_record[done + some.start : done + some.stop])
+                spans = sought.telling_spans(prompts, is_record[done + some.start : done + some.stop], words_in_a_run)
                 parts.append(_runs_of(sought, *spans, done + some.start))
             done += len(texts)
         runs = _Runs(*map(np.concatenate, zip(*parts, strict=True)))

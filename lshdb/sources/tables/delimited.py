@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
+from typing import NamedTuple
 
 from lshdb import limits
 from lshdb.errors import BadRecordError
@@ -17,9 +18,33 @@ _LINES_IN_A_HEADER = 20
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
+class Dialect(NamedTuple):
+    header: grids.Header
+    header_lines: int
+    mark: str  # the separator
+    is_spaced: bool  # whether a space follows each
+
+
 def read_csv(source: Input, usual: str = ",") -> Iterator[Placed]:
+    lines = source.lines(newline="")
+    head: list[str] = []
+    dialect = _find_dialect(source, lines, head, usual)
+    if dialect:
+        header, header_lines, mark, is_spaced = dialect
+        below = header.row + header_lines
+        yield from grids.records(
+            source, header, _rows(source, chain(head[below:], lines), mark, is_spaced, header, below + 1)
+        )
+
+
+def dialect_of(source: Input, usual: str) -> Dialect | None:
+    """None for a file of nothing but white space."""
+    return _find_dialect(source, source.lines(newline=""), [], usual)
+
+
+def _find_dialect(source: Input, lines: Iterator[str], head: list[str], usual: str) -> Dialect | None:
+    """The lines that it reads are left in ``head``."""
     arrived = source.lines_arrived()
-    lines, head = source.lines(newline=""), list[str]()
     tries: dict[str, list[list[str]]] = {}
     found: list[tuple[grids.Header, str]] = []
     # The header is the best of the first rows; but a pipe that has sent one is not waited for.
@@ -32,7 +57,7 @@ def read_csv(source: Input, usual: str = ",") -> Iterator[Placed]:
         tries = {mark: [_first_row(head[at:], mark)[0] for at in range(len(head))] for mark in marks}
         found = [(header, mark) for mark, rows in tries.items() if (header := grids.find_header(rows, source.fields))]
     if not "".join(head).strip():
-        return
+        return None
     if not found:
         if not is_decoded("".join(head)):
             raise source.origin.error(1, source.misencoded())
@@ -42,11 +67,7 @@ def read_csv(source: Input, usual: str = ",") -> Iterator[Placed]:
     if not is_decoded("".join(head[header.row : below])):
         raise source.origin.error(header.row + 1, source.misencoded())
     spaced = len(header.cells) > 1 and head[header.row].count(f"{mark} ") >= len(header.cells) - 1
-    yield from grids.records(
-        source,
-        header,
-        _rows(source, chain(head[below:], lines), mark, spaced, header, below + 1),
-    )
+    return Dialect(header, below - header.row, mark, spaced)
 
 
 def read_tsv(source: Input) -> Iterator[Placed]:

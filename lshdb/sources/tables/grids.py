@@ -57,15 +57,23 @@ def no_header(source: Input, rows: Sequence[Sequence[Any]]) -> BadRecordError:
     return source.origin.error(1, "no row names the columns. Add a header row")
 
 
+def column_names(header: Header) -> list[str]:
+    """They are lower-cased, so that one table gives the same metadata however its header was typed."""
+    names = list(map(_name_in, header.cells))
+    while not names[-1]:
+        names.pop()
+    return [name or f"column {at}" for at, name in enumerate(names, 1)]
+
+
+def _name_in(cell: Any) -> str:
+    return "" if cell is None else " ".join(str(cell).replace("\ufeff", "").split()).lower()
+
+
 def records(
     source: Input, header: Header, rows: Iterable[tuple[int, Sequence[Any] | BadRecordError]]
 ) -> Iterator[Placed]:
-    """Names are lower-cased, so that one table gives the same metadata however its header was typed."""
-    names = ["" if cell is None else " ".join(str(cell).replace("\ufeff", "").split()).lower() for cell in header.cells]
-    while not names[-1]:
-        names.pop()
-    unnamed = [name or f"column {at}" for at, name in enumerate(names, 1) if not name]
-    names = [name or f"column {at}" for at, name in enumerate(names, 1)]
+    names = column_names(header)
+    unnamed = [name for name, cell in zip(names, header.cells, strict=False) if not _name_in(cell)]
     try:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise BadRecordError(f'two columns are called "{repeated[0]}". Rename one')

@@ -188,7 +188,7 @@ def _needed_columns(source: Input, schema: Any) -> list[str] | None:
         raise source.origin.error(None, error) from error
     if source.fields.metadata_keys is None:
         return None
-    needed = {getattr(name, "field", name) for name in (keys.id, *keys.texts, *keys.others)}
+    needed = {getattr(name, "field", name) for name in (keys.id, keys.label, *keys.texts, *keys.others)}
     return [name for name in schema.names if name in needed]
 
 

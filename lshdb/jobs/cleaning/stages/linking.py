@@ -19,11 +19,11 @@ import numpy as np
 from lshdb.jobs.cleaning.stages.segments import KEY_BITS, Segments, distinct_sets
 from lshdb.jobs.tasks.running import Done, Runner, Task
 from lshdb.settings import Settings
-from lshdb.sketch.arrays.ragged import Array, Int32s, Int64s, among, distinct, groups_of
+from lshdb.sketch.arrays.ragged import Array, Int32s, Int64s, distinct, groups_of
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 
-RECALLED_NODES = "recalled-nodes"  # the file of those that match a remembered row, and so take no part; sorted
+_LABELS = "labels-so-far"
 _MOST_POSTINGS_IN_A_TASK = 1 << 21
 _FEWEST_POSTINGS_IN_A_TASK = 1 << 14
 _MOST_ROUNDS = 5
@@ -35,9 +35,7 @@ class _Links(NamedTuple):
     second: Int32s
 
 
-def find_clusters(
-    runner: Runner, stage: str, settings: Settings, workers: int, report: Callable[[float], None]
-) -> Int32s:
+def find_clusters(runner: Runner, settings: Settings, workers: int, report: Callable[[float], None]) -> Int32s:
     """Return each node's label, which is now its root. This is the coordinator's part."""
     segments = Segments(runner.folder, settings)
     labels = np.arange(segments.node_count, dtype=np.int32)
@@ -48,14 +46,13 @@ def find_clusters(
     rounds = min((postings // _FEWEST_POSTINGS_IN_A_TASK).bit_length() or 1, _MOST_ROUNDS)
     ends = [1 / 2**halvings for halvings in reversed(range(rounds))]  # as shares of all keys
     for number, (start, end) in enumerate(pairwise([0.0, *ends])):
-        labels_file = f"{stage}-labels"
-        runner.folder.save_array(labels_file, labels)
-        calls = [(settings, labels_file, *keys) for keys in _key_ranges(start, end, postings, workers)]
+        runner.folder.save_array(_LABELS, labels)
+        calls = [(settings, *keys) for keys in _key_ranges(start, end, postings, workers)]
 
         def report_round(done: Done, start: float = start, end: float = end) -> None:
             report(start + (end - start) * done.fraction)
 
-        for links in runner.run(f"{stage}-{number}", link, calls, report_round):
+        for links in runner.run(f"link-{number}", link, calls, report_round):
             _join(labels, *links)
     for first in range(0, len(labels), _NODES_AT_A_TIME):
         _roots(labels, slice(first, first + _NODES_AT_A_TIME))
@@ -72,12 +69,11 @@ def _key_ranges(start: float, end: float, all_postings: int, workers: int) -> li
     return list(pairwise(first_key + (end_key - first_key) * number // count for number in range(count + 1)))
 
 
-def link(task: Task, settings: Settings, labels_file: str, first_key: int, end_key: int) -> _Links:
+def link(task: Task, settings: Settings, first_key: int, end_key: int) -> _Links:
     """Return links between the clusters that this range of keys shows to be one."""
     segments = Segments(task.folder, settings)
     buckets = segments.buckets(first_key, end_key).shared()
-    buckets = buckets.keep(~among(buckets.nodes, task.folder.array(RECALLED_NODES, np.int64)))
-    known_labels = task.folder.array(labels_file, np.int32)
+    known_labels = task.folder.array(_LABELS, np.int32)
     buckets = _still_apart(buckets, _roots(known_labels, buckets.nodes))
 
     # From here on, a node is known by its place among ``numbers``. So are the clusters, by their first nodes.

@@ -1,22 +1,25 @@
 """What the sketching tasks leave in the work folder, and how the later tasks read it.
 
 Each piece of the input gets one file, which is a series of *segments*. A segment has as many consecutive rows as a
-worker can hold a few numbers for. Its shingle sets come first, since they are written as they are made. Then come:
+worker can hold a few numbers for. Its shingle sets, ids and first words come first, since they are written as they
+are made. Then come:
 
 - its *nodes*, which are the rows that must be compared. Of exact copies only the best is one, and stands for the
   others;
-- the nodes' values for the key that the ``keep`` rule names;
-- its rows, each with its node and its lines in the source. Blank rows and bad records, which always stay, are left out;
+- the nodes' values for the keys that the ``keep`` rules name;
+- its rows, each with its node and its lines in the source. Bad records, which always stay, are left out;
 - its *postings*, sorted. Each is one number: the key of one of a node's bands, above that node's place in the segment;
 - a directory of the postings, by the first bits of their keys, through which a task reads only its own range of keys.
 
 The nodes are numbered through all segments, in the order of their rows.
+
+When paragraphs are compared, each takes the place of a row here, and has its row's number.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -32,34 +35,50 @@ from lshdb.sketch.shingles import Sets
 PLACE_BITS = 18
 # A key has fewer bits than a band's hash. Two that agree by chance only cause a needless comparison.
 KEY_BITS = 63 - PLACE_BITS
+NONE = -1
 TABLE = "segments"  # the name of the file that lists them all
 _SHINGLES_AT_A_TIME = 1 << 22
 _COST_OF_A_NODE = 64  # in shingles, beside its own
 _WINDOW_BITS = 20  # One read of a file stays within a window of 1 MiB,
 _WIDEST_GAP = 8192  # and skips no more bytes than this.
 
-# In all three, a start is a place in the piece's file, in bytes.
+# In all three, unless it says otherwise, a start is a place in the piece's file, in bytes.
 NODE = np.dtype(
     [
         ("row", "i8"),  # within the piece; ``Segments.nodes`` counts it through all the pieces
+        ("first_row", "i8"),  # of those that it stands for
+        ("copies", "i4"),  # how many those are
+        ("is_leak", "?"),  # whether they hold a benchmark's record
         ("start", "i8"),  # of its shingles, which its confirming hashes follow
         ("weights_start", "i8"),
         ("value_start", "i8"),
+        ("id_start", "i8"),
+        ("opening_start", "i8"),  # of the first words of a text with its set
         ("scope", "i8"),
         ("shingles", "i4"),
         ("confirm", "i4"),
         ("size", "i4"),  # of its content
         ("value_size", "i4"),
+        ("id_size", "i4"),
+        ("opening_size", "i4"),
         ("digest", "S16"),  # of its set
     ]
 )
 ROW = np.dtype(
     [
         ("row", "i4"),  # within the piece
-        ("node", "i4"),  # its place in the segment; or ``~n``, which is negative, if it holds the n-th benchmark record
+        ("node", "i4"),  # its place in the segment; NONE if it is blank, or is not compared
+        ("record", "i4"),  # the benchmark's record that it holds, or NONE
         ("share", "f8"),  # of that record
         ("line", "i8"),  # on which it begins, within its part
         ("lines", "i4"),
+        ("id_start", "i8"),
+        ("id_size", "i4"),
+        # The rest is for a paragraph.
+        ("start", "i4"),  # in the row's text, in characters
+        ("end", "i4"),
+        ("checksum", "u4"),
+        ("paragraphs", "i4"),  # how many the row must lose to have no word left; 0 if it cannot
     ]
 )
 SEGMENT = np.dtype(
@@ -88,17 +107,19 @@ class Segments:
         self._settings = settings
         self._first_nodes = self.table["first_node"].copy()
 
-    def rows(self, segment: np.void) -> Array:
-        """Its ``ROW``s."""
+    def rows(self, number: int) -> Array:
+        """A segment's ``ROW``s."""
+        segment = self.table[number]
         with self._open(segment) as file:
             return _read(file, segment["rows_start"], segment["rows"], ROW)
 
-    def nodes_of(self, segment: np.void) -> Array:
-        """All its ``NODE``s."""
+    def nodes_of(self, number: int) -> Array:
+        """All of a segment's ``NODE``s."""
+        segment = self.table[number]
         with self._open(segment) as file:
-            nodes = _read(file, segment["nodes_start"], segment["nodes"], NODE).copy()
-        nodes["row"] += segment["first_row"]
-        return nodes
+            return _counted_from(
+                segment["first_row"], _read(file, segment["nodes_start"], segment["nodes"], NODE).copy()
+            )
 
     def buckets(self, first_key: int, end_key: int) -> Buckets:
         """The postings of all segments in a range of keys."""
@@ -119,25 +140,25 @@ class Segments:
 
     def nodes(self, numbers: Int64s) -> Array:
         """The ``NODE``s with these numbers, which must be rising."""
-        segments = self.table[self._segment_of(numbers)]
-        starts = segments["nodes_start"] + (numbers - segments["first_node"]) * NODE.itemsize
-        nodes = np.frombuffer(self._gather(numbers, starts, np.full(len(numbers), NODE.itemsize)), NODE)
-        nodes["row"] += segments["first_row"]
-        return nodes
+        segments = self.segment_of(numbers)
+        starts = self.table["nodes_start"][segments] + (numbers - self._first_nodes[segments]) * NODE.itemsize
+        nodes = np.frombuffer(self._gather(segments, starts, np.full(len(numbers), NODE.itemsize)), NODE)
+        return _counted_from(self.table["first_row"][segments], nodes)
 
-    def values(self, numbers: Int64s, nodes: Array) -> list[str]:
-        """For rising numbers and their ``NODE``s."""
-        data = self._gather(numbers, nodes["value_start"], nodes["value_size"])
-        return [data[start:end].decode() for start, end in pairwise([0, *nodes["value_size"].cumsum().tolist()])]
+    def texts(self, segments: Int64s, starts: Int64s, sizes: Int64s) -> list[str]:
+        """Ids, values or first words, in the order in which they are stored. ``segments`` has each one's."""
+        data = self._gather(segments, starts, sizes)
+        return [data[start:end].decode() for start, end in pairwise([0, *sizes.cumsum().tolist()])]
 
     def sets(self, numbers: Int64s, nodes: Array) -> Sets:
         """For numbers in any order, and their ``NODE``s. The sets are read in the order in which they are stored."""
-        order = np.lexsort((nodes["start"], self._segment_of(numbers)))
-        numbers = numbers[order]
+        segments = self.segment_of(numbers)
+        order = np.lexsort((nodes["start"], segments))
+        segments = segments[order]
         nodes = nodes[order]
         shingle_counts = nodes["shingles"].astype(np.int64)
         confirm_counts = nodes["confirm"].astype(np.int64)
-        values = np.frombuffer(self._gather(numbers, nodes["start"], 4 * (shingle_counts + confirm_counts)), np.int32)
+        values = np.frombuffer(self._gather(segments, nodes["start"], 4 * (shingle_counts + confirm_counts)), np.int32)
         counts_in_turn = np.column_stack([shingle_counts, confirm_counts]).ravel()
         is_confirm = np.tile([False, True], len(nodes)).repeat(counts_in_turn)
         sets = Sets(
@@ -146,7 +167,7 @@ class Segments:
             nodes["scope"] if self._settings.scope else None,
         )
         if self._settings.weighted:
-            sets.weights = np.frombuffer(self._gather(numbers, nodes["weights_start"], 8 * shingle_counts))
+            sets.weights = np.frombuffer(self._gather(segments, nodes["weights_start"], 8 * shingle_counts))
         return sets.take(order.argsort())
 
     def graph(self, numbers: Int64s, nodes: Array) -> Graph:
@@ -159,15 +180,14 @@ class Segments:
         for part in slices(sizes, _SHINGLES_AT_A_TIME // cost_of_a_node + 1):
             yield slice(starts[part.start], starts[part.stop - 1] + sizes[part.stop - 1])
 
-    def _segment_of(self, numbers: Int64s) -> Int64s:
+    def segment_of(self, numbers: Int64s) -> Int64s:
         return self._first_nodes.searchsorted(numbers, "right") - 1
 
-    def _gather(self, numbers: Int64s, starts: Int64s, sizes: Int64s) -> bytearray:
-        """A stretch of bytes for each node, end to end. They are in the order of the files.
+    def _gather(self, segments: Int64s, starts: Int64s, sizes: Int64s) -> bytearray:
+        """Stretches of bytes, end to end. They must be in the order of the files.
 
         Those that lie near each other are read together.
         """
-        segments = self._segment_of(numbers)
         ends = starts + sizes
         begins_a_read = is_group_start(starts >> _WINDOW_BITS) | (starts - np.roll(ends, 1) > _WIDEST_GAP)
         gathered = bytearray()
@@ -190,11 +210,27 @@ class Segments:
             os.close(file)
 
 
+def as_one(values: Iterable[str | None]) -> str:
+    """A row's values for the keys of the ``keep`` rules, as they are stored. None of them has a NUL."""
+    return "\0".join(value or "" for value in values)
+
+
+def by_key(stored: list[str]) -> list[Sequence[str]]:
+    """From what ``as_one`` gave for some rows: for each key, those rows' values."""
+    return list(zip(*(values.split("\0") for values in stored), strict=True))
+
+
 def distinct_sets(nodes: Array) -> tuple[Int64s, Int64s]:
     """The place of the first ``NODE`` that has each set, rising; and for each node, which of those it shares."""
     _, firsts, inverse = np.unique(nodes["digest"], return_index=True, return_inverse=True)
     order = firsts.argsort()
     return firsts[order], order.argsort()[inverse]
+
+
+def _counted_from(first_rows: Int64s, nodes: Array) -> Array:
+    nodes["row"] += first_rows
+    nodes["first_row"] += first_rows
+    return nodes
 
 
 def _read(file: int, start: int, count: int, dtype: np.dtype[np.void] | type) -> Array:

@@ -1,49 +1,36 @@
 """The first stage of ``clean``. Each task reads one piece of the input, and writes its rows' sketches as segments.
 
-It also finds the rows that contain a benchmark's record. Those are dropped, and so take no part in what follows.
+It also finds the rows that contain a benchmark's record.
 """
 
 from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
-from itertools import compress
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from lshdb.errors import BadRecordError
+from lshdb.errors import BadRecordError, UsageError
 from lshdb.index.write.batches import Batch
+from lshdb.jobs.cleaning.method import Method
 from lshdb.jobs.cleaning.pieces import Part
 from lshdb.jobs.cleaning.rows import PartRead, Rows, check_limit
 from lshdb.jobs.cleaning.stages import segments
-from lshdb.jobs.cleaning.stages.segment_writer import SegmentWriter
+from lshdb.jobs.cleaning.stages.segment_writer import PieceWriter
 from lshdb.jobs.pipeline.read import Reader
 from lshdb.jobs.tasks.running import Done, Task
 from lshdb.jobs.tasks.work_folder import WorkFolder
 from lshdb.records import chats, scopes
 from lshdb.records.entries import Entry
-from lshdb.records.keeping import Keep
-from lshdb.settings import Settings
+from lshdb.records.metadata import NO_METADATA
+from lshdb.results import Annotation
 from lshdb.sketch.arrays.ragged import Array
 from lshdb.sketch.passages.contamination import Benchmark
 from lshdb.sources.fields import Reject
-from lshdb.sources.files import Files
-from lshdb.sources.frames import Table
 from lshdb.sources.text import FirstLine
 
 BENCHMARK = "benchmark"  # the name of its file in the work folder
-
-
-class Method(NamedTuple):
-    """What every sketching task is told."""
-
-    source: Files | Table  # It says how to read. The task's parts say what.
-    settings: Settings
-    keep: Keep
-    has_benchmark: bool
-    skips_bad: bool
-    merges_copies: bool
 
 
 class Sketched(NamedTuple):
@@ -52,7 +39,7 @@ class Sketched(NamedTuple):
     rejected: int  # ``rejections`` has their errors.
     absent_fields: set[str]
     first_fields: list[Any]
-    has_met_the_key: bool  # whether any row had the key that the ``keep`` rule names
+    keys_met: set[str]  # those of the ``keep`` rules' keys that any row had
 
 
 def sketch(task: Task, method: Method, piece: int, parts: list[Part]) -> Sketched:
@@ -67,26 +54,19 @@ def sketch(task: Task, method: Method, piece: int, parts: list[Part]) -> Sketche
 
 def _sketch(task: Task, method: Method, parts: list[Part], file: BinaryIO, reject: Reject) -> Sketched:
     benchmark = task.folder.load(BENCHMARK) if method.has_benchmark else None
-    rows = Rows(method.source, parts)
+    rows = Rows(method.files, parts, only_plain_texts=method.cuts_paragraphs)
     reader = Reader(rows, method.settings, method.skips_bad and reject)
-    writer = SegmentWriter(file, method.settings, method.keep, method.merges_copies)
-    written = [np.empty(0, segments.SEGMENT)]
-    has_met_the_key = False
+    writer = PieceWriter(file, method.settings, method.keep, method.merges_copies)
+    keys_met: set[str] = set()
     for page in reader.pages(are_queries=False):
         check_limit(rows.count)
-        values = [_value_to_keep_by(entry, method.keep.key) for entry in page] if method.keep.key else []
-        has_met_the_key |= values.count(None) < len(values)
-        _sketch_page(page, [value or "" for value in values], method.settings, benchmark, writer)
-        if writer.is_full:
-            written.append(writer.finish())
-            writer = SegmentWriter(file, method.settings, method.keep, method.merges_copies)
+        if method.annotates:
+            _refuse_if_annotated(page)
+        values = [_values_to_keep_by(entry, method.keep.keys, keys_met) for entry in page] if method.keep.keys else []
+        _sketch_page(Batch(page, digests=[]), values, method, benchmark, writer)
         task.report(Done(rows.count, rows.fraction_read()))
-    if not writer.is_empty:
-        written.append(writer.finish())
     task.report(Done(rows.count, 1.0))
-    return Sketched(
-        np.concatenate(written), rows.finished, reader.rejected, rows.absent_fields, rows.first_fields, has_met_the_key
-    )
+    return Sketched(writer.finish(), rows.finished, reader.rejected, rows.absent_fields, rows.first_fields, keys_met)
 
 
 def rejections(folder: WorkFolder, piece: int) -> Iterator[BadRecordError]:
@@ -100,32 +80,43 @@ def _rejections_of(piece: int) -> str:
     return f"sketch-{piece}.rejections"
 
 
-def _value_to_keep_by(entry: Entry, key: str) -> str | None:
-    value = scopes.decode(entry.metadata.decode()).get(key)
-    return None if value is None else str(value)
+def described(batch: Batch, writer: PieceWriter) -> Array:
+    """A ``ROW`` for each entry, with its number, its lines and its id."""
+    first_lines = batch.column("number")
+    rows = np.zeros(len(batch), segments.ROW)
+    rows["row"] = batch.column("record")
+    rows["node"] = rows["record"] = segments.NONE
+    rows["line"] = first_lines
+    rows["lines"] = [line.count if type(line) is FirstLine else 1 for line in first_lines]
+    rows["id_start"], rows["id_size"] = writer.store(batch.column("id"))
+    return rows
+
+
+def _values_to_keep_by(entry: Entry, keys: tuple[str, ...], keys_met: set[str]) -> str:
+    metadata = scopes.decode(entry.metadata.decode())
+    keys_met.update(metadata)
+    return segments.as_one(str(metadata[key]) if key in metadata else None for key in keys)
+
+
+def _refuse_if_annotated(page: list[Entry]) -> None:
+    for entry in page:
+        if entry.metadata != NO_METADATA:
+            taken = scopes.decode(entry.metadata.decode()).keys() & Annotation._fields
+            if taken:
+                raise UsageError(
+                    f'{entry.origin.locate(entry.number)}: it has the field "{min(taken)}" already. '
+                    "Annotate the original, or remove lshdb's fields first."
+                )
 
 
 def _sketch_page(
-    page: list[Entry], values: list[str], settings: Settings, benchmark: Benchmark | None, writer: SegmentWriter
+    batch: Batch, values: list[str], method: Method, benchmark: Benchmark | None, writer: PieceWriter
 ) -> None:
-    batch = Batch(page, digests=[])
     contents = batch.column("content")
-    first_lines = batch.column("number")
-    rows = np.zeros(len(page), segments.ROW)
-    rows["row"] = batch.column("record")
-    rows["line"] = first_lines
-    rows["lines"] = [line.count if type(line) is FirstLine else 1 for line in first_lines]
-
-    sets = batch.sets(settings)
-    is_open = sets.shingles.sizes > 0  # A blank row is always kept.
+    rows = described(batch, writer)
     if benchmark:
         found = benchmark.find(list(map(chats.whole, contents)))
-        leaks = rows[found.texts]
-        leaks["node"] = ~found.records
-        leaks["share"] = found.shares
-        writer.add_leaks(leaks)
-        is_open[found.texts] = False
-
-    left = is_open.nonzero()[0]
-    sizes = np.fromiter(map(len, contents), np.int64, len(page))
-    writer.add(rows[left], sets.take(left), sizes[left], list(compress(values, is_open)))
+        is_enough = found.shares >= method.least_share
+        rows["record"][found.texts[is_enough]] = found.records[is_enough]
+        rows["share"][found.texts] = found.shares
+    writer.add(rows, batch.sets(method.settings) if method.compares_rows else None, contents, values)
