@@ -147,9 +147,9 @@ class CleanResult(Sequence[Dropped]):
         """For one table: the rows to drop."""
         return sorted(row.row for row in self if row.reason != "paragraph")
 
-    def positions_in(self, file: str) -> list[int]:
-        """The rows to drop from one file, or from the table of that name."""
-        return sorted(row.row for row in self if row.reason != "paragraph" and row.file == file)
+    def positions_in(self, file: object) -> list[int]:
+        """The rows to drop from one file; or from the table of that name, or at that place in a list."""
+        return sorted(row.row for row in self if row.reason != "paragraph" and row.file == str(file))
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The list by columns, for a data frame. It has them all even if it is empty."""

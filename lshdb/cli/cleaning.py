@@ -119,7 +119,7 @@ def _summarise(result: CleanResult, annotated: bool, has_paragraphs: bool) -> No
         size, file, row, opening = result.largest_cluster
         say(f"The largest cluster has {size:,} rows, from {file}, row {row}{_quoted(opening)}", one_line=True)
     for benchmark, rows in result.leaks.items():
-        say(f"Rows that hold a record of {benchmark}: {rows:,}", one_line=True)
+        say(f"Rows contaminated by {benchmark}: {rows:,}", one_line=True)
     if result.leaked_records:
         say("The records that took the most rows:")
     for record in result.leaked_records[:_RECORDS_NAMED]:

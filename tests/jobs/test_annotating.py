@@ -173,3 +173,15 @@ def test_what_cannot_be_annotated_is_refused(run, arguments, message):
     Path("a.txt").write_text("words")
     assert message in run("clean", *arguments.split(), "--annotate", status=2).err
     assert contents("out") == {}
+
+
+def test_a_field_of_lshdbs_that_is_all_null_is_refused_too():
+    parquet.write_table(pyarrow.table({"text": ["some text"], "lshdb_drop": [None]}), "a.parquet")
+    with pytest.raises(lshdb.UsageError, match='has the field "lshdb_drop" already'):
+        lshdb.clean("a.parquet", "out", annotate=True)
+
+
+def test_a_clusters_name_fits_the_files_encoding():
+    Path("Łódź.csv").write_bytes("text\ncafé\n".encode("cp1252"))
+    lshdb.clean(lshdb.read("Łódź.csv", encoding="cp1252"), "out", annotate=True)
+    assert Path("out/Łódź.csv").read_text("cp1252").splitlines()[1] == r"café,\u0141ód\u017a.csv:0,1,"

@@ -41,7 +41,7 @@ def test_the_summary_names_the_largest_cluster_and_the_leaks(run, tiny_tasks):
     Path("law.txt").write_text(sentence(6))
     lines = run("clean", "a.jsonl", "--against", "math.jsonl", "--against", "law.txt").err.splitlines()
     assert lines[1].startswith('The largest cluster has 4 rows, from a.jsonl, row 1: "Sorry, this page\\u001b moved.')
-    assert lines[2:4] == ["Rows that hold a record of math.jsonl: 4", "Rows that hold a record of law.txt: 0"]
+    assert lines[2:4] == ["Rows contaminated by math.jsonl: 4", "Rows contaminated by law.txt: 0"]
     assert [line.partition(":")[0] for line in lines[5:]] == [
         "  3 for math.jsonl, row 1 (id m2)",
         "  1 for math.jsonl, row 0 (id m1)",
@@ -143,3 +143,18 @@ def test_an_empty_list_still_has_its_columns():
     assert parquet.read_schema("list.parquet") == empty
     assert parquet.read_table("list.parquet").to_pydict() == full.to_dict()
     assert lshdb.clean([]).read == 0
+
+
+def test_a_dictionary_may_hold_lists_of_texts_and_for_benchmarks_paths_too():
+    a, b, c = map(sentence, range(3))
+    assert [row[:2] for row in lshdb.clean({"train": [a, b, a], "test": [a]})] == [("train", 2), ("test", 0)]
+    assert lshdb.clean({"x": ["tea", "milk"], "y": ["milk", "tea"]}, unit="item").positions == [1]
+
+    Path("q.txt").write_text(a)
+    splits = {"test": pyarrow.table({"text": [c]})}
+    result = lshdb.clean([a, b, c], against={"file": "q.txt", "mine": [b], "hub": splits})
+    assert result.leaks == {"file": 1, "mine": 1, "hub/test": 1}
+    with pytest.raises(lshdb.NotFoundError, match="misspelt"):
+        lshdb.clean([a], against={"file": "q.txt", "other": "misspelt"})
+    with pytest.raises(lshdb.UsageError, match="paths in a list"):
+        lshdb.clean({"train": "q.txt"})

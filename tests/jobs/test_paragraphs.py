@@ -4,7 +4,9 @@ import json
 import random
 from pathlib import Path
 
+import pyarrow
 import pytest
+from pyarrow import feather
 from xopen import xopen
 
 import lshdb
@@ -138,7 +140,7 @@ def test_text_files_and_several_fields_are_cut_too():
         "b.txt": "\ufeffÉ\r\n".encode("utf-16-be"),
         "d.jsonl": b'{"body":"b", "n": 1.0,"title" : "t"}\n',
         "e.tsv": b'title\tbody\n"stray\t\n',
-        "f.csv": b'title,body\n,"\'=1+1"\n',
+        "f.csv": b'title,body\n,"=1+1"\n',
     }
 
 
@@ -205,3 +207,18 @@ def test_what_cannot_be_cut_is_refused(run, arguments, message):
     Path("a.html").write_text("<p>words</p>")
     assert message in run("clean", *arguments.split(), "--output-dir", "out", "--paragraphs", status=2).err
     assert contents("out") == {}
+
+
+def test_a_cell_is_guarded_against_spreadsheets_only_if_it_was():
+    rows = [f"{sentence(1)}\n{FOOTER}", f"{FOOTER}\n- a", f"'=b\n{FOOTER}"]
+    Path("a.csv").write_text("text\n" + "".join(f'"{row}"\n' for row in rows))
+    lshdb.clean("a.csv", "out", paragraphs=True, threshold=0.99)
+    assert Path("out/a.csv").read_text().splitlines()[3:] == ['"- a"', '"\'=b"']
+
+
+def test_an_arrow_file_whose_texts_are_one_dictionary_is_refused():
+    texts = pyarrow.array([f"{sentence(number)}\n{FOOTER}" for number in range(4)]).dictionary_encode()
+    feather.write_feather(pyarrow.table({"text": texts}), "a.feather", chunksize=2)
+    with pytest.raises(lshdb.LshdbError, match=r"a\.feather: .* Save it as Parquet"):
+        lshdb.clean("a.feather", "out", paragraphs=True)
+    assert not Path("out/a.feather").exists()

@@ -18,15 +18,22 @@ from lshdb.sources.frames import Table, is_frame, read_table
 Names = str | Sequence[str] | None
 
 
-def as_rows(given: Any, text_field: Names, are_files: bool = False) -> Source | dict[str, Source]:
-    """Several tables come with their names. ``are_files`` says that a list of strings can only be one of paths."""
+def as_rows(given: Any, text_field: Names, are_texts: bool, are_files: bool = False) -> Source | dict[str, Source]:
+    """Several tables come with their names. ``are_files`` says that a list of strings can only be one of paths.
+
+    If the rows ``are_texts``, then a dictionary's lists are tables. Otherwise each is the items of one row.
+    """
     if isinstance(given, Source):
         return given
-    if isinstance(given, str | os.PathLike) or _are_paths(given, are_files):
+    if _is_path(given) or _are_paths(given, are_files):
         return read(given, text_field=text_field)
-    named = _named(given)
-    if named and all(is_frame(one) or isinstance(one, Table) for one in named.values()):
+    # A long list of records is not gone through, since its first element tells what it is.
+    named = _named(given) if isinstance(given, Mapping) or _begins_with_a_table(given) else {}
+    lists_are_tables = are_texts and isinstance(given, Mapping) and "text" not in given
+    if named and all(_is_table(one) or (lists_are_tables and isinstance(one, list)) for one in named.values()):
         return {name: _as_table(one, text_field) for name, one in named.items()}
+    if isinstance(given, Mapping) and given and all(_is_path(one) and _names_a_file(one) for one in given.values()):
+        raise UsageError("A file is known by its path, and takes no other name. Give the paths in a list.")
     return read_table(given, text_field=text_field)
 
 
@@ -35,37 +42,54 @@ def fields_of(sources: Source | dict[str, Source]) -> Fields:
 
 
 def as_benchmarks(given: Any, text_field: Names) -> dict[str, Source]:
-    """By their names. A dictionary of them may also hold paths and lists of texts."""
+    """By their names. One in a list, or alone, is named by its path if it has one."""
     if given is None or (isinstance(given, list | tuple) and not given):
         return {}
-    named = _named(given)
-    is_listed = isinstance(given, list | tuple)
-    are_several = all(is_frame(one) or isinstance(one, Source) or _are_paths([one]) for one in named.values())
-    if is_listed and all(isinstance(one, str) for one in given):
-        are_several = _are_paths(given)
-    elif not is_listed and all(isinstance(one, list) for one in named.values()):
-        are_several = True
     benchmarks = {}
-    for name, one in named.items() if named and are_several else [("", given)]:
-        source = as_rows(one, text_field)
-        if not isinstance(source, Source):
-            raise UsageError(f'The benchmark "{name}" is several tables. Give each of them a name of its own.')
-        if isinstance(source, Files) and not isinstance(one, Source):
-            source.txt_as_lines = True  # A benchmark that is a text file has a record on each line.
-        has_own_name = name and not is_listed
-        path = " ".join(map(storage.shown, source.paths)) if isinstance(source, Files) and not has_own_name else None
-        benchmarks[path or name or "benchmark"] = source
+    for name, one in _named(given).items() if _are_several_benchmarks(given) else [("", given)]:
+        sources = as_rows(one, text_field, are_texts=True)
+        for split, source in sources.items() if isinstance(sources, dict) else [("", sources)]:
+            label = f"{name}/{split}".strip("/")
+            if isinstance(source, Files) and not isinstance(one, Source):
+                source.txt_as_lines = True  # A benchmark that is a text file has a record on each line.
+            if isinstance(source, Files) and not isinstance(given, Mapping):
+                label = " ".join(map(storage.shown, source.paths))
+            benchmarks[label or "benchmark"] = source
     return benchmarks
 
 
+def _are_several_benchmarks(given: Any) -> bool:
+    """If not, they are the records of one."""
+    elements = list(_named(given).values())
+    if isinstance(given, Mapping):  # It is one benchmark only if it gives a text for each id.
+        return not all(isinstance(one, str) and not _may_be_a_path(one) for one in elements)
+    if all(isinstance(one, str) for one in elements):
+        return _are_paths(elements)
+    return any(isinstance(one, Source | os.PathLike) or is_frame(one) or _are_tables(one) for one in elements)
+
+
 def _named(given: Any) -> dict[str, Any]:
-    """The elements of a dictionary or a list, if the first could be a table or a file. Else they are records."""
-    if not isinstance(given, Mapping | list | tuple) or not given:
-        return {}
-    first = next(iter(given.values() if isinstance(given, Mapping) else given))
-    if not (is_frame(first) or isinstance(first, Source | str | os.PathLike | list)):
-        return {}
-    return {str(name): one for name, one in (given.items() if isinstance(given, Mapping) else enumerate(given))}
+    """The elements of a dictionary, or of a list by their positions. Anything else has none."""
+    if isinstance(given, Mapping):
+        return {str(name): one for name, one in given.items()}
+    return {str(position): one for position, one in enumerate(given)} if isinstance(given, list | tuple) else {}
+
+
+def _is_path(one: Any) -> bool:
+    return isinstance(one, str | os.PathLike)
+
+
+def _is_table(one: Any) -> bool:
+    return isinstance(one, Table) or is_frame(one)
+
+
+def _begins_with_a_table(given: Any) -> bool:
+    return isinstance(given, list | tuple) and bool(given) and _is_table(given[0])
+
+
+def _are_tables(one: Any) -> bool:
+    """As in a ``DatasetDict``."""
+    return isinstance(one, Mapping) and bool(one) and all(map(_is_table, one.values()))
 
 
 def _as_table(table: Any, text_field: Names) -> Source:
@@ -74,7 +98,7 @@ def _as_table(table: Any, text_field: Names) -> Source:
 
 def _are_paths(given: Any, are_files: bool = False) -> bool:
     """Strings are paths if each is a file's name, or looks like one. A misspelt name is then an error, not a text."""
-    if not (isinstance(given, list | tuple) and given and all(isinstance(one, str | os.PathLike) for one in given)):
+    if not (isinstance(given, list | tuple) and given and all(map(_is_path, given))):
         return False
     if are_files or all(map(_may_be_a_path, given)):
         return True
@@ -94,5 +118,6 @@ def _may_be_a_path(one: Any) -> bool:
     return has_an_extension or ("/" in one and " " not in one) or os.path.exists(one)
 
 
-def _names_a_file(text: str) -> bool:
+def _names_a_file(path: Any) -> bool:
+    text = os.fspath(path)
     return any(character.isalnum() for character in text[:20]) and len(text) < 256 and os.path.exists(text)

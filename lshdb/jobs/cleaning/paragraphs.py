@@ -22,11 +22,11 @@ _HAN_OR_KANA = "\u3040-\u9fff"
 _THAI_LIKE = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _WORD = rf"(?:[{_HAN_OR_KANA}]{{1,2}}+|[{_THAI_LIKE}]{{1,3}}+|[^\W_][^\s{_HAN_OR_KANA}{_THAI_LIKE}]*+)"
 _ENOUGH_WORDS = re.compile(rf"(?:[\W_]*+{_WORD}){{{FEWEST_WORDS}}}")
+_MISREAD = "a row reads differently now, so its paragraphs cannot be cut safely. Save the file as JSON Lines."
 
 
-class Misread(Exception):
-    def __str__(self) -> str:
-        return "a row reads differently now, so its paragraphs cannot be cut safely. Save the file as JSON Lines."
+class CannotCut(Exception):
+    """Its message is to follow a file's name."""
 
 
 class Cut(NamedTuple):
@@ -65,7 +65,7 @@ def cut_fields(values: Sequence[Any], cuts: Sequence[Cut]) -> list[Any]:
         results.append(_without(value, own) if own else value)
         done += len(own)
     if done < len(cuts):
-        raise Misread
+        raise CannotCut(_MISREAD)
     return results
 
 
@@ -91,7 +91,7 @@ def _without(text: str, cuts: list[Cut]) -> str:
     position = 0
     for start, end, expected in cuts:
         if checksum(storable(text[start:end])) != expected:
-            raise Misread
+            raise CannotCut(_MISREAD)
         kept.append(text[position:start])
         line_break = text.find("\n", end)
         blank_lines = _BLANK_LINES.match(text, line_break) if line_break >= 0 else None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from lshdb import storage
@@ -71,8 +72,8 @@ class Request:
     def run(self, remembering: Remembering | None = None) -> CleanResult:
         keep = Keep.checked(self.keep, may_keep_all=True)
         workers = Workers(self.workers, self.executor, self.scheduler)
-        sources = given.as_rows(self.sources, self.text_field, are_files=self.output_dir is not None)
         settings = self._settings(remembering)
+        sources = given.as_rows(self.sources, self.text_field, settings.holds_text, self.output_dir is not None)
         self._check_options(settings)
         folder, listing, work_dir = (_as_path(path) for path in (self.output_dir, self.output, self.work_dir))
 
@@ -117,7 +118,11 @@ class Request:
     def _check_options(self, settings: Settings) -> None:
         if self.paragraphs and settings.unit not in ("word", "char"):
             raise UsageError(f"{option('paragraphs', True)} goes with the unit word or char, not {settings.unit}.")
-        if isinstance(self.against_share, bool | str) or not 0 <= self.against_share <= 1:
+        if (
+            isinstance(self.against_share, bool)
+            or not isinstance(self.against_share, Real)
+            or not 0 <= float(self.against_share) <= 1
+        ):
             raise UsageError(f"{option('against_share')} must be a number from 0 to 1, not {self.against_share!r}.")
         if self.against is None or (isinstance(self.against, tuple | list) and not self.against):
             for name in ("against_words", "against_share"):

@@ -61,7 +61,7 @@ def _sketch(task: Task, method: Method, parts: list[Part], file: BinaryIO, rejec
     for page in reader.pages(are_queries=False):
         check_limit(rows.count)
         if method.annotates:
-            _refuse_if_annotated(page)
+            _refuse_if_annotated(page, rows.first_fields)
         values = [_values_to_keep_by(entry, method.keep.keys, keys_met) for entry in page] if method.keep.keys else []
         _sketch_page(Batch(page, digests=[]), values, method, benchmark, writer)
         task.report(Done(rows.count, rows.fraction_read()))
@@ -98,15 +98,17 @@ def _values_to_keep_by(entry: Entry, keys: tuple[str, ...], keys_met: set[str]) 
     return segments.as_one(str(metadata[key]) if key in metadata else None for key in keys)
 
 
-def _refuse_if_annotated(page: list[Entry]) -> None:
+def _refuse_if_annotated(page: list[Entry], first_fields: list[str]) -> None:
+    """A field that is null is not among a row's metadata, but shows among the first row's fields."""
+    taken = set(first_fields).intersection(Annotation._fields)
     for entry in page:
         if entry.metadata != NO_METADATA:
-            taken = scopes.decode(entry.metadata.decode()).keys() & Annotation._fields
-            if taken:
-                raise UsageError(
-                    f'{entry.origin.locate(entry.number)}: it has the field "{min(taken)}" already. '
-                    "Annotate the original, or remove lshdb's fields first."
-                )
+            taken |= scopes.decode(entry.metadata.decode()).keys() & Annotation._fields
+        if taken:
+            raise UsageError(
+                f'{entry.origin.locate(entry.number)}: it has the field "{min(taken)}" already. '
+                "Annotate the original, or remove lshdb's fields first."
+            )
 
 
 def _sketch_page(

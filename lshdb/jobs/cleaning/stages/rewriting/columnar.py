@@ -143,7 +143,7 @@ def _row_groups(source: Input, file: Any, editor: BatchEditor) -> Iterator[Any]:
 
 
 def write_arrow(stream: BinaryIO, output: BinaryIO, editor: BatchEditor) -> None:
-    from pyarrow import feather, ipc
+    from pyarrow import ArrowInvalid, feather, ipc
 
     start = stream.read(1 << 20)
     schema, batches = parquet.open_arrow(stream)
@@ -160,4 +160,11 @@ def write_arrow(stream: BinaryIO, output: BinaryIO, editor: BatchEditor) -> None
     )
     with (ipc.new_file if start.startswith(b"ARROW1") else ipc.new_stream)(output, schema, options=options) as writer:
         for batch in batches:
-            writer.write_table(editor.edited(batch))
+            try:
+                writer.write_table(editor.edited(batch))
+            except ArrowInvalid as error:
+                if "Dictionary replacement" not in str(error):
+                    raise
+                raise paragraphs.CannotCut(
+                    "its texts are a dictionary that all rows share, so no paragraph can be cut. Save it as Parquet."
+                ) from error

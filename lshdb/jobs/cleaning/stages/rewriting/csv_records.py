@@ -13,8 +13,9 @@ from lshdb.sources.tables.delimited import Dialect
 
 
 class RowEditor:
-    def __init__(self, dialect: Dialect, fields: Fields) -> None:
+    def __init__(self, dialect: Dialect, fields: Fields, codec: str) -> None:
         self._dialect = dialect
+        self._codec = codec
         self._mark = mark = dialect.mark
         self._width = len(dialect.header.cells)
         self._padding = " " if dialect.is_spaced else ""  # what may stand between a separator and a cell
@@ -37,7 +38,7 @@ class RowEditor:
         if edit.note:
             # A row may end early, or have empty cells beyond the header's.
             cells = [*cells, *[""] * (self._width - len(cells))][: self._width]
-            cells += [self._padding + self._written("" if value is None else str(value)) for value in edit.note]
+            cells += [self._padding + self._written(_guarded(self._encodable(value))) for value in edit.note]
         return self._mark.join(cells) + written[len(row) :]
 
     def _cells(self, row: str) -> tuple[list[str], bool]:
@@ -55,20 +56,30 @@ class RowEditor:
         return cells, True
 
     def _cut(self, cells: list[str], has_quoting: bool, cuts: Sequence[paragraphs.Cut]) -> None:
+        """A cell that was guarded against being run as a formula stays so. No other gains a character."""
         columns = [column for column in self._text_columns if column < len(cells)]
-        values = [self._value(cells[column]) if has_quoting else cells[column] for column in columns]
-        for column, value, text in zip(columns, values, paragraphs.cut_fields(values, cuts), strict=True):
+        stored = [self._unquoted(cells[column]) if has_quoting else cells[column] for column in columns]
+        values = list(map(unguarded, stored))
+        for column, before, value, text in zip(
+            columns, stored, values, paragraphs.cut_fields(values, cuts), strict=True
+        ):
             if text is not value:
                 cell = cells[column].lstrip(self._padding)
                 padding = cells[column].removesuffix(cell)
-                cells[column] = padding + self._written(text, is_quoted=has_quoting and cell.startswith('"'))
+                after = text if before == value else _guarded(text)
+                cells[column] = padding + self._written(after, is_quoted=has_quoting and cell.startswith('"'))
 
-    def _value(self, cell: str) -> str:
+    def _unquoted(self, cell: str) -> str:
         cell = cell.lstrip(self._padding)
-        return unguarded(cell[1:-1].replace('""', '"') if cell.startswith('"') else cell)
+        return cell[1:-1].replace('""', '"') if cell.startswith('"') else cell
+
+    def _encodable(self, value: object) -> str:
+        """A cluster is named after a file, whose name may have letters that this encoding lacks."""
+        return "" if value is None else str(value).encode(self._codec, "backslashreplace").decode(self._codec)
 
     def _written(self, text: str, is_quoted: bool = False) -> str:
-        """A cut may bare a beginning that a spreadsheet would run as a formula."""
-        if needs_guard(text):
-            text = f"'{text}"
         return '"' + text.replace('"', '""') + '"' if is_quoted or self._needs_quotes.search(text) else text
+
+
+def _guarded(text: str) -> str:
+    return f"'{text}" if needs_guard(text) else text

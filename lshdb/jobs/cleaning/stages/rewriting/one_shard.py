@@ -110,7 +110,7 @@ class Rewrite:
             dialect = delimited.dialect_of(again, "\t" if self._shard.kind == "tsv" else ",")
         if dialect is None:  # It has only blank lines.
             return lines.edited(stream, codec, iter(()), lambda written, _: written)
-        editor = csv_records.RowEditor(dialect, self._files.fields)
+        editor = csv_records.RowEditor(dialect, self._files.fields, codec)
         return lines.edited(stream, codec, chain([editor.header_edit] * self._annotates, self._edits), editor.edited)
 
     def _pour(self, parts: Iterator[Any], write: Callable[[Any], object]) -> None:

@@ -82,7 +82,7 @@ def write(
         target = os.path.join(folder, shard.name)
         try:
             Rewrite(replace(files), shard, edits, report, has_spare_core).to(target)
-        except paragraphs.Misread as error:
+        except paragraphs.CannotCut as error:
             raise LshdbError(f"{shard.label}: {error}") from None
         written[target] = storage.facts(target)
         size_done += _size_of([shard])
