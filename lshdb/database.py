@@ -6,7 +6,7 @@ import builtins
 import os
 from collections.abc import Iterator
 from types import TracebackType
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack, overload
 
 from lshdb.collection import Collection
 from lshdb.errors import LshdbError, UsageError
@@ -18,7 +18,7 @@ from lshdb.postgres import waiting
 from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.connecting.targets import connections_to
 from lshdb.postgres.session import Session
-from lshdb.results import CleanResult, CollectionInfo, Problem, QueryResult, SchemaStatus
+from lshdb.results import CleanResult, CollectionInfo, Problem, QueryResult, SchemaStatus, UpgradeNote
 from lshdb.schema import migrating
 from lshdb.settings import Options, Settings, check_agreement, check_count, check_name, resolve
 from lshdb.sources.templates import read_templates
@@ -190,9 +190,17 @@ class Database:
         with self._connections.session() as session:
             return SchemaStatus(migrating.current(session), migrating.LATEST)
 
-    def migrate(self) -> SchemaStatus:
-        """Set up or upgrade the schema. Two processes may do so at once."""
+    @overload
+    def migrate(self, *, check: Literal[False] = False) -> SchemaStatus: ...
+    @overload
+    def migrate(self, *, check: Literal[True]) -> builtins.list[UpgradeNote]: ...
+    def migrate(self, *, check: bool = False) -> SchemaStatus | builtins.list[UpgradeNote]:
+        """Set up or upgrade the schema. Two processes may do so at once. ``check`` only says what would happen."""
         with self._connections.session() as session:
+            if check:
+                from lshdb.schema import foreseeing
+
+                return foreseeing.notes(session)
             migrating.migrate(session)
         return self.schema_status()
 

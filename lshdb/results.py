@@ -284,6 +284,7 @@ class Stats(NamedTuple):
     containment: bool
     names: bool
     role: Sequence[str]
+    advice: str | None  # that of the view ``lshdb.health``
 
 
 class Relative(NamedTuple):
@@ -368,6 +369,13 @@ class SchemaStatus(NamedTuple):
 
     current: str | None
     latest: str
+
+
+class UpgradeNote(NamedTuple):
+    """One thing that an upgrade would do or meet. The ``kind`` is "step", "obstacle", "kept" or "wait"."""
+
+    kind: str
+    text: str
 
 
 class QueryResult(NamedTuple):

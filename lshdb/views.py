@@ -52,5 +52,14 @@ documents = _view(
     updated_at=DateTime(timezone=True),
     sketch=BigInteger,
 )
+health = _view(
+    "health",
+    collection=Text,
+    documents=BigInteger,
+    backlog=BigInteger,
+    backlog_since=DateTime(timezone=True),
+    follower_seen_at=DateTime(timezone=True),
+    advice=Text,
+)
 bands = _view("bands", hash=BigInteger, sketch=BigInteger)
 clusters = _view("clusters", collection=Text, cluster=Text, id=Text, size=BigInteger)

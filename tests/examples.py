@@ -37,6 +37,6 @@ def on_terminal(command, **variables):
 
 def transcript(command):
     """What a page shows for a command: no styles, no progress bar, and "..." for the working folder."""
-    status, shown = on_terminal(["sh", "-c", command], TERM="dumb", COLUMNS="110")
+    status, shown = on_terminal(["sh", "-c", command], TERM="dumb", COLUMNS="110", LINES="50")
     assert status == 0, shown
     return _STYLE.sub("", shown).replace(str(Path.cwd()), "...")

@@ -14,7 +14,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", list(filter(examples.blocks, PAGES)), ids=lambda page: page.name)
-def test_the_examples_of_a_page_run(page, url, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run(page, request, tmp_path, monkeypatch):
+    url = request.getfixturevalue("empty_url" if page.name == "runbooks.md" else "url")  # It ends by uninstalling.
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LSHDB_DB", url)

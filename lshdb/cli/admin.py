@@ -10,10 +10,12 @@ import click
 import lshdb
 from lshdb.cli.options import command, database, output_options, target
 from lshdb.cli.printing import Output, mention_old_rules, say, show
+from lshdb.results import UpgradeNote
 
 
 @command()
 @click.option("--status", is_flag=True, help="Only show the schema's revision.")
+@click.option("--check", is_flag=True, help="Only say what would happen. It exits with 1 if something is in the way.")
 @click.option("--sql", "offline", is_flag=True, help="Print the SQL and connect to nothing.")
 @click.option(
     "--since",
@@ -21,11 +23,18 @@ from lshdb.cli.printing import Output, mention_old_rules, say, show
     help="With --sql: the revision to start from.  [default: an empty database]",
 )
 @output_options
-def migrate(status: bool, offline: bool, since: str | None, output: Output) -> None:
+def migrate(status: bool, check: bool, offline: bool, since: str | None, output: Output) -> None:
     """Set up or upgrade the schema."""
     if since and not offline:
         raise click.UsageError("--since goes with --sql.")
-    if not offline:
+    if check and (status or offline):
+        raise click.UsageError("--check goes with neither --status nor --sql.")
+    if check:
+        notes = database().migrate(check=True)
+        output.rows(UpgradeNote._fields, notes)
+        if any(note.kind == "obstacle" for note in notes):
+            raise click.exceptions.Exit(1)
+    elif not offline:
         db = database()
         output.record(db.schema_status() if status else db.migrate())
         for name in () if status else db:

@@ -291,11 +291,17 @@ def export(collection: str, where: tuple[str, ...], output: Output) -> None:
 
     If the text is stored, it loads back with nothing lost.
     """
+    from lshdb.output.recreating import create_command, is_default
     from lshdb.output.rows import exported
 
     target = stored(collection)
     if not (has_text := target.settings.store_text):
         say(f'"{collection}" does not store its text, so this export cannot be loaded back. Back it up with pg_dump.')
+    elif not is_default(target.settings):
+        say("The export has no settings. Before you add it elsewhere, make its collection:")
+        say(f"  {create_command(collection, target.settings)}", one_line=True)
+        if target.settings.template:
+            say("Each TEMPLATE is a file with one of the texts in the column template of lshdb.collections.")
     output.rows(*exported(target.documents(where=where), has_text, output.chosen_format))
 
 

@@ -44,6 +44,8 @@ def stats(collection: str, output: Output) -> None:
         output.rows(["measure", "value"], _described(found))
     else:
         output.record(found)
+    if found.advice:
+        say(found.advice)
     mention_old_rules(collection, found.word_rules, found.unit, found.store_text)
 
 

@@ -120,8 +120,7 @@ class HotBucketSummary:
     and ``result`` is told what has become of each root. It gives up if the sketches lie in too many clusters.
     """
 
-    def __init__(self, representative: int | None) -> None:
-        self._representative = representative
+    def __init__(self) -> None:
         self._by_root: dict[int, list[int]] | None = {}  # None once it has given up
 
     def count(self, sketches: Int64s, roots: Int64s) -> None:
@@ -150,4 +149,4 @@ class HotBucketSummary:
         exceptions = sorted(set().union(*clusters.values()))
         if len(exceptions) > HOT_SIZE:
             return HotBucket(None, [])
-        return HotBucket(self._representative or max(dominant), exceptions)
+        return HotBucket(max(dominant), exceptions)

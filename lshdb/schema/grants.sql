@@ -11,7 +11,7 @@ REVOKE ALL ON SCHEMA lshdb FROM {role};
 
 -- name: read
 GRANT USAGE ON SCHEMA lshdb TO {role};
-GRANT SELECT ON lshdb.collections, lshdb.documents, lshdb.clusters, lshdb.alembic_version, lshdb.generations,
+GRANT SELECT ON lshdb.collections, lshdb.documents, lshdb.clusters, lshdb.health, lshdb.alembic_version, lshdb.generations,
     lshdb.records, lshdb.sketches, lshdb.bands, lshdb.runs, lshdb.postings, lshdb.pending_postings, lshdb.removed,
     lshdb.hot_buckets, lshdb.components, lshdb.members, lshdb.links, lshdb.follows, lshdb.counter_deltas TO {role};
 GRANT SELECT (follow) ON lshdb.follow_queue TO {role};
@@ -22,7 +22,7 @@ GRANT SELECT, INSERT, UPDATE, DELETE ON lshdb.generations, lshdb.records, lshdb.
     lshdb.claims, lshdb.outputs, lshdb.follow_queue, lshdb.counter_deltas TO {role};
 GRANT USAGE, SELECT ON lshdb.run_ids, lshdb.write_sequence, lshdb.cluster_ids, lshdb.pause TO {role};
 GRANT UPDATE ON lshdb.pause TO {role};
-GRANT UPDATE (source, layout) ON lshdb.follows TO {role};
+GRANT UPDATE (source, layout, seen_at, is_running) ON lshdb.follows TO {role};
 
 -- name: reapply
 -- A granted role is known by its right on one column of follow_queue, which no default privilege can give.

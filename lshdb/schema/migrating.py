@@ -9,6 +9,7 @@ from lshdb.errors import SchemaError
 from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
+from lshdb.schema import dependents
 
 SQL = Statements(__file__)
 # Revisions are numbered in order, so that a newer one is told from an older one without loading Alembic.
@@ -18,6 +19,7 @@ DEFINITION = Path(__file__).with_name("definition")
 REPLACEABLE = (
     *("intarray", "revision", "layout", "characters", "sketching", "filters", "views", "postings", "scoring"),
     *("searching", "pairs", "clusters", "locking", "linking", "removing", "screening", "writing", "adding"),
+    *("upkeep", "health"),
 )
 _USUAL_STRINGS = {"standard_conforming_strings": "on"}  # the released revisions have backslashes in plain strings
 # A statement goes up to a semicolon outside quotes and comments.
@@ -55,9 +57,11 @@ def migrate(session: Session) -> None:
             _refuse_newer(revision)
             with session.transactions.settings(waiting.BRIEF_TRY | _USUAL_STRINGS):
                 if revision != LATEST:
-                    session.script(_preamble(revision))
+                    _refuse_obstacles(session, revision)
+                    for statement in _preparing_statements(revision):
+                        session.script(statement)
                     revisions.upgrade(session)
-                for statement in _finishing_statements(is_upgrade=revision != LATEST):
+                for statement in _finishing_statements(revision):
                     session.script(statement)
 
     try:
@@ -71,18 +75,25 @@ def script(since: str | None) -> str:
     from lshdb.schema import revisions
 
     start = "" if since else f"{SQL.create_schema};\n\n"
-    finish = "".join(f"{statement};\n\n" for statement in _finishing_statements(is_upgrade=since != LATEST))
+    prepare = "".join(f"{statement};\n\n" for statement in _preparing_statements(since) if since != LATEST)
+    finish = "".join(f"{statement};\n\n" for statement in _finishing_statements(since))
     settings = "".join(f"SET LOCAL {name} = {value};\n\n" for name, value in _USUAL_STRINGS.items())
-    return f"BEGIN;\n\n{settings}{start}{_preamble(since)}{revisions.upgrade_script(since)}{finish}COMMIT;\n"
+    return f"BEGIN;\n\n{settings}{start}{prepare}{revisions.upgrade_script(since)}{finish}COMMIT;\n"
 
 
-def _preamble(revision: str | None) -> str:
+def _refuse_obstacles(session: Session, revision: str | None) -> None:
+    obstacles = dependents.obstacles(session) if revision else []
+    if obstacles:
+        raise SchemaError(" ".join(["Nothing was changed.", *obstacles]))
+
+
+def _preparing_statements(revision: str | None) -> list[str]:
     from lshdb.schema import distribution
 
-    return f"{distribution.SQL.in_sequence};\n\n{SQL.stop_writers};\n\n" if revision else ""
+    return [distribution.SQL.in_sequence, SQL.stop_writers, *dependents.before_upgrade(revision)] if revision else []
 
 
-def _finishing_statements(is_upgrade: bool) -> list[str]:
+def _finishing_statements(since: str | None) -> list[str]:
     """What follows the revisions: today's functions and views, the grants, and the distribution over Citus.
 
     Functions and views are replaced in place, so users' own views and grants on them survive. Replacing a view waits
@@ -92,14 +103,15 @@ def _finishing_statements(is_upgrade: bool) -> list[str]:
     """
     from lshdb.schema import distribution, grants
 
+    is_upgrade = since != LATEST
     statements = [distribution.SQL.in_sequence]
     if is_upgrade:
         statements.append(SQL.drop_internal_functions)
     for name in REPLACEABLE:
-        if is_upgrade or name != "views":
+        if is_upgrade or name not in ("views", "health"):
             text = (DEFINITION / f"{name}.sql").read_text("utf-8")
             statements += [found[0].strip() for found in _STATEMENT.finditer(text)]
-    return [*statements, grants.reapplying_script(), distribution.reapplying_script()]
+    return [*statements, *dependents.after_upgrade(since), grants.reapplying_script(), distribution.reapplying_script()]
 
 
 def _refuse_newer(revision: str | None) -> None:

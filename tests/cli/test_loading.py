@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shlex
 import signal
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -207,3 +208,20 @@ def test_kept_parquet_keeps_its_column_types(run):
     pyarrow.parquet.write_table(pyarrow.table(columns), "in.parquet")
     run("add", "news", "in.parquet", "--skip-duplicates", "--kept", "out.parquet")
     assert pyarrow.parquet.read_table("out.parquet") == pyarrow.parquet.read_table("in.parquet").slice(0, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scope": ["tenant", "it's"], "threshold": 0.7, "ignore": ["numbers"], "word_rules": 2},
+        {"unit": "code", "language": "python", "names": True, "passages": True},
+        {"unit": "item", "weighted": True, "bands": 9, "rows": 3},
+        {"unit": "char", "shingle_size": 4, "containment": True, "role": ["user"]},
+    ],
+)
+def test_export_prints_the_command_that_makes_its_collection_again(run, db, options):
+    settings = db.create("my texts", **options).settings
+    command = run("export", "my texts").err.splitlines()[1]
+    db.drop("my texts")
+    run(*shlex.split(command)[1:])
+    assert db["my texts"].settings == settings

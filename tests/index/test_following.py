@@ -178,3 +178,22 @@ def test_two_spellings_of_a_key_in_one_step(db, sql, articles, monkeypatch):
     sql("INSERT INTO articles VALUES (1.0, 'some text'); UPDATE articles SET id = 1.00")
     catch_up(db)
     assert [document.id for document in db["texts"]] == ["1.00"]
+
+
+def test_a_rebuild_with_other_shingles_reads_the_table(db, sql, articles):
+    documents = dict(enumerate(oracle.texts(30).values()))
+    for key, body in documents.items():
+        sql("INSERT INTO articles VALUES (%s, %s, 'someone')", key, body)
+    catch_up(db, metadata_fields=["author"])
+    added = sql("SELECT id, added_at FROM lshdb.documents WHERE id <> '3' ORDER BY id")
+    sql("DELETE FROM articles WHERE id = 3")
+    sql("UPDATE articles SET body = %s WHERE id = 4", documents[0])
+    db["texts"].rebuild(shingle_size=2)
+    db["texts"].follow(once=True)
+
+    fresh = db.create("fresh", shingle_size=2, store_text=False)
+    fresh.add(sql("SELECT id, body, jsonb_build_object('author', author) FROM articles ORDER BY id"))
+    assert oracle.state(db["texts"]) == oracle.state(fresh)
+    assert list(db["texts"].clusters()) == list(fresh.clusters())
+    assert sql("SELECT id, added_at FROM lshdb.documents WHERE collection = 'texts' ORDER BY id") == added
+    assert db.check() == []

@@ -80,6 +80,11 @@ def test_under_a_publication_of_all_tables(private_url, empty_url):
         db.vacuum()
         assert db.check() == []
         db.drop("texts")
+        # A subscriber reads the whole of such a table for each row that is deleted.
+        unindexed = (
+            "SELECT relname::text FROM pg_class WHERE relnamespace = 'lshdb'::regnamespace AND relreplident = 'f'"
+        )
+        assert db.sql(unindexed).rows == [("counter_deltas",)]
 
 
 @pytest.mark.parametrize("driver", ["psycopg2", "pg8000"])

@@ -223,6 +223,7 @@ def test_every_object_has_a_comment_and_every_function_that_only_reads_is_parall
     assert sql(f"SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v' AND {public} ORDER BY 1") == [
         ("add",),
         ("remove",),
+        ("update",),
     ]
     bare = f"""SELECT relname FROM pg_class
                WHERE relkind IN ('r', 'v') AND obj_description(oid) IS NULL AND relnamespace = {ours}"""

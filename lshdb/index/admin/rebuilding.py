@@ -10,7 +10,8 @@ A *generation* is one build of a collection. A new one is filled beside the live
 If it fails or is killed, the live generation is untouched.
 """
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -18,10 +19,11 @@ import numpy as np
 import psycopg
 from psycopg.errors import LockNotAvailable
 
-from lshdb.errors import LshdbError, UsageError
+from lshdb.errors import BadRecordError, LshdbError, UsageError
 from lshdb.index import claims, generations, reading
 from lshdb.index.admin import integrity, purging
 from lshdb.index.admin.vacuuming import analyse_after
+from lshdb.index.follow import rows, tables
 from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
@@ -115,9 +117,13 @@ def _checked(old: Generation, settings: Settings) -> Settings:
         raise UsageError(
             f'"{old.name}" holds {old.settings.kind}, which cannot become {settings.kind}. Make a new collection.'
         )
-    if not old.settings.store_text and (settings.store_text or settings.shingling != old.settings.shingling):
+    if _needs_the_source(old, settings) and not old.follow:
         raise UsageError(f'"{old.name}" does not store its text, so only its threshold, bands and scope can change.')
     return settings
+
+
+def _needs_the_source(old: Generation, settings: Settings) -> bool:
+    return not old.settings.store_text and (settings.store_text or settings.shingling != old.settings.shingling)
 
 
 class _Copier:
@@ -136,7 +142,7 @@ class _Copier:
     def copy_all(self, reader: Session, progress: Callable[[int], None]) -> None:
         """A document that changes meanwhile may be read without its set. Catching up copies it again."""
         for records in reading.all_records(reader, self._old, bytes_per_unit=self._new.settings.bytes_per_unit):
-            self._write(self._batch(reader, records))
+            self._copy(reader, records)
             progress(len(records))
 
     def catch_up(self) -> int:
@@ -151,8 +157,27 @@ class _Copier:
             stored = reading.costs(session, self._old, ids, self._new.settings.bytes_per_unit)
             for part in slices([cost for _, _, cost in stored], reading.PAGE_BYTES):
                 records = reading.records(session, self._old, [key for key, _, _ in stored[part]])
-                self._write(self._batch(session, records))
+                self._copy(session, records)
         return len(ids)
+
+    def _copy(self, session: Session, records: list[Record]) -> None:
+        if not _needs_the_source(self._old, self._new.settings):
+            self._write(self._batch(session, records))
+            return
+        for batch in self._batches_from_the_table(session, records):
+            self._write(batch)
+
+    def _batches_from_the_table(self, session: Session, records: list[Record]) -> Iterator[Batch]:
+        """For a followed table. A row that has changed or gone is taken as it is now, as the follower would take it."""
+        by_id = {record.id: record for record in records}
+        with session.transactions.enclosed(), session.transactions.settings(tables.READING_SETTINGS):
+            follow = tables.find(session, self._old.follow)
+            if follow is None:
+                raise LshdbError(f'"{self._old.name}" stopped following its table during its rebuild.')
+            for batch in rows.read(session, follow, list(by_id), self._new.settings, _mention_skipped):
+                batch = batch.take([row for row, key in enumerate(batch.column("id")) if key in by_id])
+                history = _history([by_id[key] for key in batch.column("id")], with_sizes=False)
+                yield Batch(batch.entries, batch.digests, history)
 
     def _write(self, batch: Batch) -> None:
         blooms = self._cache.postings.blooms
@@ -165,12 +190,7 @@ class _Copier:
     def _batch(self, session: Session, records: list[Record]) -> Batch:
         old_settings = self._old.settings
         entries = [record.entry(self._new.settings if old_settings.store_text else old_settings) for record in records]
-        history = History(
-            ordinal=np.array([record.ordinal for record in records], np.int64),
-            added_at=read_times([record.added_at for record in records]),
-            updated_at=read_times([record.updated_at for record in records]),
-            size=None if old_settings.store_text else np.array([record.size for record in records], np.int32),
-        )
+        history = _history(records, with_sizes=not old_settings.store_text)
         batch = Batch(entries, [record.digest for record in records], history)
         if self._new.settings.scope == old_settings.scope:
             batch.allow_lost_scopes(old_settings)
@@ -194,3 +214,17 @@ class _Copier:
                     batch.digests[row] = integrity.LOST
             sets = sets.emptied(is_damaged)
         batch.use_sets(self._old.settings, sets)
+
+
+def _history(records: list[Record], with_sizes: bool) -> History:
+    """A size is needed only if the content is not at hand."""
+    return History(
+        ordinal=np.array([record.ordinal for record in records], np.int64),
+        added_at=read_times([record.added_at for record in records]),
+        updated_at=read_times([record.updated_at for record in records]),
+        size=np.array([record.size for record in records], np.int32) if with_sizes else None,
+    )
+
+
+def _mention_skipped(error: BadRecordError) -> None:
+    logging.getLogger("lshdb").warning("Skipped %s", error)

@@ -43,6 +43,7 @@ def stats(session: Session, generation: Generation) -> Stats:
         hottest_buckets=store.hottest_buckets(session, generation, 5),
         following=followed_table,
         backlog=backlog,
+        advice=session.value(SQL.advice, name=generation.name),
         templates=len(settings.template),
         **{name: value for name, value in settings._asdict().items() if name != "template"},
     )

@@ -14,3 +14,6 @@ SELECT id, size FROM lshdb.components WHERE id BETWEEN %(first)s AND %(last)s OR
 -- name: sample
 SELECT id, pg_column_size(shingles) FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s
 ORDER BY coalesce(uuid_send(digest), int8send(hash_array_extended(shingles, 0))) LIMIT %(most)s;
+
+-- name: advice
+SELECT advice FROM lshdb.health WHERE collection = %(name)s;

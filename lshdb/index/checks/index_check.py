@@ -39,6 +39,7 @@ _COUNTED_BY_SQL = {
     "repeated ids": SQL.repeated_ids,
     "misplaced documents": SQL.misplaced_documents,
     "stray cluster members": SQL.stray_members,
+    "wrong ordinals of members": SQL.wrong_ordinals,
     "unclustered copies": SQL.unclustered_copies,
     "stray links": SQL.stray_links,
 }

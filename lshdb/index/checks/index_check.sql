@@ -50,3 +50,12 @@ SELECT count(*) FROM (
 -- name: stray_links
 SELECT count(*) FROM lshdb.links l
 WHERE sketch BETWEEN %(first)s AND %(last)s AND NOT EXISTS (SELECT FROM lshdb.members m WHERE m.sketch = l.sketch);
+
+-- name: wrong_ordinals
+SELECT (
+    SELECT count(*) FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
+    WHERE m.sketch BETWEEN %(first)s AND %(last)s AND r.ordinal < m.ordinal
+) + (
+    SELECT count(*) FROM lshdb.members m JOIN lshdb.components c ON c.id = m.cluster
+    WHERE m.sketch BETWEEN %(first)s AND %(last)s AND m.ordinal < c.lowest
+);

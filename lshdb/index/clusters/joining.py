@@ -65,6 +65,9 @@ def join(lock: Lock, linker: Linker, is_new: Bools, arrivals: Arrivals) -> None:
     clustered = is_clustered[arrivals.sketches].nonzero()[0]
     oldest_first = clustered[arrivals.ordinals[clustered].argsort()]
 
+    copies = oldest_first[~is_new[arrivals.sketches[oldest_first]]]
+    membership.lower_ordinals(lock.session, ids[arrivals.sketches[copies]], arrivals.ordinals[copies])
+
     document_labels = linker.ours.labels[arrivals.sketches[oldest_first]]
     labels, firsts, counts = np.unique(document_labels, return_index=True, return_counts=True)
     oldest = oldest_first[firsts]

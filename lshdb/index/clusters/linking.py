@@ -118,7 +118,7 @@ class Linker:
         representatives = {band_hash: bucket.representative for band_hash, bucket in represented.items()}
         labels = membership.labels(self._session, np.array(list(representatives.values()), np.int64))
         self._representative_labels = dict(zip(representatives, labels.tolist(), strict=True))
-        self._summaries = {band_hash: HotBucketSummary(representatives.get(band_hash)) for band_hash in hashes}
+        self._summaries = {band_hash: HotBucketSummary() for band_hash in hashes}
 
     def _representative_root(self, band_hash: int) -> int | None:
         label = self._representative_labels.get(band_hash)

@@ -112,6 +112,13 @@ def save(session: Session, merges: Merges, arrived: dict[int, Component]) -> Non
     )
 
 
+def lower_ordinals(session: Session, sketches: Int64s, ordinals: Int64s) -> None:
+    """Documents come to these stored sketches, oldest first. No member's ordinal may be above a document's."""
+    if len(sketches):
+        ids, firsts = np.unique(sketches, return_index=True)
+        session.run(SQL.lower_ordinals, sketches=ids, ordinals=ordinals[firsts])
+
+
 def components(session: Session, clusters: Int64s) -> dict[int, Component]:
     """As their rows have them."""
     return {row[0]: Component(*row[1:]) for row in session.rows(SQL.components, ids=clusters)}

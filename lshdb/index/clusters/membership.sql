@@ -22,3 +22,6 @@ ORDER BY size DESC, oldest, ordinal;
 
 -- name: join
 SELECT lshdb._join_clusters(%(labels)s, %(roots)s, %(sizes)s, %(ordinals)s, %(names)s, %(similarities)s, %(sketches)s, %(others)s);
+
+-- name: lower_ordinals
+SELECT lshdb._lower_ordinals(%(sketches)s, %(ordinals)s);

@@ -11,7 +11,7 @@ from lshdb.index import hot_buckets, reading
 from lshdb.index.clusters import membership
 from lshdb.index.clusters.linking import Linker
 from lshdb.index.generations import Lock
-from lshdb.postgres import bulk, wire
+from lshdb.postgres import wire
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Int64s, among, distinct, groups_of, is_group_start
 from lshdb.sketch.joins.buckets import Buckets
@@ -61,7 +61,7 @@ def _unlink(lock: Lock, removed: Int64s) -> Int64s:
     buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=gaps)
     connect(Graph(sets, settings.threshold, settings.banding), buckets, forest)
     bridges = forest.links
-    bulk.copy(lock.session, "links", sketch=neighbours[bridges.first], other=neighbours[bridges.second])
+    lock.session.run(SQL.bridge, sketches=neighbours[bridges.first], others=neighbours[bridges.second])
     # A gap stays open where two of its neighbours, which lie side by side here, have not been joined.
     return neighbours[is_group_start(forest.labels) & ~is_group_start(gaps)]
 

@@ -3,3 +3,6 @@ SELECT * FROM lshdb._cut_links(%(ids)s);
 
 -- name: leave
 SELECT array_send(lshdb._leave_clusters(%(clusters)s, %(ordinals)s, %(split)s));
+
+-- name: bridge
+SELECT lshdb._add_bridges(%(sketches)s, %(others)s);

@@ -44,6 +44,12 @@ def backlog(session: Session, generation: Generation) -> tuple[str | None, int |
     return (found[0][0], found[0][1]) if found else (None, None)
 
 
+def report(session: Session, name: str, is_running: bool | None) -> None:
+    """Note that a follower has been seen just now."""
+    with session.transactions.writing():
+        session.run(SQL.report, name=name, is_running=is_running)
+
+
 def is_short(session: Session, follow: int) -> bool:
     """Whether one more step would empty the queue."""
     has_more = session.value(SQL.waiting, follow=follow, skipped=_KEYS_IN_A_STEP)

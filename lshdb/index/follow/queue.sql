@@ -45,3 +45,7 @@ WHERE NOT EXISTS (SELECT FROM {table} t WHERE t.{key}::text COLLATE "C" = r.id)
 
 -- name: cast_keys
 SELECT count(key::{type}) FROM lshdb.follow_queue WHERE follow = %(follow)s;
+
+-- name: report
+UPDATE lshdb.follows SET seen_at = clock_timestamp(), is_running = coalesce(%(is_running)s, is_running)
+WHERE id = (SELECT follow FROM lshdb.generations WHERE collection = %(name)s AND state = 'live');

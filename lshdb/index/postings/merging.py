@@ -10,6 +10,7 @@ that have been removed. That takes three transactions, and holds the collection'
 Whatever a kill leaves unused, a later sweep deletes. README.md, beside this file, says why each step is safe.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
@@ -29,7 +30,7 @@ from lshdb.postgres.connecting.connections import Connections
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.schema import grants
-from lshdb.sketch.arrays.ragged import Int64s, among
+from lshdb.sketch.arrays.ragged import NOTHING, Int64s, among
 
 SQL = Statements(__file__)
 MOST_RUNS = 4
@@ -39,6 +40,7 @@ _RATIO_DAMPING = 3.5
 # Everything is merged once this many sketches have been removed, if they are also one in eight.
 FEWEST_REMOVED = 1024
 _ONE_REMOVED_IN = 8
+_FORGOTTEN_AT_A_TIME = 1 << 15  # removed sketches, while writers wait
 _WORTH_VACUUMING = 1 << 20  # deleted postings
 _WORTH_TWO_CONNECTIONS = 1 << 19  # postings
 _SECONDS_TO_FLUSH_LATER = 0.3  # for which a flush that nobody waits for asks for the collection's lock
@@ -70,17 +72,40 @@ def flush_later(connections: Connections, generation: Generation) -> None:
     connections.later(task)
 
 
+def flush_a_long_backlog(session: Session, generation: Generation) -> None:
+    """Before a load, whose first batch would otherwise flush it all at once while every other writer waits."""
+    if session.transactions.independent and generations.counters(session, generation).pending > store.MOST_IN_ONE_FLUSH:
+        flush_pending(session, generation, waiting.PATIENCE_SECONDS)
+
+
 def flush_pending(session: Session, generation: Generation, seconds: float) -> bool:
     """Put the postings that small writes have left into runs. False if others held the collection for that long."""
     try:
-        with _locked_within(session, generation, seconds) as lock:
-            if lock.pending:
-                store.flush(lock)
+        if not _flush_at_once(session, generation, seconds, store.MOST_IN_ONE_FLUSH):
+            _flush_in_steps(session, generation, seconds)
+            _flush_at_once(session, generation, seconds, math.inf)
     except errors.LockNotAvailable:
         return False
     except NotFoundError:  # The collection has been dropped or rebuilt.
         pass
     return True
+
+
+def _flush_at_once(session: Session, generation: Generation, seconds: float, most: float) -> bool:
+    """Return False if there may be more than ``most`` rows, and nothing was flushed."""
+    with _locked_within(session, generation, seconds) as lock:
+        if 0 < lock.pending <= most:
+            store.flush(lock)
+        return not lock.pending
+
+
+def _flush_in_steps(session: Session, generation: Generation, seconds: float) -> None:
+    """For a collection that SQL alone has written for long. Writers go on between the steps."""
+    while step := store.next_step(session, generation):
+        with _locked_within(session, generation, seconds) as lock:
+            store.flush_step(lock, step)
+        compact(session, generation, more_to_come=True)
+    store.delete_spent_locks(session, generation)
 
 
 @contextmanager
@@ -120,9 +145,15 @@ def compact(
         else:
             sources = _due(claimed, more_to_come, written * (generation.settings.bands + 1))
         merged = _merge(session, generation, sources, spare) if sources else None
+        forgettable = NOTHING
+        if has_all and claimed and counters.removed:  # Small writes may have deleted the oldest runs already.
+            forgettable = store.removed(session, generation.blank, claimed[0].base)
+    is_swapped = merged is not None and _swap(session, generation, merged)
+    if merged and is_swapped:
+        forgettable = np.append(forgettable, merged.left_out[_FORGOTTEN_AT_A_TIME:])
+    _forget(session, generation, forgettable)
     if merged is None:
         return has_all
-    is_swapped = _swap(session, generation, merged)
     sweep(session)
     return has_all and is_swapped
 
@@ -214,11 +245,19 @@ def _swap(session: Session, generation: Generation, merged: _Merged) -> bool:
             session.run(SQL.bring_into_use, ids=new_ids)
             session.run(SQL.retire, ids=source_ids, seconds=session.topology.seconds_for_readers)
             if len(merged.left_out):
-                lock.removed -= session.run(SQL.forget_removed, ids=merged.left_out)
+                lock.removed -= session.run(SQL.forget_removed, ids=merged.left_out[:_FORGOTTEN_AT_A_TIME])
             return True
     with session.transactions.writing():
         session.run(SQL.retire, ids=new_ids, seconds=0)
     return False
+
+
+def _forget(session: Session, generation: Generation, removed: Int64s) -> None:
+    """Delete the notes of removed sketches that are in no run any more. A later merge takes any that are left."""
+    with suppress(NotFoundError, errors.LockNotAvailable):
+        for start in range(0, len(removed), _FORGOTTEN_AT_A_TIME):
+            with _locked_within(session, generation, waiting.PATIENCE_SECONDS) as lock:
+                lock.removed -= session.run(SQL.forget_removed, ids=removed[start : start + _FORGOTTEN_AT_A_TIME])
 
 
 def sweep(session: Session, now: bool = False) -> None:

@@ -39,9 +39,9 @@ def write(session: Session, generation: int, shape: Run, pieces: Iterable[Postin
     for piece in pieces:
         if not len(piece.keys):
             continue
-        _insert_rows(session, *run.pack(piece))
+        _insert_rows(session, *run.pack(piece), first_part=count)
         if run.filter_words:
-            _insert_rows(session, *bloom.rows(run, piece.keys))
+            _insert_rows(session, *bloom.rows(run, piece.keys), first_part=count)
         if run.kind == BANDS:
             largest.add(piece.keys)
         count += len(piece.keys)
@@ -105,8 +105,10 @@ def _piece_ranges(kind: int, shift: int) -> list[tuple[int, int]]:
     return ranges_of_keys(min(_SLOTS_AT_A_TIME[kind] << shift, 1 << HASH_BITS))
 
 
-def _insert_rows(session: Session, slots: Int64s, entries: Ragged) -> None:
-    bulk.copy_rows(session, "postings", wire.Rows(slot=slots, entries=entries))
+def _insert_rows(session: Session, slots: Int64s, entries: Ragged, first_part: int) -> None:
+    """The slots are sorted. One may have several rows, even from several pieces, and each needs a part of its own."""
+    parts = first_part + np.arange(len(slots)) - slots.searchsorted(slots)
+    bulk.copy_rows(session, "postings", wire.Rows(slot=slots, entries=entries, part=parts))
 
 
 def _fetch_rows(session: Session, slots: Int64s) -> tuple[Int64s, Ragged]:

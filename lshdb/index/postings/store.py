@@ -16,7 +16,7 @@ import numpy as np
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.postings import runs
 from lshdb.index.postings.deriving import EVERY_KEY, NO_SKETCHES, Derived, key_ranges
-from lshdb.index.postings.packing import BANDS, KINDS, Postings, Run
+from lshdb.index.postings.packing import BANDS, FINGERPRINTS, KINDS, Postings, Run
 from lshdb.postgres import bulk, wire
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -27,6 +27,9 @@ from lshdb.sketch.joins.buckets import Buckets
 SQL = Statements(__file__)
 WORTH_A_RUN = 4096  # postings in one write
 MOST_PENDING = 1 << 15
+MOST_IN_ONE_FLUSH = 1 << 17  # More pending postings are flushed in steps, since writers wait for a flush.
+_POSTINGS_IN_A_STEP = 1 << 15
+_PAGES_AT_A_TIME = 256
 _KEYS_AT_A_TIME = 1 << 17
 
 
@@ -72,6 +75,67 @@ def flush(lock: Lock, new: Derived = NO_SKETCHES) -> None:
         lock.wrote_a_run = True
     lock.flushed_serial = lock.next_serial
     lock.pending = 0
+
+
+class Step(NamedTuple):
+    """The oldest pending sketches, and the postings that they have as long as they are stored."""
+
+    first: int
+    last: int
+    keys: Int64s  # as ``lshdb.pending_postings`` has them
+    sketches: Int64s
+
+
+def next_step(session: Session, generation: Generation) -> Step | None:
+    """Without the lock. None if so few sketches are pending that one flush will hold nobody up for long.
+
+    It takes only sketches that the generation's own row has counted, since their transactions have all ended.
+    """
+    rows = session.rows(SQL.pending_range, id=generation.id)
+    if not rows:
+        return None
+    first, last, pending = rows[0]
+    if pending <= MOST_IN_ONE_FLUSH:
+        return None
+    ids, sizes = session.integers(
+        SQL.oldest_pending,
+        first=first,
+        last=last,
+        most=MOST_IN_ONE_FLUSH // generation.settings.bands,
+        hashes=generation.settings.bands + 1,
+        containment=generation.settings.containment,
+    )
+    if sizes.sum() < MOST_IN_ONE_FLUSH:
+        return None
+    ids = ids[: sizes.cumsum().searchsorted(_POSTINGS_IN_A_STEP) + 1]
+    ((keys, sketches),) = session.rows(SQL.postings_of, generation=generation.id, ids=ids)
+    return Step(first, int(ids[-1]), _integers(keys), _integers(sketches))
+
+
+def flush_step(lock: Lock, step: Step) -> None:
+    """Make runs of these sketches' postings. It does nothing if someone else has flushed since the step was planned."""
+    generation = lock.generation
+    if step.first != generation.blank + lock.flushed_serial:
+        return
+    order = step.keys.argsort()
+    (row,) = lock.session.rows(SQL.take_step, keys=step.keys[order], sketches=step.sketches[order], **generation.span)
+    taken = Postings(*map(_integers, row))
+    for kind, own in ((BANDS, taken.keep(taken.keys >= 0)), (FINGERPRINTS, taken.keep(taken.keys < 0))):
+        if len(own.keys):
+            postings = Postings(_plain_keys(generation, kind, own.keys), own.sketches).in_order()
+            shape = Run.shaped(kind, step.first - 1, step.last - step.first + 1, len(own.keys))
+            runs.write(lock.session, generation.id, shape, [postings], is_live=True)
+    lock.flushed_serial = step.last - generation.blank + 1
+    lock.pending -= len(taken.keys)
+
+
+def delete_spent_locks(session: Session, generation: Generation) -> None:
+    """A few pages to a transaction. It also lets the index forget its dead entries, so that a flush is then quick."""
+    for page in range(0, session.value(SQL.pending_pages), _PAGES_AT_A_TIME):
+        with session.transactions.writing():
+            session.run(SQL.delete_spent_locks, generation=generation.id, page=page, pages=_PAGES_AT_A_TIME)
+    for kind in KINDS:
+        session.run(SQL.count_pending, **_pending_span(generation, kind))
 
 
 def _with_pending(lock: Lock, kind: int, new: Derived) -> tuple[int, Iterable[Postings]]:
@@ -240,10 +304,14 @@ def _pending_keys(generation: Generation, kind: int, keys: Int64s) -> Int64s:
     return tagged if kind == BANDS else ~tagged
 
 
+def _plain_keys(generation: Generation, kind: int, stored: Int64s) -> Int64s:
+    """The reverse."""
+    return (stored if kind == BANDS else ~stored) ^ generation.tag
+
+
 def _as_postings(generation: Generation, kind: int, row: tuple[bytes | None, ...]) -> Postings:
-    """The reverse, for a row of two arrays: the stored keys, and the sketch ids."""
-    tagged = _integers(row[0]) if kind == BANDS else ~_integers(row[0])
-    return Postings(tagged ^ generation.tag, _integers(row[1]))
+    """From a row of two arrays: the stored keys, and the sketch ids."""
+    return Postings(_plain_keys(generation, kind, _integers(row[0])), _integers(row[1]))
 
 
 def _pending_span(generation: Generation, kind: int, first: int = 0, end: int = 1 << HASH_BITS) -> dict[str, int]:

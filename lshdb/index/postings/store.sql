@@ -44,3 +44,28 @@ WHERE key BETWEEN %(low)s AND %(high)s AND place BETWEEN %(first)s AND %(last)s 
 
 -- name: stored_among
 SELECT array_send(array_agg(id)) FROM lshdb.sketches WHERE id = ANY (%(ids)s);
+
+-- name: pending_range
+SELECT lshdb._first_id(id) + flushed_serial, lshdb._first_id(id) + next_serial - 1, pending FROM lshdb.generations WHERE id = %(id)s;
+
+-- name: oldest_pending
+SELECT id, %(hashes)s::bigint + coalesce(cardinality(fingerprints), 0) + CASE WHEN %(containment)s THEN cardinality(shingles) ELSE 0 END
+FROM lshdb.sketches WHERE id BETWEEN %(first)s AND %(last)s ORDER BY id LIMIT %(most)s;
+
+-- name: postings_of
+SELECT array_send(keys), array_send(sketches) FROM lshdb._pending_postings_of(%(generation)s, %(ids)s);
+
+-- name: take_step
+WITH taken AS (
+    DELETE FROM lshdb.pending_postings l
+    USING (SELECT *, unnest(ARRAY[%(first)s, sketch]) AS place FROM unnest(%(keys)s, %(sketches)s) AS s (key, sketch)) AS own
+    WHERE l.key = own.key AND l.place = own.place AND l.sketch = own.sketch
+    RETURNING l.key, l.sketch
+)
+SELECT array_send(array_agg(key)), array_send(array_agg(sketch)) FROM taken;
+
+-- name: pending_pages
+SELECT lshdb._pending_pages();
+
+-- name: delete_spent_locks
+SELECT lshdb._delete_spent_locks(%(generation)s, %(page)s, %(pages)s);

@@ -28,6 +28,7 @@ logger = logging.getLogger("lshdb")
 # Notifications do not pass a pooler, and Citus turns them off, so the queue is also polled.
 _POLL_SECONDS = 0.2
 _LONGEST_RETRY_SECONDS = 5
+_SECONDS_BETWEEN_REPORTS = 5
 # The beginnings of the SQLSTATEs that are worth another try.
 _PASSING_FAULTS = (
     "08",  # The connection was lost.
@@ -60,6 +61,7 @@ class Follower:
         self._on_change = on_change
         self._total = SyncResult(0, 0, 0, 0)
         self._retry_seconds = _POLL_SECONDS
+        self._next_report = 0.0
         self._cache = LoadCache()
         self._comparisons = _Comparisons()
 
@@ -83,8 +85,15 @@ class Follower:
                 if self._step(session):
                     continue
                 if self._once:
-                    return
+                    break
                 wait_for_a_change()
+            queue.report(session, self._name, is_running=None if self._once else False)
+
+    def _report(self, session: Session) -> None:
+        """For the view ``lshdb.health``. A run with ``once`` does not say whether another follower is running."""
+        if time.monotonic() >= self._next_report:
+            queue.report(session, self._name, is_running=None if self._once else True)
+            self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
 
     def _step(self, session: Session) -> bool:
         """Apply some of the queue, in one transaction. Return whether there was anything to do."""
@@ -92,6 +101,7 @@ class Follower:
         follow = tables.find(session, generation.follow)
         if follow is None:
             raise LshdbError(f'The collection "{self._name}" no longer follows a table.')
+        self._report(session)
         is_due = self._comparisons.is_due
         unwatched_tables = triggers.watch(session, follow, mend=is_due)
         if unwatched_tables and is_due:

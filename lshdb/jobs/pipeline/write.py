@@ -70,6 +70,9 @@ class Writer:
             return Outcome(entries=[], added=0, updated=[], unchanged=0, duplicates={}), False
         if page.is_small:
             page.batch.sketch(self._generation.settings)  # No earlier stage has, and it need not be under the lock.
+        if not self._own_states:
+            with self._connections.session() as session:
+                merging.flush_a_long_backlog(session, self._generation)
         with self._connections.session() as session, generations.locked(session, self._generation.name) as lock:
             writing.refuse_if_followed(lock.generation)
             writing.refuse_other_kind(lock.generation, self._generation)

@@ -1,7 +1,7 @@
--- lshdb.add and lshdb.remove, for those who write in SQL without Python. They check and sketch a document as Python does.
--- Then they call lshdb._write and lshdb._erase, as Python does for a few documents. lshdb._amend changes a document's metadata.
+-- lshdb.add, lshdb.update and lshdb.remove, for those who write in SQL without Python. They check and sketch a document as
+-- Python does. Then they call lshdb._write, lshdb._amend and lshdb._erase, as Python does for a few documents.
 --
--- A "generation" is one build of a collection. Those two functions answer NULL if a rebuild has just replaced it. The
+-- A "generation" is one build of a collection. Those three functions answer NULL if a rebuild has just replaced it. The
 -- functions here then try again, with the new generation's settings.
 
 CREATE OR REPLACE FUNCTION lshdb._refuse(problem text, hint text) RETURNS void
@@ -59,8 +59,23 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._checked_record IS 'Internal: a document within the limits, as a row that has no place yet.';
 
+-- The result is a filter for lshdb._meets. Every document passes an empty one.
+CREATE OR REPLACE FUNCTION lshdb._originals(skip_duplicates boolean, since timestamptz) RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
+BEGIN
+    IF since IS NOT NULL AND skip_duplicates IS NOT TRUE THEN
+        PERFORM lshdb._refuse('since says which documents count as originals', 'Give it with skip_duplicates => true.');
+    ELSIF since = 'infinity' THEN
+        PERFORM lshdb._refuse('no document has been added since infinity', 'Give a time, such as now() - interval ''30 days''.');
+    ELSIF since > '-infinity' THEN
+        RETURN jsonb_build_array(jsonb_build_object('time', '@added', 'bound', lshdb._instant(since), 'signs', '[0, 1]'::jsonb));
+    END IF;
+    RETURN CASE WHEN skip_duplicates THEN '[]'::jsonb END;
+END $$;
+COMMENT ON FUNCTION lshdb._originals IS 'Internal: the documents for which the gate refuses a write; NULL without the gate.';
+
 CREATE OR REPLACE FUNCTION lshdb._write_tokens(
-    generation record, new lshdb.records, tokens bigint[], rules jsonb, skip_duplicates boolean,
+    generation record, new lshdb.records, tokens bigint[], rules jsonb, originals jsonb,
     OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
@@ -83,17 +98,18 @@ BEGIN
         revision => NULL, token => NULL,  -- The generation has just been looked up, so it need not be confirmed.
         new => new, content_digest => NULL, own => own,
         hashes => lshdb._sketch_hashes(own, generation.rows_per_band, generation.id),
-        originals => CASE WHEN skip_duplicates THEN '[]'::jsonb END  -- a filter that every document passes
+        originals => originals
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb._write_tokens IS 'Internal: sketches a document from its tokens, and writes it.';
 
 CREATE OR REPLACE FUNCTION lshdb.add(
     collection text, id anycompatible, content text, metadata jsonb DEFAULT '{}', skip_duplicates boolean DEFAULT false,
-    OUT status text, OUT duplicate_of text, OUT similarity double precision
+    since timestamptz DEFAULT NULL, OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     new lshdb.records := lshdb._checked_record(id::text, coalesce(content, ''), coalesce(length(content), 0), metadata);
+    originals jsonb := lshdb._originals(skip_duplicates, since);
     generation record;
     rules jsonb;
 BEGIN
@@ -101,28 +117,29 @@ BEGIN
         generation := lshdb._writable(collection, new.id);
         rules := lshdb._rules_of(generation, collection);
         SELECT * INTO status, duplicate_of, similarity
-        FROM lshdb._write_tokens(generation, new, lshdb._text_tokens(new.text COLLATE "default", generation.unit, rules), rules, skip_duplicates);
+        FROM lshdb._write_tokens(generation, new, lshdb._text_tokens(new.text COLLATE "default", generation.unit, rules), rules, originals);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb.add(text, anycompatible, text, jsonb, boolean) IS
+COMMENT ON FUNCTION lshdb.add(text, anycompatible, text, jsonb, boolean, timestamptz) IS
     'Adds or replaces a text, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
 
 CREATE OR REPLACE FUNCTION lshdb.add(
     collection text, id anycompatible, content text[], metadata jsonb DEFAULT '{}', skip_duplicates boolean DEFAULT false,
-    OUT status text, OUT duplicate_of text, OUT similarity double precision
+    since timestamptz DEFAULT NULL, OUT status text, OUT duplicate_of text, OUT similarity double precision
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     items text[] := ARRAY(SELECT DISTINCT item COLLATE "C" FROM unnest(content) AS item WHERE item IS NOT NULL ORDER BY 1);
     new lshdb.records := lshdb._checked_record(id::text, array_to_json(items)::text, cardinality(items), metadata);
+    originals jsonb := lshdb._originals(skip_duplicates, since);
     generation record;
 BEGIN
     WHILE status IS NULL LOOP
         generation := lshdb._writable(collection, new.id);
         SELECT * INTO status, duplicate_of, similarity
-        FROM lshdb._write_tokens(generation, new, lshdb._checked_items(generation, collection, items), NULL, skip_duplicates);
+        FROM lshdb._write_tokens(generation, new, lshdb._checked_items(generation, collection, items), NULL, originals);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean) IS
+COMMENT ON FUNCTION lshdb.add(text, anycompatible, text[], jsonb, boolean, timestamptz) IS
     'Adds or replaces a set of items, in the caller''s transaction. The status is added, updated, unchanged or duplicate.';
 
 CREATE OR REPLACE FUNCTION lshdb._amend(
@@ -164,6 +181,26 @@ BEGIN
     ) AS w;
 END $$;
 COMMENT ON FUNCTION lshdb._amend IS 'Internal: changes a document''s metadata, and with that perhaps its scope.';
+
+CREATE OR REPLACE FUNCTION lshdb.update(collection text, id anycompatible, metadata jsonb) RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    generation record;
+    status text;
+BEGIN
+    IF jsonb_typeof(metadata) IS DISTINCT FROM 'object' THEN
+        PERFORM lshdb._refuse(format('the changes to %L are no JSON object', id), 'Give one, as jsonb_build_object(''year'', 2020) does.');
+    END IF;
+    WHILE status IS NULL LOOP
+        generation := lshdb._writable(collection, id::text);
+        status := (lshdb._amend(NULL, NULL, generation.id, id::text, metadata)).status;
+    END LOOP;
+    IF status = 'unknown' THEN
+        PERFORM lshdb._raise_unknown(collection, id::text);
+    END IF;
+    RETURN status = 'updated';
+END $$;
+COMMENT ON FUNCTION lshdb.update IS 'Merges metadata into a document''s, in the caller''s transaction. Returns whether it changed.';
 
 CREATE OR REPLACE FUNCTION lshdb.remove(collection text, id anycompatible) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$

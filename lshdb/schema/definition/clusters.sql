@@ -52,41 +52,47 @@ BEGIN
     SELECT array_agg(r.sketch) AS labels, array_agg(r.ordinal) AS ordinals, array_agg(r.id) AS names INTO lone
     FROM lshdb.records r WHERE r.sketch = ANY (labels);
     WITH parts AS (
-        SELECT *, NULL::tid AS stored
+        SELECT *, NULL::tid AS stored, oldest AS lowest_ordinal
         FROM unnest(labels, roots, arrivals, ordinals, names, similarities) AS a (label, root, size, oldest, name, similarity)
         UNION ALL
-        SELECT label, NULL, 1, oldest, name, NULL, NULL FROM unnest(lone.labels, lone.ordinals, lone.names) AS l (label, oldest, name)
+        SELECT label, NULL, 1, oldest, name, NULL, NULL, oldest FROM unnest(lone.labels, lone.ordinals, lone.names) AS l (label, oldest, name)
         UNION ALL
         -- This is id = label, read backwards for speed. The index then meets the row's newest version first, however many
         -- dead ones a long transaction has left.
-        SELECT c.id, NULL, c.size, c.oldest, c.name, NULL, c.ctid FROM unnest(labels) AS label, LATERAL (
+        SELECT c.id, NULL, c.size, c.oldest, c.name, NULL, c.ctid, c.lowest FROM unnest(labels) AS label, LATERAL (
             SELECT *, ctid FROM lshdb.components WHERE id >= label AND id <= label ORDER BY id DESC LIMIT 1
         ) AS c
     ), by_label AS (
         SELECT label, max(root) AS root, sum(size) AS size, min(ARRAY[lpad(oldest::text, 19, '0'), name COLLATE "C"]) AS first,
-               min(name COLLATE "C") AS lowest, max(name COLLATE "C") AS highest, max(similarity) AS similarity, max(stored) AS stored
+               min(name COLLATE "C") AS lowest, max(name COLLATE "C") AS highest, max(similarity) AS similarity, max(stored) AS stored,
+               min(lowest_ordinal) AS lowest_ordinal
         FROM parts GROUP BY label
     ), totals AS MATERIALIZED (
         -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
         SELECT coalesce((max(ARRAY[size::bigint, label]) FILTER (WHERE stored IS NOT NULL))[2], lshdb._new_cluster(root)) AS id,
                sum(size) AS size, min(first) AS first, array_agg(label) AS labels, array_agg(stored) AS stored,
+               array_agg(lowest_ordinal) AS ordinals, min(lowest_ordinal) AS lowest_ordinal,
                -- Of two documents, the partner is the one that is not the oldest. Two under one label are exact copies.
                coalesce(nullif(min(lowest), (min(first))[2]), max(highest)) AS partner,
                CASE WHEN sum(size) > 2 OR min(lowest) = max(highest) THEN NULL WHEN count(*) = 1 THEN 1 ELSE max(similarity) END AS similarity
         FROM by_label GROUP BY root HAVING sum(size) > 1
     ), placed AS (
-        SELECT t.id, t.size, t.first, k.label, k.stored FROM totals t, unnest(t.labels, t.stored) AS k (label, stored)
+        SELECT t.id, t.size, t.first, t.lowest_ordinal, k.label, k.stored, k.ordinal
+        FROM totals t, unnest(t.labels, t.stored, t.ordinals) AS k (label, stored, ordinal)
     ), grown AS (
-        UPDATE lshdb.components c SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2], partner = NULL, similarity = NULL
+        UPDATE lshdb.components c
+        SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2], partner = NULL, similarity = NULL, lowest = p.lowest_ordinal
         FROM placed p WHERE c.ctid = p.stored AND p.label = p.id
     ), absorbed AS (
         DELETE FROM lshdb.components c USING placed p WHERE c.ctid = p.stored AND p.label <> p.id
     ), started AS (
         INSERT INTO lshdb.components
-        SELECT t.id, t.size, t.first[1]::bigint, t.first[2], CASE WHEN t.similarity IS NOT NULL THEN t.partner END, t.similarity
+        SELECT t.id, t.size, t.first[1]::bigint, t.first[2], CASE WHEN t.similarity IS NOT NULL THEN t.partner END, t.similarity,
+               t.lowest_ordinal
         FROM totals t WHERE t.id <> ALL (t.labels)
     )
     SELECT array_agg(label) FILTER (WHERE stored IS NULL) AS sketches, array_agg(id) FILTER (WHERE stored IS NULL) AS clusters,
+           array_agg(ordinal) FILTER (WHERE stored IS NULL) AS ordinals,
            array_agg(label) FILTER (WHERE stored IS NOT NULL) AS losers, array_agg(id) FILTER (WHERE stored IS NOT NULL) AS winners
     INTO moved FROM placed WHERE label <> id;
     IF moved.losers IS NOT NULL THEN
@@ -94,7 +100,7 @@ BEGIN
         WHERE m.cluster = a.loser;
     END IF;
     IF moved.sketches IS NOT NULL THEN
-        INSERT INTO lshdb.members SELECT * FROM unnest(moved.sketches, moved.clusters);
+        INSERT INTO lshdb.members SELECT * FROM unnest(moved.sketches, moved.clusters, moved.ordinals);
     END IF;
     IF link_from <> '{}' THEN
         INSERT INTO lshdb.links SELECT * FROM unnest(link_from, link_to);
@@ -102,6 +108,22 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._join_clusters IS
     'Internal: makes one cluster of each group of labels.';
+
+-- An edit keeps its ordinal. So a document that comes to a stored sketch may be older than all that have it.
+CREATE OR REPLACE FUNCTION lshdb._lower_ordinals(sketches bigint[], ordinals bigint[]) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+BEGIN
+    UPDATE lshdb.members m SET ordinal = a.ordinal FROM unnest(sketches, ordinals) AS a (sketch, ordinal)
+    WHERE m.sketch = a.sketch AND m.ordinal > a.ordinal;
+END $$;
+COMMENT ON FUNCTION lshdb._lower_ordinals IS 'Internal: documents with these ordinals come to these distinct sketches.';
+
+CREATE OR REPLACE FUNCTION lshdb._add_bridges(link_from bigint[], link_to bigint[]) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+BEGIN
+    INSERT INTO lshdb.links SELECT * FROM unnest(link_from, link_to) ON CONFLICT DO NOTHING;
+END $$;
+COMMENT ON FUNCTION lshdb._add_bridges IS 'Internal: stores links within one cluster, which it may have already.';
 
 CREATE OR REPLACE FUNCTION lshdb._cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -176,7 +198,7 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     -- The padded ordinal lets one aggregate, which Citus can push down, find the oldest document's id.
     RETURN QUERY
-    SELECT cluster, size, left(first, 19)::bigint, substr(first, 20), NULL::text, NULL::double precision FROM (
+    SELECT cluster, size, left(first, 19)::bigint, substr(first, 20), NULL::text, NULL::double precision, 0::bigint FROM (
         SELECT m.cluster, count(*) AS size, min(lpad(r.ordinal::text, 19, '0') || r.id) AS first
         FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
         WHERE m.cluster = ANY (clusters)
@@ -184,6 +206,38 @@ BEGIN
     ) AS counted;
 END $$;
 COMMENT ON FUNCTION lshdb._count_clusters IS 'Internal: the size and oldest document of some clusters, from their members.';
+
+CREATE OR REPLACE FUNCTION lshdb._most_recounted() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 256;
+COMMENT ON FUNCTION lshdb._most_recounted IS 'Internal: a cluster up to this size is counted again when its oldest document goes.';
+
+-- A member's ordinal is that of its oldest document, or lower, since removing a document does not change it. So the
+-- first member by ordinal has the cluster's oldest document, if that document comes no later than the second member.
+-- Otherwise the first one's ordinal was too low, and is raised.
+--
+-- "cluster" still has the ordinal of the document that went. That and "lowest" let both look-ups start beyond the rows
+-- that a long transaction has deleted.
+CREATE OR REPLACE FUNCTION lshdb._rename_cluster(cluster lshdb.components, stored tid) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    sketches bigint[];
+    ordinals bigint[];
+    document record;
+BEGIN
+    LOOP
+        SELECT array_agg(sketch), array_agg(ordinal) INTO sketches, ordinals FROM (
+            SELECT m.sketch, m.ordinal FROM lshdb.members m
+            WHERE m.cluster = cluster.id AND m.ordinal >= cluster.lowest ORDER BY m.ordinal LIMIT 2
+        ) AS first_two;
+        SELECT r.ordinal, r.id INTO STRICT document FROM lshdb.records r
+        WHERE r.sketch = sketches[1] AND r.ordinal > cluster.oldest ORDER BY r.ordinal LIMIT 1;
+        EXIT WHEN ordinals[2] IS NULL OR document.ordinal <= ordinals[2];
+        UPDATE lshdb.members m SET ordinal = document.ordinal WHERE m.sketch = sketches[1];
+    END LOOP;
+    UPDATE lshdb.components c SET size = cluster.size, oldest = document.ordinal, name = document.id, lowest = ordinals[1]
+    WHERE c.ctid = stored;
+END $$;
+COMMENT ON FUNCTION lshdb._rename_cluster IS 'Internal: finds a large cluster''s oldest document, and stores it with the new size.';
 
 -- Call this after documents have been deleted, and after lshdb._cut_links for the sketches that went with them.
 -- "clusters" and "ordinals" have one place for each deleted document. "split" lists the clusters whose remaining links may
@@ -194,23 +248,36 @@ COMMENT ON FUNCTION lshdb._count_clusters IS 'Internal: the size and oldest docu
 CREATE OR REPLACE FUNCTION lshdb._leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    stale bigint[];
+    shrunk record;
+    large lshdb.components;
+    stale bigint[];  -- the clusters to count again
     dissolved bigint[];
     detached bigint[];
     fragments bigint[];
 BEGIN
-    WITH losses AS (
-        SELECT cluster, count(*) AS size, min(ordinal) AS oldest FROM unnest(clusters, ordinals) AS d (cluster, ordinal) GROUP BY 1
-    ), shrunk AS (
-        UPDATE lshdb.components c SET size = c.size - l.size
-        FROM losses l, LATERAL (
-            SELECT ctid FROM lshdb.components WHERE id >= l.cluster AND id <= l.cluster ORDER BY id DESC LIMIT 1
-        ) AS newest
-        WHERE c.ctid = newest.ctid
-        RETURNING c.id, c.size, c.oldest = l.oldest AS lost_oldest
-    )
-    SELECT array_agg(id) FILTER (WHERE lost_oldest AND size > 1), array_agg(id) FILTER (WHERE size < 2)
-    INTO stale, dissolved FROM shrunk;
+    FOR shrunk IN
+        WITH losses AS (
+            SELECT cluster, count(*) AS size, min(ordinal) AS oldest FROM unnest(clusters, ordinals) AS d (cluster, ordinal) GROUP BY 1
+        ), remaining AS MATERIALIZED (
+            SELECT (c.stored).id, c.stored, c.ctid AS place, (c.stored).size - l.size AS size, (c.stored).oldest = l.oldest AS lost_oldest
+            FROM losses l, LATERAL (
+                SELECT c AS stored, ctid FROM lshdb.components c WHERE id >= l.cluster AND id <= l.cluster ORDER BY id DESC LIMIT 1
+            ) AS c
+        ), same_name AS (
+            UPDATE lshdb.components c SET size = r.size FROM remaining r WHERE c.ctid = r.place AND r.size > 1 AND NOT r.lost_oldest
+        )
+        SELECT * FROM remaining WHERE lost_oldest OR size < 2
+    LOOP
+        IF shrunk.size < 2 THEN
+            dissolved := dissolved || shrunk.id;
+        ELSIF shrunk.size <= lshdb._most_recounted() OR shrunk.id = ANY (split) THEN
+            stale := stale || shrunk.id;
+        ELSE
+            large := shrunk.stored;
+            large.size := shrunk.size;
+            PERFORM lshdb._rename_cluster(large, shrunk.place);
+        END IF;
+    END LOOP;
     IF split <> '{}' THEN
         SELECT * INTO detached, fragments FROM lshdb._fragment(split);
         stale := ARRAY(SELECT DISTINCT unnest(stale || split || fragments));

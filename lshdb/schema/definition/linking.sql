@@ -7,7 +7,7 @@
 -- It is always safe to list an exception too many, or to forget the representative. The next writer then compares more.
 
 CREATE OR REPLACE FUNCTION lshdb._hot_bucket_size() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 256;
-COMMENT ON FUNCTION lshdb._hot_bucket_size IS 'Internal: a bucket with more sketches is a hot bucket, until it has fewer than half as many.';
+COMMENT ON FUNCTION lshdb._hot_bucket_size IS 'Internal: a bucket with more sketches becomes a hot bucket.';
 
 -- Python limits a small write's effort, since NumPy splits a large cluster sooner than SQL does. index/write/singly.py
 -- catches this error, and writes the document as a batch if the collection is free. SQL's callers set no limit.
@@ -146,10 +146,18 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
     origin bigint := lshdb._first_id(generation);
+    unsettled bigint[];
     members record;
     strangers bigint[];
 BEGIN
-    PERFORM lshdb._add_exception(generation, lshdb._unsettled(generation, hashes, labels), own);
+    unsettled := lshdb._unsettled(generation, hashes, labels);
+    PERFORM lshdb._add_exception(generation, unsettled, own);
+    -- New sketches link to the representative, so one in 64 takes that role over. Then no sketch has very many links, and
+    -- a representative is too new for expiry to remove it.
+    IF lshdb._mix(own) & 63 = 0 THEN
+        UPDATE lshdb.hot_buckets SET representative = own
+        WHERE hash = ANY (hashes) AND hash <> ALL (unsettled) AND generation = _enter_hot_buckets.generation;
+    END IF;
     -- Now the buckets that may have become hot, and the hot ones without a representative. This sketch may become theirs.
     -- If it is in no cluster it cannot, since all the other members would be exceptions. That spares reading them.
     hashes := ARRAY(
@@ -173,16 +181,25 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._enter_hot_buckets IS 'Internal: updates the hot buckets for a new sketch, which joins the clusters of these labels.';
 
+CREATE OR REPLACE FUNCTION lshdb._has_cooled(generation integer, hash bigint, first bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    fewest integer := lshdb._hot_bucket_size() / 2;
+BEGIN
+    RETURN fewest > (SELECT count(*) FROM lshdb._look_up(generation, 0, ARRAY[hash], first, lshdb._last_id(generation), fewest));
+END $$;
+COMMENT ON FUNCTION lshdb._has_cooled IS 'Internal: whether a bucket has, from one sketch id on, under half the members of a hot one.';
+
+-- A bucket that has cooled keeps its row for as long as it keeps its representative, which spares counting its members.
+-- "sketches" are sorted. The members after them are counted first, since expiry leaves many removed ones before.
 CREATE OR REPLACE FUNCTION lshdb._leave_hot_buckets(generation integer, hashes bigint[], sketches bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable
-DECLARE
-    origin bigint := lshdb._first_id(generation);
-    fewest integer := lshdb._hot_bucket_size() / 2;
 BEGIN
-    DELETE FROM lshdb.hot_buckets c WHERE c.hash = ANY (hashes) AND c.generation = generation AND fewest > (
-        SELECT count(*) FROM lshdb._look_up(generation, 0, ARRAY[c.hash], origin, lshdb._last_id(generation), fewest)
-    );
+    DELETE FROM lshdb.hot_buckets c WHERE c.hash = ANY (hashes) AND c.generation = generation AND CASE
+        WHEN c.representative <> ALL (sketches) THEN false
+        WHEN lshdb._has_cooled(generation, c.hash, sketches[1]) THEN lshdb._has_cooled(generation, c.hash, lshdb._first_id(generation))
+    END;
     UPDATE lshdb.hot_buckets c
     SET representative = CASE WHEN c.representative <> ALL (sketches) THEN c.representative END,
         exceptions = ARRAY(SELECT o FROM unnest(c.exceptions) AS o WHERE c.representative <> ALL (sketches) AND o <> ALL (sketches))
@@ -190,31 +207,61 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._leave_hot_buckets IS 'Internal: these sketches have left these buckets.';
 
+CREATE OR REPLACE FUNCTION lshdb._may_link(shared lshdb.share, a lshdb.sketches, b lshdb.sketches) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    IF lshdb._score(a.shingles, a.confirm, a.weights, b.shingles, b.confirm, b.weights) >= shared.threshold THEN
+        FOR band IN 1 .. shared.bands LOOP
+            IF a.signature[(band - 1) * shared.rows + 1 : band * shared.rows] = b.signature[(band - 1) * shared.rows + 1 : band * shared.rows] THEN
+                RETURN true;
+            END IF;
+        END LOOP;
+    END IF;
+    RETURN false;
+END $$;
+COMMENT ON FUNCTION lshdb._may_link IS 'Internal: whether two sketches of one scope match and share a band.';
+
 -- "ends" are the sketches that a removed one was linked to, and the caller holds their cluster's lock. The links that
 -- this stores are true pairs, so they stay whatever it returns. On false the caller must treat the cluster as split.
+--
+-- The ends are first linked in a chain, each to the one before. Linking them all to the oldest would hand the same
+-- links on from one expiring sketch to the next. An end that does not fit the chain is then compared with all the others.
 CREATE OR REPLACE FUNCTION lshdb._bridge(shared lshdb.share, ends bigint[]) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
-    reached bigint[] := ends[:1];
     own lshdb.sketches;
-    hashes bigint[];
+    other lshdb.sketches;
+    reached bigint[] := '{}';
+    apart bigint[] := '{}';
     matched bigint[];
+    done integer := 0;
 BEGIN
-    ends := ends[2:];
-    WHILE ends <> '{}' AND reached <> '{}' LOOP
-        PERFORM lshdb._spend(cardinality(ends));
-        SELECT * INTO own FROM lshdb.sketches s WHERE s.id = reached[1];
-        hashes := lshdb._bands_of(own.signature, own.scope, shared.rows, shared.id);
-        matched := ARRAY(
-            SELECT s.id FROM lshdb.sketches s
-            WHERE s.id = ANY (ends) AND lshdb._score(s.shingles, s.confirm, s.weights, own.shingles, own.confirm, own.weights) >= shared.threshold
-                AND lshdb._bands_of(s.signature, s.scope, shared.rows, shared.id) && hashes
-        );
-        INSERT INTO lshdb.links SELECT unnest(matched), own.id;
-        reached := reached[2:] || matched;
-        ends := ARRAY(SELECT unnest(ends) EXCEPT SELECT unnest(matched));
+    PERFORM lshdb._spend(cardinality(ends));
+    FOR other IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (ends) ORDER BY s.id LOOP
+        IF own.id IS NULL OR lshdb._may_link(shared, own, other) THEN
+            reached := reached || other.id;
+            own := other;
+        ELSE
+            apart := apart || other.id;
+        END IF;
     END LOOP;
-    RETURN ends = '{}';
+    PERFORM lshdb._add_bridges(reached[2:], trim_array(reached, 1));
+
+    WHILE apart <> '{}' AND done < cardinality(reached) LOOP
+        PERFORM lshdb._spend(cardinality(apart));
+        done := done + 1;
+        SELECT * INTO own FROM lshdb.sketches s WHERE s.id = reached[done];
+        matched := '{}';
+        FOR other IN SELECT * FROM lshdb.sketches s WHERE s.id = ANY (apart) LOOP
+            IF lshdb._may_link(shared, own, other) THEN
+                matched := matched || other.id;
+            END IF;
+        END LOOP;
+        PERFORM lshdb._add_bridges(matched, array_fill(own.id, ARRAY[cardinality(matched)]));
+        reached := reached || matched;
+        apart := ARRAY(SELECT unnest(apart) EXCEPT SELECT unnest(matched));
+    END LOOP;
+    RETURN apart = '{}';
 END $$;
 COMMENT ON FUNCTION lshdb._bridge IS 'Internal: links the neighbours of a removed sketch to each other. True if that joins them all.';
 

@@ -238,17 +238,36 @@ END $$;
 COMMENT ON FUNCTION lshdb._share_collection IS
     'Internal: locks a generation against batches. NULLs if it is not live with this revision and token, or follows a table.';
 
+-- A savepoint's rows have an id of their own, which is higher than its transaction's. Nobody else's row can be locked while
+-- its writer still runs.
+CREATE OR REPLACE FUNCTION lshdb._is_own_savepoint(writer xid) RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    own bigint := pg_current_xact_id()::text;
+    ahead integer := (writer::text::bigint - own)::bit(32)::integer;  -- The short ids wrap around.
+BEGIN
+    IF ahead < 0 THEN
+        RETURN false;
+    END IF;
+    BEGIN
+        RETURN pg_xact_status((own + ahead)::text::xid8) = 'in progress';
+    EXCEPTION WHEN invalid_parameter_value THEN  -- The row is so old that its id seems to lie in the future.
+        RETURN false;
+    END;
+END $$;
+COMMENT ON FUNCTION lshdb._is_own_savepoint IS 'Internal: whether this transaction wrote a row that it has locked, under a savepoint.';
+
 -- The lock on a key is its row among the pending postings whose place is "origin", the generation's first id.
 --
 -- Each further version of a row in one transaction would slow the next look at it. So a row that this transaction has
--- written is left alone. One that it wrote under a savepoint has another xmin, and is updated again, which is only slower.
+-- written is left alone.
 CREATE OR REPLACE FUNCTION lshdb._lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 BEGIN
     INSERT INTO lshdb.pending_postings AS l (key, place, sketch) SELECT unnest(keys), origin, _lock_keys.sketch
     ON CONFLICT (key, place) DO UPDATE SET sketch = coalesce(l.sketch, excluded.sketch)
-    WHERE l.xmin <> pg_current_xact_id()::xid;
+    WHERE l.xmin <> pg_current_xact_id()::xid AND NOT lshdb._is_own_savepoint(l.xmin);
     GET DIAGNOSTICS taken = ROW_COUNT;
 END $$;
 COMMENT ON FUNCTION lshdb._lock_keys IS
@@ -285,6 +304,28 @@ COMMENT ON FUNCTION lshdb._lock_clusters IS 'Internal: locks the clusters of som
 CREATE OR REPLACE FUNCTION lshdb._most_pending() RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 65536;
 COMMENT ON FUNCTION lshdb._most_pending IS 'Internal: from this many rows on, a small write asks for the pending postings to be flushed.';
 
+-- Inserting the sum asks for the upkeep at the commit. Above READ COMMITTED another writer may have taken some deltas since
+-- this one's snapshot. Then that one has asked, and this one does nothing.
+CREATE OR REPLACE FUNCTION lshdb._sum_deltas(shared lshdb.share) RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    is_due boolean;
+BEGIN
+    WITH taken AS (
+        DELETE FROM lshdb.counter_deltas WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM lshdb.counter_deltas WHERE generation = shared.id FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING *
+    )
+    INSERT INTO lshdb.counter_deltas (write_number, documents, sketches, pending, removed, settled, generation, is_sum)
+    SELECT max(write_number), sum(documents), sum(sketches), sum(pending), sum(removed), shared.write_number, shared.id, true FROM taken
+    RETURNING shared.pending + pending >= lshdb._most_pending() INTO is_due;
+    RETURN is_due;
+EXCEPTION WHEN serialization_failure THEN
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION lshdb._sum_deltas IS 'Internal: makes one row of a generation''s counter deltas. True if a flush is due.';
+
 -- "pending" must be at least the number of pending postings that the write has stored. Callers also count most of their
 -- locks' rows into it, so that writes which store nothing still lead to a flush, which deletes those rows.
 CREATE OR REPLACE FUNCTION lshdb._add_deltas(
@@ -293,28 +334,15 @@ CREATE OR REPLACE FUNCTION lshdb._add_deltas(
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_column
 DECLARE
-    is_due boolean;
+    own_number bigint := shared.write_number + shared.writes_since + 1;
 BEGIN
     INSERT INTO lshdb.counter_deltas (write_number, documents, sketches, pending, removed, settled, generation)
     VALUES (
-        shared.write_number + shared.writes_since + 1,
-        _add_deltas.documents, _add_deltas.sketches, _add_deltas.pending, _add_deltas.removed, shared.write_number, shared.id
+        own_number, _add_deltas.documents, _add_deltas.sketches, _add_deltas.pending, _add_deltas.removed, shared.write_number, shared.id
     );
-    -- One write in 251 merges the deltas into one row, since no batch may ever come to do it. Only that write finds out
-    -- whether a flush is due. The number is a prime, so that collections that are written in turn all get their share.
-    -- Under a stricter isolation level, deleting other writers' deltas could fail, so it is left out there.
-    IF (shared.write_number + shared.writes_since) % 251 = 0 AND current_setting('transaction_isolation') = 'read committed' THEN
-        WITH taken AS (
-            DELETE FROM lshdb.counter_deltas WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM lshdb.counter_deltas WHERE generation = shared.id FOR UPDATE SKIP LOCKED
-            ))
-            RETURNING *
-        )
-        INSERT INTO lshdb.counter_deltas
-        SELECT max(write_number), sum(documents), sum(sketches), sum(pending), sum(removed), shared.write_number, shared.id FROM taken
-        RETURNING shared.pending + pending >= lshdb._most_pending() INTO is_due;
-    END IF;
-    RETURN is_due;
+    -- One write in 251 sums the deltas up, since no batch may ever come to do it. Only that write finds out whether a flush
+    -- is due. The number is a prime, so that collections that are written in turn all get their share.
+    RETURN CASE WHEN own_number % 251 = 1 THEN lshdb._sum_deltas(shared) END;
 END $$;
 COMMENT ON FUNCTION lshdb._add_deltas IS 'Internal: notes what a small write adds to the counters. True if a flush is due.';
 

@@ -4,6 +4,22 @@
 -- Copies of a text share one sketch, which is deleted only with its last document. Its pending postings are deleted with it.
 -- Those that are packed into a run cannot be, so its id is noted in lshdb.removed until the run is merged.
 
+CREATE OR REPLACE FUNCTION lshdb._pending_postings_of(generation integer, ids bigint[], OUT keys bigint[], OUT sketches bigint[])
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+#variable_conflict use_variable
+DECLARE
+    rows_per_band integer;
+    containment boolean;
+BEGIN
+    SELECT g.rows, g.containment INTO rows_per_band, containment FROM lshdb.generations g WHERE g.id = generation;
+    SELECT array_agg(k.key), array_agg(k.id) INTO keys, sketches FROM (
+        -- Not the row itself, which on Citus has its shard's type.
+        SELECT (own).id, unnest(lshdb._pending_keys(generation, lshdb._sketch_hashes(own, rows_per_band, generation), own, containment)) AS key
+        FROM (SELECT ROW(s.*)::lshdb.sketches AS own FROM lshdb.sketches s WHERE s.id = ANY (ids) OFFSET 0) AS stored
+    ) AS k;
+END $$;
+COMMENT ON FUNCTION lshdb._pending_postings_of IS 'Internal: the postings of stored sketches, as they are while pending.';
+
 CREATE OR REPLACE FUNCTION lshdb._drop_sketches(
     generation integer, rows_per_band integer, flushed_serial bigint, suspects bigint[], OUT gone bigint[], OUT flushed integer
 ) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
@@ -15,13 +31,13 @@ DECLARE
     has_hot_buckets boolean := EXISTS (
         SELECT FROM lshdb.hot_buckets c WHERE c.hash BETWEEN tag AND tag + lshdb._hash_bits(-1) AND c.generation = generation
     );
-    containment boolean;
     pending record;
     hashes bigint[];
 BEGIN
+    -- Asking for the newest document passes none of the old ones that this transaction has deleted.
     gone := ARRAY(
         SELECT s.id FROM lshdb.sketches s
-        WHERE s.id = ANY (suspects) AND NOT EXISTS (SELECT FROM lshdb.records r WHERE r.sketch = s.id) ORDER BY 1
+        WHERE s.id = ANY (suspects) AND (SELECT max(r.ordinal) FROM lshdb.records r WHERE r.sketch = s.id) IS NULL ORDER BY 1
     );
     -- This binary search counts those whose postings are in runs.
     flushed := width_bucket(first_pending - 1, gone);
@@ -29,12 +45,7 @@ BEGIN
         INSERT INTO lshdb.removed SELECT unnest(gone[:flushed]);
     END IF;
     IF flushed < cardinality(gone) THEN
-        containment := (SELECT g.containment FROM lshdb.generations g WHERE g.id = generation);
-        SELECT array_agg(k.key) AS keys, array_agg(k.id) AS sketches INTO pending FROM (
-            -- Not the row itself, which on Citus has its shard's type.
-            SELECT (own).id, unnest(lshdb._pending_keys(generation, lshdb._sketch_hashes(own, rows_per_band, generation), own, containment)) AS key
-            FROM (SELECT ROW(s.*)::lshdb.sketches AS own FROM lshdb.sketches s WHERE s.id = ANY (gone[flushed + 1:]) OFFSET 0) AS stored
-        ) AS k;
+        pending := lshdb._pending_postings_of(generation, gone[flushed + 1:]);
         -- Clear a lock's row, but keep it. A REPEATABLE READ writer that began before this removal will update it, and so
         -- fail instead of linking to a deleted sketch.
         UPDATE lshdb.pending_postings l SET sketch = NULL FROM unnest(pending.keys, pending.sketches) AS g (key, sketch)

@@ -163,27 +163,48 @@ COMMENT ON FUNCTION lshdb._matches_of IS
     'Internal: matches for a stored document. NULL rows_per_band does without bands. A NULL similarity says the id is unknown.';
 
 -- "generation" is a result of lshdb._live. "tokens" are the hashes of the query's words or items. "named" is the scope
--- as the caller has named it, such as {"tenant": 7}.
-CREATE OR REPLACE FUNCTION lshdb._search_tokens(generation record, tokens bigint[], threshold double precision, named jsonb)
-RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+-- as the caller has named it, such as {"tenant": 7}. Search.plan in index/search/matches.py makes the same choices.
+CREATE OR REPLACE FUNCTION lshdb._search_tokens(
+    generation record, tokens bigint[], threshold double precision, named jsonb, top bigint, measure text
+) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     sets record := lshdb._shingle(coalesce(tokens, '{}'), generation.shingle_size);
     scope bigint := lshdb._scope_of(generation.id, named, 'Name it, as in scope => %L.');
+    by_containment boolean := measure = 'containment';
     hashes bigint[];
 BEGIN
     IF scope IS NULL AND named IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'the collection has no scope',
             HINT = 'Filter the rows by their metadata, or give it a scope with lshdb rebuild --scope.';
+    ELSIF measure IS NULL OR measure NOT IN ('jaccard', 'containment') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('there is no measure %L', measure), HINT = 'Choose jaccard or containment.';
+    ELSIF top < 1 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('top is %s', top), HINT = 'Ask for at least one document.';
     END IF;
-    threshold := coalesce(threshold, generation.threshold);
-    IF threshold >= generation.threshold THEN  -- Below that the bands would miss matches, so the hashes stay NULL.
+    threshold := CASE WHEN top IS NULL THEN coalesce(threshold, generation.threshold) ELSE 0 END;
+
+    -- The bands find only Jaccard matches from the collection's threshold up. If those fill the top, and the bands can be
+    -- relied on, nothing else need be read.
+    IF NOT by_containment AND (
+        threshold >= generation.threshold
+        OR top IS NOT NULL AND (1 - generation.threshold ^ generation.rows_per_band) ^ generation.bands <= 0.01
+    ) THEN
         hashes := lshdb._bands_of(
             lshdb._minhash(sets.shingles, generation.bands * generation.rows_per_band), scope, generation.rows_per_band, generation.id
         );
     END IF;
-    RETURN QUERY SELECT * FROM lshdb._matches(generation.id, hashes, sets.shingles, sets.confirm, scope, threshold);
+    IF top IS NOT NULL AND hashes IS NOT NULL THEN
+        IF top = (SELECT count(*) FROM lshdb._matches(generation.id, hashes, sets.shingles, sets.confirm, scope, generation.threshold, top)) THEN
+            threshold := generation.threshold;
+        ELSE
+            hashes := NULL;
+        END IF;
+    END IF;
+    RETURN QUERY
+    SELECT * FROM lshdb._matches(generation.id, hashes, sets.shingles, sets.confirm, scope, threshold, top, by_containment => by_containment);
 END $$;
 COMMENT ON FUNCTION lshdb._search_tokens IS 'Internal: sketches tokens and searches for them.';
 
@@ -229,27 +250,32 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb.words(text, text) IS 'The words of a text that count in a collection.';
 
-CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text, threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
-RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+CREATE OR REPLACE FUNCTION lshdb.search(
+    collection text, query text, threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL,
+    top bigint DEFAULT NULL, measure text DEFAULT 'jaccard'
+) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb._live(collection, threshold);
     tokens bigint[] := lshdb._text_tokens(query COLLATE "default", generation.unit, lshdb._rules_of(generation, collection));
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb._search_tokens(generation, tokens, threshold, scope);
+    RETURN QUERY SELECT * FROM lshdb._search_tokens(generation, tokens, threshold, scope, top, measure);
 END $$;
-COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb) IS
+COMMENT ON FUNCTION lshdb.search(text, text, double precision, jsonb, bigint, text) IS
     'The documents similar to a text, best first. Below the collection''s threshold it does without bands.';
 
-CREATE OR REPLACE FUNCTION lshdb.search(collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL)
-RETURNS TABLE (id text, similarity double precision, metadata jsonb)
+CREATE OR REPLACE FUNCTION lshdb.search(
+    collection text, query text[], threshold double precision DEFAULT NULL, scope jsonb DEFAULT NULL,
+    top bigint DEFAULT NULL, measure text DEFAULT 'jaccard'
+) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
 DECLARE
     generation record := lshdb._live(collection, threshold);
 BEGIN
-    RETURN QUERY SELECT * FROM lshdb._search_tokens(generation, lshdb._checked_items(generation, collection, query), threshold, scope);
+    RETURN QUERY
+    SELECT * FROM lshdb._search_tokens(generation, lshdb._checked_items(generation, collection, query), threshold, scope, top, measure);
 END $$;
-COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb) IS
+COMMENT ON FUNCTION lshdb.search(text, text[], double precision, jsonb, bigint, text) IS
     'The documents similar to a set of items, best first. Below the collection''s threshold it does without bands.';
 
 CREATE OR REPLACE FUNCTION lshdb.similar_to(collection text, document text, threshold double precision DEFAULT NULL)

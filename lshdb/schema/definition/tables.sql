@@ -20,13 +20,17 @@ CREATE TABLE lshdb.follows (
     conditions text,
     filter_fields text[] NOT NULL DEFAULT '{}',
     -- For each text field, the dotted keys that lead into it.
-    text_paths text[] NOT NULL DEFAULT '{}'
+    text_paths text[] NOT NULL DEFAULT '{}',
+    -- When a follower last reported, and whether it then meant to go on.
+    seen_at timestamptz,
+    is_running boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE lshdb.follow_queue (
     follow integer,
     id bigint GENERATED ALWAYS AS IDENTITY,
     key text,
+    queued_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (follow, id)
 );
 
@@ -156,9 +160,10 @@ CREATE TABLE lshdb.runs (
 );
 CREATE INDEX runs_live ON lshdb.runs (generation, kind) WHERE state = 'live';
 
-CREATE TABLE lshdb.postings (slot bigint NOT NULL, entries bigint[] NOT NULL);
+-- "part" only tells the rows of one slot apart.
+CREATE TABLE lshdb.postings (slot bigint NOT NULL, entries bigint[] NOT NULL, part bigint NOT NULL DEFAULT 0);
 ALTER TABLE lshdb.postings ALTER entries SET STORAGE PLAIN, ALTER entries SET STATISTICS 0;
-CREATE INDEX postings_slot ON lshdb.postings (slot) WITH (deduplicate_items = off);
+CREATE UNIQUE INDEX postings_slot ON lshdb.postings (slot, part) WITH (deduplicate_items = off);
 
 -- A key has a row for each sketch, whose place is that sketch's id. It may also have one row whose place is the generation's
 -- lowest id. Small writes lock the key by that row. It holds the posting of the first of them too, or else no sketch.
@@ -181,6 +186,7 @@ CREATE TABLE lshdb.counter_deltas (
     removed bigint NOT NULL,
     settled bigint NOT NULL,  -- the generation's write_number when this row was made
     generation integer NOT NULL,
+    is_sum boolean NOT NULL DEFAULT false,  -- of many earlier rows. Making one also asks for the upkeep in upkeep.sql.
     FOREIGN KEY (generation, settled) REFERENCES lshdb.generations (id, write_number) ON UPDATE CASCADE ON DELETE CASCADE
 );
 CREATE INDEX counter_deltas_write_number ON lshdb.counter_deltas (generation, write_number);
@@ -203,28 +209,34 @@ CREATE TABLE lshdb.hot_buckets (
 );
 
 CREATE TABLE lshdb.components (
-    id bigint PRIMARY KEY,
+    id bigint NOT NULL,
     size bigint NOT NULL,
     oldest bigint NOT NULL,
     name text COLLATE "C" NOT NULL,
     -- The newer document's id and the similarity, for most clusters that began with two and have not changed.
     partner text COLLATE "C",
-    similarity double precision
+    similarity double precision,
+    lowest bigint NOT NULL DEFAULT 0,  -- No member's ordinal is below it.
+    -- The id alone is unique. But a unique index is checked against every version of a key that the transaction has left,
+    -- so with the id alone, removing a cluster's oldest documents in one transaction would be quadratic.
+    PRIMARY KEY (id, oldest)
 );
 CREATE INDEX components_name ON lshdb.components (name);
 
-CREATE TABLE lshdb.members (sketch bigint PRIMARY KEY, cluster bigint NOT NULL);
-CREATE INDEX members_cluster ON lshdb.members (cluster);
+-- None of a member's documents has an ordinal below the member's. clusters.sql finds a cluster's oldest document by it.
+CREATE TABLE lshdb.members (sketch bigint PRIMARY KEY, cluster bigint NOT NULL, ordinal bigint NOT NULL DEFAULT 0);
+CREATE INDEX members_cluster ON lshdb.members (cluster, ordinal);
 
 CREATE TABLE lshdb.links (sketch bigint NOT NULL, other bigint NOT NULL);
-CREATE INDEX links_sketch ON lshdb.links (sketch);
+CREATE UNIQUE INDEX links_sketch ON lshdb.links (sketch, other);
 CREATE INDEX links_other ON lshdb.links (other);
 
--- Under a publication of all tables, PostgreSQL deletes only from a table whose rows can be identified.
+-- Under a publication of all tables, PostgreSQL deletes only from a table whose rows can be identified. Without an
+-- index for that, a subscriber reads the whole table for each row, which only the few counter deltas can afford.
 ALTER TABLE lshdb.records REPLICA IDENTITY USING INDEX records_id;
-ALTER TABLE lshdb.postings REPLICA IDENTITY FULL;
+ALTER TABLE lshdb.postings REPLICA IDENTITY USING INDEX postings_slot;
+ALTER TABLE lshdb.links REPLICA IDENTITY USING INDEX links_sketch;
 ALTER TABLE lshdb.counter_deltas REPLICA IDENTITY FULL;
-ALTER TABLE lshdb.links REPLICA IDENTITY FULL;
 
 -- Hashes do not compress, and no plan gains from statistics on them or on the text.
 ALTER TABLE lshdb.sketches

@@ -154,7 +154,7 @@ DECLARE
     posted integer := 0;  -- how many of its locks' rows it has offered its postings to
     nearby bigint[];
     is_alone boolean;  -- whether no other sketch shares a hash with it
-    may_be_hot boolean;  -- whether so many do that one of its buckets may be hot
+    may_be_hot boolean;  -- whether one of its buckets is hot, or may become so
     others bigint[] := '{}';
     labels bigint[];
     closeness double precision;
@@ -184,7 +184,8 @@ BEGIN
     is_alone := cardinality(nearby) = 0;
     new.sketch := CASE WHEN keys IS NULL THEN blank ELSE own.id END;
     IF NOT is_alone THEN
-        may_be_hot := cardinality(nearby) >= lshdb._hot_bucket_size() / 2;
+        may_be_hot := cardinality(nearby) >= lshdb._hot_bucket_size()
+            OR EXISTS (SELECT FROM lshdb.hot_buckets c WHERE c.hash = ANY (hashes) AND c.generation = shared.id);
         IF may_be_hot THEN  -- the list may be cut off, so an equal sketch is looked for by the hash of the whole set
             nearby := lshdb._sketches_in(shared.id, hashes[shared.bands + 1:], blank, lshdb._last_id(shared.id));
         ELSE
@@ -237,6 +238,9 @@ BEGIN
         END IF;
     ELSIF new.sketch <> blank THEN
         labels := (lshdb._lock_clusters(shared.id, ARRAY[new.sketch])).labels;
+        IF old.id IS NOT NULL THEN
+            PERFORM lshdb._lower_ordinals(ARRAY[new.sketch], ARRAY[new.ordinal]);
+        END IF;
     END IF;
 
     -- Join the clusters, and store the document.
