@@ -215,7 +215,10 @@ FULLEST = """slot = (
         (f"DELETE FROM lshdb.postings WHERE {FULLEST}", "missing bands"),
         (f"UPDATE lshdb.postings SET entries[1] = entries[1] # 1 WHERE {FULLEST}", "missing bands"),
         (f"UPDATE lshdb.postings SET entries = entries[2:] || entries[1] WHERE {FULLEST}", "garbled runs"),
-        (f"INSERT INTO lshdb.postings SELECT slot, entries, -1 - part FROM lshdb.postings WHERE {FULLEST}", "stray bands"),
+        (
+            f"INSERT INTO lshdb.postings SELECT slot, entries, -1 - part FROM lshdb.postings WHERE {FULLEST}",
+            "stray bands",
+        ),
         ("UPDATE lshdb.runs SET shift = shift + 1", "missing bands"),
         ("DELETE FROM lshdb.postings WHERE slot = (SELECT max(slot) FROM lshdb.postings)", "garbled runs"),
         ("DELETE FROM lshdb.runs", "rows of no collection"),

@@ -10,6 +10,8 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 import lshdb
+from lshdb.index import generations
+from lshdb.jobs.pipeline import turns
 from tests import oracle
 from tests.oracle import sentence
 from tests.servers import eventually, in_time
@@ -117,3 +119,17 @@ def test_a_statement_timeout_ends_a_batchs_wait(url, db):
         stuck.execute(ADD, ["stuck", "words"])
         with pytest.raises(lshdb.DatabaseError, match="canceling statement"):
             in_time(lambda: hasty["texts"].add(oracle.texts(17)))
+
+
+@pytest.mark.parametrize(("own_batches", "stands_back"), [(3, False), (4, True)])
+def test_a_large_load_stands_back_for_another_without_holding_the_collection(url, db, own_batches, stands_back):
+    texts = db.create("texts")
+    with db._connections.session() as session, lshdb.connect(url) as other:
+        generation, left_at = generations.live_with_state(session, "texts")
+        other["texts"].add((number, "a copy") for number in range(2000))
+        meanwhile = threading.Timer(0.3, lambda: other["texts"].add({"late": "another text"}))
+        meanwhile.start()
+        with turns.locked(session, generation, own_batches, left_at) as lock:
+            assert lock.documents == 2000 + stands_back
+        meanwhile.join()
+    assert len(texts) == 2001

@@ -10,13 +10,13 @@ A batch uses what ``look_up`` found without the lock, as far as that is still tr
 
 from collections.abc import Iterator
 
-from lshdb.index import generations
 from lshdb.index.generations import Generation, Lock, State
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
 from lshdb.index.write import singly, writing
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.writing import Outcome
+from lshdb.jobs.pipeline import turns
 from lshdb.jobs.pipeline.messages import Commit, Page, Then
 from lshdb.postgres.connecting.connections import Connections
 
@@ -29,6 +29,7 @@ class Writer:
         self._generation = generation
         self._originals = originals
         self._cache = LoadCache()
+        self._batches = 0
         # The states that the collection has been in since another writer last changed it, oldest first.
         self._own_states: list[State] = []
 
@@ -70,10 +71,15 @@ class Writer:
             return Outcome(entries=[], added=0, updated=[], unchanged=0, duplicates={}), False
         if page.is_small:
             page.batch.sketch(self._generation.settings)  # No earlier stage has, and it need not be under the lock.
-        if not self._own_states:
+        if not self._batches:
             with self._connections.session() as session:
                 merging.flush_a_long_backlog(session, self._generation)
-        with self._connections.session() as session, generations.locked(session, self._generation.name) as lock:
+        left_at = self._own_states[-1] if self._own_states else None
+        with (
+            self._connections.session() as session,
+            turns.locked(session, self._generation, self._batches, left_at) as lock,
+        ):
+            self._batches += 1
             writing.refuse_if_followed(lock.generation)
             writing.refuse_other_kind(lock.generation, self._generation)
             self._generation = lock.generation
