@@ -9,6 +9,7 @@ LEFT JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v'
 LEFT JOIN pg_proc p ON d.classid = 'pg_proc'::regclass AND p.oid = d.objid AND p.prosqlbody IS NOT NULL
 WHERE d.deptype = 'n' AND d.refclassid IN ('pg_class'::regclass, 'pg_proc'::regclass)
     AND (pg_identify_object(d.refclassid, d.refobjid, 0)).schema = 'lshdb'
+    AND NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = d.refclassid AND e.objid = d.refobjid AND e.deptype = 'e')  -- intarray's
     AND (pg_identify_object(d.classid, d.objid, 0)).identity !~ '^lshdb[.]| (on|for) lshdb[.]'
 
 -- name: obstacles

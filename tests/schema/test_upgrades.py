@@ -38,10 +38,11 @@ def restored(url, release):
 @pytest.mark.parametrize(("release", "revision"), [("0.1.0", "0001"), ("0.2.0", "0002")])
 def test_views_functions_and_grants_survive(empty_url, release, revision, offline):
     with restored(empty_url, release) as db:
-        db.sql(OWN_OBJECTS)
+        db.sql(f"CREATE EXTENSION IF NOT EXISTS intarray SCHEMA lshdb; {OWN_OBJECTS}")
         notes = db.migrate(check=True)
         assert {note.kind for note in notes} == {"step", "kept", "wait"}
-        assert "The view found goes on working." in [note.text for note in notes]
+        kept = [note.text.split(" goes on")[0].split()[-1] for note in notes if note.kind == "kept"]
+        assert sorted(kept) == ["banded", "found", "look(text)", "paired"]
         assert db.schema_status().current == revision
         if offline:
             postgres("psql", "-v", "ON_ERROR_STOP=1", "-d", empty_url, input=db.migration_sql(revision).encode())
