@@ -16,8 +16,8 @@ def before_upgrade(revision: str) -> list[str]:
     return list(map(_filled_in, statements))
 
 
-def after_upgrade(revision: str | None) -> list[str]:
-    return [SQL.return_to_bands] if revision == _FIRST_REVISION else []
+def after_upgrade() -> str:
+    return SQL.afterwards
 
 
 def obstacles(session: Session) -> list[str]:

@@ -79,6 +79,6 @@ BEGIN
     END $$;
     CREATE OR REPLACE FUNCTION lshdb._lock_keys(origin bigint, keys bigint[], sketch bigint, OUT taken integer)
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN taken := 0; END $$;
-    CREATE OR REPLACE FUNCTION lshdb._delete_spent_locks(generation integer, first_page bigint, pages integer) RETURNS void
+    CREATE OR REPLACE FUNCTION lshdb._delete_spent_locks(first_page bigint, pages integer) RETURNS void
     LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$ BEGIN END $$;
 END $reapply$;

@@ -111,7 +111,9 @@ def _finishing_statements(since: str | None) -> list[str]:
         if is_upgrade or name not in ("views", "health"):
             text = (DEFINITION / f"{name}.sql").read_text("utf-8")
             statements += [found[0].strip() for found in _STATEMENT.finditer(text)]
-    return [*statements, *dependents.after_upgrade(since), grants.reapplying_script(), distribution.reapplying_script()]
+    if since and is_upgrade:
+        statements.append(dependents.after_upgrade())
+    return [*statements, grants.reapplying_script(), distribution.reapplying_script()]
 
 
 def _refuse_newer(revision: str | None) -> None:

@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 import lshdb
+from lshdb.index.admin import rebuilding
 from tests import oracle
 from tests.oracle import sentence
 from tests.servers import eventually, scratch_role
@@ -197,3 +198,20 @@ def test_a_rebuild_with_other_shingles_reads_the_table(db, sql, articles):
     assert list(db["texts"].clusters()) == list(fresh.clusters())
     assert sql("SELECT id, added_at FROM lshdb.documents WHERE collection = 'texts' ORDER BY id") == added
     assert db.check() == []
+
+
+def test_a_row_that_changes_back_during_such_a_rebuild_is_read_again(url, db, sql, articles, monkeypatch):
+    sql("INSERT INTO articles VALUES (1, 'the first text'), (2, 'the second text')")
+    catch_up(db)
+    sql("DELETE FROM articles WHERE id = 1; UPDATE articles SET body = 'something else'")
+    copy_all = rebuilding._Copier.copy_all
+
+    def and_change_back(*arguments):
+        copy_all(*arguments)
+        sql("UPDATE articles SET body = 'the second text'; INSERT INTO articles VALUES (1, 'the first text')")
+        with lshdb.connect(url) as other:
+            assert other["texts"].follow(once=True).unchanged == 2
+
+    monkeypatch.setattr(rebuilding._Copier, "copy_all", and_change_back)
+    db["texts"].rebuild(shingle_size=2)
+    assert ([match.id for match in db["texts"].search("the second text")], len(db["texts"])) == (["2"], 2)

@@ -9,7 +9,7 @@ import lshdb
 from lshdb.index.postings import store
 from tests import oracle
 from tests.oracle import sentence
-from tests.servers import eventually
+from tests.servers import eventually, in_time
 
 ADD = "SELECT lshdb.add('texts', n, md5(n::text)) FROM generate_series(%s::integer, %s) n"
 REMOVE = "SELECT lshdb.remove('texts', n) FROM generate_series(%s::integer, %s) n"
@@ -48,6 +48,31 @@ def test_spent_locks_and_counter_deltas_do_not_pile_up(alone, level):
     assert one(connection, SPENT) == 1  # that of the last transaction
     assert one(connection, "SELECT count(*) FROM lshdb.counter_deltas") <= 251
     assert (len(db["texts"]), db.check()) == (50, [])
+
+
+def test_the_writes_of_one_collection_also_sweep_the_others(alone):
+    db, connection = alone
+    db.create("quiet").add({"a": "some words"})
+    let_upkeep_run(connection)
+    assert one(connection, SPENT) == 1
+
+
+@pytest.mark.parametrize("obstacle", ["LOCK TABLE lshdb.removed", "SET TRANSACTION READ ONLY"])
+def test_the_upkeep_never_holds_a_commit_up_or_fails_it(alone, empty_url, obstacle):
+    db, _ = alone
+    with psycopg.connect(empty_url) as other, psycopg.connect(empty_url) as writer:
+        writer.execute("SELECT lshdb.add('texts', 1, ''::text) FROM generate_series(1, 251)")
+        (other if "LOCK" in obstacle else writer).execute(obstacle)
+        in_time(writer.commit)
+    assert len(db["texts"]) == 1
+
+
+def test_no_other_table_can_borrow_the_upkeeps_rights(alone):
+    _, connection = alone
+    connection.execute("CREATE TABLE mine (generation integer, write_number bigint)")
+    connection.execute("CREATE TRIGGER t AFTER INSERT ON mine FOR EACH ROW EXECUTE FUNCTION lshdb._keep_up()")
+    with pytest.raises(errors.InsufficientPrivilege):
+        connection.execute("INSERT INTO mine VALUES (1, 1)")
 
 
 def test_a_spent_lock_stays_for_as_long_as_a_snapshot_misses_it(alone, empty_url):

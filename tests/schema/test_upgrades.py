@@ -52,6 +52,19 @@ def test_views_functions_and_grants_survive(empty_url, release, revision, offlin
         assert db.sql(ANSWERS).rows == [("short", pairs, True, "short", "{security_barrier=true}", True, True)]
 
 
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_function_that_gains_arguments_keeps_its_grants(empty_url, release):
+    with restored(empty_url, release) as db:
+        db.sql("REVOKE ALL ON ALL FUNCTIONS IN SCHEMA lshdb FROM PUBLIC")
+        db.sql("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA lshdb TO pg_monitor")
+        db.migrate()
+        rights = (
+            "SELECT DISTINCT has_function_privilege('pg_monitor', oid, 'EXECUTE'), "
+            "has_function_privilege('public', oid, 'EXECUTE') FROM pg_proc WHERE proname IN ('search', 'pairs')"
+        )
+        assert db.sql(rights).rows == [(True, False)]
+
+
 def test_what_another_role_has_built_on_release_0_2_survives(private_url, empty_url):
     as_superuser = make_conninfo(private_url, dbname=conninfo_to_dict(empty_url)["dbname"])
     with restored(empty_url, "0.2.0") as db, psycopg.connect(as_superuser, autocommit=True) as other:
@@ -69,6 +82,7 @@ def test_what_another_role_has_built_on_release_0_2_survives(private_url, empty_
     [
         ("0.1.0", "CREATE MATERIALIZED VIEW mine AS TABLE lshdb.bands", "view mine uses the table lshdb.bands"),
         ("0.1.0", "CREATE VIEW mine AS TABLE lshdb.fingerprints", "view mine uses the table lshdb.fingerprints"),
+        ("0.1.0", "CREATE VIEW mine AS SELECT b FROM lshdb.bands b", "view mine uses the table lshdb.bands"),
         ("0.2.0", "CREATE VIEW mine AS SELECT lshdb.mix(1)", "view mine uses the function lshdb.mix"),
     ],
 )

@@ -22,6 +22,7 @@ from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
 from lshdb.index.write import writing
 from lshdb.index.write.changes import Changes
+from lshdb.index.write.rows import tell_rebuild
 from lshdb.postgres import bulk
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -158,6 +159,8 @@ def _apply(lock: Lock, follow: Follow, keys: list[str], cache: LoadCache, submit
     added = updated = unchanged = 0
     for changes in _sketched_ahead(_read_changes(lock, follow, keys, bad.append), lock.generation, submit):
         outcome = writing.write(lock, changes, cache)
+        # A rebuild may have read one of these rows while it differed, even if its document is unchanged now.
+        tell_rebuild(lock, changes.batch.column("id"))
         without_a_document.difference_update(changes.batch.column("id"))
         added += outcome.added
         updated += len(outcome.updated)

@@ -133,7 +133,7 @@ def delete_spent_locks(session: Session, generation: Generation) -> None:
     """A few pages to a transaction. It also lets the index forget its dead entries, so that a flush is then quick."""
     for page in range(0, session.value(SQL.pending_pages), _PAGES_AT_A_TIME):
         with session.transactions.writing():
-            session.run(SQL.delete_spent_locks, generation=generation.id, page=page, pages=_PAGES_AT_A_TIME)
+            session.run(SQL.delete_spent_locks, page=page, pages=_PAGES_AT_A_TIME)
     for kind in KINDS:
         session.run(SQL.count_pending, **_pending_span(generation, kind))
 

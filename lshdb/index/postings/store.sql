@@ -68,4 +68,4 @@ SELECT array_send(array_agg(key)), array_send(array_agg(sketch)) FROM taken;
 SELECT lshdb._pending_pages();
 
 -- name: delete_spent_locks
-SELECT lshdb._delete_spent_locks(%(generation)s, %(page)s, %(pages)s);
+SELECT lshdb._delete_spent_locks(%(page)s, %(pages)s);

@@ -238,8 +238,8 @@ END $$;
 COMMENT ON FUNCTION lshdb._share_collection IS
     'Internal: locks a generation against batches. NULLs if it is not live with this revision and token, or follows a table.';
 
--- A savepoint's rows have an id of their own, which is higher than its transaction's. Nobody else's row can be locked while
--- its writer still runs.
+-- A row that was written under a savepoint has a transaction id of its own, which is higher than the main one. Locking a row
+-- waits for any other transaction that has written it. So if a locked row's writer still runs, it is this transaction.
 CREATE OR REPLACE FUNCTION lshdb._is_own_savepoint(writer xid) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
