@@ -5,15 +5,18 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import click
 import numpy as np
 import psycopg
+from psycopg.conninfo import make_conninfo
 
 import lshdb
 from benchmarks import corpora
 from benchmarks.harness import bench, median_ms, table, timed
 from lshdb.postgres.connecting import machine
+from tests.servers import standby_of
 
 _WORDS = 40
 # Every tenth text is that of the fifth before it, with another last word.
@@ -114,6 +117,25 @@ def expiry(members):
                 seconds = timed(lambda rest=rest: connection.execute(rest))[0]
                 rows.append([f"{count:,} {kind}", first, 1000 * seconds / (count - 100)])
     table("Milliseconds for each", ["cluster", "the first hundred", "all the others, in one transaction"], rows)
+
+
+@click.command("health")
+@click.option("--documents", default=8_000_000, show_default=True)
+def health(documents):
+    """Query lshdb.health for a large collection, beside one whose follower is a million changes behind."""
+    with bench() as run:
+        run.db.create("texts").add(corpora.natural(documents, _WORDS))
+        run.db.sql("CREATE TABLE notes (id integer, text text)")
+        run.db.create("notes").follow("notes", once=True)
+        run.db.sql("INSERT INTO notes SELECT n, 'a note' FROM generate_series(1, 1000000) n")
+        rows = []
+        with standby_of(run.url) as host:
+            for place, url in (("primary", run.url), ("standby", make_conninfo(run.url, host=host))):
+                with psycopg.connect(url, autocommit=True) as connection:
+                    query = partial(connection.execute, prepare=False)
+                    first = median_ms(query, ["TABLE lshdb.health"])
+                    rows.append([place, first, median_ms(query, ["TABLE lshdb.health"] * 50)])
+        table("lshdb.health, ms", ["", "on a new connection", "later"], rows)
 
 
 @click.command("transactions")

@@ -81,6 +81,22 @@ def postgres(program, *arguments, **options):
     )
 
 
+@contextmanager
+def standby_of(superuser_url):
+    """Gives the folder of its socket."""
+    with open_folder() as folder:
+        account = unprivileged()
+        if account:
+            os.chown(folder, account["user"], -1)
+        data = folder / "standby"
+        postgres("pg_basebackup", "-d", superuser_url, "-D", data, "-R", "-c", "fast", "-N", **account)
+        postgres("pg_ctl", "start", "-w", "-D", data, "-l", folder / "log", "-o", f"-k {folder}", **account)
+        try:
+            yield str(folder)
+        finally:
+            postgres("pg_ctl", "stop", "-D", data, "-m", "immediate", **account)
+
+
 def eventually(condition, seconds=30):
     """The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds

@@ -1,7 +1,6 @@
 """The SQL interface, and the rule that its sketch equals Python's."""
 
 import json
-import os
 
 import psycopg
 import pytest
@@ -16,7 +15,7 @@ from lshdb.sketch.minhash import signatures
 from lshdb.sketch.shingles import shingle
 from lshdb.sketch.text.rules import IGNORABLE, compose
 from tests import oracle
-from tests.servers import open_folder, postgres, scratch_role, unprivileged
+from tests.servers import scratch_role, standby_of
 
 TEXTS = oracle.texts(60)
 TRICKY = (
@@ -175,22 +174,14 @@ def test_a_granted_role_reads_everything_and_changes_nothing(url, db):
 
 
 def test_a_streaming_standby_answers_reads(private_url, empty_url):
-    with lshdb.connect(empty_url) as db, scratch_role(empty_url) as (role, role_url), open_folder() as folder:
+    with lshdb.connect(empty_url) as db, scratch_role(empty_url) as (role, role_url):
         load(db)
         db.grant(role)
-        if account := unprivileged():
-            os.chown(folder, account["user"], -1)
-        data = folder / "standby"
-        postgres("pg_basebackup", "-d", private_url, "-D", data, "-R", "-c", "fast", "-N", **account)
-        postgres("pg_ctl", "start", "-w", "-D", data, "-l", folder / "log", "-o", f"-k {folder}", **account)
-        try:
-            standby_url = make_conninfo(role_url, host=str(folder))
-            with lshdb.connect(standby_url) as standby:
-                assert standby.sql("SELECT pg_is_in_recovery()").rows == [(True,)]
-                assert oracle.state(standby["texts"]) == oracle.state(db["texts"])
-            assert_analysts_see_what_python_does(standby_url, db)
-        finally:
-            postgres("pg_ctl", "stop", "-D", data, "-m", "immediate", **account)
+        with standby_of(private_url) as host, lshdb.connect(make_conninfo(role_url, host=host)) as standby:
+            assert standby.sql("SELECT pg_is_in_recovery()").rows == [(True,)]
+            assert oracle.state(standby["texts"]) == oracle.state(db["texts"])
+            assert standby.sql("TABLE lshdb.health").rows == db.sql("TABLE lshdb.health").rows != []
+            assert_analysts_see_what_python_does(make_conninfo(role_url, host=host), db)
 
 
 @pytest.mark.parametrize(
