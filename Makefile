@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Each worker starts a server of its own. A given server may have room for only one.
-WORKERS := -n $(if $(LSHDB_TEST_DB),0,auto --maxprocesses 4)
+WORKERS := -n $(if $(LSHDB_TEST_DB),0,auto --maxprocesses 4 --dist worksteal)
 
 .PHONY: demo test test-lowest soak lint bench
 

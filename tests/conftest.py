@@ -28,6 +28,9 @@ def pytest_addoption(parser):
 def private_url():
     """A superuser's URL on a private server, for tests that need databases or settings of their own."""
     with temporary_server() as server:
+        with psycopg.connect(server.url, autocommit=True) as connection:  # No test cuts this server's power.
+            connection.execute("ALTER SYSTEM SET fsync = off")
+            connection.execute("SELECT pg_reload_conf()")
         yield server.url
 
 
