@@ -122,12 +122,12 @@ def expiry(members):
 @click.command("health")
 @click.option("--documents", default=8_000_000, show_default=True)
 def health(documents):
-    """Query lshdb.health for a large collection, beside one whose follower is a million changes behind."""
+    """Query lshdb.health for a large collection, beside one whose follower is 200,000 changes behind."""
     with bench() as run:
         run.db.create("texts").add(corpora.natural(documents, _WORDS))
         run.db.sql("CREATE TABLE notes (id integer, text text)")
         run.db.create("notes").follow("notes", once=True)
-        run.db.sql("INSERT INTO notes SELECT n, 'a note' FROM generate_series(1, 1000000) n")
+        run.db.sql("INSERT INTO notes SELECT n, 'a note' FROM generate_series(1, 200000) n")
         rows = []
         with standby_of(run.url) as host:
             for place, url in (("primary", run.url), ("standby", make_conninfo(run.url, host=host))):
