@@ -4,6 +4,8 @@ Most need no help, since lshdb replaces its views and functions in place. Two th
 whose arguments change, and the table ``bands`` of release 0.1, which becomes a view.
 """
 
+from typing import NamedTuple
+
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 
@@ -20,8 +22,12 @@ def after_upgrade() -> str:
     return SQL.afterwards
 
 
-def obstacles(session: Session) -> list[str]:
-    """A sentence for each object that an upgrade would break, with what to do about it."""
+class Obstacle(NamedTuple):
+    name: str  # of the user's object, such as "view public.report"
+    message: str  # It says why an upgrade would break that object, and what to do.
+
+
+def obstacles(session: Session) -> list[Obstacle]:
     found = []
     for name, used, uses_bands, owner in session.verbatim(_filled_in(SQL.obstacles))[1]:
         if uses_bands and owner:
@@ -30,12 +36,12 @@ def obstacles(session: Session) -> list[str]:
             advice = "Drop it, and make it again after the upgrade."
         else:
             advice = "That is internal, so drop it or rewrite it with what docs/sql.md lists."
-        found.append(f"The {name} uses the {used}, which the upgrade replaces. {advice}")
+        found.append(Obstacle(name, f"The {name} uses the {used}, which the upgrade replaces. {advice}"))
     return found
 
 
 def names(session: Session) -> list[str]:
-    """Such as "view public.report"."""
+    """The names of all the users' objects that depend on lshdb's."""
     return [name for (name,) in session.verbatim(_filled_in(SQL.names))[1]]
 
 

@@ -37,9 +37,10 @@ def _obstacles(session: Session, revision: str) -> Iterator[UpgradeNote]:
         yield UpgradeNote("obstacle", "This role does not own lshdb's tables. Connect as the one that does.")
     if revision != migrating.LATEST:
         obstacles = dependents.obstacles(session)
-        yield from (UpgradeNote("obstacle", text) for text in obstacles)
+        yield from (UpgradeNote("obstacle", obstacle.message) for obstacle in obstacles)
+        in_the_way = {obstacle.name for obstacle in obstacles}
         for name in dependents.names(session):
-            if not any(text.startswith(f"The {name} uses") for text in obstacles):
+            if name not in in_the_way:
                 yield UpgradeNote("kept", f"The {name} goes on working.")
 
 

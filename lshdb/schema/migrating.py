@@ -84,7 +84,7 @@ def script(since: str | None) -> str:
 def _refuse_obstacles(session: Session, revision: str | None) -> None:
     obstacles = dependents.obstacles(session) if revision else []
     if obstacles:
-        raise SchemaError(" ".join(["Nothing was changed.", *obstacles]))
+        raise SchemaError(" ".join(["Nothing was changed.", *(obstacle.message for obstacle in obstacles)]))
 
 
 def _preparing_statements(revision: str | None) -> list[str]:

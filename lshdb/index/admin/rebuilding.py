@@ -10,7 +10,6 @@ A *generation* is one build of a collection. A new one is filled beside the live
 If it fails or is killed, the live generation is untouched.
 """
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -19,7 +18,7 @@ import numpy as np
 import psycopg
 from psycopg.errors import LockNotAvailable
 
-from lshdb.errors import BadRecordError, LshdbError, UsageError
+from lshdb.errors import LshdbError, UsageError
 from lshdb.index import claims, generations, reading
 from lshdb.index.admin import integrity, purging
 from lshdb.index.admin.vacuuming import analyse_after
@@ -174,7 +173,7 @@ class _Copier:
             follow = tables.find(session, self._old.follow)
             if follow is None:
                 raise LshdbError(f'"{self._old.name}" stopped following its table during its rebuild.')
-            for batch in rows.read(session, follow, list(by_id), self._new.settings, _mention_skipped):
+            for batch in rows.read(session, follow, list(by_id), self._new.settings, rows.mention_skipped):
                 batch = batch.take([row for row, key in enumerate(batch.column("id")) if key in by_id])
                 history = _history([by_id[key] for key in batch.column("id")], with_sizes=False)
                 yield Batch(batch.entries, batch.digests, history)
@@ -217,14 +216,10 @@ class _Copier:
 
 
 def _history(records: list[Record], with_sizes: bool) -> History:
-    """A size is needed only if the content is not at hand."""
+    """The documents' ages and times. Their stored sizes are needed too if there is no content to measure."""
     return History(
         ordinal=np.array([record.ordinal for record in records], np.int64),
         added_at=read_times([record.added_at for record in records]),
         updated_at=read_times([record.updated_at for record in records]),
         size=np.array([record.size for record in records], np.int32) if with_sizes else None,
     )
-
-
-def _mention_skipped(error: BadRecordError) -> None:
-    logging.getLogger("lshdb").warning("Skipped %s", error)

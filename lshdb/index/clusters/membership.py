@@ -113,7 +113,7 @@ def save(session: Session, merges: Merges, arrived: dict[int, Component]) -> Non
 
 
 def lower_ordinals(session: Session, sketches: Int64s, ordinals: Int64s) -> None:
-    """Documents come to these stored sketches, oldest first. No member's ordinal may be above a document's."""
+    """Keep each member's ordinal at or below its documents'. The arrays list the arriving documents, oldest first."""
     if len(sketches):
         ids, firsts = np.unique(sketches, return_index=True)
         session.run(SQL.lower_ordinals, sketches=ids, ordinals=ordinals[firsts])

@@ -166,7 +166,7 @@ def _apply(lock: Lock, follow: Follow, keys: list[str], cache: LoadCache, submit
         updated += len(outcome.updated)
         unchanged += outcome.unchanged
     for error in bad:
-        logger.warning("Skipped %s", error)
+        rows.mention_skipped(error)
     removed = writing.remove(lock, list(without_a_document))
     return SyncResult(added, updated, unchanged, removed, len(bad))
 

@@ -5,6 +5,7 @@ the long ones. Those are then fetched a batch at a time. A row comes as a JSON a
 """
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -67,6 +68,10 @@ def read(
             except BadRecordError as error:
                 reject(Origin(f'{follow.table}, key "{key[:80]}"', "").error(None, error, key))
         yield Batch.of(entries)
+
+
+def mention_skipped(error: BadRecordError) -> None:
+    logging.getLogger("lshdb").warning("Skipped %s", error)
 
 
 def _statement(session: Session, follow: Follow) -> str:

@@ -130,10 +130,11 @@ def flush_step(lock: Lock, step: Step) -> None:
 
 
 def delete_spent_locks(session: Session, generation: Generation) -> None:
-    """A few pages to a transaction. It also lets the index forget its dead entries, so that a flush is then quick."""
+    """Without the lock, delete the rows by which small writes have taken turns, so that the last flush is short."""
     for page in range(0, session.value(SQL.pending_pages), _PAGES_AT_A_TIME):
         with session.transactions.writing():
             session.run(SQL.delete_spent_locks, page=page, pages=_PAGES_AT_A_TIME)
+    # The count is not needed. Reading the index marks the entries of deleted rows as dead, and the flush skips those.
     for kind in KINDS:
         session.run(SQL.count_pending, **_pending_span(generation, kind))
 
@@ -305,7 +306,7 @@ def _pending_keys(generation: Generation, kind: int, keys: Int64s) -> Int64s:
 
 
 def _plain_keys(generation: Generation, kind: int, stored: Int64s) -> Int64s:
-    """The reverse."""
+    """The reverse of ``_pending_keys``."""
     return (stored if kind == BANDS else ~stored) ^ generation.tag
 
 

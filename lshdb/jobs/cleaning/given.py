@@ -41,9 +41,14 @@ def fields_of(sources: Source | dict[str, Source]) -> Fields:
     return (sources if isinstance(sources, Source) else next(iter(sources.values()))).fields
 
 
+def is_nothing(given: Any) -> bool:
+    """The command line gives an empty tuple for an option that was left out."""
+    return given is None or (isinstance(given, list | tuple) and not given)
+
+
 def as_benchmarks(given: Any, text_field: Names) -> dict[str, Source]:
     """By their names. One in a list, or alone, is named by its path if it has one."""
-    if given is None or (isinstance(given, list | tuple) and not given):
+    if is_nothing(given):
         return {}
     benchmarks = {}
     for name, one in _named(given).items() if _are_several_benchmarks(given) else [("", given)]:
@@ -59,7 +64,7 @@ def as_benchmarks(given: Any, text_field: Names) -> dict[str, Source]:
 
 
 def _are_several_benchmarks(given: Any) -> bool:
-    """If not, they are the records of one."""
+    """Whether each element of a list or a dictionary is a benchmark, and not a record of one benchmark."""
     elements = list(_named(given).values())
     if isinstance(given, Mapping):  # It is one benchmark only if it gives a text for each id.
         return not all(isinstance(one, str) and not _may_be_a_path(one) for one in elements)
@@ -88,7 +93,7 @@ def _begins_with_a_table(given: Any) -> bool:
 
 
 def _are_tables(one: Any) -> bool:
-    """As in a ``DatasetDict``."""
+    """Whether it is a dictionary of tables, as a ``DatasetDict`` is."""
     return isinstance(one, Mapping) and bool(one) and all(map(_is_table, one.values()))
 
 

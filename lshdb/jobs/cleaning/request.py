@@ -16,6 +16,7 @@ from lshdb.formats import format_of
 from lshdb.jobs.cleaning import given
 from lshdb.jobs.cleaning.against import Against
 from lshdb.jobs.cleaning.cleaning import Cleaning
+from lshdb.jobs.cleaning.given import Names
 from lshdb.jobs.cleaning.method import Method
 from lshdb.jobs.cleaning.reporting import Reporter
 from lshdb.jobs.cleaning.shards import Shards
@@ -34,7 +35,6 @@ from lshdb.spelling import option
 if TYPE_CHECKING:
     from lshdb.jobs.cleaning.memory import Remembering
 
-Names = str | Sequence[str] | None
 Path = str | os.PathLike[str] | None
 
 
@@ -124,7 +124,7 @@ class Request:
             or not 0 <= float(self.against_share) <= 1
         ):
             raise UsageError(f"{option('against_share')} must be a number from 0 to 1, not {self.against_share!r}.")
-        if self.against is None or (isinstance(self.against, tuple | list) and not self.against):
+        if given.is_nothing(self.against):
             for name in ("against_words", "against_share"):
                 if getattr(self, name) != getattr(Request, name):
                     raise UsageError(f"{option(name)} goes with {option('against')}.")

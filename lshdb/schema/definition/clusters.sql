@@ -109,7 +109,8 @@ END $$;
 COMMENT ON FUNCTION lshdb._join_clusters IS
     'Internal: makes one cluster of each group of labels.';
 
--- An edit keeps its ordinal. So a document that comes to a stored sketch may be older than all that have it.
+-- A member's ordinal must not be above that of any of its documents. An edited document keeps its old ordinal, so it may be
+-- older than all the documents of the sketch that it now shares.
 CREATE OR REPLACE FUNCTION lshdb._lower_ordinals(sketches bigint[], ordinals bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
@@ -123,7 +124,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 BEGIN
     INSERT INTO lshdb.links SELECT * FROM unnest(link_from, link_to) ON CONFLICT DO NOTHING;
 END $$;
-COMMENT ON FUNCTION lshdb._add_bridges IS 'Internal: stores links within one cluster, which it may have already.';
+COMMENT ON FUNCTION lshdb._add_bridges IS 'Internal: stores links between members of one cluster, unless they are stored already.';
 
 CREATE OR REPLACE FUNCTION lshdb._cut_links(sketches bigint[]) RETURNS TABLE (sketch bigint, neighbour bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$

@@ -191,7 +191,8 @@ END $$;
 COMMENT ON FUNCTION lshdb._has_cooled IS 'Internal: whether a bucket has, from one sketch id on, under half the members of a hot one.';
 
 -- A bucket that has cooled keeps its row for as long as it keeps its representative, which spares counting its members.
--- "sketches" are sorted. The members after them are counted first, since expiry leaves many removed ones before.
+-- "sketches" are the sorted ids of those that have left. The members with a higher id are counted first. If those are enough to
+-- keep the bucket hot, the many removed members that expiry leaves among the lower ids need not be read.
 CREATE OR REPLACE FUNCTION lshdb._leave_hot_buckets(generation integer, hashes bigint[], sketches bigint[]) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 #variable_conflict use_variable

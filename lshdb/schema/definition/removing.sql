@@ -34,7 +34,8 @@ DECLARE
     pending record;
     hashes bigint[];
 BEGIN
-    -- Asking for the newest document passes none of the old ones that this transaction has deleted.
+    -- max() reads the index from the newest document. EXISTS would read it from the oldest, and so step over every copy that
+    -- this transaction has expired already.
     gone := ARRAY(
         SELECT s.id FROM lshdb.sketches s
         WHERE s.id = ANY (suspects) AND (SELECT max(r.ordinal) FROM lshdb.records r WHERE r.sketch = s.id) IS NULL ORDER BY 1
