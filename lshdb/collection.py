@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
@@ -35,10 +36,10 @@ from lshdb.results import (
     Duplicate,
     Match,
     Member,
-    Pair,
     Passage,
     Problem,
     QueryMatch,
+    ReviewResult,
     Signature,
     Stats,
     Survey,
@@ -396,18 +397,36 @@ class Collection:
         candidates: bool = False,
         top: int | None = None,
         one_to_one: bool = False,
-    ) -> Iterator[Pair]:
+        since: date | str | None = None,
+        unreviewed: bool = False,
+        with_text: bool = False,
+    ) -> Iterator[Any]:
         """Each pair once, streamed, with the older document first; or with ``against``, this collection's first.
 
         ``top`` gives each document with that many nearest others. ``one_to_one`` puts each in at most one pair.
+        ``since`` keeps those with a document that was written since then. A pair that was judged different is never
+        listed, and with ``unreviewed`` nor is one that was judged the same.
+        ``with_text`` adds both texts and the verdict.
         """
         from lshdb.index.search import all_pairs
 
         threshold = None if threshold is None else check_threshold(threshold)
         top = None if top is None else check_count(option("top"), top, 1)
         other, conditions = self._name_of(against), self._filter(where)
-        request = all_pairs.Request(threshold, other, conditions, exact, candidates, top, one_to_one)
+        moment = None if since is None else filters.moment("since", since)
+        request = all_pairs.Request(
+            threshold, other, conditions, exact, candidates, top, one_to_one, moment, unreviewed, with_text
+        )
         return self._snapshots.stream(lambda session, generation: all_pairs.pairs(session, generation, request))
+
+    def review(self, rows: Any) -> ReviewResult:
+        """Store verdicts on pairs, all or none: "same", "different", or None to withdraw one.
+
+        ``rows`` are ``(id_a, id_b, verdict)``, or records, a data frame or a file with those three fields.
+        """
+        from lshdb.jobs import reviewing
+
+        return reviewing.review(self._snapshots, rows)
 
     def clusters(self, *, where: Where = None) -> Iterator[Member]:
         """The members of every cluster of two or more: the largest cluster first, and its oldest member first.

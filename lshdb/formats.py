@@ -21,9 +21,12 @@ def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     return parts[-1] if parts else "", compression
 
 
-def format_of(file: str | os.PathLike[str], usual: str) -> str:
+def format_of(file: str | os.PathLike[str], usual: str, may_be_xlsx: bool = False) -> str:
+    """A workbook's cell cannot hold a long text whole, so only pairs, which people read, may be written as one."""
     extension = split_extension(file)[0]
-    if extension in ("xlsx", "xls", "html", "htm", "pdf", "docx", "odt", "pptx", "npy", "arrow", "feather"):
+    if extension == "xlsx" and may_be_xlsx:
+        return extension
+    if extension in ("xlsx", "xls", "ods", "html", "htm", "pdf", "docx", "odt", "pptx", "npy", "arrow", "feather"):
         raise UsageError(f"These rows cannot be written as .{extension}. Use .csv, .tsv, .json, .jsonl or .parquet.")
     return {"ndjson": "jsonl", "pq": "parquet", "parq": "parquet"}.get(
         extension, extension if extension in (*OUTPUT_FORMATS, "npz") else usual

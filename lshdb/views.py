@@ -62,4 +62,22 @@ health = _view(
     advice=Text,
 )
 bands = _view("bands", hash=BigInteger, sketch=BigInteger)
-clusters = _view("clusters", collection=Text, cluster=Text, id=Text, size=BigInteger)
+candidates = _view("candidates", collection=Text, id=Text, other=Text, shared_bands=Integer)
+clusters = _view(
+    "clusters",
+    collection=Text,
+    cluster=Text,
+    id=Text,
+    size=BigInteger,
+    key=BigInteger,
+    changed_at=DateTime(timezone=True),
+)
+reviews = _view(
+    "reviews",
+    collection=Text,
+    id_a=Text,
+    id_b=Text,
+    verdict=Text,
+    reviewed_by=Text,
+    reviewed_at=DateTime(timezone=True),
+)

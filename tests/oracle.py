@@ -48,6 +48,11 @@ def findable_pairs(item_sets, settings):
     return {(a, b): score for (a, b), score in true_pairs(item_sets, settings.threshold).items() if bands[a] & bands[b]}
 
 
+def without(pairs, different):
+    """``different`` has sets of two ids."""
+    return {pair: score for pair, score in pairs.items() if frozenset(pair) not in different}
+
+
 def components(pairs, order):
     """(cluster, id, size) rows, where ``order`` lists the ids oldest first."""
     age = {key: place for place, key in enumerate(order)}

@@ -87,6 +87,7 @@ class Collection:
     passages_report = _awaited(Blocking.passages_report)
 
     pairs = _streamed(Blocking.pairs)
+    review = _awaited(Blocking.review)
     clusters = _streamed(Blocking.clusters)
     dedup = _streamed(Blocking.dedup)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import lshdb
 from lshdb.cli.options import (
     INPUT,
     SIMILARITY,
@@ -24,7 +25,7 @@ from lshdb.cli.options import (
 )
 from lshdb.cli.printing import ClosedPipe, Output, say
 from lshdb.errors import LshdbError
-from lshdb.results import Duplicate, Match, Member, Pair, QueryMatch, Signature
+from lshdb.results import Duplicate, Match, Member, Pair, PairWithText, QueryMatch, Signature
 
 _threshold = click.option("--threshold", type=SIMILARITY, help="The lowest similarity.  [default: the collection's]")
 _exact = click.option("--exact", is_flag=True, help="Do without the bands, and miss nothing.")
@@ -88,10 +89,33 @@ def search(
 @click.option("--candidates", is_flag=True, help="Add the band hits that fail verification.")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="Each document with its K nearest others.")
 @click.option("--one-to-one", is_flag=True, help="Put each document in at most one pair, best first.")
+@click.option(
+    "--since", metavar="TIME", help="Only pairs with a document written since then, such as 2026-03-01 or now-30d."
+)
+@click.option("--unreviewed", is_flag=True, help="Only pairs that have no verdict.")
+@click.option("--with-text", is_flag=True, help="Add both texts and the verdict.")
 @output_options
 def pairs(collection: str, output: Output, **how: Any) -> None:
-    """List every similar pair once."""
-    output.rows(Pair._fields, stored(collection).pairs(**how))
+    """List every similar pair once.
+
+    -o also takes a .xlsx file, in which to review them.
+    """
+    output.rows((PairWithText if how["with_text"] else Pair)._fields, stored(collection).pairs(**how))
+
+
+@command()
+@click.argument("collection")
+@click.argument("table", type=INPUT, metavar="FILE")
+@click.option("--sheet", metavar="NAME", help="Of a workbook.")
+@click.option("--encoding", metavar="NAME", help="Of a text file.  [default: utf-8]")
+@output_options
+def review(collection: str, table: str, output: Output, **how: Any) -> None:
+    """Store verdicts on pairs: same or different.
+
+    FILE is a table with the columns id_a, id_b and verdict. A pair that is judged different is listed no more, and
+    neither document is dropped for the other. An empty verdict withdraws an earlier one.
+    """
+    output.record(stored(collection).review(lshdb.read(table, **how)))
 
 
 @command()
@@ -143,4 +167,4 @@ def signatures(collection: str, output: Output, **how: Any) -> None:
     output.rows(Signature._fields, stored(collection).signatures(**how))
 
 
-COMMANDS = [search, pairs, clusters, dedup, signatures]
+COMMANDS = [search, pairs, review, clusters, dedup, signatures]

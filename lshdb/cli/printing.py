@@ -61,7 +61,7 @@ class Output(NamedTuple):
         output, command = cls(format, file), click.get_current_context().command.name
         if file and not output.to_stdout:
             if not (output.page and command in ("passages", "compare")):
-                format = format or format_of(file, "csv")
+                format = format or format_of(file, "csv", may_be_xlsx=command == "pairs")
         elif format == "parquet" and sys.stdout.isatty():
             raise UsageError("Parquet is not for a terminal. Give -o FILE.")
         if format == "npz" and command != "signatures":
@@ -78,7 +78,7 @@ class Output(NamedTuple):
     @property
     def chosen_format(self) -> str:
         if self.file and not self.to_stdout:
-            return self.format or format_of(self.file, "csv")
+            return self.format or format_of(self.file, "csv", may_be_xlsx=True)
         return self.format or ("table" if sys.stdout.isatty() else "csv")
 
     @property

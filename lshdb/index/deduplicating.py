@@ -2,17 +2,20 @@
 
 The documents take turns in the order that the user's ``keep`` rule prefers. One that matches a document which was kept
 before it is a duplicate of that one, and any other is kept. So every dropped document has a kept near-copy, although a
-cluster may keep several. Matches never leave a cluster, so the clusters are judged a few at a time.
+cluster may keep several. Two documents that a person has judged different count as no match.
+Matches never leave a cluster, so the clusters are judged a few at a time.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from lshdb.index import clusters_of_two, ownership, reading, selecting
+from lshdb.index import clusters_of_two, ownership, reading, reviews, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.ownership import Clusters
 from lshdb.index.postings import merging
+from lshdb.index.reviews import Apart
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -53,9 +56,14 @@ def duplicates(
 
 def within(session: Session, generation: Generation, group: Clusters, keep: Keep = OLDEST) -> list[Duplicate]:
     """The duplicates in some clusters. A document is known here by its place among the group's owners."""
-    owners = group.owners
-    if not len(owners.ids):
+    if not len(group.owners.ids):
         return []
+    different_rows = None
+    if reviews.has_any(session, generation):
+        apart = Apart.read(session, generation, group.owners)
+        group = Clusters(group.sketches[apart.sketch_rows], group.clusters[apart.sketch_rows], apart.owners)
+        different_rows = apart.different_rows(apart)
+    owners = group.owners
     sketch_of = owners.ordinals.owners()  # for each document, the row of its sketch
     ranking = _ranking(session, group, keep)
 
@@ -66,7 +74,12 @@ def within(session: Session, generation: Generation, group: Clusters, keep: Keep
     settings = generation.settings
     sets = reading.sets(session, group.sketches[turns])
     buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=group.clusters[turns])
-    original, similarity = first_kept_match(Graph(sets, settings.threshold, settings.banding), buckets)
+    different = None
+    if different_rows:
+        turn_of = turns.argsort()  # Every row has a document here, and so a turn.
+        different = (turn_of[different_rows[0]], turn_of[different_rows[1]])
+    graph = Graph(sets, settings.threshold, settings.banding)
+    original, similarity = first_kept_match(graph, buckets, different=different)
 
     # For each sketch: the document that its own give way to. That of a kept sketch is its leader.
     is_kept = original == KEPT
@@ -90,11 +103,19 @@ def _ranking(session: Session, group: Clusters, keep: Keep) -> Int64s:
 def count(session: Session, generation: Generation) -> tuple[int, bool]:
     """How many documents ``dedup`` would drop, and whether that is an estimate.
 
-    Of a cluster of two it drops one. The larger clusters must be judged, so if they are many, only every n-th is.
+    Of a cluster of two it drops one, unless a verdict forbids that. The other clusters must be judged, so if they
+    are many, only every n-th is.
     """
-    ((twos, droppable),) = session.rows(SQL.sizes, **generation.span)  # A cluster may drop all but one.
+    values: dict[str, Any] = {
+        "has_verdicts": reviews.has_any(session, generation),
+        "name": generation.name,
+        **generation.span,
+    }
+    ((twos, droppable),) = session.rows(
+        SQL.sizes.format(drops_one=SQL.drops_one), **values
+    )  # A cluster may drop all but one.
     step = 1 if droppable <= _MOST_COUNTED_EXACTLY else droppable // _JUDGED_FOR_AN_ESTIMATE
-    ids, sizes = session.integers(SQL.larger, step=step, **generation.span)
+    ids, sizes = session.integers(SQL.larger.format(drops_one=SQL.drops_one), step=step, **values)
     dropped = 0
     for part in slices(sizes, _JUDGED_AT_A_TIME):
         dropped += len(within(session, generation, Clusters.read(session, ids[part])))

@@ -224,6 +224,7 @@ def create(session: Session, name: str, settings: Settings, state: str = "live")
 
 
 def retire(session: Session, generation: Generation) -> None:
-    """The collection ends, and with it its record of the files that ``clean`` wrote."""
+    """The collection ends, and with it its verdicts and its record of the files that ``clean`` wrote."""
     session.run(SQL.retire, id=generation.id)
     session.run(SQL.forget_outputs, name=generation.name)
+    session.run(SQL.forget_verdicts, name=generation.name)

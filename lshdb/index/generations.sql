@@ -39,6 +39,9 @@ WHERE id = %(id)s OR id = (SELECT successor FROM lshdb.generations WHERE id = %(
 -- name: forget_outputs
 DELETE FROM lshdb.outputs WHERE collection = %(name)s;
 
+-- name: forget_verdicts
+DELETE FROM lshdb.verdicts WHERE collection = %(name)s;
+
 -- name: counters
 SELECT g.next_serial + coalesce(max(t.write_number) - g.write_number, 0), g.next_ordinal + coalesce(max(t.write_number) - g.write_number, 0),
        g.sketches + coalesce(sum(t.sketches), 0)::bigint, g.pending + coalesce(sum(t.pending), 0)::bigint,

@@ -74,13 +74,18 @@ def owners_of(session: Session, sketches: Int64s, conditions: Filter | None = No
 
 
 def cluster_groups(
-    session: Session, generation: Generation, conditions: Filter | None = None, only_larger: bool = False
+    session: Session,
+    generation: Generation,
+    conditions: Filter | None = None,
+    only_larger: bool = False,
+    among: Int64s | None = None,
 ) -> Iterator[Clusters]:
     """All clusters, a few at a time, by cluster and then by sketch. Each group's sets are light enough to fetch.
 
     ``only_larger`` leaves out those that ``clusters_of_two`` lists.
+    ``among`` has the sorted ids of the only ones to read.
     """
-    for sketches, clusters in _whole_clusters(session, generation, only_larger):
+    for sketches, clusters in _whole_clusters(session, generation, only_larger, among):
         owners = owners_of(session, sketches, conditions)
         # A document's size bounds that of its set, which spares a pass over the sketches.
         oldest_sizes = np.append(owners.sizes, 0)[owners.ordinals.offsets[:-1]]
@@ -92,11 +97,15 @@ def cluster_groups(
             yield Clusters(sketches[rows], clusters[rows], owners.take(rows))
 
 
-def _whole_clusters(session: Session, generation: Generation, only_larger: bool) -> Iterator[tuple[Int64s, Int64s]]:
+def _whole_clusters(
+    session: Session, generation: Generation, only_larger: bool, among: Int64s | None
+) -> Iterator[tuple[Int64s, Int64s]]:
     """Sketch ids and their clusters, in pieces that never end inside a cluster."""
     statement = SQL.members_of_larger_clusters if only_larger else SQL.members
+    if among is not None:
+        statement = f"{SQL.members_of} ORDER BY cluster"
     unfinished: list[Int64s] = []  # the rows of the last cluster so far, which may go on in the next page
-    for page in bulk.pages(session, statement, **generation.span):
+    for page in bulk.pages(session, statement, ids=among, **generation.span):
         rows = np.fromiter(chain.from_iterable(page), np.int64).reshape(-1, 2)  # shape (members, 2)
         clusters = rows[:, 1]
         last_begins = int(clusters.searchsorted(clusters[-1]))

@@ -116,5 +116,5 @@ def _uploaded(url: str) -> Iterator[BinaryIO]:
 
 
 def compression_for(format: str) -> str | None:
-    """Parquet and NumPy's files compress themselves, and their readers open none that is compressed again."""
-    return None if format in ("parquet", "npz") else BY_NAME
+    """These formats compress themselves, and their readers open none that is compressed again."""
+    return None if format in ("parquet", "npz", "xlsx") else BY_NAME

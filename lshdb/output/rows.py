@@ -44,6 +44,10 @@ def write(stream: BinaryIO, columns: Sequence[str], rows: Rows, format: str) -> 
         from lshdb.output import binary
 
         (binary.write_npz if format == "npz" else binary.write_parquet)(stream, columns, rows)
+    elif format == "xlsx":
+        from lshdb.output.workbooks import write_xlsx
+
+        write_xlsx(stream, columns, rows)
     elif format == "table":
         text = io.TextIOWrapper(stream, "utf-8", write_through=True)
         draw_table(text, columns, rows)

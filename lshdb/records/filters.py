@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from itertools import filterfalse
@@ -24,10 +24,10 @@ Where: TypeAlias = str | Sequence[str] | Mapping[str, Any] | None
 
 EVERY_DOCUMENT = "[]"  # a filter with no condition
 TIME_KEYS = ("@added", "@updated")
+_TIMES = "A time is written 2026-03-04, 2026-03-04T09:30Z or now-30d (s, m, h, d)."
 _SYNTAX = (
     "Write KEY=V, KEY!=V, KEY<V, KEY<=V, KEY>V, KEY>=V, KEY in V1,V2 or KEY not in V1,V2, one condition at a time, "
-    "with V in quotes if it holds such signs. "
-    "A time is written 2026-03-04, 2026-03-04T09:30Z or now-30d (s, m, h, d)."
+    f"with V in quotes if it holds such signs. {_TIMES}"
 )
 _COMPARISON = re.compile(r"\s*([^<>=]*?)\s*(!=|<>|<=|>=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
 _MEMBERSHIP = re.compile(r"\s*(\S.*?)\s+(not\s+)?in\s+[(\[]?(\S.*?)[)\]]?\s*", re.DOTALL | re.IGNORECASE)
@@ -125,6 +125,16 @@ def parse(where: Where) -> Filter | None:
     if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
         raise UsageError(f"where takes a condition, a list of them or a dictionary, not {where!r}. {_SYNTAX}")
     return Filter.of((_condition.__wrapped__ if "now" in text else _condition)(storable(text)) for text in texts)
+
+
+def moment(name: str, given: Any) -> datetime:
+    """The value of an option that is a time. One without a zone is in UTC."""
+    text = given.isoformat() if isinstance(given, date) else str(given).strip()
+    with suppress(UsageError):
+        value = _condition.__wrapped__(f"@updated>={text}").values[0]
+        if isinstance(value, datetime):
+            return value
+    raise UsageError(f"{option(name)} cannot read {given!r}. {_TIMES}")
 
 
 def given_scope(conditions: Filter | None, keys: Sequence[str]) -> dict[str, str]:

@@ -13,13 +13,14 @@ REVOKE ALL ON SCHEMA lshdb FROM {role};
 GRANT USAGE ON SCHEMA lshdb TO {role};
 GRANT SELECT ON lshdb.collections, lshdb.documents, lshdb.clusters, lshdb.health, lshdb.alembic_version, lshdb.generations,
     lshdb.records, lshdb.sketches, lshdb.bands, lshdb.runs, lshdb.postings, lshdb.pending_postings, lshdb.removed,
-    lshdb.hot_buckets, lshdb.components, lshdb.members, lshdb.links, lshdb.follows, lshdb.counter_deltas TO {role};
+    lshdb.hot_buckets, lshdb.components, lshdb.members, lshdb.links, lshdb.follows, lshdb.counter_deltas,
+    lshdb.candidates, lshdb.reviews, lshdb.verdicts TO {role};
 GRANT SELECT (follow) ON lshdb.follow_queue TO {role};
 
 -- name: write
 GRANT SELECT, INSERT, UPDATE, DELETE ON lshdb.generations, lshdb.records, lshdb.sketches, lshdb.runs, lshdb.postings,
     lshdb.pending_postings, lshdb.removed, lshdb.hot_buckets, lshdb.components, lshdb.members, lshdb.links, lshdb.rebuild_queue,
-    lshdb.claims, lshdb.outputs, lshdb.follow_queue, lshdb.counter_deltas TO {role};
+    lshdb.claims, lshdb.outputs, lshdb.follow_queue, lshdb.counter_deltas, lshdb.verdicts TO {role};
 GRANT USAGE, SELECT ON lshdb.run_ids, lshdb.write_sequence, lshdb.cluster_ids, lshdb.pause TO {role};
 GRANT UPDATE ON lshdb.pause TO {role};
 GRANT UPDATE (source, layout, seen_at, is_running) ON lshdb.follows TO {role};

@@ -17,9 +17,9 @@ LATEST = "0003"
 DEFINITION = Path(__file__).with_name("definition")
 # The files of the definition that hold functions and views, each after those whose names it uses.
 REPLACEABLE = (
-    *("intarray", "revision", "layout", "characters", "sketching", "filters", "views", "postings", "scoring"),
-    *("searching", "pairs", "clusters", "locking", "linking", "removing", "screening", "writing", "adding"),
-    *("upkeep", "health"),
+    *("intarray", "revision", "layout", "characters", "sketching", "filters", "postings", "views", "scoring"),
+    *("reviewing", "searching", "pairs", "clusters", "locking", "linking", "removing", "screening", "writing"),
+    *("adding", "upkeep", "health"),
 )
 _USUAL_STRINGS = {"standard_conforming_strings": "on"}  # the released revisions have backslashes in plain strings
 # A statement goes up to a semicolon outside quotes and comments.

@@ -38,6 +38,7 @@ from lshdb.spelling import option
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 Watch: TypeAlias = Callable[[Iterator[Placed]], Iterator[Placed]]
 
+ANY_WORKBOOK = "workbook"  # a format that only a table of verdicts can have
 _TABLES: dict[str, tuple[Callable[[Input], Iterator[Placed]], str]] = {
     "jsonl": (json_files.read_json_lines, "line"),
     "json": (json_files.read_json, "record"),
@@ -46,6 +47,7 @@ _TABLES: dict[str, tuple[Callable[[Input], Iterator[Placed]], str]] = {
     "parquet": (parquet.read_parquet, "row"),
     "arrow": (parquet.read_arrow, "row"),
     "xlsx": (workbooks.read_xlsx, "row"),
+    ANY_WORKBOOK: (workbooks.read_any_workbook, "row"),
     "lines": (lines.read_lines, "line"),
     "keyed-lines": (lines.read_keyed_lines, "line"),
 }
@@ -282,7 +284,7 @@ class Files(Source):
         encoding = encodings.of_file(stream.peek(3), self.encoding)
         if span and kind == "jsonl":
             stream = self._reading = lines_of(stream, span)
-        if kind in ("parquet", "arrow", "xlsx") and (is_compressed or not stream.seekable()):
+        if kind in ("parquet", "arrow", "xlsx", ANY_WORKBOOK) and (is_compressed or not stream.seekable()):
             copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
             copy.seek(0)

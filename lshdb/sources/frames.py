@@ -32,7 +32,7 @@ class Table(Source):
 
     def records(self) -> Iterator[Placed]:
         key, text = self.fields.id or "id", self.fields.texts[0]
-        for number, row in enumerate(_rows(self._table), 1):
+        for number, row in enumerate(rows_of(self._table), 1):
             if type(row) is tuple and len(row) == 2:  # the usual one, without the slow tests of abstract types
                 yield number, {key: row[0], text: row[1]}
             elif isinstance(row, dict | Mapping):
@@ -89,13 +89,13 @@ def _is_arrow(table: Any) -> bool:
     return hasattr(table, "schema") and type(table).__module__.startswith("pyarrow")
 
 
-def _rows(table: Any) -> Iterable[Any]:
+def rows_of(table: Any) -> Iterable[Any]:
     """Recognised by their methods, so that none of these libraries is imported."""
     if isinstance(table, list):
         yield from table
     elif _is_lazy(table):  # a LazyFrame of Polars
         for frame in table.collect_batches():
-            yield from _rows(frame)
+            yield from rows_of(frame)
     elif hasattr(table, "iter_rows"):  # Polars
         yield from table.iter_rows(named=True, buffer_size=rows_at_a_time(len(table), table.estimated_size()))
     elif hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas; an index counts only if it has a name

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 import lshdb
 from lshdb.index import hot_buckets
+from lshdb.index.write import singly
 from tests import oracle
 
 ids = st.integers(0, 24).map(str)
@@ -28,15 +29,16 @@ def hot_bucket(request, monkeypatch, constant):
     monkeypatch.setattr(hot_buckets, "SKETCHES_AT_A_TIME", 2 * request.param + 2)
 
 
-def assert_matches(collection, model):
+def assert_matches(collection, model, different=()):
     pairs = oracle.findable_pairs(model, collection.settings)
-    assert oracle.scores(collection.pairs()) == pairs
     assert set(collection.clusters()) == oracle.components(pairs, model)
+    pairs = oracle.without(pairs, different)
+    assert oracle.scores(collection.pairs()) == pairs
     assert {row.id: row.duplicate_of for row in collection.dedup()} == oracle.greedy_duplicates(pairs, model)
     assert [document.id for document in collection] == list(model)
 
 
-def add_screened(collection, model, documents, batch_size):
+def add_screened(collection, model, documents, batch_size, verdicts=None):
     """Whatever is refused matches a document that stays, and a new document that is let in matches none."""
     before = dict(model)
     duplicates = {
@@ -50,6 +52,7 @@ def add_screened(collection, model, documents, batch_size):
     for key, items in documents.items():
         others = {other: model[other] for other in model if other != key}
         pairs = oracle.findable_pairs(others | {key: items}, collection.settings)
+        pairs = oracle.without(pairs, verdicts.different(others | {key: items}) if verdicts else ())
         originals = {a: score for (a, b), score in pairs.items() if b == key}
         if key in duplicates:
             assert originals[duplicates[key].duplicate_of] == duplicates[key].similarity
@@ -60,6 +63,67 @@ def add_screened(collection, model, documents, batch_size):
             key in duplicates and duplicates[key].duplicate_of in list(documents)[at:]
             for at, key in enumerate(documents)
         )
+
+
+class Verdicts:
+    """A verdict is about two texts. It waits while a document is gone, and ends when one has another text."""
+
+    def __init__(self):
+        self._given = {}  # by pair: the verdict, and the text of each id
+
+    def give(self, pair, verdict, model):
+        self._given[frozenset(pair)] = (verdict, {key: model[key] for key in pair})
+
+    def lapse(self, model):
+        self._given = {
+            pair: (verdict, texts)
+            for pair, (verdict, texts) in self._given.items()
+            if all(model.get(key, text) == text for key, text in texts.items())
+        }
+
+    def holding(self, model):
+        return {
+            pair: verdict
+            for pair, (verdict, texts) in self._given.items()
+            if verdict and all(model.get(key) == text for key, text in texts.items())
+        }
+
+    def different(self, model):
+        return {pair for pair, verdict in self.holding(model).items() if verdict == "different"}
+
+
+class Keys:
+    """Checks each step's keys against those before it."""
+
+    def __init__(self, db):
+        self._db = db
+        self.before = {}  # by key: the members, and the time of the last change
+        self._ended = set()
+
+    def check(self, step, edited):
+        """A step is an "add" of new documents, a "removal", an "edit", a "rebuild", a "review", or "several" writes."""
+        rows = self._db.sql("SELECT key, changed_at, id FROM lshdb.clusters WHERE collection = 'sets'").rows
+        now = {key: ({row[2] for row in rows if row[0] == key}, time) for key, time, _ in rows}
+        assert not now.keys() & self._ended
+        assert step != "rebuild" or not now.keys() & self.before.keys()
+        for key, (members, time) in self.before.items() if step != "rebuild" else ():
+            if key in now and now[key][0] != members:
+                assert now[key][1] > time
+            parts = {other: ids for other, (ids, _) in now.items() if ids & (members - edited)}
+            rivals = [
+                len(ids)
+                for other, (ids, _) in self.before.items()
+                if other != key and any(ids & part for part in parts.values())
+            ]
+            if step in ("add", "removal", "edit") and parts and not rivals:
+                assert len(now[key][0]) >= max(map(len, parts.values())), "the largest part keeps the key"
+            if step == "add" and rivals:
+                assert (key in now) >= (len(members) > max(rivals)), "the largest of those that merge keeps its key"
+                assert (key in now) <= (len(members) >= max(rivals))
+            if step == "review":
+                assert now[key] == (members, time)
+        self._ended |= self.before.keys() - now.keys()
+        self.before = now
 
 
 class Texts:
@@ -90,20 +154,52 @@ def test_any_history_of_writes_gives_the_pairs_and_clusters_of_a_fresh_load(db, 
         def __init__(self):
             super().__init__()
             self.sets, self.model = wrap(db.create("sets", unit=unit)), {}
+            self.verdicts, self.keys = Verdicts(), Keys(db)
+            self.step, self.edited = "several", set()
 
-        @rule(documents=st.dictionaries(ids, contents, max_size=15), batch_size=st.sampled_from([None, 1, 4]))
+        @rule(documents=st.dictionaries(ids, contents, max_size=15), batch_size=st.sampled_from([None, 1, 4, 100]))
         def add(self, documents, batch_size):
             self.sets.add(documents, batch_size=batch_size)
+            self.edited = documents.keys() & self.model.keys()
+            if len(documents) == 1 or (batch_size == 100 and singly.MOST_DOCUMENTS == 1):
+                self.step = "edit" if self.edited else "add"
             self.model.update(documents)
 
         @rule(documents=st.dictionaries(ids, contents, max_size=10), batch_size=st.sampled_from([None, 3]))
         def add_skipping_duplicates(self, documents, batch_size):
-            add_screened(self.sets, self.model, documents, batch_size)
+            add_screened(self.sets, self.model, documents, batch_size, self.verdicts)
+
+        @rule(every=st.integers(1, 2), batch_size=st.sampled_from([None, 2]))
+        def judge_all_different_and_bring_some_back_through_the_gate(self, every, batch_size):
+            pairs = list(oracle.findable_pairs(self.model, self.sets.settings))
+            for pair in pairs:
+                self.verdicts.give(pair, "different", self.model)
+            self.sets.review((*pair, "different") for pair in pairs)
+            documents = {
+                key: self.model.pop(key) for key in sorted({key for pair in pairs[:3] for key in pair})[::every]
+            }
+            self.sets.remove(documents)
+            assert self.sets.add(documents, skip_duplicates=True, batch_size=batch_size).added == len(documents)
+            self.model.update(documents)
+            used["return"] += bool(documents)
 
         @rule(keys=st.sets(ids, max_size=6))
         def remove(self, keys):
             assert self.sets.remove(keys) == len(keys & self.model.keys())
+            self.step = "removal" if len(keys) == 1 or singly.MOST_DOCUMENTS == 1 else "several"
             self.model = {key: items for key, items in self.model.items() if key not in keys}
+
+        @rule(
+            verdicts=st.lists(st.sampled_from(["different", "different", "same", None]), min_size=2),
+            every=st.integers(1, 3),
+        )
+        def review(self, verdicts, every):
+            pairs = list(oracle.findable_pairs(self.model, self.sets.settings))[::every]
+            self.sets.review((*pair, verdict) for pair, verdict in zip(pairs, verdicts, strict=False))
+            for pair, verdict in zip(pairs, verdicts, strict=False):
+                self.verdicts.give(pair, verdict, self.model)
+            self.step = "review"
+            used["review"] += bool(pairs)
 
         @rule(changed=st.dictionaries(ids, contents, max_size=8), gone=st.sets(ids), force=st.booleans())
         def sync(self, changed, gone, force):
@@ -120,19 +216,26 @@ def test_any_history_of_writes_gives_the_pairs_and_clusters_of_a_fresh_load(db, 
         @rule(threshold=st.sampled_from([0.6, 0.8]), size=st.sampled_from([2, 3]))
         def rebuild(self, threshold, size):
             self.sets.rebuild(threshold=threshold, shingle_size=size if unit == "word" else None)
+            self.step = "rebuild"
             used["rebuild"] += bool(self.model)
 
         @rule(keep=st.sampled_from(["oldest", "newest"]))
         def delete_duplicates(self, keep):
             order = list(self.model)[:: 1 if keep == "oldest" else -1]
-            dropped = oracle.greedy_duplicates(oracle.findable_pairs(self.model, self.sets.settings), order)
+            pairs = oracle.findable_pairs(self.model, self.sets.settings)
+            dropped = oracle.greedy_duplicates(oracle.without(pairs, self.verdicts.different(self.model)), order)
             assert {row.id: row.duplicate_of for row in self.sets.dedup(keep=keep, delete=True)} == dropped
             self.model = {key: items for key, items in self.model.items() if key not in dropped}
             used["dedup"] += bool(dropped)
 
         @invariant()
         def agrees_with_brute_force(self):
-            assert_matches(self.sets, self.model)
+            self.verdicts.lapse(self.model)
+            assert_matches(self.sets, self.model, self.verdicts.different(self.model))
+            reviews = db.sql("SELECT id_a, id_b, verdict FROM lshdb.reviews").rows
+            assert {frozenset(row[:2]): row[2] for row in reviews} == self.verdicts.holding(self.model)
+            self.keys.check(self.step, self.edited)
+            self.step, self.edited = "several", set()
 
         def teardown(self):
             try:
@@ -149,7 +252,7 @@ def test_any_history_of_writes_gives_the_pairs_and_clusters_of_a_fresh_load(db, 
         settings=settings(max_examples=14, stateful_step_count=18),
     )
     if not oracle.SEED:  # a fresh seed may leave one of these steps out
-        assert set(+used) == {"sync", "rebuild", "dedup"}
+        assert set(+used) == {"sync", "rebuild", "dedup", "review", "return"}
 
 
 @pytest.mark.parametrize("shape", ["star", "template", "chain"])
@@ -252,3 +355,23 @@ def test_a_hot_bucket_forgets_an_exception_that_has_left(db, sql):
     assert sql("SELECT max(cardinality(exceptions)) > 0 FROM lshdb.hot_buckets") == [(True,)]
     sets.remove(range(400, 410))
     assert sql("SELECT max(cardinality(exceptions)) FROM lshdb.hot_buckets") == [(0,)]
+
+
+@pytest.mark.parametrize("batch_size", [None, 100], ids=["small writes", "batches"])
+@pytest.mark.soak
+def test_the_largest_part_keeps_the_key_through_a_history_of_chains(db, monkeypatch, batch_size):
+    if batch_size:
+        monkeypatch.setattr(singly, "MOST_DOCUMENTS", 0)
+    generator, sets, keys, stored = oracle.seeded(5), db.create("sets", unit="item"), Keys(db), set()
+    for _ in range(120):
+        chosen = {str(generator.randrange(30)) for _ in range(3 if batch_size else 1)}
+        if generator.random() < 0.3:
+            sets.remove(chosen)
+            keys.check("removal", set())
+            stored -= chosen
+        else:
+            starts = {key: generator.randrange(28) for key in sorted(chosen)}
+            sets.add({key: list(range(start, start + 20)) for key, start in starts.items()})
+            keys.check("edit" if chosen & stored else "add", chosen & stored)
+            stored |= chosen
+    assert sets.check() == []

@@ -105,6 +105,7 @@ def load(db):
     texts.add([*((key, text, {"n": 1}) for key, text in TEXTS.items()), ("blank", "")])
     db.create("letters", unit="char").add(TEXTS)
     db.create("sets", unit="item").add({"a": [1, 2, 3, 4, 5], "b": [1, 2, 3, 4]})
+    db["sets"].review([("b", "a", "same")])
     return texts
 
 
@@ -135,6 +136,8 @@ def assert_analysts_see_what_python_does(url, db):
         assert sorted(rows("SELECT cluster, id, size FROM lshdb.clusters WHERE collection = 'texts'")) == sorted(
             texts.clusters()
         )
+        assert rows("SELECT other FROM lshdb.candidates WHERE collection = 'sets' AND id = 'a'") == [("b",)]
+        assert rows("SELECT id_a, id_b, verdict FROM lshdb.reviews") == [("a", "b", "same")]
         assert rows("SELECT name, documents FROM lshdb.collections ORDER BY 1") == [
             ("letters", 60),
             ("sets", 2),
@@ -214,6 +217,7 @@ def test_every_object_has_a_comment_and_every_function_that_only_reads_is_parall
     assert sql(f"SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v' AND {public} ORDER BY 1") == [
         ("add",),
         ("remove",),
+        ("review",),
         ("update",),
     ]
     bare = f"""SELECT relname FROM pg_class

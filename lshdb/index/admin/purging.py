@@ -1,6 +1,6 @@
 """Deletes what is no longer in use: the rows of dropped or rebuilt collections, and removed documents' postings."""
 
-from lshdb.index import generations
+from lshdb.index import generations, reviews
 from lshdb.index.postings import merging, runs
 from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
@@ -26,14 +26,15 @@ def purge(session: Session, name: str | None = None) -> None:
 def compact(session: Session) -> bool:
     """Merge each collection's postings into one run. Return False if another transaction was in the way.
 
-    That leaves out the hashes of removed documents, from which a removed text could be guessed.
+    That leaves out the hashes of removed documents, from which a removed text could be guessed. Their verdicts go too.
     """
     _sweep_everything(session)  # A run that a killed merge has left waiting would keep this merge from starting.
     live = generations.find(session)
     flushed = [merging.flush_pending(session, generation, waiting.PATIENCE_SECONDS) for generation in live]
     merged = [merging.compact(session, generation, everything=True) for generation in live]
     _sweep_everything(session)
-    return all(flushed) and all(merged)
+    forgotten = [reviews.forget_removed(session, generation) for generation in live]
+    return all([*flushed, *merged, *forgotten])
 
 
 def _sweep_everything(session: Session) -> None:

@@ -27,7 +27,7 @@ from lshdb.index.generations import Generation
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
 from lshdb.index.reading import Record
-from lshdb.index.write import writing
+from lshdb.index.write import sparing, writing
 from lshdb.index.write.batches import Batch, History
 from lshdb.index.write.changes import Changes
 from lshdb.postgres import waiting
@@ -165,6 +165,9 @@ class _Copier:
             return
         for batch in self._batches_from_the_table(session, records):
             self._write(batch)
+            # The follower will find a changed row's new text stored already, and so cannot see to this.
+            with self._session.transactions.writing():
+                sparing.lapse(self._session, self._new, batch)
 
     def _batches_from_the_table(self, session: Session, records: list[Record]) -> Iterator[Batch]:
         """For a followed table. A row that has changed or gone is taken as it is now, as the follower would take it."""

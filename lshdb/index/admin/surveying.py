@@ -150,9 +150,9 @@ def _family(session: Session, generation: Generation, cluster: int) -> Family:
         sets = reading.sets(session, group.sketches)
         sketch_rows = owners.ordinals.owners()
         for place in unmatched:
-            scores = jaccard(sets, np.full(len(sets), sketch_rows[place]), np.arange(len(sets)))
-            scores[sketch_rows[place]] = 0
-            match_of[owners.ids[place]] = (owners.oldest_id(int(scores.argmax())), float(scores.max()))
+            scores = jaccard(sets, np.full(len(sets), sketch_rows[place]), np.arange(len(sets)))[sketch_rows]
+            scores[place] = 0
+            match_of[owners.ids[place]] = (owners.ids[scores.argmax()], float(scores.max()))
 
     ids = owners.ids[shown].tolist()
     needed = list({*ids, *(match_of[key][0] for key in ids)})

@@ -33,7 +33,7 @@ INDEX_TABLES = (
     "members",
     "links",
 )
-_OTHER_TABLES = ("generations", "counter_deltas", "runs", "follow_queue", "rebuild_queue")
+_OTHER_TABLES = ("generations", "counter_deltas", "runs", "follow_queue", "rebuild_queue", "verdicts")
 _WORTH_ANALYSING = 1000  # documents
 _MOST_PAGES_MOVED = 4096  # in one transaction, while writers wait
 _FEW_PAGES = 8  # A table of this size is left alone.

@@ -5,15 +5,18 @@ gap in that tree. Usually its neighbours match each other, which closes the gap.
 into the fragments that its links still hold together, and the smaller ones are linked again through the bands.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lshdb.index import hot_buckets, reading
 from lshdb.index.clusters import membership
+from lshdb.index.clusters.keys import Remnants
 from lshdb.index.clusters.linking import Linker
 from lshdb.index.generations import Lock
 from lshdb.postgres import wire
 from lshdb.postgres.statements import Statements
-from lshdb.sketch.arrays.ragged import NOTHING, Int64s, among, distinct, groups_of, is_group_start
+from lshdb.sketch.arrays.ragged import NOTHING, Bools, Int64s, among, distinct, groups_of, is_group_start
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest, connect
 from lshdb.sketch.joins.graph import Edges, Graph
@@ -21,7 +24,14 @@ from lshdb.sketch.joins.graph import Edges, Graph
 SQL = Statements(__file__)
 
 
-def depart(lock: Lock, sketches: Int64s, ordinals: Int64s, unused: Int64s) -> None:
+class Departure(NamedTuple):
+    unused: Int64s  # the sketches that went with the documents
+    was_clustered: Bools  # for each document
+    keys: Int64s  # of the clusters of those that were
+    remnants: Remnants  # The write must end by passing their keys on.
+
+
+def depart(lock: Lock, sketches: Int64s, ordinals: Int64s, unused: Int64s) -> Departure:
     """Mend the clusters after documents were deleted.
 
     ``sketches`` and ``ordinals`` have a value for each of those documents. ``unused`` are the sorted ids of the
@@ -31,13 +41,15 @@ def depart(lock: Lock, sketches: Int64s, ordinals: Int64s, unused: Int64s) -> No
     labels = membership.labels(session, sketches)
     was_clustered = labels != sketches  # A cluster's id is never that of a sketch in it.
     if not was_clustered.any():
-        return
+        return Departure(unused, was_clustered, NOTHING, Remnants())
     beside_open_gaps = _unlink(lock, distinct(sketches[was_clustered & among(sketches, unused)]))
 
     # The server recounts the clusters. It cuts up those with an open gap, and returns the smaller fragments' sketches.
     split = distinct(membership.labels(session, beside_open_gaps))
-    sent = session.value(SQL.leave, clusters=labels[was_clustered], ordinals=ordinals[was_clustered], split=split)
-    detached = np.sort(wire.read_arrays([sent], np.int64).values)
+    keys = labels[was_clustered]
+    ((*sent, last_drawn),) = session.rows(SQL.leave, clusters=keys, ordinals=ordinals[was_clustered], split=split)
+    detached, outside, their_keys = (wire.read_arrays([array], np.int64).values for array in sent)
+    detached = np.sort(detached)
 
     # Every match between two fragments has an end outside the largest, so linking these finds them all.
     for start in range(0, len(detached), hot_buckets.SKETCHES_AT_A_TIME):
@@ -45,6 +57,7 @@ def depart(lock: Lock, sketches: Int64s, ordinals: Int64s, unused: Int64s) -> No
         linker = Linker.of_stored(session, lock.generation, part, reading.sets(session, part))
         hot_buckets.save(session, lock.generation, linker.relink(distinct(linker.ours.buckets.keys)))
         membership.save(session, linker.merges, arrived={})
+    return Departure(unused, was_clustered, keys, Remnants(outside, their_keys, last_drawn))
 
 
 def _unlink(lock: Lock, removed: Int64s) -> Int64s:

@@ -5,23 +5,25 @@ documents. Every pair lies inside a stored cluster, so the usual listing reads o
 are for requests that the clusters cannot answer: below the threshold, across collections, unverified, or the nearest.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lshdb.errors import UsageError
-from lshdb.index import clusters_of_two, generations, ownership, reading, selecting
+from lshdb.index import clusters_of_two, generations, ownership, reading, reviews, selecting
 from lshdb.index.generations import SERIAL_BITS, Generation
 from lshdb.index.ownership import Owners, owners_of
 from lshdb.index.postings import store
-from lshdb.index.search import candidates, matches
+from lshdb.index.search import candidates, matches, recent_pairs, reviewed_pairs
 from lshdb.index.search.matches import Search
 from lshdb.index.search.pair_rows import ROWS_AT_A_TIME, Matched, as_pair, every_pair, one_to_one
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
-from lshdb.results import Pair
+from lshdb.results import Match, Pair
 from lshdb.sketch.arrays.ragged import Int64s, distinct, equal_ranges, groups_of, ranges, slices
 from lshdb.sketch.banding import hashes_of, keys_of
 from lshdb.sketch.joins.buckets import Buckets
@@ -44,43 +46,66 @@ class Request(NamedTuple):
     candidates: bool
     top: int | None = None
     one_to_one: bool = False
+    since: datetime | None = None
+    unreviewed: bool = False
+    with_text: bool = False
 
 
-def pairs(session: Session, generation: Generation, request: Request) -> Iterator[Pair]:
+def pairs(session: Session, generation: Generation, request: Request) -> Iterator[Any]:
     """It refuses at once a request that it cannot answer completely. The pairs are read only when asked for."""
-    other = None if request.against is None else generations.live(session, request.against)
-    sides = [generation, other] if other else [generation]
+    other = generation if request.against is None else generations.live(session, request.against)
+    sides = [generation] if request.against is None else [generation, other]
     threshold = request.threshold or generation.settings.threshold
-    conditions = request.conditions
-    selecting.check(session, sides, conditions)
-    if other:
+    selecting.check(session, sides, request.conditions)
+    if request.against is not None:
         check_comparable(generation, other)
     _check_options(request, threshold, lowest=min(side.settings.threshold for side in sides))
 
-    if request.candidates:
-        return every_pair(_candidates(session, generation, conditions), is_across=False)
-    if request.top:
-        return _neighbours(session, generation, other or generation, request, request.top)
-    if other:
-        matched = _against(session, generation, other, threshold, conditions, request.exact)
-    elif request.exact:
-        matched = _exactly(session, generation, threshold, conditions)
-    elif request.one_to_one or not clusters_of_two.can_serve(session, conditions):
-        matched = _within_clusters(session, generation, threshold, conditions)
+    needs_every_pair = request.against or request.exact or request.candidates or request.top or request.one_to_one
+    if request.since and not needs_every_pair:
+        matched = recent_pairs.within_clusters(session, generation, threshold, request.conditions, request.since)
+        found = every_pair(reviewed_pairs.without_different(session, generation, matched), is_across=False)
     else:
-        twos = chain.from_iterable(clusters_of_two.pages(session, generation, threshold))
-        larger = _within_clusters(session, generation, threshold, only_larger=True)
-        return chain(map(as_pair, twos), every_pair(larger, is_across=False))
+        found = _every_pair(session, generation, other, threshold, request)
+        if request.since:
+            found = recent_pairs.chosen_from(session, generation, other, found, request.since)
+    if request.unreviewed:
+        found = reviewed_pairs.unreviewed(session, generation, found)
+    return reviewed_pairs.with_text(session, generation, other, found) if request.with_text else found
+
+
+def _every_pair(
+    session: Session, ours: Generation, theirs: Generation, threshold: float, request: Request
+) -> Iterator[Pair]:
+    """Whenever they were written. ``theirs`` is ``ours`` for the pairs within one collection."""
+    conditions = request.conditions
     spell_out = one_to_one if request.one_to_one else every_pair
-    return spell_out(matched, is_across=other is not None)
+    if request.top:
+        return _neighbours(session, ours, theirs, request, request.top)
+    if theirs.id != ours.id:
+        return spell_out(_against(session, ours, theirs, threshold, conditions, request.exact), is_across=True)
+
+    twos: Iterator[Pair] = iter(())
+    if request.candidates:
+        matched = _candidates(session, ours, conditions)
+    elif request.exact:
+        matched = _exactly(session, ours, threshold, conditions)
+    elif request.one_to_one or not clusters_of_two.can_serve(session, conditions):
+        matched = _within_clusters(session, ours, threshold, conditions)
+    else:
+        twos = map(as_pair, chain.from_iterable(clusters_of_two.pages(session, ours, threshold)))
+        matched = _within_clusters(session, ours, threshold, only_larger=True)
+    return chain(twos, spell_out(reviewed_pairs.without_different(session, ours, matched), is_across=False))
 
 
 def _check_options(request: Request, threshold: float, lowest: float) -> None:
     """``lowest`` is the similarity down to which the bands serve."""
+    if request.unreviewed and request.against is not None:
+        raise UsageError(f"Only pairs within one collection have verdicts. Leave out {option('unreviewed', True)}.")
     if request.candidates:
         if request.exact or request.against is not None or request.threshold or request.top or request.one_to_one:
             raise UsageError(
-                f"{option('candidates')} lists one collection's band hits, and takes no option but {option('where')}."
+                f"{option('candidates')} lists one collection's band hits, and takes no option on what matches."
             )
     elif request.top:
         if request.one_to_one:
@@ -209,14 +234,29 @@ def _sharing_a_band(session: Session, generation: Generation) -> Iterator[tuple[
 def _neighbours(session: Session, ours: Generation, theirs: Generation, request: Request, top: int) -> Iterator[Pair]:
     """Our documents, oldest first, each with the ``top`` nearest of theirs."""
     is_same = theirs.id == ours.id
-    # In its own collection a document finds itself, so it asks for one more.
-    search = Search(request.threshold or 0.0, top + is_same, request.conditions, request.exact)
-    for page in _large_pages(session, ours, request.conditions, extra_bytes=_BYTES_A_NEIGHBOUR * top):
-        sketches, sketch_rows = np.unique([sketch for _, sketch, _ in page], return_inverse=True)
+    has_verdicts = is_same and reviews.has_any(session, ours)
+
+    def nearest(sketch_of: dict[str, int], most: int) -> Iterator[tuple[str, list[Match]]]:
+        sketches, rows = np.unique(list(sketch_of.values()), return_inverse=True)
+        search = Search(request.threshold or 0.0, most, request.conditions, request.exact)
         found = matches.many(session, theirs, reading.sets(session, sketches), search)
-        for (key, _, _), row in zip(page, sketch_rows.tolist(), strict=True):
-            others = (match for match in found[row] if not (is_same and match.id == key))
-            for match in islice(others, top):
+        return zip(sketch_of, map(found.__getitem__, rows.tolist()), strict=True)
+
+    for page in _large_pages(session, ours, request.conditions, extra_bytes=_BYTES_A_NEIGHBOUR * top):
+        different: dict[str, set[str]] = defaultdict(set)
+        for key, other in reviews.different(session, ours, [key for key, _, _ in page]) if has_verdicts else ():
+            different[key].add(other)
+
+        # A document asks for as many more as it may have to leave out: itself, and those that it was judged different
+        # from. That number is rounded up to a power of two, so that a few searches serve the whole page.
+        by_extra: dict[int, dict[str, int]] = defaultdict(dict)
+        for key, sketch, _ in page:
+            by_extra[is_same << len(different.get(key, ())).bit_length()][key] = sketch
+        found = dict(chain.from_iterable(nearest(some, top + extra) for extra, some in by_extra.items()))
+
+        for key, _, _ in page:
+            left_out = {key, *different.get(key, ())} if is_same else ()
+            for match in islice((match for match in found[key] if match.id not in left_out), top):
                 yield Pair(key, match.id, match.similarity)
 
 

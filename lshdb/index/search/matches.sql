@@ -1,5 +1,5 @@
 -- name: matches
-SELECT id, similarity, metadata::text FROM lshdb._matches($1, $2, $3, $4, $6, $7, $8, $9, NULL, $5, $10, $11);
+SELECT id, similarity, metadata::text FROM lshdb._matches($1, $2, $3, $4, $6, $7, $8, $9, '{}', $5, $10, $11);
 
 -- name: matches_of
 SELECT id, similarity, metadata::text FROM lshdb._matches_of($1, $2, $3, $4, $5, $6, $7, $8);

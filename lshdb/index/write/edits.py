@@ -17,6 +17,7 @@ from lshdb.index import reading
 from lshdb.index.generations import Lock
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.write.batches import Batch
+from lshdb.index.write.sparing import Different
 from lshdb.postgres.statements import Statements
 from lshdb.sketch.arrays.ragged import NOTHING, Bools, Int64s, distinct
 from lshdb.sketch.joins.buckets import Buckets
@@ -43,11 +44,13 @@ class Edits:
     ``count + n`` its new set. If ``ids`` is empty there are no such edits, and the methods must not be called.
     """
 
-    def __init__(self, lock: Lock, batch: Batch, replaced: list[str]) -> None:
+    def __init__(self, lock: Lock, batch: Batch, replaced: list[str], different: Different) -> None:
+        self._different = different
         self._session = lock.session
         self._settings = lock.generation.settings
         self._sets = batch.sets(self._settings)
         ids = batch.column("id")
+        self._batch_ids = ids
         found = lock.session.rows(SQL.stored, ids=replaced, generation=lock.generation.id) if replaced else []
         sketch_of = {key: sketch for key, sketch, _ in found}
         ordinal_of = {key: ordinal for key, _, ordinal in found}
@@ -78,16 +81,16 @@ class Edits:
                 keeps[row] = stored_digest == sketches.digests[sketches.of_document[row]]
         return keeps
 
-    def stored_may_refuse(self, edges: Edges, ordinals: dict[int, int], cache: LoadCache) -> Bools:
+    def stored_may_refuse(self, edges: Edges, ordinals: Int64s, cache: LoadCache) -> Bools:
         """For each match of a record's row with a stored sketch, whether that sketch may refuse the record.
 
-        ``ordinals`` has that of each sketch's oldest document. No match may be of a record that keeps its set.
+        ``ordinals`` has that of each match's document. No match may be of a record that keeps its set.
         """
         may_refuse = ~self.is_edit[edges.first]
         of_edits = (~may_refuse).nonzero()[0]
         edits = self._rows.searchsorted(edges.first[of_edits])
         sketches = edges.second[of_edits]
-        is_older = np.array([ordinals[sketch] for sketch in sketches.tolist()], np.int64) < self._ordinals[edits]
+        is_older = ordinals[of_edits] < self._ordinals[edits]
         if is_older.any():
             older = distinct(sketches[is_older])
             sets = cache.sets.get(self._session, older)
@@ -113,7 +116,7 @@ class Edits:
         found = []
         for edit, row in enumerate(self._rows.tolist()):
             if row not in refused_rows:
-                standing = (match for match in possible_originals.get(edit, ()) if self._stands(match[0], row))
+                standing = (match for match in possible_originals.get(edit, ()) if self._may_refuse(match[0], row))
                 first = next(standing, None)
                 if first is None:
                     continue
@@ -142,15 +145,21 @@ class Edits:
             for edges in self._matches(self._sets.take(rows), self._versions.take(tried)):
                 matches = zip(rows[edges.first].tolist(), tried[edges.second].tolist(), edges.similarity, strict=True)
                 for row, version, similarity in matches:
-                    if wanted[row] and self._stands(version, row):
+                    if wanted[row] and self._may_refuse(version, row):
                         wanted[row] = False
                         yield Found(row, self._id_of(version), float(similarity))
 
     def _id_of(self, version: int) -> str:
         return self.ids[version % len(self.ids)]
 
-    def _stands(self, version: int, row: int) -> bool:
-        return bool(self._stands_after[version] < row < self._stands_before[version])
+    def _may_refuse(self, version: int, row: int) -> bool:
+        """Whether the version stands at the row, and has not been judged different from its record."""
+        if not self._stands_after[version] < row < self._stands_before[version]:
+            return False
+        key = self._batch_ids[row]
+        other = self._id_of(version)
+        is_judged_text = version < len(self.ids) or key in self._different.get(other, ())
+        return not (is_judged_text and other in self._different.get(key, ()))
 
     def _possible_originals(self) -> dict[int, list[tuple[int, float]]]:
         """For each edit, the versions that would refuse it if they stood at its row, with their similarity."""

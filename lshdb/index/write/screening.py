@@ -5,7 +5,7 @@ one that is stored and that the batch leaves alone; one that the batch edits, as
 earlier new record that was kept. ``edits`` has the rules for the edits themselves, which are judged first.
 
 A document that a record duplicates is its *original*. If the user has given ``conditions`` on the metadata, only a
-document that passes them counts as one.
+document that passes them counts as one. Nor does one that a person has judged different from the record.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,10 +18,11 @@ from lshdb.index.search import candidates
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.edits import Edits, Found
+from lshdb.index.write.sparing import Different
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
 from lshdb.results import Duplicate
-from lshdb.sketch.arrays.ragged import Bools, Int64s, distinct, is_group_start
+from lshdb.sketch.arrays.ragged import Bools, Int64s, distinct
 from lshdb.sketch.joins.buckets import Buckets
 from lshdb.sketch.joins.components import Forest
 from lshdb.sketch.joins.duplicates import KEPT, first_kept_match
@@ -30,25 +31,26 @@ from lshdb.sketch.shingles import Sets
 from lshdb.sketch.sketches import BLANK
 
 SQL = Statements(__file__)
+_NO_ORIGINAL = (None, 0)
 
 
-def find_duplicates(lock: Lock, changes: Changes, cache: LoadCache, conditions: str | None) -> dict[int, Duplicate]:
+def find_duplicates(
+    lock: Lock, changes: Changes, cache: LoadCache, conditions: str | None, different: Different
+) -> dict[int, Duplicate]:
     """By row of ``changes.changed``."""
     batch = changes.changed
-    if not len(batch):
-        return {}
-    edits = Edits(lock, batch, changes.replaced)
+    edits = Edits(lock, batch, changes.replaced, different)
     has_shingles = batch.prepared(lock.generation.settings).sketches.of_document != BLANK
     will_pass = _will_pass(lock, batch, conditions)
 
-    found = list(_of_stored(lock, batch, has_shingles & ~edits.keeps_its_set, edits, cache, conditions))
+    found = list(_of_stored(lock, batch, has_shingles & ~edits.keeps_its_set, edits, cache, conditions, different))
     is_undecided = has_shingles & ~edits.is_edit
     is_undecided[[duplicate.row for duplicate in found]] = False
     if edits.ids:
         passing = lock.session.column(SQL.passing, ids=edits.ids, generation=lock.generation.id, conditions=conditions)
         found += edits.judge({duplicate.row for duplicate in found}, set(passing), will_pass)
         found += edits.originals_for(is_undecided)
-    found += _of_each_other(lock, batch, is_undecided.nonzero()[0], will_pass)
+    found += _of_each_other(lock, batch, is_undecided.nonzero()[0], will_pass, different)
 
     ids = batch.column("id")
     return {row: Duplicate(ids[row], original, similarity) for row, original, similarity in found}
@@ -69,23 +71,37 @@ def _will_pass(lock: Lock, batch: Batch, conditions: str | None) -> Bools:
 
 
 def _of_stored(
-    lock: Lock, batch: Batch, wanted: Bools, edits: Edits, cache: LoadCache, conditions: str | None
+    lock: Lock,
+    batch: Batch,
+    wanted: Bools,
+    edits: Edits,
+    cache: LoadCache,
+    conditions: str | None,
+    different: Different,
 ) -> Iterator[Found]:
     """The duplicates of stored documents that this batch leaves alone."""
-    ordinals: dict[int, int] = {}  # of the documents that ``oldest`` found last, by sketch
+    ids = batch.column("id")
 
-    def oldest(sketches: Int64s) -> dict[int, str]:
-        rows = lock.session.rows(SQL.oldest, ids=sketches, replaced=edits.ids, conditions=conditions)
-        ordinals.clear()
-        ordinals.update((sketch, ordinal) for sketch, _, ordinal in rows)
-        return {sketch: key for sketch, key, _ in rows}
+    def oldest(sketches: Int64s, left_out: list[str]) -> dict[int, tuple[str, int]]:
+        """The id and the ordinal of each sketch's oldest document that can be an original, if it has one."""
+        rows = lock.session.rows(SQL.oldest, ids=sketches, left_out=left_out, conditions=conditions)
+        return {sketch: (key, ordinal) for sketch, key, ordinal in rows}
 
-    def may_refuse(edges: Edges) -> Bools:
-        return edits.stored_may_refuse(edges, ordinals, cache)
+    def originals_of(edges: Edges) -> list[str | None]:
+        by_sketch = oldest(distinct(edges.second), edits.ids)
+        documents = []
+        for row, sketch in zip(edges.first.tolist(), edges.second.tolist(), strict=True):
+            document = by_sketch.get(sketch, _NO_ORIGINAL)
+            if document[0] in different.get(ids[row], ()):
+                document = oldest(np.array([sketch]), [*edits.ids, *different[ids[row]]]).get(sketch, _NO_ORIGINAL)
+            documents.append(document)
+        if not edits.ids:
+            return [key for key, _ in documents]
+        may_refuse = edits.stored_may_refuse(edges, np.array([ordinal for _, ordinal in documents]), cache)
+        return [key if counts else None for (key, _), counts in zip(documents, may_refuse.tolist(), strict=True)]
 
     sets = batch.sets(lock.generation.settings)
-    counts = may_refuse if edits.ids else None
-    return first_originals(lock.session, lock.generation, sets, wanted, oldest, cache, counts)
+    return first_originals(lock.session, lock.generation, sets, wanted, originals_of, cache)
 
 
 def first_originals(
@@ -93,31 +109,29 @@ def first_originals(
     generation: Generation,
     sets: Sets,
     wanted: Bools,
-    original_of: Callable[[Int64s], dict[int, str]],
+    originals_of: Callable[[Edges], list[str | None]],
     cache: LoadCache,
-    counts: Callable[[Edges], Bools] | None = None,
 ) -> Iterator[Found]:
     """The wanted rows of ``sets`` that match a stored document. They are cleared in ``wanted`` as they come.
 
-    ``original_of`` is given some sketch ids. For those that have a document which can be an original, it returns that
-    document's id. ``counts`` may then say which of the matches, from a row to a sketch, count.
+    ``originals_of`` is given matches from rows to sketches. For each it returns the id of the sketch's document that
+    would be that row's original, or None if there is none.
     """
     threshold = generation.settings.threshold
     for edges in candidates.by_bands(session, generation, sets, threshold, wanted, cache):
+        edges = edges.keep(wanted[edges.first])
         if not len(edges.first):
             continue
-        edges = edges.keep(np.lexsort((edges.second, edges.first)))
-        originals = original_of(distinct(edges.second))
-        edges = edges.keep(np.isin(edges.second, list(originals)) & wanted[edges.first])
-        if counts:
-            edges = edges.keep(counts(edges))
-        oldest_matches = edges.keep(is_group_start(edges.first))
-        for row, sketch, similarity in zip(*(column.tolist() for column in oldest_matches), strict=True):
-            wanted[row] = False
-            yield Found(row, originals[sketch], similarity)
+        edges = edges.keep(np.lexsort((edges.second, edges.first)))  # Each row's oldest sketch comes first.
+        for row, original, similarity in zip(
+            edges.first.tolist(), originals_of(edges), edges.similarity.tolist(), strict=True
+        ):
+            if original is not None and wanted[row]:
+                wanted[row] = False
+                yield Found(row, original, similarity)
 
 
-def _of_each_other(lock: Lock, batch: Batch, rows: Int64s, will_pass: Bools) -> Iterator[Found]:
+def _of_each_other(lock: Lock, batch: Batch, rows: Int64s, will_pass: Bools, different: Different) -> Iterator[Found]:
     """The duplicates among some new records. One that will not pass the conditions refuses no other."""
     settings = lock.generation.settings
     sketches = batch.prepared(settings).sketches
@@ -129,6 +143,20 @@ def _of_each_other(lock: Lock, batch: Batch, rows: Int64s, will_pass: Bools) -> 
         Graph(batch.sets(settings).take(rows), settings.threshold, settings.banding),
         Buckets.of_bands(sketches.hashes[own_sketches], apart=clusters.labels[own_sketches]),
         may_drop=will_pass[rows],
+        different=_different_nodes(batch, rows, different) if different else None,
     )
     for node in (original != KEPT).nonzero()[0].tolist():
         yield Found(int(rows[node]), batch.entries[rows[original[node]]].id, float(similarity[node]))
+
+
+def _different_nodes(batch: Batch, rows: Int64s, different: Different) -> tuple[Int64s, Int64s]:
+    """Two columns of places in ``rows``. Both records are new, so a verdict must hold for both."""
+    node_of = {batch.entries[row].id: node for node, row in enumerate(rows.tolist())}
+    pairs = [
+        (node_of[key], node_of[other])
+        for key in different.keys() & node_of.keys()
+        for other in different[key]
+        if other in node_of and key in different.get(other, ())
+    ]
+    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
+    return first, second

@@ -2,7 +2,7 @@
 SELECT s.id, d.id, d.ordinal
 FROM lshdb.sketches s, LATERAL (
     SELECT r.id, r.ordinal FROM lshdb.records r
-    WHERE r.sketch = s.id AND NOT (r.id = ANY (%(replaced)s))
+    WHERE r.sketch = s.id AND NOT (r.id = ANY (%(left_out)s))
         AND lshdb._meets(r.metadata, r.added_at, r.updated_at, %(conditions)s::jsonb) IS NOT FALSE
     ORDER BY r.ordinal LIMIT 1
 ) AS d

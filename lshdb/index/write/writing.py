@@ -13,10 +13,11 @@ import numpy as np
 from lshdb.errors import LshdbError
 from lshdb.index.clusters import joining, splitting
 from lshdb.index.clusters.joining import Arrivals
+from lshdb.index.clusters.splitting import Departure
 from lshdb.index.generations import Generation, Lock
 from lshdb.index.load_cache import LoadCache
 from lshdb.index.postings import merging
-from lshdb.index.write import rows, screening
+from lshdb.index.write import rows, screening, sparing
 from lshdb.index.write.batches import Batch
 from lshdb.index.write.changes import Changes
 from lshdb.index.write.rows import Deleted, NewRecords
@@ -46,16 +47,21 @@ def write(lock: Lock, changes: Changes, cache: LoadCache, originals: str | None 
     batch = changes.changed
     replaced = changes.replaced
     duplicates = {}
-    if originals:
-        found = screening.find_duplicates(lock, changes, cache, None if originals == EVERY_DOCUMENT else originals)
+    match_nothing = False
+    if originals and len(batch):
+        conditions = None if originals == EVERY_DOCUMENT else originals
+        different = sparing.different(lock.session, lock.generation, batch)
+        found = screening.find_duplicates(lock, changes, cache, conditions, different)
         duplicates = {changes.rows[row]: found[row] for row in sorted(found)}
         refused_ids = {duplicate.id for duplicate in found.values()}
         batch = batch.take([row for row in range(len(batch)) if row not in found])
         replaced = [key for key in replaced if key not in refused_ids]
+        # New documents that were screened against every other, and that no verdict spared, are known to match none.
+        match_nothing = conditions is None and not replaced and not different
     if len(batch):
-        # New documents that were screened against every other are known to match none.
-        match_nothing = originals == EVERY_DOCUMENT and not replaced
         _store_and_link(lock, batch, replaced, cache, match_nothing)
+        if batch.history is None:  # Otherwise a rebuild is copying them.
+            sparing.lapse(lock.session, lock.generation, batch)
     return Outcome(changes.batch.entries, len(batch) - len(replaced), replaced, changes.unchanged, duplicates)
 
 
@@ -63,7 +69,8 @@ def remove(lock: Lock, ids: list[str]) -> int:
     """Return how many of them were stored."""
     deleted = rows.delete_records(lock, ids)
     rows.tell_rebuild(lock, list(deleted))
-    _after_deleting(lock, list(deleted.values()), still_used=NOTHING)
+    departure = _after_deleting(lock, list(deleted.values()), still_used=NOTHING)
+    departure.remnants.pass_keys(lock.session)
     return len(deleted)
 
 
@@ -109,10 +116,10 @@ def _store_and_link(lock: Lock, batch: Batch, replaced: list[str], cache: LoadCa
         old_sketches = np.array([previous[key].sketch if key in previous else _NO_SKETCH for key in ids])
         keeps_sketch = old_sketches == for_each_document(stored_ids)
         records.insert(old_sketches, keeps_sketch)
-        departing_rows = ((old_sketches != _NO_SKETCH) & ~keeps_sketch).nonzero()[0].tolist()
-        departed = [previous[ids[row]] for row in departing_rows]
-        unused = _after_deleting(lock, departed, still_used=distinct(old_sketches[keeps_sketch]))
-        stored_ids[among(stored_ids, unused)] = rows.UNSTORED
+        departing_rows = ((old_sketches != _NO_SKETCH) & ~keeps_sketch).nonzero()[0]
+        departed = [previous[ids[row]] for row in departing_rows.tolist()]
+        departure = _after_deleting(lock, departed, still_used=distinct(old_sketches[keeps_sketch]))
+        stored_ids[among(stored_ids, departure.unused)] = rows.UNSTORED
 
     # Then the new sketches come, and are linked to their matches.
     inserted = rows.insert_sketches(lock, prepared, stored_ids, cache)
@@ -126,12 +133,15 @@ def _store_and_link(lock: Lock, batch: Batch, replaced: list[str], cache: LoadCa
     records.insert(for_each_document(inserted.ids), ~keeps_sketch)
     rows.tell_rebuild(lock, ids)
 
+    if previous:
+        moved_to = for_each_document(inserted.ids)[departing_rows[departure.was_clustered]]
+        departure.remnants.with_edited(lock.session, moved_to, departure.keys).pass_keys(lock.session)
 
-def _after_deleting(lock: Lock, deleted: list[Deleted], still_used: Int64s) -> Int64s:
-    """Delete the sketches that these documents leave unused, and mend the clusters. Return those sketches' ids."""
+
+def _after_deleting(lock: Lock, deleted: list[Deleted], still_used: Int64s) -> Departure:
+    """Delete the sketches that these documents leave unused, and mend the clusters."""
     sketches = np.array([document.sketch for document in deleted], np.int64)
     ordinals = np.array([document.ordinal for document in deleted], np.int64)
     maybe_unused = distinct(sketches[(sketches != lock.generation.blank) & ~among(sketches, still_used)])
     unused = rows.delete_unused_sketches(lock, maybe_unused)
-    splitting.depart(lock, sketches, ordinals, unused)
-    return unused
+    return splitting.depart(lock, sketches, ordinals, unused)

@@ -46,7 +46,8 @@ from lshdb.records.entries import Entry, as_id
 from lshdb.records.values import storable
 from lshdb.results import Place
 from lshdb.settings import Options, Settings
-from lshdb.sketch.arrays.ragged import NOTHING, Bools, Int64s
+from lshdb.sketch.arrays.ragged import NOTHING, Bools, distinct
+from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.shingles import Sets, Unit
 from lshdb.sources import manifests
 from lshdb.sources.base import Source
@@ -181,8 +182,9 @@ class Memory:
             if generation.settings != self.settings:
                 raise LshdbError(f'The collection "{generation.name}" was rebuilt meanwhile. Run this again.')
 
-            def oldest(sketches: Int64s) -> dict[int, str]:
-                return dict(session.rows(SQL.oldest, ids=sketches, own=self._own))
+            def oldest(edges: Edges) -> list[str | None]:
+                by_sketch = dict(session.rows(SQL.oldest, ids=distinct(edges.second), own=self._own))
+                return list(map(by_sketch.get, edges.second.tolist()))
 
             self._cache.postings.blooms.expect(int(wanted.sum()), None)
             self._cache.postings.blooms.refresh(session, generation)

@@ -11,14 +11,22 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._refuse IS 'Internal: the error for bad input.';
 
-CREATE OR REPLACE FUNCTION lshdb._writable(collection text, id text) RETURNS record
+CREATE OR REPLACE FUNCTION lshdb._require_writer() RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
 BEGIN
     IF NOT has_table_privilege('lshdb.generations', 'UPDATE') THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('the role %I may not write to lshdb''s collections', current_user),
             HINT = 'Ask the owner to run: lshdb grant ROLE --write';
-    ELSIF id IS NULL OR id COLLATE "default" !~ '[^[:space:]]' THEN
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb._require_writer IS 'Internal: the error for a role that may only read.';
+
+CREATE OR REPLACE FUNCTION lshdb._writable(collection text, id text) RETURNS record
+LANGUAGE plpgsql VOLATILE PARALLEL SAFE AS $$
+BEGIN
+    PERFORM lshdb._require_writer();
+    IF id IS NULL OR id COLLATE "default" !~ '[^[:space:]]' THEN
         PERFORM lshdb._refuse('the id is missing', 'Give each document an id, such as its row''s key.');
     ELSIF octet_length(id) > 2000 THEN
         PERFORM lshdb._refuse('the id is longer than 2000 bytes', 'Use a shorter one, such as its md5().');

@@ -5,6 +5,9 @@
 -- A cluster that began with two documents and has not grown also has the other one's id ("partner") and their
 -- similarity there, so that listing it reads nothing else.
 --
+-- A cluster's id is also its *key*, by which analysts follow it. The largest cluster keeps its id in a merge, and
+-- lshdb._pass_keys, at the end, sees to that in a split.
+--
 -- A sketch's *label* is its cluster's id, or its own if it is in none. The statements pass arrays and join no
 -- distributed table to a local one, so that Citus can plan them.
 
@@ -26,6 +29,11 @@ CREATE OR REPLACE FUNCTION lshdb._new_cluster(label bigint) RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 RETURN (((label >> 39) | 1) << 39) | nextval('lshdb.cluster_ids');
 COMMENT ON FUNCTION lshdb._new_cluster IS 'Internal: an id in the upper half of the label''s generation, where no sketch has one.';
+
+CREATE OR REPLACE FUNCTION lshdb._is_drawn_after(label bigint, last_drawn bigint) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN label & ((1::bigint << 40) - 1) > (1::bigint << 39) + last_drawn;
+COMMENT ON FUNCTION lshdb._is_drawn_after IS 'Internal: whether a label is that of a cluster which began after lshdb.cluster_ids had this value.';
 
 -- The first six arrays run in parallel, with one place for each label. The last four of those may be shorter, or NULL, for
 -- labels under which no document arrives.
@@ -68,8 +76,8 @@ BEGIN
                min(lowest_ordinal) AS lowest_ordinal
         FROM parts GROUP BY label
     ), totals AS MATERIALIZED (
-        -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles.
-        SELECT coalesce((max(ARRAY[size::bigint, label]) FILTER (WHERE stored IS NOT NULL))[2], lshdb._new_cluster(root)) AS id,
+        -- The largest cluster keeps its id, so a member is relabelled only when its cluster doubles. Of equals, the oldest does.
+        SELECT coalesce(-(max(ARRAY[size::bigint, -label]) FILTER (WHERE stored IS NOT NULL))[2], lshdb._new_cluster(root)) AS id,
                sum(size) AS size, min(first) AS first, array_agg(label) AS labels, array_agg(stored) AS stored,
                array_agg(lowest_ordinal) AS ordinals, min(lowest_ordinal) AS lowest_ordinal,
                -- Of two documents, the partner is the one that is not the oldest. Two under one label are exact copies.
@@ -81,7 +89,8 @@ BEGIN
         FROM totals t, unnest(t.labels, t.stored, t.ordinals) AS k (label, stored, ordinal)
     ), grown AS (
         UPDATE lshdb.components c
-        SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2], partner = NULL, similarity = NULL, lowest = p.lowest_ordinal
+        SET size = p.size, oldest = p.first[1]::bigint, name = p.first[2], partner = NULL, similarity = NULL, lowest = p.lowest_ordinal,
+            changed_at = now()
         FROM placed p WHERE c.ctid = p.stored AND p.label = p.id
     ), absorbed AS (
         DELETE FROM lshdb.components c USING placed p WHERE c.ctid = p.stored AND p.label <> p.id
@@ -165,7 +174,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._roots IS 'Internal: for each node from 1 up, the lowest of its connected component.';
 
-CREATE OR REPLACE FUNCTION lshdb._fragment(clusters bigint[], OUT detached bigint[], OUT fragments bigint[])
+CREATE OR REPLACE FUNCTION lshdb._fragment(clusters bigint[], OUT detached bigint[], OUT fragments bigint[], OUT parents bigint[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     nodes record;
@@ -184,22 +193,22 @@ BEGIN
         )) AS n (sketch, cluster, root)
         GROUP BY cluster, root
     ), named AS MATERIALIZED (
-        SELECT sketches, lshdb._new_cluster(cluster) AS id FROM pieces WHERE rank > 1
+        SELECT sketches, cluster, lshdb._new_cluster(cluster) AS id FROM pieces WHERE rank > 1
     )
-    SELECT array_agg(sketch), array_agg(id) INTO detached, fragments FROM named, unnest(sketches) AS sketch;
+    SELECT array_agg(sketch), array_agg(id), array_agg(cluster) INTO detached, fragments, parents FROM named, unnest(sketches) AS sketch;
     IF detached IS NOT NULL THEN
         UPDATE lshdb.members m SET cluster = f.id FROM unnest(detached, fragments) AS f (sketch, id) WHERE m.sketch = f.sketch;
     END IF;
 END $$;
 COMMENT ON FUNCTION lshdb._fragment IS
-    'Internal: gives each linked part of these clusters but the largest an id of its own. Returns their sketches and ids.';
+    'Internal: gives each linked part of these clusters but the largest an id of its own. Returns their sketches, with the new and old ids.';
 
 CREATE OR REPLACE FUNCTION lshdb._count_clusters(clusters bigint[]) RETURNS SETOF lshdb.components
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     -- The padded ordinal lets one aggregate, which Citus can push down, find the oldest document's id.
     RETURN QUERY
-    SELECT cluster, size, left(first, 19)::bigint, substr(first, 20), NULL::text, NULL::double precision, 0::bigint FROM (
+    SELECT cluster, size, left(first, 19)::bigint, substr(first, 20), NULL::text, NULL::double precision, 0::bigint, now() FROM (
         SELECT m.cluster, count(*) AS size, min(lpad(r.ordinal::text, 19, '0') || r.id) AS first
         FROM lshdb.members m JOIN lshdb.records r ON r.sketch = m.sketch
         WHERE m.cluster = ANY (clusters)
@@ -235,7 +244,7 @@ BEGIN
         EXIT WHEN ordinals[2] IS NULL OR document.ordinal <= ordinals[2];
         UPDATE lshdb.members m SET ordinal = document.ordinal WHERE m.sketch = sketches[1];
     END LOOP;
-    UPDATE lshdb.components c SET size = cluster.size, oldest = document.ordinal, name = document.id, lowest = ordinals[1]
+    UPDATE lshdb.components c SET size = cluster.size, oldest = document.ordinal, name = document.id, lowest = ordinals[1], changed_at = now()
     WHERE c.ctid = stored;
 END $$;
 COMMENT ON FUNCTION lshdb._rename_cluster IS 'Internal: finds a large cluster''s oldest document, and stores it with the new size.';
@@ -245,17 +254,22 @@ COMMENT ON FUNCTION lshdb._rename_cluster IS 'Internal: finds a large cluster''s
 -- no longer connect them. Each of those is cut into its connected parts, of which the largest keeps the id.
 --
 -- The links are only enough to hold a cluster together, and are not all of its pairs. So the smaller parts may still match
--- something. Their sketches are returned, and the caller must link them again.
-CREATE OR REPLACE FUNCTION lshdb._leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS bigint[]
+-- something. The result has:
+--
+--   detached        the sketches of those parts, which the caller must link again
+--   sketches, keys  every sketch that is no longer in its cluster, and that cluster's id
+--   last_drawn      the last value of lshdb.cluster_ids before this call
+CREATE OR REPLACE FUNCTION lshdb._leave_clusters(clusters bigint[], ordinals bigint[], split bigint[]) RETURNS lshdb.remnants
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     shrunk record;
     large lshdb.components;
     stale bigint[];  -- the clusters to count again
     dissolved bigint[];
-    detached bigint[];
     fragments bigint[];
+    remnants lshdb.remnants;
 BEGIN
+    remnants.last_drawn := coalesce(pg_sequence_last_value('lshdb.cluster_ids'), 0);
     FOR shrunk IN
         WITH losses AS (
             SELECT cluster, count(*) AS size, min(ordinal) AS oldest FROM unnest(clusters, ordinals) AS d (cluster, ordinal) GROUP BY 1
@@ -265,7 +279,8 @@ BEGIN
                 SELECT c AS stored, ctid FROM lshdb.components c WHERE id >= l.cluster AND id <= l.cluster ORDER BY id DESC LIMIT 1
             ) AS c
         ), same_name AS (
-            UPDATE lshdb.components c SET size = r.size FROM remaining r WHERE c.ctid = r.place AND r.size > 1 AND NOT r.lost_oldest
+            UPDATE lshdb.components c SET size = r.size, changed_at = now() FROM remaining r
+            WHERE c.ctid = r.place AND r.size > 1 AND NOT r.lost_oldest
         )
         SELECT * FROM remaining WHERE lost_oldest OR size < 2
     LOOP
@@ -280,7 +295,8 @@ BEGIN
         END IF;
     END LOOP;
     IF split <> '{}' THEN
-        SELECT * INTO detached, fragments FROM lshdb._fragment(split);
+        SELECT * INTO remnants.detached, fragments, remnants.keys FROM lshdb._fragment(split);
+        remnants.sketches := remnants.detached;
         stale := ARRAY(SELECT DISTINCT unnest(stale || split || fragments));
     END IF;
     IF stale || dissolved IS NOT NULL THEN
@@ -292,9 +308,48 @@ BEGIN
         SELECT dissolved || array_agg(id) INTO dissolved FROM counted WHERE size < 2;
     END IF;
     IF dissolved IS NOT NULL THEN
-        DELETE FROM lshdb.members m WHERE m.cluster = ANY (dissolved);
+        WITH alone AS (DELETE FROM lshdb.members m WHERE m.cluster = ANY (dissolved) RETURNING m.sketch, m.cluster)
+        SELECT remnants.sketches || array_agg(sketch), remnants.keys || array_agg(cluster) INTO remnants.sketches, remnants.keys
+        FROM alone WHERE NOT lshdb._is_drawn_after(cluster, remnants.last_drawn);  -- A fragment's sketch is listed already.
     END IF;
-    RETURN coalesce(detached, '{}');
+    RETURN remnants;
 END $$;
 COMMENT ON FUNCTION lshdb._leave_clusters IS
-    'Internal: after documents were deleted, given by cluster and ordinal. Returns the sketches that must be linked again.';
+    'Internal: after documents were deleted, given by cluster and ordinal.';
+
+-- A write may take a cluster apart and put it together again. An edit removes a document before it adds the new version, and
+-- the fragments of a split may be linked to each other. Either way the clusters that result have new ids.
+--
+-- So a write ends here. Each key goes to the largest of the clusters that it has a claim on: the one that still has it, and
+-- the new ones that hold one of its former sketches. The two clusters then exchange their ids.
+CREATE OR REPLACE FUNCTION lshdb._pass_keys(remnants lshdb.remnants) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+DECLARE
+    labelled record;
+    exchange record;
+BEGIN
+    IF remnants.sketches IS NULL THEN
+        RETURN;
+    END IF;
+    SELECT array_agg(l.sketch ORDER BY l.sketch) AS sketches, array_agg(l.label ORDER BY l.sketch) AS labels INTO labelled
+    FROM lshdb._cluster_labels(remnants.sketches) AS l;
+    WITH former AS (
+        SELECT DISTINCT key, labelled.labels[width_bucket(sketch, labelled.sketches)] AS label
+        FROM unnest(remnants.sketches, remnants.keys) AS r (sketch, key)
+    ), claims AS (
+        SELECT unnest(ARRAY[label, key]) AS label, key FROM former WHERE lshdb._is_drawn_after(label, remnants.last_drawn)
+    ), largest AS (
+        SELECT DISTINCT ON (claims.key) claims.key, c.id FROM claims, LATERAL (
+            SELECT id, size, oldest FROM lshdb.components WHERE id >= label AND id <= label ORDER BY id DESC LIMIT 1
+        ) AS c
+        ORDER BY claims.key, c.size DESC, c.id = claims.key DESC, c.oldest
+    ), heirs AS (
+        SELECT id, min(key) AS key FROM largest WHERE id <> key GROUP BY id
+    )
+    SELECT array_agg(id) || array_agg(key) AS olds, array_agg(key) || array_agg(id) AS news INTO exchange FROM heirs;
+    IF exchange.olds IS NOT NULL THEN
+        UPDATE lshdb.components c SET id = e.new FROM unnest(exchange.olds, exchange.news) AS e (old, new) WHERE c.id = e.old;
+        UPDATE lshdb.members m SET cluster = e.new FROM unnest(exchange.olds, exchange.news) AS e (old, new) WHERE m.cluster = e.old;
+    END IF;
+END $$;
+COMMENT ON FUNCTION lshdb._pass_keys IS 'Internal: gives each split or ended cluster''s id to its largest part.';

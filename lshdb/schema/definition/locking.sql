@@ -212,19 +212,20 @@ COMMENT ON FUNCTION lshdb._before_sharing IS 'Internal: lets a waiting batch go 
 
 -- A small write's ids are the generation's next ones plus the writes since its counters were settled. So they need no
 -- row that all writers would update. A caller in SQL has just looked the generation up, and gives no revision or token.
-CREATE OR REPLACE FUNCTION lshdb._share_collection(generation integer, revision text, token uuid) RETURNS lshdb.share
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
+-- The documents of a collection that follows a table are changed only by the follower, but they can be reviewed.
+CREATE OR REPLACE FUNCTION lshdb._share_collection(generation integer, revision text, token uuid, is_review boolean DEFAULT false)
+RETURNS lshdb.share LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     shared lshdb.share;
     has_given_way boolean := lshdb._before_sharing(generation);  -- an assignment is quicker than PERFORM
 BEGIN
     SELECT id, threshold, bands, rows, successor, flushed_serial, pending, write_number, nextval('lshdb.write_sequence') - write_number - 1, next_serial, next_ordinal,
-           containment
+           containment, collection
     INTO shared FROM (
         SELECT g.id, g.threshold, g.bands, g.rows, g.successor, g.flushed_serial, g.pending, g.write_number, g.next_serial, g.next_ordinal,
-               g.containment
+               g.containment, g.collection
         FROM lshdb.generations g
-        WHERE g.id = generation AND g.state = 'live' AND g.follow IS NULL
+        WHERE g.id = generation AND g.state = 'live' AND (g.follow IS NULL OR is_review)
             AND (revision IS NULL OR g.token = _share_collection.token AND revision = (SELECT version_num FROM lshdb.alembic_version))
         FOR SHARE OF g
     ) AS locked;

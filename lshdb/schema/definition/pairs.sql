@@ -112,7 +112,7 @@ BEGIN
         RETURN;
     END IF;
     -- Every pair lies inside a cluster, so nothing else is read. Within each, the sketches that agree on a band are scored.
-    -- The last line adds the pairs of copies, which share a sketch.
+    -- Copies share a sketch, and their pairs are added apart.
     RETURN QUERY
     WITH clustered AS MATERIALIZED (
         SELECT m.sketch, m.cluster, s.signature, s.shingles, s.confirm, s.weights
@@ -133,13 +133,20 @@ BEGIN
     ), scored AS MATERIALIZED (
         SELECT a, b, lshdb._score(x.shingles, x.confirm, x.weights, y.shingles, y.confirm, y.weights) AS score
         FROM candidates JOIN clustered x ON x.sketch = a JOIN clustered y ON y.sketch = b
+    ), matched (older, newer, score) AS (
+        SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,
+               CASE WHEN x.ordinal < y.ordinal THEN y.id ELSE x.id END, score
+        FROM scored JOIN owners x ON x.sketch = a JOIN owners y ON y.sketch = b
+        WHERE score >= threshold
+        UNION ALL
+        SELECT x.id, y.id, 1 FROM owners x JOIN owners y ON y.sketch = x.sketch AND y.ordinal > x.ordinal
+    ), different AS MATERIALIZED (
+        SELECT v.id_a, v.id_b FROM lshdb.verdicts v WHERE v.collection = pairs.collection COLLATE "C" AND v.verdict = 'different'
     )
-    SELECT CASE WHEN x.ordinal < y.ordinal THEN x.id ELSE y.id END,
-           CASE WHEN x.ordinal < y.ordinal THEN y.id ELSE x.id END, score
-    FROM scored JOIN owners x ON x.sketch = a JOIN owners y ON y.sketch = b
-    WHERE score >= threshold
-    UNION ALL
-    SELECT x.id, y.id, 1 FROM owners x JOIN owners y ON y.sketch = x.sketch AND y.ordinal > x.ordinal;
+    -- PostgreSQL makes a full join only by hashing or merging. With stale statistics it might otherwise loop over both sides.
+    SELECT m.older, m.newer, m.score
+    FROM matched m FULL JOIN different d ON d.id_a = least(m.older, m.newer) AND d.id_b = greatest(m.older, m.newer)
+    WHERE d.id_a IS NULL;
 END $$;
 COMMENT ON FUNCTION lshdb.pairs IS
-    'Each pair at or above the threshold, once. id_a is the older document. With against, id_a is from this collection and id_b from that one.';
+    'Each pair at or above the threshold that was not judged different, once. id_a is the older document. With against, id_a is from this collection and id_b from that one.';

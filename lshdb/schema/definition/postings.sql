@@ -126,3 +126,21 @@ BEGIN
     WHERE bucket.hash - lshdb._hash_bits(bucket.hash) = lshdb._hash_tag(id);
 END $$;
 COMMENT ON FUNCTION lshdb.bucket IS 'The sketches that have a band hash, found through the index.';
+
+CREATE OR REPLACE FUNCTION lshdb._sharing_bands(generation integer, rows_per_band integer, own bigint)
+RETURNS TABLE (other text, shared_bands integer)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 3
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    hashes bigint[];
+    hits record;
+BEGIN
+    SELECT lshdb._bands_of(s.signature, s.scope, rows_per_band, generation) INTO hashes FROM lshdb.sketches s WHERE s.id = own;
+    SELECT array_agg(sketch ORDER BY sketch) AS sketches, array_agg(bands ORDER BY sketch) AS bands INTO hits FROM (
+        SELECT sketch, count(*)::integer AS bands
+        FROM lshdb._look_up(generation, 0, hashes, lshdb._first_id(generation), lshdb._last_id(generation), NULL) GROUP BY sketch
+    ) AS counted;
+    RETURN QUERY
+    SELECT r.id, hits.bands[width_bucket(r.sketch, hits.sketches)] FROM lshdb.records r WHERE r.sketch = ANY (hits.sketches);
+END $$;
+COMMENT ON FUNCTION lshdb._sharing_bands IS 'Internal: the documents that share bands with a sketch, its own among them.';

@@ -67,14 +67,14 @@ END $$;
 COMMENT ON FUNCTION lshdb._drop_sketches IS
     'Internal: deletes those that no document uses, with their postings. Returns them sorted, and how many were in runs.';
 
-CREATE OR REPLACE FUNCTION lshdb._delete_document(shared lshdb.share, old lshdb.records) RETURNS boolean
+-- The caller ends its write by giving the "remnants" to lshdb._pass_keys.
+CREATE OR REPLACE FUNCTION lshdb._delete_document(shared lshdb.share, old lshdb.records, OUT needs_flush boolean, OUT remnants lshdb.remnants)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     label bigint := old.sketch;  -- its cluster, if it has one
     dropped record;
     ends bigint[];  -- the sketches that the removed one was linked to
     may_split boolean := false;
-    detached bigint[];
 BEGIN
     IF old.sketch <> lshdb._first_id(shared.id) THEN
         label := (lshdb._lock_clusters(shared.id, ARRAY[old.sketch])).labels[1];
@@ -89,17 +89,17 @@ BEGIN
         IF cardinality(ends) > 1 THEN
             may_split := NOT lshdb._bridge(shared, ends);
         END IF;
-        detached := lshdb._leave_clusters(ARRAY[label], ARRAY[old.ordinal], split => CASE WHEN may_split THEN ARRAY[label] END);
-        IF detached <> '{}' THEN
-            PERFORM lshdb._relink(shared, detached);
+        remnants := lshdb._leave_clusters(ARRAY[label], ARRAY[old.ordinal], split => CASE WHEN may_split THEN ARRAY[label] END);
+        IF remnants.detached <> '{}' THEN
+            PERFORM lshdb._relink(shared, remnants.detached);
         END IF;
     END IF;
     -- It has locked its bands, its whole set, its id and its cluster.
-    RETURN lshdb._add_deltas(
+    needs_flush := lshdb._add_deltas(
         shared, documents => -1, sketches => -cardinality(dropped.gone), pending => shared.bands + 3, removed => dropped.flushed
     );
 END $$;
-COMMENT ON FUNCTION lshdb._delete_document IS 'Internal: for a document whose id and bands are locked. True if a flush is due.';
+COMMENT ON FUNCTION lshdb._delete_document IS 'Internal: for a document whose id and bands are locked.';
 
 CREATE OR REPLACE FUNCTION lshdb._erase(
     revision text, token uuid, generation integer, id text, effort text DEFAULT '', OUT was_there boolean, OUT needs_flush boolean
@@ -109,6 +109,7 @@ SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan 
 DECLARE
     shared lshdb.share := lshdb._share_collection(generation, revision, token);
     old lshdb.records;
+    departure record;
 BEGIN
     IF shared.id IS NULL THEN
         RETURN;
@@ -118,7 +119,11 @@ BEGIN
     IF was_there THEN
         PERFORM lshdb._lock_hashes(generation, lshdb._hashes_of(shared, old.sketch), shared.bands + 1),
                 lshdb._tell_rebuild(shared.successor, ARRAY[id]), set_config('lshdb.effort', effort, true);
-        needs_flush := lshdb._delete_document(shared, old);
+        departure := lshdb._delete_document(shared, old);
+        needs_flush := departure.needs_flush;
+        IF (departure.remnants).detached <> '{}' THEN
+            PERFORM lshdb._pass_keys(departure.remnants);
+        END IF;
     ELSE
         needs_flush := lshdb._add_deltas(shared, pending => 1);
     END IF;

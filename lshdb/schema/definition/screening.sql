@@ -1,12 +1,13 @@
 -- The gate of a small write, which is skip_duplicates: which stored document, if any, a new text duplicates. That document is
 -- its original. Of several, the one with the oldest sketch is chosen, so that a batch and a small write name the same one.
 --
--- "own" is the new text's sketch, and "shared" has the collection's settings. An original must pass the "conditions".
+-- "own" is the new text's sketch, and "shared" has the collection's settings. An original must pass the "conditions", and not
+-- be among the documents that were judged "different" from the new one.
 
 -- For an edit, "before" is the stored version's sketch, and "new" has the stored ordinal. Then only an older document
 -- counts, and only one that the stored version does not match. index/write/edits.py has the same rule for batches.
 CREATE OR REPLACE FUNCTION lshdb._original_of(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, before lshdb.sketches, candidates bigint[], conditions jsonb,
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, before lshdb.sketches, candidates bigint[], conditions jsonb, different text[],
     OUT id text, OUT similarity double precision, OUT candidate bigint
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -26,7 +27,7 @@ BEGIN
         LOOP
             CONTINUE WHEN similarity < shared.threshold;
             SELECT r.id INTO id FROM lshdb.records r
-            WHERE r.sketch = candidate AND (new.ordinal IS NULL OR r.ordinal < new.ordinal)
+            WHERE r.sketch = candidate AND (new.ordinal IS NULL OR r.ordinal < new.ordinal) AND r.id <> ALL (different COLLATE "C")
                 AND lshdb._meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
             ORDER BY r.ordinal LIMIT 1;
             IF FOUND THEN
@@ -39,7 +40,7 @@ END $$;
 COMMENT ON FUNCTION lshdb._original_of IS 'Internal: the oldest document of the first of some sorted sketches that matches.';
 
 CREATE OR REPLACE FUNCTION lshdb._original_in_hot_buckets(
-    shared lshdb.share, new lshdb.records, own lshdb.sketches, before lshdb.sketches, hashes bigint[], conditions jsonb,
+    shared lshdb.share, new lshdb.records, own lshdb.sketches, before lshdb.sketches, hashes bigint[], conditions jsonb, different text[],
     OUT id text, OUT similarity double precision
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -54,7 +55,8 @@ BEGIN
     LOOP
         sample := ARRAY(SELECT sketch FROM lshdb._look_up(shared.id, 0, hashes, first, last, most));
         original := lshdb._original_of(
-            shared, new, own, before, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1), conditions
+            shared, new, own, before, ARRAY(SELECT DISTINCT s FROM unnest(sample) AS s WHERE s <> own.id ORDER BY 1),
+            conditions, different
         );
         IF original.id IS NOT NULL THEN
             id := original.id;

@@ -66,7 +66,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION lshdb._raise_unknown IS 'Internal: the error for an unknown id.';
 
--- The best "most" documents that reach the threshold, pass the "conditions" and are not "except_id". The candidates are the
+-- The best "most" documents that reach the threshold, pass the "conditions" and are not among "except_ids". The candidates are the
 -- sketches that share one of the band "hashes"; or if those are NULL, what lshdb._nearest finds without bands.
 --
 -- Every single search ends here, so each statement and expression counts: PostgreSQL sets them up again in every
@@ -74,7 +74,7 @@ COMMENT ON FUNCTION lshdb._raise_unknown IS 'Internal: the error for an unknown 
 -- plans right before any ANALYZE.
 CREATE OR REPLACE FUNCTION lshdb._matches(
     generation integer, hashes bigint[], shingles integer[], confirm integer[], scope bigint, threshold double precision,
-    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_id text DEFAULT NULL,
+    most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, except_ids text[] DEFAULT '{}',
     weights double precision[] DEFAULT NULL, by_containment boolean DEFAULT false, token uuid DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10
@@ -115,7 +115,7 @@ BEGIN
     ELSIF hashes IS NULL AND cardinality(shingles) > 0 THEN
         candidates := lshdb._nearest(
             generation, lshdb._new_sketch(shingles, confirm, scope, weights), by_containment, threshold,
-            most + (except_id IS NOT NULL)::integer,  -- one more, since the document that is left out may be among them
+            most + cardinality(except_ids),  -- since those that are left out may be among them
             conditions
         );
     END IF;
@@ -125,7 +125,7 @@ BEGIN
         SELECT d.id, lshdb._score(s.shingles, s.confirm, s.weights, shingles, confirm, weights, by_containment), d.metadata
         FROM lshdb.sketches s, LATERAL (
             SELECT r.id, r.metadata, r.ordinal FROM lshdb.records r
-            WHERE r.sketch = s.id AND r.id IS DISTINCT FROM except_id COLLATE "C"
+            WHERE r.sketch = s.id AND r.id <> ALL (except_ids COLLATE "C")
                 AND lshdb._meets(r.metadata, r.added_at, r.updated_at, conditions) IS NOT FALSE
                 -- This is always true, but lets Citus leave the other shards alone. For a long list it would be slow.
                 AND (cardinality(candidates) > 512 OR r.sketch = ANY (candidates))
@@ -143,14 +143,18 @@ CREATE OR REPLACE FUNCTION lshdb._matches_of(
     generation integer, document text, rows_per_band integer, threshold double precision,
     most bigint DEFAULT NULL, conditions jsonb DEFAULT NULL, by_containment boolean DEFAULT false, token uuid DEFAULT NULL
 ) RETURNS TABLE (id text, similarity double precision, metadata jsonb)
-LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 10 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     sketch lshdb.sketches := lshdb._sketch_of(generation, document);
     hashes bigint[] := lshdb._bands_of(sketch.signature, sketch.scope, rows_per_band, generation);
+    different text[] := ARRAY(
+        SELECT v.other FROM lshdb.generations g, lshdb._verdicts_on(g.collection, ARRAY[document]) AS v
+        WHERE g.id = generation AND v.verdict = 'different'
+    );
 BEGIN
     RETURN QUERY
     SELECT * FROM lshdb._matches(
-        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, document,
+        generation, hashes, sketch.shingles, sketch.confirm, sketch.scope, threshold, most, conditions, different || document,
         sketch.weights, by_containment, token
     );
     -- An unknown id is no error here, since that would abort the transaction of a Python caller.
@@ -295,4 +299,4 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION lshdb.similar_to IS 'The other documents similar to a stored one, best first.';
+COMMENT ON FUNCTION lshdb.similar_to IS 'The other documents similar to a stored one, best first, but for those that were judged different.';

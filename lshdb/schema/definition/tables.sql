@@ -99,6 +99,22 @@ CREATE TABLE lshdb.outputs (
     PRIMARY KEY (collection, path)
 );
 
+-- reviewing.sql says when a verdict holds.
+CREATE TABLE lshdb.verdicts (
+    reviewed_at timestamptz NOT NULL,
+    pair uuid NOT NULL,  -- a hash of the two ids, which together may be too long for an index
+    collection text COLLATE "C" NOT NULL,
+    id_a text COLLATE "C" NOT NULL,  -- the one that sorts first
+    id_b text COLLATE "C" NOT NULL,
+    verdict text NOT NULL CHECK (verdict IN ('same', 'different')),
+    digest_a bytea NOT NULL,  -- of the text that was judged
+    digest_b bytea NOT NULL,
+    reviewed_by text NOT NULL,
+    PRIMARY KEY (collection, pair)
+);
+CREATE INDEX verdicts_id_a ON lshdb.verdicts (id_a);
+CREATE INDEX verdicts_id_b ON lshdb.verdicts (id_b);
+
 CREATE TABLE lshdb.rebuild_queue (
     generation integer,
     key text COLLATE "C",
@@ -194,9 +210,14 @@ COMMENT ON TABLE lshdb.counter_deltas IS 'Internal: what small writes have added
 
 CREATE TYPE lshdb.share AS (
     id integer, threshold double precision, bands integer, rows integer, successor integer, flushed_serial bigint,
-    pending bigint, write_number bigint, writes_since bigint, next_serial bigint, next_ordinal bigint, containment boolean
+    pending bigint, write_number bigint, writes_since bigint, next_serial bigint, next_ordinal bigint, containment boolean,
+    collection text COLLATE "C"
 );
 COMMENT ON TYPE lshdb.share IS 'Internal: what a small write knows of its generation.';
+
+-- clusters.sql explains its fields.
+CREATE TYPE lshdb.remnants AS (detached bigint[], sketches bigint[], keys bigint[], last_drawn bigint);
+COMMENT ON TYPE lshdb.remnants IS 'Internal: what is left of the clusters that a removal has split or ended.';
 
 CREATE TABLE lshdb.removed (sketch bigint PRIMARY KEY);
 
@@ -217,6 +238,7 @@ CREATE TABLE lshdb.components (
     partner text COLLATE "C",
     similarity double precision,
     lowest bigint NOT NULL DEFAULT 0,  -- No member's ordinal is below it.
+    changed_at timestamptz NOT NULL DEFAULT now(),
     -- The id alone is unique. But a unique index is checked against every version of a key that the transaction has left,
     -- so with the id alone, removing a cluster's oldest documents in one transaction would be quadratic.
     PRIMARY KEY (id, oldest)
@@ -261,6 +283,7 @@ COMMENT ON TABLE lshdb.follow_queue IS 'Internal: changed keys of followed table
 COMMENT ON TABLE lshdb.generations IS 'Internal: one build of a collection. Its row is the collection''s lock.';
 COMMENT ON TABLE lshdb.claims IS 'Internal: a running rebuild or clean holds a row here, which it never commits.';
 COMMENT ON TABLE lshdb.outputs IS 'Internal: the files that clean has written, and whose rows a collection remembers.';
+COMMENT ON TABLE lshdb.verdicts IS 'Internal: what people have said of pairs. Use the view reviews.';
 COMMENT ON TABLE lshdb.rebuild_queue IS 'Internal: ids written since a rebuild began.';
 COMMENT ON TABLE lshdb.records IS 'Internal: the documents of every generation. Use the view documents.';
 COMMENT ON TABLE lshdb.sketches IS 'Internal: one row for each distinct shingle set. id >> 40 is the generation.';

@@ -27,7 +27,7 @@ COMMENT ON COLUMN lshdb.documents.signature IS 'The MinHash signature; NULL for 
 COMMENT ON COLUMN lshdb.documents.sketch IS 'Joins to bands.sketch. Documents with one shingle set share it.';
 
 CREATE OR REPLACE VIEW lshdb.clusters AS
-SELECT g.collection, c.name AS cluster, r.id, c.size
+SELECT g.collection, c.name AS cluster, r.id, c.size, c.id AS key, c.changed_at
 FROM lshdb.generations g
 JOIN lshdb.components c ON c.id >= lshdb._first_id(g.id) AND c.id < lshdb._first_id(g.id + 1)
 JOIN lshdb.members m ON m.cluster = c.id
@@ -35,13 +35,37 @@ JOIN lshdb.records r ON r.sketch = m.sketch AND r.generation = g.id
 WHERE g.state = 'live';
 COMMENT ON VIEW lshdb.clusters IS 'One row for each document in a cluster of two or more.';
 COMMENT ON COLUMN lshdb.clusters.cluster IS 'The id of the cluster''s oldest document.';
+COMMENT ON COLUMN lshdb.clusters.key IS 'Stays with the cluster while members come and go, and is never used again.';
+COMMENT ON COLUMN lshdb.clusters.changed_at IS 'When a document last joined or left it.';
 
+-- With a function that returns rows in its select list, a view would be computed whole before any join.
 CREATE OR REPLACE VIEW lshdb.bands AS
-SELECT unnest(lshdb._band_hashes(s.signature, g.rows, g.id)) # coalesce(lshdb._hash_bits(s.scope), 0) AS hash, s.id AS sketch
-FROM lshdb.generations g
-JOIN lshdb.sketches s ON s.id >= lshdb._first_id(g.id) AND s.id < lshdb._first_id(g.id + 1)
+SELECT b.hash # coalesce(lshdb._hash_bits(s.scope), 0) AS hash, s.id AS sketch
+FROM lshdb.sketches s
+JOIN lshdb.generations g ON g.id = lshdb._generation_of(s.id)
+CROSS JOIN LATERAL unnest(lshdb._band_hashes(s.signature, g.rows, g.id)) AS b (hash)
 WHERE g.state = 'live';
 COMMENT ON VIEW lshdb.bands IS
     'Band hashes. Two sketches that share one are a candidate pair. To look one up, use lshdb.bucket.';
 COMMENT ON COLUMN lshdb.bands.hash IS '15 bits of the generation, then 48 of the band''s number and values.';
 COMMENT ON COLUMN lshdb.bands.sketch IS 'Joins to documents.sketch.';
+
+-- The outer join acts as an inner one. But it makes Citus fetch the wanted documents to the coordinator, where the function can run.
+CREATE OR REPLACE VIEW lshdb.candidates AS
+SELECT g.collection, r.id, c.other COLLATE "C" AS other, c.shared_bands
+FROM lshdb.generations g
+LEFT JOIN lshdb.records r ON r.generation = g.id
+CROSS JOIN LATERAL lshdb._sharing_bands(g.id, g.rows, r.sketch) AS c
+WHERE g.state = 'live' AND c.other <> r.id;
+COMMENT ON VIEW lshdb.candidates IS 'The join across bands: each document with every other that shares a band. Give a condition on id.';
+
+CREATE OR REPLACE VIEW lshdb.reviews AS
+SELECT v.collection,
+       CASE WHEN a.ordinal < b.ordinal THEN v.id_a ELSE v.id_b END AS id_a,
+       CASE WHEN a.ordinal < b.ordinal THEN v.id_b ELSE v.id_a END AS id_b,
+       v.verdict, v.reviewed_by, v.reviewed_at
+FROM lshdb.verdicts v
+JOIN lshdb.generations g ON g.collection = v.collection AND g.state = 'live'
+JOIN lshdb.records a ON a.id = v.id_a AND a.generation = g.id
+JOIN lshdb.records b ON b.id = v.id_b AND b.generation = g.id;
+COMMENT ON VIEW lshdb.reviews IS 'The verdicts on pairs of stored documents. id_a is the older one, as in lshdb.pairs.';

@@ -12,7 +12,7 @@ CREATE OR REPLACE FUNCTION lshdb._is_unchanged(old lshdb.records, new lshdb.reco
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN old.digest <> '00000000-0000-0000-0000-000000000000' AND (
     old.digest = new.digest OR old.metadata::text = new.metadata::text
-    AND (substr(uuid_send(old.digest), 1, 8) IN (substr(uuid_send(new.digest), 1, 8), content_digest) OR old.text = new.text)
+    AND (lshdb._content_digest(old.digest) IN (lshdb._content_digest(new.digest), content_digest) OR old.text = new.text)
 );
 COMMENT ON FUNCTION lshdb._is_unchanged IS 'Internal: SQL and Python make different digests, so it is not enough to compare those.';
 
@@ -56,7 +56,7 @@ COMMENT ON FUNCTION lshdb._equal_sketch IS 'Internal: the stored sketch that equ
 
 CREATE OR REPLACE FUNCTION lshdb._find_original(
     shared lshdb.share, new lshdb.records, old lshdb.records, own lshdb.sketches, hashes bigint[], nearby bigint[],
-    may_be_hot boolean, conditions jsonb, OUT id text, OUT similarity double precision
+    may_be_hot boolean, conditions jsonb, different text[], OUT id text, OUT similarity double precision
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     before lshdb.sketches;  -- the sketch of the stored version
@@ -67,11 +67,11 @@ BEGIN
         SELECT * INTO before FROM lshdb.sketches s WHERE s.id = old.sketch;
     END IF;
     IF may_be_hot THEN
-        original := lshdb._original_in_hot_buckets(shared, new, own, before, hashes[:shared.bands], conditions);
+        original := lshdb._original_in_hot_buckets(shared, new, own, before, hashes[:shared.bands], conditions, different);
         id := original.id;
         similarity := original.similarity;
     ELSE
-        original := lshdb._original_of(shared, new, own, before, nearby, conditions);
+        original := lshdb._original_of(shared, new, own, before, nearby, conditions, different);
         id := original.id;
         similarity := original.similarity;
     END IF;
@@ -149,6 +149,8 @@ SET enable_memoize = off SET jit = off SET plan_cache_mode = force_generic_plan 
 DECLARE
     shared lshdb.share := lshdb._share_collection(new.generation, revision, token);
     blank bigint := lshdb._first_id(new.generation);
+    digests bytea[] := array_remove(ARRAY[lshdb._content_digest(new.digest), content_digest], NULL);  -- of the new text
+    different text[] := '{}';  -- the ids that the new text was judged different from
     old lshdb.records;
     keys bigint[];
     posted integer := 0;  -- how many of its locks' rows it has offered its postings to
@@ -158,6 +160,7 @@ DECLARE
     others bigint[] := '{}';
     labels bigint[];
     closeness double precision;
+    departure record;
 BEGIN
     IF shared.id IS NULL THEN
         RETURN;
@@ -193,8 +196,12 @@ BEGIN
         END IF;
         new.sketch := coalesce(lshdb._equal_sketch(own, nearby), own.id);
         IF originals IS NOT NULL AND new.sketch IS DISTINCT FROM old.sketch THEN
+            different := ARRAY(
+                SELECT v.other FROM lshdb._verdicts_on(shared.collection, ARRAY[new.id]) AS v
+                WHERE v.verdict = 'different' AND v.digest = ANY (digests)
+            );
             SELECT * INTO duplicate_of, similarity
-            FROM lshdb._find_original(shared, new, old, own, hashes, nearby, may_be_hot, originals);
+            FROM lshdb._find_original(shared, new, old, own, hashes, nearby, may_be_hot, originals, different);
         END IF;
         IF posted > 0 AND (duplicate_of IS NOT NULL OR new.sketch <> own.id) THEN  -- its own sketch will not be stored
             UPDATE lshdb.pending_postings l SET sketch = NULL WHERE l.key = ANY (keys) AND l.place = blank AND l.sketch = own.id;
@@ -214,13 +221,17 @@ BEGIN
     IF shared.successor IS NOT NULL THEN
         PERFORM lshdb._tell_rebuild(shared.successor, ARRAY[new.id]);
     END IF;
+    IF lshdb._content_digest(old.digest) IS DISTINCT FROM digests[1] AND EXISTS (SELECT FROM lshdb._verdicts_on(shared.collection, ARRAY[new.id])) THEN
+        PERFORM lshdb._lapse_verdicts(shared.collection, new.id, digests);
+    END IF;
     IF new.sketch = old.sketch THEN
         PERFORM lshdb._update_in_place(new);
         needs_flush := lshdb._add_deltas(shared, pending => cardinality(hashes) + 1);
         RETURN;
     ELSIF old.id IS NOT NULL THEN
         PERFORM set_config('lshdb.effort', effort, true);
-        needs_flush := lshdb._delete_document(shared, old);
+        departure := lshdb._delete_document(shared, old);
+        needs_flush := departure.needs_flush;
     END IF;
 
     -- Store its sketch, unless it shares a stored one or is blank.
@@ -228,8 +239,8 @@ BEGIN
         IF NOT is_alone THEN
             SELECT * INTO others, labels, closeness FROM lshdb._find_links(
                 shared, own, hashes, nearby, may_be_hot,
-                -- A new document that has passed a gate without conditions.
-                matches_nothing => originals IS NOT DISTINCT FROM '[]' AND old.id IS NULL
+                -- A new document that has passed a gate without conditions, and with no verdict's help.
+                matches_nothing => originals IS NOT DISTINCT FROM '[]' AND old.id IS NULL AND different = '{}'
             );
         END IF;
         INSERT INTO lshdb.sketches VALUES (own.*);
@@ -256,6 +267,9 @@ BEGIN
             link_from => array_fill(own.id, ARRAY[cardinality(others)]),
             link_to => others
         );
+    END IF;
+    IF old.id IS NOT NULL THEN
+        PERFORM lshdb._pass_keys(departure.remnants);
     END IF;
     INSERT INTO lshdb.records VALUES (new.*);
     needs_flush := lshdb._add_deltas(

@@ -10,13 +10,18 @@ KEPT = -1
 
 
 def first_kept_match(
-    graph: Graph, buckets: Buckets, may_drop: Array | None = None, groups: Array | None = None
+    graph: Graph,
+    buckets: Buckets,
+    may_drop: Array | None = None,
+    groups: Array | None = None,
+    different: tuple[Array, Array] | None = None,
 ) -> tuple[Array, Array]:
     """For each node, the first kept node that it matches (or ``KEPT``), and their similarity.
 
     Nodes are decided a block at a time, and those that a block drops never have their own pairs listed,
     so a family of near-copies costs one pass. A node that the mask ``may_drop`` leaves out drops no other.
     Nor does a node drop a later one of its own group, if ``groups`` are given. A group's nodes must be consecutive.
+    ``different`` has two columns, for further pairs that count as no match. Each is listed in both orders.
     """
     count = len(graph.sets)
     original, similarity = np.full(count, KEPT), np.zeros(count)
@@ -31,6 +36,8 @@ def first_kept_match(
             if may_drop is not None:
                 undecided &= may_drop[np.minimum(first, second)]
             edges = graph.verify(*graph.plausible(first[undecided], second[undecided]))
+            if different is not None:
+                edges = edges.without(different)
             for node, other, score in zip(*(column.tolist() for column in edges), strict=True):
                 if original[node] == KEPT and original[other] == KEPT:
                     original[other], similarity[other] = node, score

@@ -34,6 +34,11 @@ class Edges(NamedTuple):
     def keep(self, which: Array) -> Edges:
         return Edges(self.first[which], self.second[which], self.similarity[which])
 
+    def without(self, pairs: tuple[Array, Array]) -> Edges:
+        """Less the edges from a node in the first of two columns to the one beside it."""
+        first, second = pairs
+        return self.keep(~np.isin(self.first << 32 | self.second, first << 32 | second))
+
 
 @dataclass
 class Graph:

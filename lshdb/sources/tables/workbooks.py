@@ -1,8 +1,10 @@
-"""Excel workbooks."""
+"""Workbooks. A corpus must be an .xlsx, which can be read a row at a time."""
 
 import datetime
 import re
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -29,20 +31,43 @@ def read_xlsx(source: Input) -> Iterator[Placed]:
             raise source.origin.error(
                 None, "this workbook has no sheet that lshdb can read. If it is Strict Open XML, save it as plain xlsx"
             )
-        sheets = [sheet for sheet in book.worksheets if source.sheet in (None, sheet.title)]
-        if not sheets:
-            raise source.origin.error(None, f'no sheet "{source.sheet}" (found: {", ".join(book.sheetnames)})')
-        heads = {sheet.title: list(islice(_rows(sheet), grids.ROWS_SEARCHED)) for sheet in sheets}
+    yield from _records(source, "an xlsx workbook", {sheet.title: partial(_rows, sheet) for sheet in book.worksheets})
+
+
+def read_any_workbook(source: Input) -> Iterator[Placed]:
+    """Whatever a spreadsheet program saves: also .ods, .xls and Strict Open XML. A whole sheet is held in memory."""
+    with needing_extra("xlsx"):
+        from python_calamine import CalamineWorkbook
+    with damaged(source, "a workbook"):
+        if zipfile.is_zipfile(source.stream):
+            check_unpacked_size(source, lambda _: True)
+        source.stream.seek(0)
+        book = CalamineWorkbook.from_filelike(source.stream)
+
+    @cache
+    def rows(title: str) -> list[list[Any]]:
+        return book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+
+    yield from _records(source, "a workbook", {title: partial(rows, title) for title in book.sheet_names})
+
+
+def _records(source: Input, kind: str, sheets: Mapping[str, Callable[[], Iterable[list[Any]]]]) -> Iterator[Placed]:
+    """``sheets`` has, by title, a function that reads the sheet from its first row."""
+    if source.sheet is not None and source.sheet not in sheets:
+        raise source.origin.error(None, f'no sheet "{source.sheet}" (found: {", ".join(sheets)})')
+    titles = list(sheets) if source.sheet is None else [source.sheet]
+    with damaged(source, kind):
+        heads = {title: list(islice(sheets[title](), grids.ROWS_SEARCHED)) for title in titles}
     found = {title: header for title, rows in heads.items() if (header := grids.find_header(rows, source.fields))}
     if len(found) > 1:
         raise source.origin.error(
-            None, f"the sheets {', '.join(found)} all have a text column. Choose one with {option('sheet')}"
+            None, f"the sheets {', '.join(found)} all have such a table. Choose one with {option('sheet')}"
         )
     if not found and any(heads.values()):
         raise grids.no_header(source, next(filter(None, heads.values())))
     for title, header in found.items():
-        with damaged(source, "an xlsx workbook"):
-            yield from grids.records(source, header, islice(enumerate(_rows(book[title]), 1), header.row + 1, None))
+        with damaged(source, kind):
+            yield from grids.records(source, header, islice(enumerate(sheets[title](), 1), header.row + 1, None))
 
 
 def _rows(sheet: Any) -> Iterator[list[Any]]:
