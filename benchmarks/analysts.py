@@ -1,5 +1,8 @@
 """The SQL interface beside Python, the command line and pg_trgm."""
 
+import random
+import statistics
+from datetime import UTC, datetime
 from itertools import islice
 
 import click
@@ -50,3 +53,68 @@ def main(documents):
                 )
             )
         table(f"{documents:,} documents of about 50 words", ["query", "ms"], rows)
+
+
+_BANDS = """SELECT b.hash FROM lshdb.documents d JOIN lshdb.bands b USING (sketch)
+WHERE d.collection = 'news' AND d.id = %s"""
+_CANDIDATES = "SELECT other, shared_bands FROM lshdb.candidates WHERE collection = 'news' AND id = %s"
+
+
+@click.command("band-join")
+@click.option("--documents", default=8_000_000)
+def band_join(documents):
+    """One document's bands and candidates, beside other collections, straight after the load."""
+    with bench() as run:
+        for name, count, seed in [("before", 100_000, 2), ("news", documents, 1), ("after", 100_000, 3)]:
+            run.db.create(name).add(corpora.natural(count, 40, seed, copies=0.1))
+        time_band_join(run.url, documents)
+
+
+def time_band_join(url, documents):
+    ids = [f"1-{number}" for number in random.Random(0).sample(range(documents), 1000)]
+    with psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection:  # Each is planned anew.
+        rows = [
+            (name, median_ms(lambda key, query=query: connection.execute(query, [key]).fetchall(), some))
+            for name, query, some in [("bands", _BANDS, ids[:500]), ("candidates", _CANDIDATES, ids[500:])]
+        ]
+    table(f"One of {documents:,} documents", ["view", "median ms"], rows)
+
+
+@click.command("reviews")
+@click.option("--documents", default=1_000_000)
+@click.option("--verdicts", default=100_000)
+def reviews(documents, verdicts):
+    """What verdicts cost pairs and dedup, and what a review takes. Half of the verdicts are "different"."""
+    with bench() as run:
+        news = run.db.create("news")
+        news.add(corpora.natural(documents, 40))
+        since = datetime.now(UTC).isoformat()
+        news.add(corpora.natural(documents // 100, 40, seed=2))
+        run.settle()
+
+        def median_seconds(*arguments):
+            return statistics.median(run.command(*arguments).seconds for _ in range(7))
+
+        without = [median_seconds(command, "news") for command in ("pairs", "dedup")]
+        workbook = run.folder / "review.xlsx"
+        steps = [
+            ("pairs --since, for the newest 1%", median_seconds("pairs", "news", "--since", since)),
+            ("all pairs --with-text, as CSV", run.command("pairs", "news", "--with-text").seconds),
+            ("the same as a workbook", run.command("pairs", "news", "--with-text", "-o", workbook).seconds),
+            ("review of that workbook", run.command("review", "news", workbook).seconds),
+        ]
+        pairs = list(news.pairs())
+        with open(run.folder / "verdicts.csv", "w") as file:
+            file.write("id_a,id_b,verdict\n")
+            for number, pair in enumerate(random.Random(0).sample(pairs, verdicts)):
+                file.write(f"{pair.id_a},{pair.id_b},{'same' if number % 2 else 'different'}\n")
+        steps.append((f"review of {verdicts:,} verdicts", run.command("review", "news", file.name).seconds))
+        run.settle()
+        rows = [
+            (command, before, after := median_seconds(command, "news"), after / before)
+            for command, before in zip(("pairs", "dedup"), without, strict=True)
+        ]
+        steps.append(("pairs --unreviewed", median_seconds("pairs", "news", "--unreviewed")))
+    title = f"{documents:,} documents with {len(pairs):,} pairs, in seconds"
+    table(title, ["command", "no verdicts", f"{verdicts:,} verdicts", "times"], rows)
+    table(title, ["step", "seconds"], steps)

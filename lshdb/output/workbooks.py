@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
+from rich.cells import cell_len
+
 from lshdb.errors import LshdbError, needing_extra
 from lshdb.output.cells import to_text
 
@@ -13,6 +15,8 @@ _MOST_IN_A_CELL = 32_767
 _CUT_OFF = " […]"
 _WIDTHS = {"similarity": 11, "verdict": 12, "text_a": 58, "text_b": 58}  # in characters
 _USUAL_WIDTH = 18
+_LINE_HEIGHT = 15  # in points
+_MOST_LINES = 27  # Excel allows a row 409 points.
 # XML cannot hold these characters, so a workbook writes them as _x0001_. A text that looks like such an
 # escape has its underscore escaped.
 _NEEDS_AN_ESCAPE = re.compile("[\0-\b\v-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -56,7 +60,11 @@ def write_xlsx(stream: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence
                 raise LshdbError(
                     f"A workbook holds {MOST_ROWS:,} rows, and there are more. Write .csv, or choose fewer."
                 )
-            sheet.append([cell(value, "number" if isinstance(value, float) else "words") for value in row])
+            cells = [cell(value, "number" if isinstance(value, float) else "words") for value in row]
+            # LibreOffice does not fit a row to its wrapped text when it opens the file.
+            sheet.row_dimensions[last_row].height = _LINE_HEIGHT * max(map(_lines_needed, columns, cells))
+            sheet.append(cells)
+            del sheet.row_dimensions[last_row]
     except BaseException:
         sheet.close()
         raise
@@ -76,3 +84,9 @@ def _fitted(text: str) -> str:
     if len(units) <= 2 * _MOST_IN_A_CELL:
         return escaped
     return units[: 2 * (_MOST_IN_A_CELL - len(_CUT_OFF))].decode("utf-16-le", "ignore") + _CUT_OFF
+
+
+def _lines_needed(column: str, cell: Any) -> int:
+    width = _WIDTHS.get(column, _USUAL_WIDTH)
+    lines = str(cell.value)[: width * _MOST_LINES].splitlines() if cell.data_type == "s" else []
+    return min(max(sum(1 + cell_len(line) // width for line in lines), 1), _MOST_LINES)

@@ -43,6 +43,7 @@ def test_the_workbook_is_laid_out_for_a_reviewer_and_comes_back(run, bills, sql)
     assert [short[place].value for place in (0, 1, 3)] == ["007", "=A1", BILLS["007"]]
     assert {short[place].data_type for place in (0, 1, 3, 4)} == {"s"}
     assert short[3].alignment.wrap_text
+    assert sheet.row_dimensions[short[3].row].height < sheet.row_dimensions[long[3].row].height <= 409
     assert len(long[3].value.encode("utf-16-le")) <= 2 * 32_767
     assert long[3].value.endswith("😀 […]")
 
