@@ -12,7 +12,7 @@ from lshdb.errors import BadRecordError, DatabaseError, LshdbError, NotFoundErro
 
 if TYPE_CHECKING:
     from lshdb import aio as aio
-    from lshdb.cleaning import clean
+    from lshdb.cleaning import clean, find
     from lshdb.collection import Collection
     from lshdb.comparing import compare, compare_report, s_curve, shared_passages, signature
     from lshdb.database import Database, connect
@@ -41,6 +41,7 @@ __all__ = [
     "compare",
     "compare_report",
     "connect",
+    "find",
     "locate",
     "psql_command",
     "read",
@@ -61,6 +62,7 @@ _HOMES = {
     "PrivateServer": "postgres.connecting.private_server",
     "Settings": "settings",
     "clean": "cleaning",
+    "find": "cleaning",
     "compare": "comparing",
     "connect": "database",
     "read": "sources.files",

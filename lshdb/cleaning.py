@@ -1,4 +1,4 @@
-"""``lshdb.clean``, which needs no database. ``Database.clean`` is the same, and can also remember what it keeps."""
+"""``lshdb.find`` and ``lshdb.clean``, which need no database. ``Database.clean`` can also remember what it keeps."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from concurrent.futures import Executor
 from typing import Any, Unpack
 
 from lshdb.jobs.cleaning.request import Request
+from lshdb.jobs.finding.finding import Finding
 from lshdb.jobs.pipeline.read import Progress
-from lshdb.results import CleanResult, Status
+from lshdb.results import CleanResult, FindResult, Status
 from lshdb.settings import Options
 from lshdb.sources.fields import Reject
 
@@ -51,3 +52,30 @@ def clean(
     """
 
     return Request(**locals()).run()
+
+
+def find(
+    sources: Any,
+    *,
+    keep: str | Sequence[str] = Request.keep,
+    text_field: str | Sequence[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    skip_bad: bool | Reject = True,
+    workers: int | None = Request.workers,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    work_dir: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    status: Callable[[Status], None] | None = None,
+    **options: Unpack[Options],
+) -> FindResult:
+    """List every document or row that has a near-duplicate, a cluster at a time. Nothing is changed.
+
+    The arguments are those of ``clean``, but what cannot be read is noted in the result, and stops nothing.
+    ``output`` is a file for the list, or an .html file for a report.
+
+    >>> [(found.cluster, found.row, found.kept) for found in find(["Some text", "Other words", "some text!"])]
+    [(1, 0, True), (1, 2, False)]
+    """
+    return Finding(**locals()).run()

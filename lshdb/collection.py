@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 import numpy as np
 
 from lshdb import limits
-from lshdb.comparing import compare_sets
 from lshdb.errors import LshdbError, UsageError
 from lshdb.index import generations, reading, selecting
 from lshdb.index.generations import Generation
@@ -31,7 +30,6 @@ from lshdb.records.filters import Filter, Where
 from lshdb.records.keeping import Keep
 from lshdb.results import (
     AddResult,
-    Comparison,
     Document,
     Duplicate,
     Match,
@@ -40,19 +38,21 @@ from lshdb.results import (
     Problem,
     QueryMatch,
     ReviewResult,
-    Signature,
     Stats,
     Survey,
     SyncResult,
     Tuning,
+    features_of_length,
 )
 from lshdb.settings import Options, Settings, check_count, check_threshold
+from lshdb.sketch.comparing import compare_sets
+from lshdb.sketch.minhash import as_features
 from lshdb.sources.fields import Reject
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
 
 if TYPE_CHECKING:
-    from lshdb.jobs.checking_passages import Checking, PassageOptions
+    from lshdb.jobs.passages.checking import Checking, PassageOptions
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -99,6 +99,7 @@ class Collection:
         where: Where = None,
         kept: File | None = None,
         ids: str | None = None,
+        submissions: bool = False,
         skip_bad: bool | Reject = False,
         batch_size: int | None = None,
         workers: int | None = 1,
@@ -111,7 +112,8 @@ class Collection:
         Polars or Arrow table; or a source from ``lshdb.read``. ``skip_bad`` may be a function, which is
         given each rejected record's error. So many ``workers`` read documents and shingle long texts; None is every
         core. With ``skip_duplicates``, ``where`` says which documents count as originals. ``on_duplicates`` is given
-        the duplicates at the end, as a sequence that lies on disk, and the result then lists none.
+        the duplicates at the end, as a sequence that lies on disk, and the result then lists none. With
+        ``submissions``, each file's metadata names the entry at the top of its folder or zip that it lies in.
         """
         from lshdb.jobs import adding
 
@@ -121,7 +123,7 @@ class Collection:
                 f"{option('where' if conditions else 'kept')} goes with {option('skip_duplicates', True)}."
             )
         originals = (conditions or filters.EVERY_DOCUMENT) if skip_duplicates else None
-        source = as_source(documents, ids)
+        source = as_source(documents, ids, submissions)
         is_plain = (kept, on_duplicates, batch_size, progress) == (None, None, None, None) and not skip_bad
         if is_plain and adding.is_short_list(self._snapshots, documents):
             if conditions:
@@ -137,6 +139,7 @@ class Collection:
         dry_run: bool = False,
         force: bool = False,
         ids: str | None = None,
+        submissions: bool = False,
         skip_bad: bool | Reject = False,
         batch_size: int | None = None,
         workers: int | None = 1,
@@ -145,7 +148,7 @@ class Collection:
         """Add the documents, then remove every other. Removing over half of the collection takes ``force``."""
         from lshdb.jobs import syncing
 
-        reader = Reader(as_source(documents, ids), self.settings, skip_bad, batch_size, workers)
+        reader = Reader(as_source(documents, ids, submissions), self.settings, skip_bad, batch_size, workers)
         return syncing.sync(self._snapshots, reader, dry_run, force, progress)
 
     def update(self, id: Any, metadata: Mapping[str, Any]) -> bool:
@@ -246,15 +249,22 @@ class Collection:
         format = format or format_of(file, usual="jsonl")
         save(file, *exported(self.documents(where=where), self.settings.store_text, format), format)
 
-    def signatures(self, *, num_perm: int | None = None, where: Where = None) -> Iterator[Signature]:
-        """Fixed-length features, oldest document first. Position j is the same hash function in every collection."""
+    def signatures(self, *, num_perm: int | None = None, features: bool = False, where: Where = None) -> Iterator[Any]:
+        """Each document's ``Signature``, the oldest first. Position j is the same hash function in every collection.
+
+        With ``features`` each position is a field of its own, and has a value that survives a cast to float32.
+        """
         if num_perm is not None:
             check_count(option("num_perm"), num_perm, 1, limits.NUM_PERM)
         conditions = self._filter(where)
 
-        def produce(session: Session, generation: Generation) -> Iterator[Signature]:
+        def produce(session: Session, generation: Generation) -> Iterator[Any]:
             length = num_perm or generation.settings.banding.num_perm
-            yield from reading.all_signatures(session, generation, length, conditions)
+            found = reading.all_signatures(session, generation, length, conditions)
+            if not features:
+                return found
+            row = features_of_length(length)._make
+            return (row([key, *as_features(np.array(values)).tolist()]) for key, values in found)
 
         return self._snapshots.stream(produce, conditions)
 
@@ -329,12 +339,19 @@ class Collection:
             self._snapshots, as_source(queries), Search.checked(threshold, limit, where, exact, top, measure), skip_bad
         )
 
-    def compare(self, id_a: Any, id_b: Any) -> Comparison:
-        """The similarity of two stored documents, its MinHash estimate, and how much of each the other holds."""
+    def compare(self, id_a: Any, id_b: Any, *, explain: bool = False) -> Any:
+        """The similarity of two stored documents, its MinHash estimate, and how much of each the other holds.
+
+        ``explain`` gives every step instead, as ``lshdb.compare`` does.
+        """
         ids = [as_id(id_a), as_id(id_b)]
         with self._snapshots.take() as (session, generation):
             sketch_of = reading.sketches_of(session, generation, ids)
             sets = reading.sets(session, np.array([sketch_of[key] for key in ids]))
+            if explain:
+                from lshdb.jobs import explaining
+
+                return explaining.of_stored(session, generation, ids, sets)
         return compare_sets(sets, generation.settings.banding.num_perm)
 
     def passages(self, text: str | None = None, *, id: Any = None, **how: Unpack[PassageOptions]) -> list[Passage]:
@@ -353,15 +370,23 @@ class Collection:
         queries: Any,
         *,
         summary: bool = False,
+        by_source: bool = False,
+        submissions: bool = False,
         skip_own_id: bool = False,
         skip_bad: bool | Reject = False,
         **how: Unpack[PassageOptions],
     ) -> Iterator[Any]:
         """The passages of each record of anything that ``add`` takes; or with ``summary``, one row for each record.
 
+        ``by_source`` gives a row for each record and each of its sources, the largest share first. With
+        ``submissions``, each entry at the top of a folder or a zip takes the place of a record in those two.
         A file is not compared with its own stored version. With ``skip_own_id``, no record is.
         """
-        checking = self._checking(queries, skip_own_id, how)
+        if summary and by_source:
+            raise UsageError(f"Give {option('summary', True)} or {option('by_source', True)}, not both.")
+        checking = self._checking(as_source(queries, submissions=submissions), skip_own_id, how)
+        if by_source:
+            return checking.shares(skip_bad)
         return checking.summaries(skip_bad) if summary else checking.rows(skip_bad)
 
     def passages_report(
@@ -369,6 +394,7 @@ class Collection:
         queries: Any,
         file: File,
         *,
+        submissions: bool = False,
         skip_own_id: bool = False,
         skip_bad: bool | Reject = False,
         **how: Unpack[PassageOptions],
@@ -376,12 +402,12 @@ class Collection:
         """Write what ``passages_from`` finds as a page that ranks the texts, and shows each with its sources."""
         from lshdb.output.atomic import check_output
 
-        source = as_source(queries)
+        source = as_source(queries, submissions=submissions)
         check_output(file, source.files())
         self._checking(source, skip_own_id, how).report(file, skip_bad)
 
     def _checking(self, queries: Any, skip_own_id: bool, how: PassageOptions) -> Checking:
-        from lshdb.jobs.checking_passages import Checking, as_request
+        from lshdb.jobs.passages.checking import Checking, as_request
 
         return Checking(self._snapshots, as_source(queries), as_request(how, self.settings), skip_own_id)
 
@@ -415,9 +441,19 @@ class Collection:
         other, conditions = self._name_of(against), self._filter(where)
         moment = None if since is None else filters.moment("since", since)
         request = all_pairs.Request(
-            threshold, other, conditions, exact, candidates, top, one_to_one, moment, unreviewed, with_text
+            threshold, other, conditions, exact, candidates, top, one_to_one, moment, unreviewed
         )
-        return self._snapshots.stream(lambda session, generation: all_pairs.pairs(session, generation, request))
+
+        def produce(session: Session, generation: Generation) -> Iterator[Any]:
+            found = all_pairs.pairs(session, generation, request)
+            if not with_text:
+                return found
+            from lshdb.jobs import pair_texts
+
+            theirs = generation if other is None else generations.live(session, other)
+            return pair_texts.with_text(session, generation, theirs, found)
+
+        return self._snapshots.stream(produce)
 
     def review(self, rows: Any) -> ReviewResult:
         """Store verdicts on pairs, all or none: "same", "different", or None to withdraw one.
@@ -489,17 +525,22 @@ class Collection:
         truth: Iterable[tuple[Any, Any]] | None = None,
         against: Collection | str | None = None,
         sample: int = 20_000,
+        bands: int | None = None,
+        rows: int | None = None,
     ) -> Tuning:
         """Try other thresholds on a sample; and with known pairs of ids, other units and shingle sizes too.
 
-        With ``against`` the pairs lie between this collection and that one.
+        With ``against`` the pairs lie between this collection and that one. ``bands`` and ``rows`` are tried at
+        ``threshold``, or else at the present one, in place of those that lshdb would choose.
         """
         from lshdb.jobs.tuning import tuning
 
         other, most = self._name_of(against), check_count(option("sample"), sample, 2)
         with self._snapshots.take() as (session, generation):
             others = [] if other is None else [generations.live(session, other)]
-            return tuning.tune(session, [generation, *others], threshold, truth, most)
+            return tuning.tune(
+                session, [generation, *others], {"threshold": threshold, "bands": bands, "rows": rows}, truth, most
+            )
 
     def rebuild(self, *, progress: Progress | None = None, **options: Unpack[Options]) -> Settings:
         """Index again with other settings, from what is stored. Searches and writes go on meanwhile.

@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, TypedDict, Unpack, cast
-
-import numpy as np
+from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
 from lshdb import limits
 from lshdb.errors import UsageError
 from lshdb.records import chats
 from lshdb.records.contents import as_code, as_content
+from lshdb.records.explaining import explain_sets
 from lshdb.records.items import split_items
-from lshdb.results import Comparison, CurvePoint, Passage
+from lshdb.results import Comparison, CurvePoint, Explanation, Passage
 from lshdb.settings import Options, Settings, check_count, resolve, usual_min_words
-from lshdb.sketch.joins.jaccard import jaccard, scores
-from lshdb.sketch.minhash import estimate, signatures
+from lshdb.sketch.comparing import compare_sets
+from lshdb.sketch.minhash import as_features, signatures
 from lshdb.sketch.passages.runs import USUAL_GAP, Query
-from lshdb.sketch.shingles import Sets
 from lshdb.sketch.text.code import Code
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
@@ -41,9 +39,23 @@ class ComparingOptions(_ReportOptions, total=False):
     names: bool | None
 
 
-def compare(a: Any, b: Any, **options: Unpack[ComparingOptions]) -> Comparison:
+class ExplainingOptions(ComparingOptions, total=False):
+    threshold: float | None
+    bands: int | None
+    rows: int | None
+
+
+@overload
+def compare(a: Any, b: Any, *, explain: Literal[False] = False, **options: Unpack[ComparingOptions]) -> Comparison: ...
+@overload
+def compare(a: Any, b: Any, *, explain: Literal[True], **options: Unpack[ExplainingOptions]) -> Explanation: ...
+def compare(a: Any, b: Any, *, explain: bool = False, **options: Any) -> Comparison | Explanation:
     """Two texts, byte strings or sets of items. Unless it is given, their type gives the unit.
 
+    ``explain`` gives every step, for a collection with this ``threshold``, or with these ``bands`` and ``rows``.
+
+    >>> compare("one two three four", "One, two, three, five", explain=True).shared
+    ['one two three']
     >>> compare({1, 2, 3, 4}, {1, 2, 7}).similarity
     0.4
     >>> compare("Café Río", "cafe rio", ignore="accents").similarity
@@ -51,11 +63,17 @@ def compare(a: Any, b: Any, **options: Unpack[ComparingOptions]) -> Comparison:
     >>> compare({"milk": 3, "beer": 1}, {"milk": 1, "beer": 1}).similarity
     0.5
     """
-    settings, contents = _prepared([a, b], options)
-    return compare_sets(settings.shingle(contents), _NUM_PERM)
+    for name in ("threshold", "bands", "rows"):
+        if options.get(name) is not None and not explain:
+            raise UsageError(f"{option(name)} goes with {option('explain', True)}.")
+    settings, contents = _prepared([a, b], cast("ComparingOptions", options))
+    sets = settings.shingle(contents)
+    return explain_sets(settings, contents, sets) if explain else compare_sets(sets, _NUM_PERM)
 
 
-def signature(content: Any, *, num_perm: int | None = None, **options: Unpack[ComparingOptions]) -> list[int]:
+def signature(
+    content: Any, *, num_perm: int | None = None, features: bool = False, **options: Unpack[ComparingOptions]
+) -> list[int]:
     """What ``Collection.signatures`` would give for a document, or for the file at a ``pathlib.Path``.
 
     Without ``num_perm`` it is as long as in a collection with the default threshold.
@@ -71,7 +89,8 @@ def signature(content: Any, *, num_perm: int | None = None, **options: Unpack[Co
     settings, contents = _prepared([content], options)
     length = settings.banding.num_perm if num_perm is None else num_perm
     sets, length = settings.shingle(contents), check_count(option("num_perm"), length, 1, limits.NUM_PERM)
-    return list(signatures(sets.shingles, length, sets.weights)[0].tolist())
+    values = signatures(sets.shingles, length, sets.weights)[0]
+    return list((as_features(values) if features else values).tolist())
 
 
 def _prepared(values: list[Any], options: ComparingOptions) -> tuple[Settings, list[Any]]:
@@ -93,13 +112,6 @@ def _prepared(values: list[Any], options: ComparingOptions) -> tuple[Settings, l
         values = [split_items(value, settings.weighted) if isinstance(value, str) else value for value in values]
     contents: list[Any] = [chats.counted(as_content(value, settings.form)[0], settings) for value in values]
     return settings, [as_code(content, settings.language) for content in contents] if unit == "code" else contents
-
-
-def compare_sets(sets: Sets, num_perm: int) -> Comparison:
-    sets, both = sets.within(None), np.arange(2)
-    similarity = float(jaccard(sets, both[:1], both[1:])[0])
-    estimated = float(estimate(*signatures(sets.shingles, num_perm, sets.weights)))
-    return Comparison(similarity, estimated, *scores(sets, both, both[::-1], by_containment=True).tolist())
 
 
 def shared_passages(
@@ -133,29 +145,26 @@ def compare_report(
 
     ``names`` are the headings of the two texts. The setting that is called ``names`` elsewhere is ``code_names`` here.
     """
-    from lshdb.output.pages.essays import marked_whole
+    from lshdb.output.pages.essays import both_sides
     from lshdb.output.pages.evidence import write_comparison
 
     if isinstance(names, bool):
         raise UsageError("Here names are the headings of the two texts. For names in code, give code_names.")
     options: ComparingOptions = {**others, "names": code_names}
-    (first, b, shortest), (second, a, _) = (
-        _as_query(a, b, min_words, max_gap, options),
-        _as_query(b, a, min_words, max_gap, options),
-    )
-    sides = [marked_whole(query, query.evidence_in(other)) for query, other in [(first, b), (second, a)]]
-    write_comparison(file, names, sides, compare(a, b, **options).similarity, shortest)
+    first, _, shortest = _as_query(a, b, min_words, max_gap, options, or_whole=True)
+    second, _, _ = _as_query(b, a, min_words, max_gap, options, or_whole=True)
+    write_comparison(file, names, both_sides(first, second), compare(a, b, **options).similarity, shortest)
 
 
 def _as_query(
-    a: str, b: str, min_words: int | None, max_gap: int | None, options: ComparingOptions
+    a: str, b: str, min_words: int | None, max_gap: int | None, options: ComparingOptions, or_whole: bool = False
 ) -> tuple[Query, Any, int]:
     settings, (a, b) = _prepared([a, b], options)
     min_words = check_count(
         option("min_words"), usual_min_words(settings.unit) if min_words is None else min_words, 1, 100
     )
     max_gap = check_count(option("max_gap"), USUAL_GAP if max_gap is None else max_gap, 0, limits.GAP_WORDS)
-    return Query(a, min_words, settings.rules, max_gap), b, min_words
+    return Query(a, min_words, settings.rules, max_gap, or_whole), b, min_words
 
 
 def s_curve(threshold: float | None = None, *, bands: int | None = None, rows: int | None = None) -> list[CurvePoint]:

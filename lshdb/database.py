@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from types import TracebackType
-from typing import Any, Literal, Self, Unpack, overload
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from lshdb.collection import Collection
 from lshdb.errors import LshdbError, UsageError
@@ -21,8 +22,11 @@ from lshdb.postgres.session import Session
 from lshdb.results import CleanResult, CollectionInfo, Problem, QueryResult, SchemaStatus, UpgradeNote
 from lshdb.schema import migrating
 from lshdb.settings import Options, Settings, check_agreement, check_count, check_name, resolve
+from lshdb.sources.base import Source
 from lshdb.sources.templates import read_templates
 from lshdb.spelling import option
+
+T = TypeVar("T")
 
 
 def connect(
@@ -81,6 +85,33 @@ class Database:
             existing = generations.live(session, name)
         check_agreement(name, existing.settings, options)
         return Collection(self._connections, existing)
+
+    def load(self, name: str, source: Source | None, write: Callable[[Collection], T], **options: Unpack[Options]) -> T:
+        """Open or make a collection, and call ``write`` with it, which is to add ``source``.
+
+        If that fails and the collection is new, nothing is left in the way of a corrected call. An empty collection
+        is dropped at once. Any other is made afresh if the same files come again with other options.
+        """
+        from lshdb.jobs import first_load
+
+        attempt = first_load.Attempt.of(source)
+        options["template"] = read_templates(options.get("template"), options.get("unit"))
+        own_documents = None if name in self else 0  # None if the collection has seen other writes
+        if attempt and own_documents is None:
+            generation = self[name]._snapshots.generation
+            with self._connections.session() as session:
+                own_documents = first_load.take_up(session, generation, attempt, options)
+        collection = self.create(name, exist_ok=True, **options)
+        try:
+            return write(collection)
+        except LshdbError:
+            if own_documents is None:
+                raise
+            with suppress(LshdbError):  # The first error is the one to report.
+                self.drop(name, if_unused=True)
+                with self._connections.session() as session:
+                    first_load.note_failure(session, collection._snapshots, attempt, own_documents)
+            raise
 
     def __getitem__(self, name: str) -> Collection:
         """An existing collection, or a ``NotFoundError``."""

@@ -21,6 +21,10 @@ def split_extension(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     return parts[-1] if parts else "", compression
 
 
+def is_page(file: str | os.PathLike[str]) -> bool:
+    return split_extension(file)[0] in ("html", "htm")
+
+
 def format_of(file: str | os.PathLike[str], usual: str, may_be_xlsx: bool = False) -> str:
     """A workbook's cell cannot hold a long text whole, so only pairs, which people read, may be written as one."""
     extension = split_extension(file)[0]

@@ -12,6 +12,10 @@ NUM_PERM = 4096
 RECORD_CHARACTERS = 2 * DOCUMENT_BYTES
 # A PDF or docx, whose pictures are not text; and the unpacked XML that a docx or xlsx reader must hold.
 CONTAINER_BYTES = 256 << 20
+# A zip that is read as a folder, with the zips inside it: what it unpacks to, its files, and how deep those zips lie.
+ZIP_BYTES = 4 << 30
+ZIP_FILES = 100_000
+ZIP_DEPTH = 8
 TEMPLATE_CHARACTERS = 200_000
 GAP_WORDS = 100
 # Of a set, so that the sum of two stays finite.

@@ -1,7 +1,9 @@
 """What the public methods return: named tuples, so ``pandas.DataFrame(rows)`` works."""
 
+from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 
@@ -66,6 +68,12 @@ class Document(NamedTuple):
 class Signature(NamedTuple):
     id: str
     signature: list[int]
+
+
+@cache
+def features_of_length(length: int) -> Any:
+    """The type of a signature as features: its id, and then the fields ``h0``, ``h1`` and so on."""
+    return namedtuple("Features", ["id", *(f"h{position}" for position in range(length))])
 
 
 class AddResult(NamedTuple):
@@ -185,8 +193,71 @@ class CleanResult(Sequence[Dropped]):
         return self.dropped[index]
 
 
+class Found(NamedTuple):
+    """A document or a row that has a near-duplicate. The clusters are numbered from 1, the largest first.
+
+    ``kept`` says whether ``clean`` would keep it. ``similarity`` is to the one that is kept in its place.
+    """
+
+    cluster: int
+    file: str | None
+    row: int
+    id: str | None
+    kept: bool
+    similarity: float | None
+
+
+class Caption(NamedTuple):
+    """How a ``Found`` is shown to people: by a short name, and for a table's row by how its text begins."""
+
+    name: str
+    opening: str
+    cluster_size: int
+    is_unread: bool  # whether it could not be read, and is identical to the others of its cluster
+
+
+class Unreadable(NamedTuple):
+    file: str
+    name: str  # from the folder that holds all the sources
+    reason: str
+
+
+class MorePairs(NamedTuple):
+    """How many more pairs this lower threshold would give."""
+
+    threshold: float
+    pairs: int
+    is_estimate: bool
+
+
+@dataclass(frozen=True)
+class FindResult(Sequence[Found]):
+    """The rows, a cluster at a time; and what else ``find`` has learnt. ``captions`` has one for each row."""
+
+    threshold: float
+    read: int  # the documents and rows that were compared
+    clusters: int
+    duplicates: int  # that ``clean`` would drop
+    unreadable: list[Unreadable]  # whole files
+    rejected: int  # the bad records of the other files
+    first_rejected: list[str]  # the messages of a few of those
+    more_pairs: list[MorePairs]
+    advice: list[str]
+    rows: Sequence[Found]
+    captions: Sequence[Caption] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Found]:
+        return iter(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
+
+
 class Status(NamedTuple):
-    """How far ``clean`` has come. Each stage goes through the whole input. ``fraction`` is that of all the stages."""
+    """How far ``clean`` or ``find`` has come. Each stage goes through the input. ``fraction`` is that of them all."""
 
     stage: str
     bytes_done: int
@@ -245,6 +316,14 @@ class PassageSummary(NamedTuple):
     best_source: str | None
 
 
+class SourceShare(NamedTuple):
+    """The share of a text's words, or of a submission's, that lie in passages which this source has too."""
+
+    query: str
+    source: str
+    share: float
+
+
 class Comparison(NamedTuple):
     """``containment_a`` is the share of A's shingles that B has too."""
 
@@ -252,6 +331,32 @@ class Comparison(NamedTuple):
     estimate: float
     containment_a: float
     containment_b: float
+
+
+class Explanation(NamedTuple):
+    """Each step from two documents to the verdict of a collection. ``colliding`` counts the bands from 0."""
+
+    comparison: Comparison
+    unit: str
+    shingle_size: int
+    tokens_a: list[str]  # the words, characters, bytes, items or tokens of code that count
+    tokens_b: list[str]
+    shared: list[str]  # These three are shingles.
+    only_a: list[str]
+    only_b: list[str]
+    signature_a: list[int]
+    signature_b: list[int]
+    agrees: list[bool]  # for each position of the signatures
+    bands: int
+    rows: int
+    colliding: list[int]
+    chance: float  # that any band collides, for a pair of this similarity
+    threshold: float
+    obstacle: str | None = None  # why two stored documents are no pair, whatever their similarity
+
+    @property
+    def is_match(self) -> bool:
+        return bool(self.colliding) and self.comparison.similarity >= self.threshold and not self.obstacle
 
 
 class CollectionInfo(NamedTuple):

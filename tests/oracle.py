@@ -4,6 +4,7 @@ import json
 import os
 import random
 from itertools import combinations
+from pathlib import Path
 
 import networkx
 
@@ -113,3 +114,10 @@ def write_jsonl(path, documents):
     )
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
+
+
+def write_files(contents):
+    """Texts or bytes, by their paths."""
+    for name, content in contents.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -19,11 +19,12 @@ LEVELS = {
         "index sources output", "schema", "postgres records", "settings", "sketch formats spool storage",
         "errors results limits spelling threads", "passwords",
     ],
-    "lshdb.jobs": ["syncing cleaning", "adding editing searching checking_passages following tuning",
+    "lshdb.jobs": ["finding", "syncing cleaning",
+                   "adding editing explaining first_load following pair_texts passages reviewing searching tuning",
                    "pipeline", "tasks"],
     "lshdb.index": [
         "checks", "admin", "follow deduplicating", "write", "clusters search",
-        "clusters_of_two hot_buckets load_cache snapshots",
+        "clusters_of_two hot_buckets load_cache reviews snapshots",
         "postings ownership", "reading", "selecting", "claims generations",
     ],
 }  # fmt: skip

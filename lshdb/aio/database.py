@@ -88,6 +88,7 @@ class Database:
         return self[name]
 
     list = _awaited(Blocking.list)
+    load = _awaited(Blocking.load)
     clean = _awaited(Blocking.clean)
     drop = _awaited(Blocking.drop)
     check = _awaited(Blocking.check)

@@ -11,6 +11,7 @@ import click
 
 from lshdb import spelling
 from lshdb.cli import admin, cleaning, finding, loading, plagiarism, upkeep
+from lshdb.cli.help import Commands
 from lshdb.cli.options import database_option
 from lshdb.cli.printing import say
 from lshdb.errors import LshdbError, UsageError
@@ -18,16 +19,13 @@ from lshdb.errors import LshdbError, UsageError
 _INTERRUPTED = 130
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="lshdb")
 @database_option
 def commands() -> None:
-    """Find near-duplicate documents, and keep finding them as the corpus changes.
+    """Find near-duplicate documents: once in some files, or again and again in a collection that lshdb keeps.
 
-    \b
-      lshdb add news articles.jsonl
-      lshdb pairs news
-      lshdb search news "some text"
+    lshdb COMMAND --help describes a command.
     """
 
 

@@ -1,7 +1,9 @@
-"""The command for data sets."""
+"""The commands for files, which need no database."""
 
 from __future__ import annotations
 
+import shutil
+from itertools import chain
 from typing import Any
 
 import click
@@ -19,14 +21,59 @@ from lshdb.cli.options import (
     without,
     workers_option,
 )
-from lshdb.cli.printing import Output, say, stage_progress
-from lshdb.results import CleanResult, Dropped
+from lshdb.cli.printing import Output, say, show, stage_progress
+from lshdb.results import CleanResult, Dropped, Found
 
 _RECORDS_NAMED = 5
 _CHARACTERS_QUOTED = 50
 
 
-@without("item_field", "weight_field", "ids", "no_scope", "passages", "containment", "min_words", "store_text")
+_ONLY_FOR_COLLECTIONS = (
+    *("item_field", "weight_field", "ids"),
+    *("no_scope", "passages", "containment", "min_words", "store_text"),
+)
+_scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the tasks on this Dask cluster.")
+_work_dir_option = click.option(
+    "--work-dir", metavar="DIR", help="For the tasks' results. Every worker must see it.  [default: $TMPDIR]"
+)
+
+
+@without(*_ONLY_FOR_COLLECTIONS)
+@command()
+@click.argument("sources", nargs=-1, type=INPUT, required=True)
+@keep_option()
+@workers_option
+@_scheduler_option
+@_work_dir_option
+@reading_options
+@settings_options
+@output_options
+def find(sources: tuple[str, ...], reading: Reading, settings: dict[str, Any], output: Output, **how: Any) -> None:
+    """List the near-duplicates in folders or files.
+
+    It needs no database, and changes nothing. -o FILE.html writes a page that shows how they differ.
+    """
+    from lshdb.output.found import cluster_lines, summary_lines
+
+    if not output.to_stdout:
+        how |= {"output": output.file, "format": output.format}
+    with stage_progress() as advance:
+        result = lshdb.find(
+            reading.source(sources), skip_bad=reading.skip_bad or True, status=advance, **how, **settings
+        )
+    width = shutil.get_terminal_size().columns
+    if output.for_people:
+        for line in chain(cluster_lines(result, width), [""] if result else []):
+            show(line)
+    elif output.to_stdout:
+        output.rows(Found._fields, result)
+    for line in summary_lines(result, width, explains_marks=output.for_people):
+        say(line)
+    if output.page:
+        say(f"Wrote {output.page}.")
+
+
+@without(*_ONLY_FOR_COLLECTIONS)
 @command()
 @click.argument("sources", nargs=-1, type=INPUT, required=True)
 @click.option("--output-dir", metavar="DIR", help="Where to write the files.  [default: only list the rows]")
@@ -55,8 +102,8 @@ _CHARACTERS_QUOTED = 50
 @click.option("--collection", metavar="C", help="Drop what earlier runs kept here, and remember what this one keeps.")
 @click.option("--overwrite", is_flag=True, help="With --collection: replace an output whose source has changed.")
 @workers_option
-@click.option("--scheduler", metavar="ADDRESS", help="Run the tasks on this Dask cluster.")
-@click.option("--work-dir", metavar="DIR", help="For the tasks' results. Every worker must see it.  [default: $TMPDIR]")
+@_scheduler_option
+@_work_dir_option
 @reading_options
 @settings_options
 @output_options
@@ -69,9 +116,10 @@ def clean(
     output: Output,
     **how: Any,
 ) -> None:
-    """Write a data set's files again without their duplicates, and list the rows that were dropped.
+    """Write a data set's files again without their duplicates.
 
-    Sources and outputs may be URLs such as s3://bucket/folder. After a kill, the same command goes on.
+    It lists the rows that were dropped. Sources and outputs may be URLs such as s3://bucket/folder.
+    After a kill, the same command goes on.
     """
     if collection and not how["output_dir"]:
         raise click.UsageError("--collection remembers the rows as kept, so they must be written. Give --output-dir.")
@@ -136,4 +184,4 @@ def _quoted(text: str) -> str:
     return f': "{words}"' if words else ""
 
 
-COMMANDS = [clean]
+COMMANDS = [find, clean]

@@ -25,7 +25,7 @@ from lshdb.cli.options import (
 )
 from lshdb.cli.printing import ClosedPipe, Output, say
 from lshdb.errors import LshdbError
-from lshdb.results import Duplicate, Match, Member, Pair, PairWithText, QueryMatch, Signature
+from lshdb.results import Duplicate, Match, Member, Pair, PairWithText, QueryMatch, Signature, features_of_length
 
 _threshold = click.option("--threshold", type=SIMILARITY, help="The lowest similarity.  [default: the collection's]")
 _exact = click.option("--exact", is_flag=True, help="Do without the bands, and miss nothing.")
@@ -157,14 +157,18 @@ def dedup(collection: str, delete: bool, yes: bool, output: Output, **how: Any) 
 @command()
 @click.argument("collection")
 @click.option("--num-perm", type=int, help="Values in a signature.  [default: the collection's bands times rows]")
+@click.option("--features", is_flag=True, help="A column for each position, with values that float32 holds exactly.")
 @where_option
 @output_options
 def signatures(collection: str, output: Output, **how: Any) -> None:
-    """Print MinHash signatures, as features for a model.
+    """Print MinHash signatures.
 
-    -o also takes a .npz file.
+    For a model, give --features. -o also takes a .npz file.
     """
-    output.rows(Signature._fields, stored(collection).signatures(**how))
+    target = stored(collection)
+    rows = target.signatures(**how)
+    row = features_of_length(how["num_perm"] or target.settings.banding.num_perm) if how["features"] else Signature
+    output.rows(row._fields, rows)
 
 
 COMMANDS = [search, pairs, review, clusters, dedup, signatures]

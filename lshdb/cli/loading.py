@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -23,17 +22,19 @@ from lshdb.cli.options import (
     reading_options,
     settings_options,
     stored,
+    submissions_option,
     where_option,
     workers_option,
     yes_option,
 )
 from lshdb.cli.printing import Output, progress, say
-from lshdb.errors import LshdbError, NotFoundError
+from lshdb.errors import NotFoundError
 from lshdb.results import AddResult, Document, Duplicate, SyncResult
 
 if TYPE_CHECKING:
-    from lshdb import Collection
+    from lshdb import Collection, Source
 
+T = TypeVar("T")
 _source_db = click.option(
     "--source-db", metavar="URL", help="Read a query on this PostgreSQL database in place of files."
 )
@@ -59,6 +60,7 @@ def create(collection: str, settings: dict[str, Any]) -> None:
 @click.option("--skip-duplicates", is_flag=True, help="Add only what matches nothing kept, and list the rest.")
 @where_option
 @click.option("--kept", type=OUTPUT, metavar="FILE", help="With --skip-duplicates: write the surviving records.")
+@submissions_option
 @workers_option
 @_source_db
 @_query
@@ -71,6 +73,7 @@ def add(
     skip_duplicates: bool,
     where: tuple[str, ...],
     kept: str | None,
+    submissions: bool,
     workers: int | None,
     source_db: str | None,
     query: str | None,
@@ -78,25 +81,30 @@ def add(
     settings: dict[str, Any],
     output: Output,
 ) -> None:
-    """Insert or replace documents from files, folders or - (standard input).
+    """Insert or replace documents.
 
-    The collection is made on first use.
+    A source is a file, a folder, a zip, or - for standard input. The collection is made on first use.
     """
     if kept and not skip_duplicates:
         raise click.UsageError("--kept goes with --skip-duplicates.")
     source = reading.source(sources, source_db, query)
+    source = source.as_submissions() if submissions else source
     listed: list[Sequence[Duplicate]] = []
-    with _destination(collection, reading, settings) as target, progress("Adding") as advance:
-        result = target.add(
-            source,
-            skip_duplicates=skip_duplicates,
-            where=where,
-            kept=kept,
-            skip_bad=reading.skip_bad,
-            workers=workers,
-            progress=advance,
-            on_duplicates=listed.append,
-        )
+
+    def write(target: Collection) -> AddResult:
+        with progress("Adding") as advance:
+            return target.add(
+                source,
+                skip_duplicates=skip_duplicates,
+                where=where,
+                kept=kept,
+                skip_bad=reading.skip_bad,
+                workers=workers,
+                progress=advance,
+                on_duplicates=listed.append,
+            )
+
+    result = _load(collection, source, write, settings)
     _mention_repeats(result, reading)
     if skip_duplicates:
         (duplicates,) = listed
@@ -111,6 +119,7 @@ def add(
 @click.argument("sources", nargs=-1, type=INPUT)
 @click.option("--dry-run", is_flag=True, help="Count the changes and make none.")
 @click.option("--force", is_flag=True, help="Allow removing over half of the collection.")
+@submissions_option
 @workers_option
 @_source_db
 @_query
@@ -122,6 +131,7 @@ def sync(
     sources: tuple[str, ...],
     dry_run: bool,
     force: bool,
+    submissions: bool,
     workers: int | None,
     source_db: str | None,
     query: str | None,
@@ -131,12 +141,19 @@ def sync(
 ) -> None:
     """Make a collection mirror its sources: add, replace and remove."""
     source = reading.source(sources, source_db, query)
+    source = source.as_submissions() if submissions else source
+
+    def write(target: Collection) -> SyncResult:
+        with progress("Syncing") as advance:
+            return target.sync(
+                source, dry_run=dry_run, force=force, skip_bad=reading.skip_bad, workers=workers, progress=advance
+            )
+
     if dry_run:
-        stored(collection)  # a dry run makes no collection
-    with _destination(collection, reading, settings) as target, progress("Syncing") as advance:
-        result = target.sync(
-            source, dry_run=dry_run, force=force, skip_bad=reading.skip_bad, workers=workers, progress=advance
-        )
+        stored(collection)  # A dry run makes no collection.
+        result = write(database().create(collection, exist_ok=True, **settings))
+    else:
+        result = _load(collection, source, write, settings)
     _mention_repeats(result, reading)
     if result.rejected:
         say(f"{result.rejected:,} rejected; their documents were not removed.")
@@ -189,8 +206,9 @@ def follow(
         stored(collection)  # nothing to make a collection from
     if (settings["passages"] or settings["min_words"]) and table and not store_text:
         raise click.UsageError("Passages are verified in the stored text. Give --store-text too.")
-    with _destination(collection, None, settings) as target:
-        result = target.follow(
+
+    def write(target: Collection) -> SyncResult:
+        return target.follow(
             table,
             id_field=id_field,
             text_field=text_field,
@@ -202,7 +220,8 @@ def follow(
             stop=stop,
             on_change=None if once else lambda change: say(_counts(change, SyncResult._fields[:4])),
         )
-    output.record(result, SyncResult._fields[:4])
+
+    output.record(_load(collection, None, write, settings), SyncResult._fields[:4])
 
 
 @command()
@@ -305,22 +324,13 @@ def export(collection: str, where: tuple[str, ...], output: Output) -> None:
     output.rows(*exported(target.documents(where=where), has_text, output.chosen_format))
 
 
-@contextmanager
-def _destination(name: str, reading: Reading | None, settings: dict[str, Any]) -> Iterator[Collection]:
-    """A first attempt that stores nothing leaves no collection, whose settings would hinder the second."""
+def _load(name: str, source: Source | None, write: Callable[[Collection], T], settings: dict[str, Any]) -> T:
+    """A table of one item a row says by itself what kind of collection it needs."""
     db = database()
-    is_new = name not in db
-    if is_new and reading and reading.fields["item_field"]:
+    if source and source.fields.item and not (name in db and db[name].settings.unit == "item"):
         settings["unit"] = settings["unit"] or "item"
-        settings["weighted"] = settings["weighted"] or bool(reading.fields["weight_field"])
-    target = db.create(name, exist_ok=True, **settings)
-    try:
-        yield target
-    except LshdbError:
-        if is_new:
-            with suppress(LshdbError):
-                db.drop(name, if_unused=True)
-        raise
+        settings["weighted"] = settings["weighted"] or bool(source.fields.weight)
+    return db.load(name, source, write, **settings)
 
 
 def _mention_repeats(result: AddResult | SyncResult, reading: Reading) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 import lshdb
+from lshdb.cli.help import Command
 from lshdb.cli.printing import Output, say, show_log
 from lshdb.formats import ID_RULES, INPUT_FORMATS, OUTPUT_FORMATS
 
@@ -47,6 +48,9 @@ def keep_option(rules: str = "oldest, newest, longest, min:KEY or max:KEY") -> D
     )
 
 
+submissions_option = click.option(
+    "--submissions", is_flag=True, help="Each entry at the top of a folder or zip is one student's submission."
+)
 workers_option = click.option(
     "--workers", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: every core, for a large input]"
 )
@@ -85,7 +89,7 @@ def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Com
             _check_outputs(click.get_current_context())
             return function(**values)
 
-        return click.command(name)(database_option(checked))
+        return click.command(name, cls=Command)(database_option(checked))
 
     return decorate
 
@@ -171,14 +175,16 @@ _COMPARING = {
     "template": click.option(
         "--template",
         type=INPUT,
-        metavar="FILE",
+        metavar="FILE|FOLDER",
         multiple=True,
         callback=lambda _, __, given: list(map(Path, given)) or None,
         help="Text that counts for nothing wherever it occurs; repeatable.",
     ),
     "language": click.option("--language", metavar="NAME", help="Of source code.  [default: by each file's extension]"),
     "names": click.option(
-        "--names/--no-names", default=None, help="Whether the choice of names counts in code.  [default: only in clean]"
+        "--names/--no-names",
+        default=None,
+        help="Whether the choice of names counts in code.  [default: in find and clean]",
     ),
     "role": click.option(
         "--role",
@@ -196,6 +202,11 @@ _COMPARING = {
 }
 comparing_options = _group("comparing", dict, **_COMPARING)
 template_option = _COMPARING["template"]
+_BANDING = {
+    "bands": click.option("--bands", type=int, help="With --rows, in place of those chosen from the threshold."),
+    "rows": click.option("--rows", type=int, help="Signature values in a band."),
+}
+banding_options = _group("banding", dict, **_BANDING)
 
 
 def _settings(scope: tuple[str, ...], no_scope: bool, **others: Any) -> dict[str, Any]:
@@ -213,8 +224,7 @@ settings_options = _group(
         "--scope", metavar="KEY", multiple=True, help="Match only documents whose metadata agrees on this; repeatable."
     ),
     no_scope=click.option("--no-scope", is_flag=True, help="Let all documents match each other."),
-    bands=click.option("--bands", type=int, help="With --rows, in place of those chosen from the threshold."),
-    rows=click.option("--rows", type=int, help="Signature values in a band."),
+    **_BANDING,
     passages=click.option(
         "--passages/--no-passages", default=None, help="Also index runs of words, for lshdb passages."
     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from typing import Any
 
@@ -12,19 +13,22 @@ import lshdb
 from lshdb.cli.options import (
     INPUT,
     OUTPUT,
+    SIMILARITY,
     Reading,
+    banding_options,
     command,
     comparing_options,
     exactly_one,
     output_options,
     reading_options,
     stored,
+    submissions_option,
     template_option,
     where_option,
 )
-from lshdb.cli.printing import Output, closing_pipe, say
+from lshdb.cli.printing import Output, closing_pipe, say, show
 from lshdb.formats import OUTPUT_FORMATS, split_extension
-from lshdb.results import Passage, PassageSummary, QueryPassage
+from lshdb.results import Explanation, Passage, PassageSummary, QueryPassage, SourceShare
 
 _max_gap = click.option(
     "--max-gap",
@@ -48,7 +52,9 @@ _max_gap = click.option(
     default=0,
     help="Only sources with this share of the text's words.",
 )
-@click.option("--summary", is_flag=True, help="One row for each text, with its whole copied share.")
+@click.option("--summary", is_flag=True, help="One row for each text, with the share that it has from anywhere.")
+@click.option("--by-source", is_flag=True, help="One row for each text and source, the largest share first.")
+@submissions_option
 @_max_gap
 @click.option("--max-sources", type=int, metavar="N", help="Leave out text that over N documents share.")
 @click.option("--ignore-quotes", is_flag=True, help="Leave out text between quotation marks.")
@@ -63,6 +69,7 @@ def passages(
     key: str | None,
     sources: tuple[str, ...],
     summary: bool,
+    by_source: bool,
     reading: Reading,
     output: Output,
     **how: Any,
@@ -72,6 +79,8 @@ def passages(
     -o FILE.html ranks the texts, and shows each with its sources.
     """
     exactly_one(**{"TEXT": text, "--file": path, "--id": key, "--from": sources})
+    if how["submissions"] and not sources:
+        raise click.UsageError("--submissions goes with --from.")
     target = stored(collection)
     if text and os.path.exists(text):
         raise click.UsageError(f'"{text}" is a file or folder. To check what it holds, give --from {text}.')
@@ -85,8 +94,9 @@ def passages(
     if output.page:
         target.passages_report(queries, output.page, **how)
         say(f"Wrote {output.page}.")
-    elif summary:
-        output.rows(PassageSummary._fields, target.passages_from(queries, summary=True, **how))
+    elif summary or by_source:
+        found = target.passages_from(queries, summary=summary, by_source=by_source, **how)
+        output.rows((PassageSummary if summary else SourceShare)._fields, found)
     else:
         found = target.passages_from(queries, **how)
         output.rows(
@@ -99,6 +109,9 @@ def passages(
 @click.argument("b", type=INPUT)
 @click.option("--text", "are_texts", is_flag=True, help="A and B are the texts themselves.")
 @click.option("--collection", metavar="C", help="A and B are ids in this collection.")
+@click.option("--explain", is_flag=True, help="Show each step, from the words to the bands and the verdict.")
+@click.option("--threshold", type=SIMILARITY, help="With --explain: the lowest similarity of a match.  [default: 0.8]")
+@banding_options
 @comparing_options
 @click.option("--min-words", type=int, help="The shortest passage to mark.  [default: 8]")
 @_max_gap
@@ -109,6 +122,9 @@ def compare(
     b: str,
     are_texts: bool,
     collection: str | None,
+    explain: bool,
+    threshold: float | None,
+    banding: dict[str, Any],
     comparing: dict[str, Any],
     min_words: int | None,
     max_gap: int | None,
@@ -119,18 +135,28 @@ def compare(
 
     Files and texts need no database. -o FILE.html writes them side by side.
     """
+    matching = {"threshold": threshold, **banding}
     if collection is not None:
-        if are_texts or any(value is not None for value in comparing.values()):
+        if are_texts or any(value is not None for value in (comparing | matching).values()):
             raise click.UsageError("--collection has its own settings: it takes neither --text nor any of those.")
         target = stored(collection)
-        comparison, contents, settings = target.compare(a, b), [target[key].text for key in (a, b)], target.settings
-        comparing, min_words = {name: getattr(settings, name) for name in comparing}, min_words or settings.min_words
+        comparison = target.compare(a, b, explain=explain)
+        contents: list[Any] = [target[key].text for key in (a, b)]
+        settings = target.settings
+        comparing = {name: getattr(settings, name) for name in comparing}
+        min_words = min_words or settings.min_words
     else:
         comparing["unit"] = comparing["unit"] or ("item" if comparing["weighted"] else "word")
         unit: Any = "weighted item" if comparing["weighted"] else comparing["unit"]
         contents = [a, b] if are_texts else [lshdb.read_document(path, unit=unit, encoding=encoding) for path in (a, b)]
-        comparison = lshdb.compare(*contents, **comparing)
-    (first, second), names = contents, ("A", "B") if are_texts else (a, b)
+        how: Any = {"explain": explain, **matching, **comparing}
+        comparison = lshdb.compare(*contents, **how)
+    if explain:
+        _explain(comparison, output)
+        return
+
+    first, second = contents
+    names = ("A", "B") if are_texts else (a, b)
     if not (isinstance(first, str) and isinstance(second, str) and comparing["unit"] not in ("item", "byte")):
         if output.page:
             raise click.UsageError("A page shows two texts, and these documents have none stored.")
@@ -148,6 +174,20 @@ def compare(
                 second,
                 lshdb.shared_passages(first, second, min_words=min_words, max_gap=max_gap, **comparing),
             )
+
+
+def _explain(steps: Explanation, output: Output) -> None:
+    """In words, even into a pipe, unless a format or a file is named."""
+    from lshdb.output.explaining import explanation_lines
+
+    if output.page:
+        raise click.UsageError("--explain writes no page. Leave out -o, or name a .json file.")
+    if output.to_stdout and output.format in (None, "table"):
+        show("\n".join(explanation_lines(steps, shutil.get_terminal_size().columns)).rstrip())
+    else:
+        fields = {**steps.comparison._asdict(), **steps._asdict(), "is_match": steps.is_match}
+        del fields["comparison"]
+        output.rows(list(fields), [list(fields.values())])
 
 
 def _draw(names: tuple[str, str], first: str, second: str, shared: list[Passage]) -> None:

@@ -13,7 +13,7 @@ import click
 
 from lshdb import passwords
 from lshdb.errors import UsageError, needing_extra
-from lshdb.formats import format_of, split_extension
+from lshdb.formats import format_of, is_page
 from lshdb.output.terminal import console, harmless
 from lshdb.results import Status
 
@@ -60,7 +60,7 @@ class Output(NamedTuple):
         """A command may write to the database first, so an output that cannot work must fail now."""
         output, command = cls(format, file), click.get_current_context().command.name
         if file and not output.to_stdout:
-            if not (output.page and command in ("passages", "compare")):
+            if not (output.page and command in ("find", "passages", "compare")):
                 format = format or format_of(file, "csv", may_be_xlsx=command == "pairs")
         elif format == "parquet" and sys.stdout.isatty():
             raise UsageError("Parquet is not for a terminal. Give -o FILE.")
@@ -89,7 +89,7 @@ class Output(NamedTuple):
     @property
     def page(self) -> str | None:
         """The file, if it is to be an HTML page."""
-        return self.file if self.file and not self.format and split_extension(self.file)[0] in ("html", "htm") else None
+        return self.file if self.file and not self.format and is_page(self.file) else None
 
     def rows(self, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         from lshdb.output import rows as formats

@@ -10,6 +10,7 @@ import lshdb
 from lshdb.cli.options import (
     INPUT,
     SIMILARITY,
+    banding_options,
     command,
     confirm,
     database,
@@ -98,25 +99,34 @@ def _described(found: Stats) -> list[tuple[str, str]]:
 )
 @click.option("--against", metavar="OTHER", help="For pairs between this collection and another.")
 @click.option("--sample", type=int, default=20_000, show_default=True, help="Distinct sets to measure on.")
+@banding_options
 @output_options
 def tune(
-    collection: str | None, threshold: float | None, truth: str | None, against: str | None, sample: int, output: Output
+    collection: str | None,
+    threshold: float | None,
+    truth: str | None,
+    against: str | None,
+    sample: int,
+    banding: dict[str, Any],
+    output: Output,
 ) -> None:
     """Show the trade between missed pairs and wasted comparisons."""
+    has_banding = any(value is not None for value in banding.values())
     if collection is None:
-        if threshold is None or truth or against:
-            raise click.UsageError("Give a collection, or --threshold alone.")
-        curve = lshdb.s_curve(threshold)
+        if not (threshold or has_banding) or truth or against:
+            raise click.UsageError("Give a collection; or to draw a curve, --threshold or --bands with --rows.")
+        curve = lshdb.s_curve(threshold, **banding)
         (show if output.for_people else say)(s_curve_chart(curve, threshold))
         if not output.for_people:
             output.rows(CurvePoint._fields, curve)
         return
     target, tell = stored(collection), show if output.for_people else say
     known = lshdb.read_pairs(truth) if truth else None
-    tuning = target.tune(threshold=threshold, truth=known, against=against, sample=sample)
+    tuning = target.tune(threshold=threshold, truth=known, against=against, sample=sample, **banding)
     if not truth:
         settings = target.settings
-        curve = lshdb.s_curve(threshold) if threshold else lshdb.s_curve(bands=settings.bands, rows=settings.rows)
+        drawn = banding if threshold or has_banding else {"bands": settings.bands, "rows": settings.rows}
+        curve = lshdb.s_curve(threshold, **drawn)
         tell(s_curve_chart(curve, threshold or settings.threshold) + "\n")
     tell(f"Measured against brute force: {tuning.queries:,} queries among {tuning.sampled:,} sets.\n")
     columns, trials = Trial._fields if truth else Trial._fields[:7], tuning.trials
@@ -145,7 +155,10 @@ def _best_and_present(trials: list[Trial], settings: lshdb.Settings) -> list[Tri
 @settings_options
 @yes_option
 def rebuild(collections: tuple[str, ...], settings: dict[str, Any], yes: bool) -> None:
-    """Index again with other settings, while searches and writes go on."""
+    """Index again with other settings.
+
+    Searches and writes go on meanwhile.
+    """
     db = database(holding=collections[0])
     for target in [db[name] for name in collections]:
         name = target.name

@@ -7,7 +7,6 @@ arrive in one batch are not noted in this way. They are read like any other clus
 
 from collections.abc import Iterator
 
-from lshdb.index import reviews
 from lshdb.index.generations import Generation
 from lshdb.postgres import bulk
 from lshdb.postgres.session import Session
@@ -30,11 +29,7 @@ def can_serve(session: Session, conditions: Filter | None) -> bool:
 
 
 def pages(session: Session, generation: Generation, threshold: float) -> Iterator[list[Two]]:
-    """Those that were judged different are left out."""
-    has_verdicts = reviews.has_any(session, generation)
-    return bulk.pages(
-        session, SQL.listing, threshold=threshold, has_verdicts=has_verdicts, name=generation.name, **generation.span
-    )
+    return bulk.pages(session, SQL.listing, threshold=threshold, **generation.span)
 
 
 def among(session: Session, clusters: Int64s) -> dict[int, Two]:

@@ -15,7 +15,7 @@ from lshdb.index import clusters_of_two, ownership, reading, reviews, selecting
 from lshdb.index.generations import Generation
 from lshdb.index.ownership import Clusters
 from lshdb.index.postings import merging
-from lshdb.index.reviews import Apart
+from lshdb.index.reviews import Apart, Different
 from lshdb.index.write import writing
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
@@ -47,20 +47,24 @@ def duplicates(
 ) -> Iterator[list[Duplicate]]:
     """Each list covers whole clusters, so it can be deleted before the next is read."""
     lists_twos_apart = keep == OLDEST and clusters_of_two.can_serve(session, conditions)
+    different = reviews.different(session, generation)
     if lists_twos_apart:
         for page in clusters_of_two.pages(session, generation, generation.settings.threshold):
-            yield [Duplicate(newer, older, similarity) for older, newer, similarity in page]
+            twos = reviews.without_different(different, iter(page))
+            yield [Duplicate(newer, older, similarity) for older, newer, similarity in twos]
     for group in ownership.cluster_groups(session, generation, conditions, only_larger=lists_twos_apart):
-        yield within(session, generation, group, keep)
+        yield within(session, generation, group, different, keep)
 
 
-def within(session: Session, generation: Generation, group: Clusters, keep: Keep = OLDEST) -> list[Duplicate]:
+def within(
+    session: Session, generation: Generation, group: Clusters, different: Different, keep: Keep = OLDEST
+) -> list[Duplicate]:
     """The duplicates in some clusters. A document is known here by its place among the group's owners."""
     if not len(group.owners.ids):
         return []
     different_rows = None
-    if reviews.has_any(session, generation):
-        apart = Apart.read(session, generation, group.owners)
+    if different:
+        apart = Apart.of(group.owners, different)
         group = Clusters(group.sketches[apart.sketch_rows], group.clusters[apart.sketch_rows], apart.owners)
         different_rows = apart.different_rows(apart)
     owners = group.owners
@@ -74,12 +78,12 @@ def within(session: Session, generation: Generation, group: Clusters, keep: Keep
     settings = generation.settings
     sets = reading.sets(session, group.sketches[turns])
     buckets = Buckets.of_bands(settings.banding.hash_sets(sets), apart=group.clusters[turns])
-    different = None
+    different_turns = None
     if different_rows:
         turn_of = turns.argsort()  # Every row has a document here, and so a turn.
-        different = (turn_of[different_rows[0]], turn_of[different_rows[1]])
+        different_turns = (turn_of[different_rows[0]], turn_of[different_rows[1]])
     graph = Graph(sets, settings.threshold, settings.banding)
-    original, similarity = first_kept_match(graph, buckets, different=different)
+    original, similarity = first_kept_match(graph, buckets, different=different_turns)
 
     # For each sketch: the document that its own give way to. That of a kept sketch is its leader.
     is_kept = original == KEPT
@@ -106,19 +110,15 @@ def count(session: Session, generation: Generation) -> tuple[int, bool]:
     Of a cluster of two it drops one, unless a verdict forbids that. The other clusters must be judged, so if they
     are many, only every n-th is.
     """
-    values: dict[str, Any] = {
-        "has_verdicts": reviews.has_any(session, generation),
-        "name": generation.name,
-        **generation.span,
-    }
-    ((twos, droppable),) = session.rows(
-        SQL.sizes.format(drops_one=SQL.drops_one), **values
-    )  # A cluster may drop all but one.
+    different = reviews.different(session, generation)
+    values: dict[str, Any] = {"has_verdicts": bool(different), "name": generation.name, **generation.span}
+    # A cluster may drop all but one.
+    ((twos, droppable),) = session.rows(SQL.sizes.format(drops_one=SQL.drops_one), **values)
     step = 1 if droppable <= _MOST_COUNTED_EXACTLY else droppable // _JUDGED_FOR_AN_ESTIMATE
     ids, sizes = session.integers(SQL.larger.format(drops_one=SQL.drops_one), step=step, **values)
     dropped = 0
     for part in slices(sizes, _JUDGED_AT_A_TIME):
-        dropped += len(within(session, generation, Clusters.read(session, ids[part])))
+        dropped += len(within(session, generation, Clusters.read(session, ids[part]), different))
     droppable_in_sample = int((sizes - 1).sum())
     return twos + round(dropped * droppable / max(droppable_in_sample, 1)), droppable_in_sample < droppable
 

@@ -228,3 +228,12 @@ def retire(session: Session, generation: Generation) -> None:
     session.run(SQL.retire, id=generation.id)
     session.run(SQL.forget_outputs, name=generation.name)
     session.run(SQL.forget_verdicts, name=generation.name)
+
+
+def failed_load(session: Session, generation: Generation) -> str | None:
+    note: str | None = session.value(SQL.failed_load, id=generation.id)
+    return note
+
+
+def note_failed_load(lock: Lock, note: str | None) -> None:
+    lock.session.run(SQL.note_failed_load, id=lock.generation.id, note=note)

@@ -48,3 +48,9 @@ SELECT g.next_serial + coalesce(max(t.write_number) - g.write_number, 0), g.next
        g.removed + coalesce(sum(t.removed), 0)::bigint
 FROM lshdb.generations g LEFT JOIN lshdb.counter_deltas t ON t.generation = g.id
 WHERE g.id = %(id)s GROUP BY g.id;
+
+-- name: failed_load
+SELECT failed_load FROM lshdb.generations WHERE id = %(id)s;
+
+-- name: note_failed_load
+UPDATE lshdb.generations SET failed_load = %(note)s WHERE id = %(id)s;

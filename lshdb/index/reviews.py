@@ -9,8 +9,8 @@ the documents that have one are *set apart*: each is treated as if it had a sket
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from psycopg.errors import LockNotAvailable
@@ -27,6 +27,9 @@ from lshdb.sketch.arrays.ragged import Int64s, Ragged, is_group_start
 
 SQL = Statements(__file__)
 _NO_PAIR = "00000000-0000-0000-0000-000000000000"
+_Row = TypeVar("_Row", bound=tuple[Any, ...])
+
+Different = dict[str, list[str]]  # for an id, those that it was judged different from
 
 
 class Verdict(NamedTuple):
@@ -47,9 +50,21 @@ def on(session: Session, generation: Generation, ids: list[str]) -> list[Verdict
     return list(map(Verdict._make, session.rows(SQL.on, name=generation.name, ids=ids)))
 
 
-def different(session: Session, generation: Generation, ids: list[str]) -> list[tuple[str, str]]:
-    """Pairs of one of these ids, and an id that it was judged different from."""
-    return session.rows(SQL.different, name=generation.name, ids=ids)
+def different(session: Session, generation: Generation) -> Different:
+    """All of a collection's, for a listing of it. Looking up each listed document instead took half as long again."""
+    others: Different = {}
+    for firsts, seconds in session.rows(SQL.different, name=generation.name):
+        for first, second in zip(firsts, seconds, strict=True):
+            others.setdefault(first, []).append(second)
+            others.setdefault(second, []).append(first)
+    return others
+
+
+def without_different(different: Different, rows: Iterator[_Row]) -> Iterator[_Row]:
+    """The rows begin with the two ids of a pair."""
+    if not different:
+        return rows
+    return (row for row in rows if row[1] not in different.get(row[0], ()))
 
 
 def of_pairs(session: Session, generation: Generation, pairs: Sequence[Pair]) -> list[str | None]:
@@ -64,14 +79,12 @@ class Apart(NamedTuple):
     owners: Owners
     sketch_rows: Int64s  # For each row, the row that its documents had before. They do not fall.
     row_of: dict[str, int]  # for the documents that have their own
-    different: list[tuple[str, str]]
+    different: Different
 
     @classmethod
-    def read(cls, session: Session, generation: Generation, owners: Owners) -> Apart:
+    def of(cls, owners: Owners, different: Different) -> Apart:
         ids = owners.ids.tolist()
-        pairs = different(session, generation, ids)
-        judged = {key for key, _ in pairs}
-        is_judged = np.fromiter(map(judged.__contains__, ids), bool, len(ids))
+        is_judged = np.fromiter(map(different.__contains__, ids), bool, len(ids))
 
         sketch_rows = owners.ordinals.owners()
         order = np.lexsort((is_judged, sketch_rows))  # It is stable, so the other copies stay oldest first.
@@ -82,12 +95,14 @@ class Apart(NamedTuple):
 
         own_rows = is_judged[order][starts].nonzero()[0]
         row_of = dict(zip(parted.ids[starts[own_rows]].tolist(), own_rows.tolist(), strict=True))
-        return cls(parted, sketch_rows[order][starts], row_of, pairs)
+        return cls(parted, sketch_rows[order][starts], row_of, different)
 
     def different_rows(self, others: Apart) -> tuple[Int64s, Int64s]:
         """Two columns: one of these rows, and one of the others' that it was judged different from."""
         theirs = others.row_of
-        rows = [(self.row_of[key], theirs[other]) for key, other in self.different if other in theirs]
+        rows = [
+            (row, theirs[other]) for key, row in self.row_of.items() for other in self.different[key] if other in theirs
+        ]
         ours, their_rows = np.array(rows, np.int64).reshape(-1, 2).T
         return ours, their_rows
 

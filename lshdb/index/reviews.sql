@@ -5,7 +5,7 @@ SELECT true FROM lshdb.verdicts WHERE collection = %(name)s LIMIT 1;
 SELECT id, other, digest, verdict FROM lshdb._verdicts_on(%(name)s, %(ids)s);
 
 -- name: different
-SELECT id, other FROM lshdb._verdicts_on(%(name)s, %(ids)s) WHERE verdict = 'different';
+SELECT array_agg(id_a), array_agg(id_b) FROM lshdb.verdicts WHERE collection = %(name)s AND verdict = 'different' HAVING count(*) > 0;
 
 -- name: lapse
 SELECT lshdb._lapse_verdicts(%(name)s, id, ARRAY[decode(first, 'hex'), decode(second, 'hex')])

@@ -41,6 +41,7 @@ class Snapshots:
         self.generation = generation
         self.name = generation.name
         self.learnt = Learnt()
+        self.added = 0  # the documents that loads have committed through this object
 
     def live(self, conditions: Filter | None = None) -> Generation:
         """Look the generation up. With a filter on metadata, also refuse one that could match no document."""

@@ -94,12 +94,14 @@ def _unfit(error: Exception) -> LshdbError:
 
 def write_npz(stream: BinaryIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """The arrays ``id`` and ``signature``. Neither needs pickle to load."""
-    if list(columns) != ["id", "signature"]:
+    are_features = list(columns[:2]) == ["id", "h0"]
+    if not (are_features or list(columns) == ["id", "signature"]):
         raise UsageError("Only signatures can be written as .npz.")
-    ids, blocks = [], []
+    ids = []
+    blocks = []
     for page in _pages(rows):
         ids += [row[0] for row in page]
-        blocks.append(np.array([row[1] for row in page], np.int32))
+        blocks.append(np.array([row[1:] if are_features else row[1] for row in page], np.int32))
     np.savez(stream, id=np.array(ids, str), signature=np.concatenate(blocks or [np.empty((0, 0), np.int32)]))
 
 

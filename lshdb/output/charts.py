@@ -8,14 +8,14 @@ _WIDTH = 40
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
-def s_curve_chart(curve: Sequence[CurvePoint], threshold: float) -> str:
+def s_curve_chart(curve: Sequence[CurvePoint], threshold: float | None) -> str:
     """A bar for each similarity. Bars below the threshold are wasted comparisons; gaps above it, missed pairs."""
     lines = [
         f"Chance that a pair is compared, with {curve[0].bands} bands of {curve[0].rows} rows:",
         "",
         "similarity",
     ]
-    first_above = next(point for point in curve if point.similarity >= threshold - 1e-9)
+    first_above = threshold and next(point for point in curve if point.similarity >= threshold - 1e-9)
     for point in curve[1:]:
         if point is first_above:
             lines.append(f"{'':>10} ├{f' threshold {threshold} ':─^{_WIDTH}}┤")

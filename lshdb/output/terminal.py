@@ -15,6 +15,15 @@ def harmless(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def similarity_text(similarity: float, digits: int = 4) -> str:
+    """Only a similarity that is 1 is shown as 1."""
+    return f"{similarity if similarity == 1 else min(similarity, 1 - 0.1**digits):.{digits}f}"
+
+
 def console(stream: TextIO) -> Any:
     from rich.console import Console
 

@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     def error(self, number: int | None, problem: object, id: str | None = None) -> BadRecordError:
         error = BadRecordError(f"{self.locate(number)}: {str(problem).rstrip('.')}.", id)
         error._place = self, number, str(problem)
+        error._file = self.name
         return error
 
 

@@ -56,6 +56,15 @@ def signatures(shingles: Ragged, num_perm: int, weights: Array | None = None) ->
     return result
 
 
+def as_features(values: Array) -> Array:
+    """The low 24 bits, which a ``float32`` holds exactly.
+
+    The least of many values lies near -2**31, where a ``float32`` cannot tell 128 neighbours apart. So a model that
+    casts a plain signature would take those of two large and unrelated files for partly the same.
+    """
+    return values & ((1 << 24) - 1)
+
+
 def estimate(first: Array, second: Array) -> Array:
     """The share of agreeing positions along the last axis: an unbiased estimate of the similarity."""
     agreeing: Array = ((first == second) & (first != EMPTY)).mean(axis=-1)

@@ -8,10 +8,11 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from lshdb.errors import BadRecordError
+from lshdb.errors import BadRecordError, UsageError
 from lshdb.records.entries import Entry
 from lshdb.sketch.shingles import Unit
 from lshdb.sources.fields import Fields, Reject
+from lshdb.spelling import option
 
 
 class Source(ABC):
@@ -29,6 +30,14 @@ class Source(ABC):
         other = copy(self)
         other.fields = replace(self.fields, ids=ids)
         return other
+
+    def as_submissions(self) -> Source:
+        """The same source, in which each entry at the top of a folder or a zip is one submission."""
+        raise UsageError(f"{option('submissions', True)} is for a folder or a zip of documents, and not for records.")
+
+    def submissions(self) -> dict[str, list[str]]:
+        """Once it has been read: for each submission, the names by which errors know its files."""
+        return {}
 
     def files(self) -> list[str]:
         """The paths that it reads, which no output may replace."""

@@ -29,7 +29,8 @@ from lshdb.sources import encodings, kinds
 from lshdb.sources.base import Source, stop
 from lshdb.sources.documents import docx, mail, notebooks, odt, office, pdfs, plain, pptx, web_pages
 from lshdb.sources.fields import Fields, Placed, Reject
-from lshdb.sources.folders import STANDARD_INPUT, File, expand
+from lshdb.sources.folders import submissions
+from lshdb.sources.folders.listing import STANDARD_INPUT, File, expand
 from lshdb.sources.spans import Span, lines_of
 from lshdb.sources.tables import delimited, json_files, lines, parquet, workbooks
 from lshdb.sources.text import Input
@@ -84,8 +85,11 @@ class Files(Source):
     encoding: str | None = None
     glob: Sequence[str] = ()
     sheet: str | None = None
+    has_submissions: bool = False
     txt_as_lines: bool = False
+    may_skip_any: bool = False  # even a named file whose format is not known, and a table that breaks off
     _listed: list[tuple[File, str]] = field(default_factory=list, init=False)
+    _submissions: list[str] = field(default_factory=list, init=False)
     _left_out: list[File] = field(default_factory=list, init=False)
     _recordless: set[str] = field(default_factory=set, init=False)
     _open_ends: set[tuple[Origin, int]] = field(default_factory=set, init=False)
@@ -139,12 +143,24 @@ class Files(Source):
             return self._reading.tell() if self._reading else 0
         return 0
 
+    def as_submissions(self) -> Source:
+        if STANDARD_INPUT in self.paths or self.input_format in _TABLES:
+            return super().as_submissions()
+        return replace(self, has_submissions=True)
+
+    def submissions(self) -> dict[str, list[str]]:
+        files_of: dict[str, list[str]] = {name: [] for name in self._submissions}
+        for file, _ in self._listed:
+            if file.submission:
+                files_of[file.submission].append(file.path)
+        return files_of
+
     def files(self) -> list[str]:
-        return [file.location for path in self.paths for file in expand(path, self.glob)]
+        return _real_files(file for path in self.paths for file in expand(path, self.glob))
 
     def files_when_listed(self) -> list[str]:
         """As ``files``, but without walking the folders again."""
-        return [file.location for file in [*(file for file, _ in self._listed), *self._left_out]]
+        return _real_files([*(file for file, _ in self._listed), *self._left_out])
 
     def openings(self, unit: Unit) -> list[Entry]:
         tables = [(file, kind) for file, kind in self._choose(unit)[0] if kind in _TABLES and file.size]
@@ -183,11 +199,20 @@ class Files(Source):
                     schemas.append(parquet.schema_to_write(source, kind))
         return parquet.shared_schema(schemas) if schemas else None
 
+    def enters_zips(self, unit: Unit) -> bool:
+        """Where files are compared by their bytes, a zip is one such file."""
+        return self.input_format != "binary" and (unit != "byte" or self.input_format is not None)
+
     def _choose(self, unit: Unit) -> tuple[list[tuple[File, str]], list[File]]:
         """The files to read, with their formats; and those left out, as they only accompany a folder of tables."""
         chosen, left_out = [], []
+        self._submissions = []
         for path in self.paths:
-            files = [(file, self._format(file, unit)) for file in expand(path, self.glob)]
+            found = expand(path, self.glob, self.enters_zips(unit))
+            if self.has_submissions:
+                names, found = submissions.among(path, found)
+                self._submissions += names
+            files = [(file, self._format(file, unit)) for file in found]
             data = [(file, kind) for file, kind in files if self.glob or not file.is_companion()]
             if 2 * sum(kind in _TABLES for _, kind in data) >= max(len(data), 1) and len(data) < len(files):
                 left_out += [file for file, _ in files if file.is_companion()]
@@ -197,17 +222,21 @@ class Files(Source):
 
     def _format(self, file: File, unit: Unit) -> str:
         kind = kinds.of_name(file.path)
+        if file.problem:
+            return kinds.UNREADABLE
         if self.input_format:
             return self.input_format
         if file.path == STANDARD_INPUT:
             return "jsonl"
+        if self.has_submissions and kind in _TABLES and unit != "byte":  # Each file that is handed in is one document.
+            return kinds.UNREADABLE if kind in ("parquet", "arrow", "xlsx") else "text"
         if self.txt_as_lines and split_extension(file.path)[0] == "txt":
             return "lines"
         if unit == "byte":  # but for what export writes
             return kind if kind in ("jsonl", "parquet") and not file.folder else "binary"
         if unit == "code":  # an HTML or JSON file among the sources is source too
             return kind if kind in _NEVER_PROGRAMS or (kind in _TABLES and not file.folder) else "text"
-        if kind != kinds.UNKNOWN or file.folder:
+        if kind != kinds.UNKNOWN or file.folder or self.may_skip_any:
             return kind
         raise UsageError(
             f"{file.path}: its name does not tell its format. "
@@ -237,9 +266,13 @@ class Files(Source):
             yield from fields.entries(origin, records, unit, reject)
         except _Unreadable as failure:
             # One file of many can be skipped. A table that was named, and breaks off, cannot.
-            if kind in _TABLES and (not file.folder or (failure.is_midway and not may_break_off)):
+            must_stop = not file.folder or (failure.is_midway and not may_break_off)
+            if kind in _TABLES and must_stop and not self.may_skip_any:
                 raise failure.error from failure.__cause__
-            reject(BadRecordError(str(failure.error), identity if kind in _DOCUMENTS else None))
+            # It is not known which documents a table or a zip would have given.
+            error = BadRecordError(str(failure.error), identity if kind in _DOCUMENTS and not file.problem else None)
+            error._file = origin.name
+            reject(error)
         self._reading, self._bytes_done = None, self._bytes_done + (file.size or 0)
 
     def _records(self, file: File, kind: str, origin: Origin, unit: Unit, span: Span | None) -> Iterator[Placed]:
@@ -247,13 +280,16 @@ class Files(Source):
         encoding = self.encoding
         with ExitStack() as stack:
             try:
+                if file.problem:
+                    raise origin.error(None, file.problem)
                 source = self.open(file, kind, origin, unit, stack, span)
                 encoding = source.encoding
                 if kind not in _TABLES:
                     content = _DOCUMENTS[kind](source)
                     if unit in ITEMS and isinstance(content, str):
                         content = split_items(content, unit != "item")
-                    yield 1, {"id": origin.identity or None, "text": content}
+                    metadata = {submissions.KEY: file.submission} if file.submission else {}
+                    yield 1, {"id": origin.identity or None, "text": content, **metadata}
                 elif first := next(records := _TABLES[kind][0](source), None):
                     has_begun = True
                     yield first
@@ -298,6 +334,7 @@ class Files(Source):
             is_kind_given=self.input_format is not None or unit not in ("word", "char"),
             sheet=self.sheet,
             piped=file.size is None,
+            is_skipped_if_bad=self.may_skip_any,
             open_ends=self._open_ends,
             span=span,
             part_readers=_PARTS,
@@ -310,6 +347,11 @@ class _Unreadable(Exception):
 
     def __init__(self, error: BadRecordError, is_midway: bool) -> None:
         self.error, self.is_midway = error, is_midway
+
+
+def _real_files(files: Iterable[File]) -> list[str]:
+    """A zip stands for the files in it."""
+    return list(dict.fromkeys(storage.outermost(file.location) for file in files))
 
 
 def compression_of(stream: io.BufferedReader) -> str | None:

@@ -36,6 +36,7 @@ class Input:
     is_kind_given: bool = False  # by the user, and not by the file's name
     sheet: str | None = None
     piped: bool = False
+    is_skipped_if_bad: bool = False  # so that no message need say how to leave it out
     open_ends: set[tuple[Origin, int]] = field(default_factory=set)
     span: Span | None = None  # if only a stretch of the file is to be read
     lines_read: int = 0  # It is set when ``lines`` has come to the end.

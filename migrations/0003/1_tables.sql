@@ -7,6 +7,9 @@ ALTER TABLE lshdb.generations
 ALTER TABLE lshdb.generations ADD token uuid NOT NULL DEFAULT gen_random_uuid();
 ALTER TABLE lshdb.runs ADD token bigint NOT NULL DEFAULT 0;
 
+-- A first load that fails leaves a note, by which the corrected command may begin afresh.
+ALTER TABLE lshdb.generations ADD failed_load text;
+
 -- A claim now names its job, since clean makes one too. No claim is ever committed, so the old table is empty.
 DROP TABLE lshdb.rebuild_claims;
 CREATE TABLE lshdb.claims (

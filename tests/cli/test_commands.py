@@ -144,7 +144,7 @@ def test_text_stays_text_in_spreadsheets_and_terminals(run, db):
 def test_help_imports_nothing_heavy():
     program = "import sys, lshdb.cli; lshdb.cli.run(['--help']); assert not {'numpy', 'psycopg'} & set(sys.modules)"
     assert (
-        "Commands:"
+        "Examples:"
         in subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
     )
 

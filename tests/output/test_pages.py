@@ -1,5 +1,6 @@
 """The pages, in a real browser."""
 
+import io
 import os
 import re
 import shutil
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
-from tests.oracle import sentence
+from tests.oracle import sentence, write_files
 
 MARKUP = "<img src=x onerror=\"document.title='hacked'\"><script>document.title='hacked'</script>"
 KOREAN = "오늘 아침 항구에 도착한 배는 짙은 안개 때문에 세 시간이나 늦었다고 선장이 말했다"
@@ -140,13 +142,13 @@ def test_essays_are_ranked_by_their_whole_share_and_passages_lead_both_ways(run,
         "a-third.txt",
         "own.txt",
     ]
-    assert page.locator(".all td.number").all_inner_texts() == ["99.0%", "35.5%", "0.0%"]
+    assert page.locator(".all td.number").all_inner_texts() == ["100", "99.0%", "155", "35.5%", "40", "0.0%"]
     pieced = page.locator("#text-1")
     marks = pieced.locator("mark[id]")
-    assert sorted(marks.locator(".badge").all_inner_texts()) == list("12345")
+    assert pieced.locator(".text .badge").all_inner_texts() == list("12345")
     assert len(set(marks.evaluate_all("marks => marks.map(mark => getComputedStyle(mark).backgroundColor)"))) == 5
     assert pieced.locator("u").all_inner_texts() == ["other", sentence(2, 10).split()[-1]]
-    marks.nth(2).locator("a").focus()
+    pieced.locator(".text .badge").nth(2).focus()
     page.keyboard.press("Enter")
     assert sentence(2, 9) in page.locator(".source :target").inner_text()
     page.locator(":target a").click()
@@ -158,17 +160,94 @@ def test_a_source_is_credited_and_the_others_show_what_they_add(run, school, vis
     run("passages", "library", "--from", "class", "-o", "page.html")
     essay = visit("page.html").locator("#text-2")
     names = essay.locator("section .name").all_inner_texts()
-    assert [name.split()[1] for name in names] == ["source-5.txt", "mate-3.txt"]
+    assert [name.split()[0] for name in names] == ["source-5.txt", "mate-3.txt"]
     assert "adds 6.5% beyond the sources above; it has 25.8% in all" in names[1]
-    assert essay.locator("summary").inner_text() == "12 other documents add nothing beyond these, or a word or two"
+    assert "12 other documents have some of the same words" in essay.locator(".others").inner_text()
 
 
-def test_a_chosen_essay_is_printed_alone(run, school, visit):
+def printed(page):
+    """The text of each sheet of paper."""
+    return [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf())).pages]
+
+
+def test_a_chosen_essay_is_shown_and_printed_alone_and_each_sheet_names_it(run, school, visit):
+    write_files({"class/long.txt": f"{sentence(1, 20)} {sentence('long', 3000)}"})
     run("passages", "library", "--from", "class", "-o", "page.html")
     page = visit("page.html")
-    page.locator(".all a", has_text="a-third").click()
-    page.emulate_media(media="print")
-    assert [name in page.inner_text("body") for name in ("a-third", "pieced", "own.txt", "8 or more")] == [1, 0, 0, 1]
+    page.locator(".all a", has_text="long.txt").click()
+    assert [name in page.inner_text("body") for name in ("long.txt", "pieced", "own.txt", "is chosen")] == [1, 0, 0, 1]
+    sheets = printed(page)
+    assert len(sheets) > 2
+    assert {("long.txt" in sheet, "pieced" in sheet) for sheet in sheets} == {(True, False)}
+    page.locator("article:visible a", has_text="Back to the class").click()
+    assert "pieced" in page.inner_text("body")
+
+
+@pytest.mark.parametrize("order", [["sources", "class"], ["class", "sources"]])
+def test_the_true_source_is_named_and_printed_and_the_figures_agree(run, visit, order):
+    source = sentence("source", 90)
+    write_files({"sources/book.txt": source, "sources/part.txt": sentence("source", 20)})
+    write_files({f"class/{name}.txt": f"The {source} {sentence(name, 9)}" for name in ("ann", "bob")})
+    for folder in order:
+        run("add", "library", folder, "--passages")
+    run("passages", "library", "--from", "class", "-o", "page.html")
+    page = visit("page.html")
+    assert "No two of these texts share a passage beyond" in page.inner_text("body")
+    page.locator("#works a", has_text="ann.txt").click()
+    essay = page.locator("article:visible")
+    assert essay.locator("mark[id]").all_inner_texts() == [source]
+    assert essay.locator(".source .name").inner_text().split()[0] == "book.txt"
+    assert "has 90.0% of the text" in essay.locator(".source").inner_text()
+    assert "91.0% of its 100 words are shared: 90.0% with 1 source, and 1 word in scraps" in essay.inner_text()
+    assert ["classmate" in row for row in essay.locator(".others tr").all_inner_texts()] == [False, True]
+    assert all(name in "".join(printed(page)) for name in ("book.txt", "part.txt", "bob.txt"))
+
+
+def test_a_class_of_programs_is_ranked_by_pairs_against_what_is_usual(run, visit):
+    def lines(seed, count):
+        return "".join(f'x = call("{seed} {number}")\n' for number in range(count))
+
+    write_files({f"class/s{n}/main.py": lines("task", 6) + lines(n, 6) for n in range(15)})
+    write_files({"class/s15/main.py": "# Mine\n\n" + lines("task", 6) + lines(3, 5) + lines(15, 1)})
+    run("add", "library", "class", "--submissions", "--passages", "--unit", "code")
+    run("passages", "library", "--from", "class", "--submissions", "-o", "page.html")
+    page = visit("page.html")
+    assert "copied" not in Path("page.html").read_text().lower()
+    assert "16 submissions checked" in page.inner_text("body")
+    usual = float(page.locator("#pairs .note b").inner_text().rstrip("%"))
+    first, second = (row.split() for row in page.locator("#pairs tr").all_inner_texts()[1:3])
+    assert {"s3", "s15"} <= set(first)
+    assert (50 <= usual < 60, float(first[-1]) > 35, float(second[-1])) == (True, True, 0)
+
+    page.locator("#pairs a").first.click()
+    pair = page.locator("article:visible")
+    sides = [pair.locator(f"{side} .line").all_inner_texts() for side in (".card > .text", ".excerpt")]
+    assert sorted(sides, key=len) == [list(map(str, range(1, 13))), list(map(str, range(1, 15)))]
+
+
+def test_a_text_shorter_than_a_passage_does_not_lead(run, school, visit):
+    write_files({"class/two-words.txt": sentence(1, 2)})
+    run("passages", "library", "--from", "class", "-o", "page.html")
+    last = visit("page.html").locator("#works tr").last.inner_text()
+    assert all(part in last for part in ("two-words.txt", "\t2\t", "shorter than a passage"))
+
+
+def test_every_passage_and_source_is_shown_with_its_number_on_both_sides(run, visit):
+    write_files({f"sources/{n}.txt": sentence(n, 9) for n in range(25)})
+    write_files({"sources/book.txt": " ".join(f"{sentence(f'book {n}', 9)} {sentence(f'-{n}', 6)}" for n in range(60))})
+    taken = [*(sentence(f"book {n}", 9) for n in range(60)), *(sentence(n, 9) for n in range(25))]
+    run("add", "library", "sources", "--passages")
+    run("passages", "library", " ".join(f"{part} {sentence(f'own {part}', 6)}" for part in taken), "-o", "page.html")
+    page = visit("page.html")
+    in_sources = zip(
+        page.locator(".excerpt > .badge").all_inner_texts(),
+        page.locator(".excerpt mark").all_inner_texts(),
+        strict=True,
+    )
+    in_text = zip(
+        page.locator(".text .badge").all_inner_texts(), page.locator("mark[id]").all_inner_texts(), strict=True
+    )
+    assert dict(in_sources) == dict(in_text) == {str(number): part for number, part in enumerate(taken, 1)}
 
 
 def test_the_page_says_what_was_not_checked(run, school, visit):
@@ -214,6 +293,7 @@ def test_the_report_on_a_chain_shows_what_dedup_drops(db, run, visit):
     page.locator(".family details summary").nth(1).click()
     assert page.locator(".family details[open] mark").all_inner_texts() == [" ".join(words[62:67]), " ".join(words[:5])]
     assert ("0.8462" in page.inner_text("#above"), "0.7778" in page.inner_text("#below")) == (True, True)
+    assert "neither is dropped for the other" in page.inner_text("#below")
 
 
 def test_a_large_family_lists_its_members(db, run, visit):
@@ -230,6 +310,48 @@ def test_the_figures_of_a_comparison_measure_what_is_marked(run, visit):
     assert page.locator(".tiles b").all_inner_texts()[:2] == ["100.0%", "50.0%"]
     assert page.locator(".text mark").all_inner_texts() == [sentence(1, 30)] * 2
     assert "shingle" not in page.inner_text("body")
+
+
+def test_a_comparison_numbers_moved_passages_and_finds_a_short_text_whole(run, visit):
+    parts = [sentence(number, 12) for number in range(3)]
+    moved = ["compare", "--text", " ".join(parts), " ".join(parts[::-1])]
+    run(*moved, "-o", "page.html")
+    page = visit("page.html")
+    assert page.locator(".text .badge").all_inner_texts() == list("123321")
+    assert page.locator(".text mark").all_inner_texts() == parts + parts[::-1]
+    assert re.findall(r"\[(\d)\]", run(*moved, "--format", "table").out) == list("123321")
+    run("compare", "--text", sentence(1, 6), sentence(1, 6), "-o", "page.html")
+    assert visit("page.html").locator(".tiles b").all_inner_texts() == ["100.0%", "100.0%", "1.00"]
+
+
+def test_the_report_cuts_both_sides_alike_and_explains_itself(db, run, visit):
+    words = sentence(1, 900).split()
+    db.create("long").add({"a": " ".join(words), "b": " ".join([*words[:450], "inserted", *words[450:]])})
+    run("report", "long", "-o", "page.html")
+    page = visit("page.html")
+    first, second = page.locator("#closest .text").all_inner_texts()
+    assert (first, first.count("[…]")) == (second.replace("inserted ", ""), 2)
+    assert all(part in page.inner_text("body") for part in ("runs of 3 words that both have", "called bands"))
+    page.locator("nav a", has_text="clusters").click()
+    assert page.locator(":target").inner_text() == "Largest clusters"
+
+    colour = "mark => getComputedStyle(mark).backgroundColor"
+    run("compare", "a", "b", "--collection", "long", "-o", "both.html")
+    shared = visit("both.html").locator("mark").evaluate_all(f"marks => marks.map({colour})")
+    assert page.locator("#closest .text mark").evaluate(colour) not in shared
+
+
+def test_the_page_of_find_shows_how_duplicates_differ_and_what_was_not_read(run, visit):
+    text = f"{MARKUP} {sentence(1)}"
+    write_files({"in/a.txt": text, "in/<b>.txt": f"{text} extra", "in/<i>.png": bytes(range(9)) * 9})
+    write_files({"in/rows.csv": f"id,text\nr1,{sentence(2, 30)}\nr2,{sentence(2, 20)}\n"})
+    run("find", "in", "-o", "page.html")
+    page = visit("page.html")
+    page.locator("summary").click()
+    assert page.locator("#clusters .text mark").all_inner_texts() == ["extra"]
+    assert page.locator("img, script, i").count() == 0
+    assert (MARKUP in page.inner_text("#clusters"), "<i>.png" in page.inner_text("#unread")) == (True, True)
+    assert all(part in page.inner_text("#below") for part in ("0.6429", "rows.csv:1 (r2)"))
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

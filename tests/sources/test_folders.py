@@ -1,3 +1,4 @@
+import shlex
 import sys
 import zipfile
 
@@ -88,8 +89,11 @@ def test_a_docx_that_unpacks_past_the_limit(tmp_path, monkeypatch):
         documents(tmp_path)
 
 
-def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
-    write_pdf(tmp_path / "a.pdf", "words")
-    monkeypatch.setitem(sys.modules, "pypdfium2", None)
-    with pytest.raises(lshdb.LshdbError, match=r"pip install '\.\[pdf\]'"):
-        documents(tmp_path, skip_bad=True)
+def test_a_missing_extra_names_the_file_and_a_command_that_needs_no_checkout(tmp_path, monkeypatch):
+    (tmp_path / "budget.xlsx").write_bytes(b"PK")
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(lshdb.BadRecordError, match=r"budget\.xlsx: .* xlsx extra") as caught:
+        documents(tmp_path)
+    command = shlex.split(str(caught.value).partition("with: ")[2])
+    assert command[:4] == [sys.executable, "-m", "pip", "install"]
+    assert [library.partition(">")[0] for library in command[4:]] == ["openpyxl", "python-calamine"]

@@ -54,7 +54,7 @@ def test_an_output_that_only_a_worker_can_see_is_an_error(memory, tiny_tasks):
 
 
 def test_a_run_does_not_go_on_from_a_store_that_hides_its_changes(memory, monkeypatch):
-    monkeypatch.setattr(storage, "_VERSION_KEYS", ())
+    monkeypatch.setattr(storage.stores, "_VERSION_KEYS", ())
     memory.pipe("a.jsonl", TWO_COPIES)
 
     def stop(status):

@@ -5,7 +5,7 @@ A cluster of 100,000 documents has billions of pairs. So large clusters are samp
 
 import numpy as np
 
-from lshdb.index import deduplicating, ownership, reading
+from lshdb.index import deduplicating, ownership, reading, reviews
 from lshdb.index.admin import statistics
 from lshdb.index.clusters import membership
 from lshdb.index.generations import Generation
@@ -36,7 +36,8 @@ def survey(session: Session, generation: Generation, examples: int) -> Survey:
     for group in ownership.cluster_groups(session, generation):
         spread.count(group)
     cluster_ids = statistics.largest_clusters(session, generation, examples)
-    families = [_family(session, generation, cluster) for cluster in cluster_ids]
+    different = reviews.different(session, generation)
+    families = [_family(session, generation, cluster, different) for cluster in cluster_ids]
     largest = [
         (size, [member.document.id for member in members[:_MEMBERS_NAMED]], [members[0].document, members[0].match])
         for size, _, members in families
@@ -129,7 +130,7 @@ class _Spread:
         return list(zip(self._bin_edges[:-1].tolist(), map(round, self._counts), strict=True))
 
 
-def _family(session: Session, generation: Generation, cluster: int) -> Family:
+def _family(session: Session, generation: Generation, cluster: int, different: reviews.Different) -> Family:
     """A cluster's oldest members, each beside a document that it matches."""
     group = Clusters.read(session, np.array([cluster]))
     owners = group.owners
@@ -137,7 +138,7 @@ def _family(session: Session, generation: Generation, cluster: int) -> Family:
     shown = shown[: max(2, int(owners.sizes[shown].cumsum().searchsorted(_BYTES_SHOWN)))]
 
     # A member that ``dedup`` would drop is shown beside its keeper, and a keeper beside its first duplicate.
-    duplicates = deduplicating.within(session, generation, group)
+    duplicates = deduplicating.within(session, generation, group, different)
     dropped_ids = {duplicate.id for duplicate in duplicates}
     match_of: dict[str, tuple[str, float]] = {}
     for key, keeper, similarity in duplicates:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,10 +48,9 @@ class Request(NamedTuple):
     one_to_one: bool = False
     since: datetime | None = None
     unreviewed: bool = False
-    with_text: bool = False
 
 
-def pairs(session: Session, generation: Generation, request: Request) -> Iterator[Any]:
+def pairs(session: Session, generation: Generation, request: Request) -> Iterator[Pair]:
     """It refuses at once a request that it cannot answer completely. The pairs are read only when asked for."""
     other = generation if request.against is None else generations.live(session, request.against)
     sides = [generation] if request.against is None else [generation, other]
@@ -64,14 +63,14 @@ def pairs(session: Session, generation: Generation, request: Request) -> Iterato
     needs_every_pair = request.against or request.exact or request.candidates or request.top or request.one_to_one
     if request.since and not needs_every_pair:
         matched = recent_pairs.within_clusters(session, generation, threshold, request.conditions, request.since)
-        found = every_pair(reviewed_pairs.without_different(session, generation, matched), is_across=False)
+        found = reviews.without_different(reviews.different(session, generation), every_pair(matched, is_across=False))
     else:
         found = _every_pair(session, generation, other, threshold, request)
         if request.since:
             found = recent_pairs.chosen_from(session, generation, other, found, request.since)
     if request.unreviewed:
         found = reviewed_pairs.unreviewed(session, generation, found)
-    return reviewed_pairs.with_text(session, generation, other, found) if request.with_text else found
+    return found
 
 
 def _every_pair(
@@ -79,10 +78,10 @@ def _every_pair(
 ) -> Iterator[Pair]:
     """Whenever they were written. ``theirs`` is ``ours`` for the pairs within one collection."""
     conditions = request.conditions
-    spell_out = one_to_one if request.one_to_one else every_pair
     if request.top:
         return _neighbours(session, ours, theirs, request, request.top)
     if theirs.id != ours.id:
+        spell_out = one_to_one if request.one_to_one else every_pair
         return spell_out(_against(session, ours, theirs, threshold, conditions, request.exact), is_across=True)
 
     twos: Iterator[Pair] = iter(())
@@ -95,7 +94,10 @@ def _every_pair(
     else:
         twos = map(as_pair, chain.from_iterable(clusters_of_two.pages(session, ours, threshold)))
         matched = _within_clusters(session, ours, threshold, only_larger=True)
-    return chain(twos, spell_out(reviewed_pairs.without_different(session, ours, matched), is_across=False))
+    different = reviews.different(session, ours)
+    if request.one_to_one:  # A pair that is left out must not use up its documents.
+        return one_to_one(reviewed_pairs.without_different(different, matched), is_across=False)
+    return reviews.without_different(different, chain(twos, every_pair(matched, is_across=False)))
 
 
 def _check_options(request: Request, threshold: float, lowest: float) -> None:
@@ -234,7 +236,7 @@ def _sharing_a_band(session: Session, generation: Generation) -> Iterator[tuple[
 def _neighbours(session: Session, ours: Generation, theirs: Generation, request: Request, top: int) -> Iterator[Pair]:
     """Our documents, oldest first, each with the ``top`` nearest of theirs."""
     is_same = theirs.id == ours.id
-    has_verdicts = is_same and reviews.has_any(session, ours)
+    different = reviews.different(session, ours) if is_same else {}
 
     def nearest(sketch_of: dict[str, int], most: int) -> Iterator[tuple[str, list[Match]]]:
         sketches, rows = np.unique(list(sketch_of.values()), return_inverse=True)
@@ -243,10 +245,6 @@ def _neighbours(session: Session, ours: Generation, theirs: Generation, request:
         return zip(sketch_of, map(found.__getitem__, rows.tolist()), strict=True)
 
     for page in _large_pages(session, ours, request.conditions, extra_bytes=_BYTES_A_NEIGHBOUR * top):
-        different: dict[str, set[str]] = defaultdict(set)
-        for key, other in reviews.different(session, ours, [key for key, _, _ in page]) if has_verdicts else ():
-            different[key].add(other)
-
         # A document asks for as many more as it may have to leave out: itself, and those that it was judged different
         # from. That number is rounded up to a power of two, so that a few searches serve the whole page.
         by_extra: dict[int, dict[str, int]] = defaultdict(dict)

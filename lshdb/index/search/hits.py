@@ -13,9 +13,8 @@ from itertools import chain
 
 import numpy as np
 
-from lshdb.index.postings import store
 from lshdb.index.search.document_cache import DocumentCache
-from lshdb.sketch.arrays.ragged import NOTHING, Bools, Int32s, Int64s, Ragged, among, distinct, offsets_of
+from lshdb.sketch.arrays.ragged import Bools, Int32s, Int64s, Ragged, among, distinct, offsets_of
 from lshdb.sketch.banding import in_scopes
 from lshdb.sketch.passages.runs import Query
 from lshdb.sketch.passages.winnowing import gram_hashes, gram_size, winnow
@@ -108,22 +107,18 @@ class Hits:
         """
         if self._settings.unit not in ("word", "code") or self._settings.shingle_size > (self._settings.min_words or 0):
             return
-        is_lone = ~self._has_neighbour
+        # A candidate that has hits with neighbours is read anyway.
+        is_lone = np.bincount(self.candidates, self._has_neighbour)[self.candidates] == 0
         common_grams = (np.bincount(self.grams[is_lone]) >= _COMMON).nonzero()[0]
         passages_around = self._passages_around(common_grams)
         wanted = distinct(np.concatenate([np.empty(0, np.int32), *chain.from_iterable(passages_around.values())]))
         most_holders = _MOST_HOLDERS * int(is_lone.sum())
-        holders = store.holders(self._cache.session, self._cache.generation, wanted, self._scope, most_holders)
+        holders = self._cache.holders(wanted, self._scope, most_holders)
 
         stays = np.ones(len(self.grams), bool)
         for gram, passages in passages_around.items():
             hits = (is_lone & (self.grams == gram)).nonzero()[0]
-            ids = self.sketches[self.candidates[hits]]
-            possible = [NOTHING]
-            for shingles in passages:
-                known = [holders[shingle] for shingle in shingles.tolist() if shingle in holders]
-                possible.append(_in_all(ids, known))
-            stays[hits] = among(ids, distinct(np.concatenate(possible)))
+            stays[hits] = _hold_any(self.sketches[self.candidates[hits]], passages, holders)
         self._keep(stays)
 
     def _passages_around(self, grams: Int64s) -> dict[int, list[Int32s]]:
@@ -154,8 +149,14 @@ class Hits:
         self._has_neighbour = self._has_neighbour[chosen]
 
 
-def _in_all(ids: Int64s, lists: list[Int64s]) -> Int64s:
-    """Those that each of the sorted lists holds."""
-    for held in sorted(lists, key=len):
-        ids = ids[among(ids, held)]
-    return ids
+def _hold_any(sketches: Int64s, passages: list[Int32s], holders: dict[int, Int64s]) -> Bools:
+    """For each sketch, whether it may have all the shingles of one of the passages, which mostly overlap."""
+    shingles = distinct(np.concatenate([np.empty(0, np.int32), *passages]))
+    is_held = np.ones((len(shingles), len(sketches)), bool)
+    for row, shingle in enumerate(shingles.tolist()):
+        if shingle in holders:
+            is_held[row] = among(sketches, holders[shingle])
+    holds_any = np.zeros(len(sketches), bool)
+    for passage in passages:
+        holds_any |= is_held[shingles.searchsorted(passage)].all(axis=0)
+    return holds_any

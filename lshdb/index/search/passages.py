@@ -10,7 +10,7 @@ stored texts.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from lshdb import limits
 from lshdb.errors import UsageError
 from lshdb.index import reading
 from lshdb.index.generations import Generation
-from lshdb.index.search.document_cache import CachedDocument, DocumentCache, source_text
+from lshdb.index.search.document_cache import CachedDocument, DocumentCache, Memory, source_text
 from lshdb.index.search.hits import Hits
 from lshdb.postgres.session import Session
 from lshdb.records.filters import Filter
@@ -29,6 +29,7 @@ from lshdb.sketch.arrays.ragged import NOTHING, Int64s, Ragged, distinct
 from lshdb.sketch.passages.runs import Evidence, Query, occurrences
 from lshdb.sketch.passages.winnowing import word_unit
 from lshdb.sketch.shingles import tokens_of
+from lshdb.sketch.text.offsets import words_of
 from lshdb.sketch.text.rules import Rules
 from lshdb.spelling import command, option
 
@@ -68,53 +69,76 @@ class Asked(NamedTuple):
     text: Any
     except_id: str | None  # a stored document that is the text itself, and so no source
     scope: int | None
+    submission: str | None = None  # the path of the one that it is a file of
+
+    def is_own(self, document: CachedDocument) -> bool:
+        """Whether that is this text, or another file of its submission."""
+        if self.except_id is None:
+            return False
+        if self.submission and document.id.startswith(f"{self.submission}/"):
+            return True
+        submission = document.submission
+        return document.id == self.except_id or bool(submission and self.except_id.startswith(f"{submission}/"))
 
 
 class Source(NamedTuple):
     id: str
     ordinal: int
     sketch: int
+    submission: str | None
     evidence: Evidence
 
 
 class Found(NamedTuple):
     query: Query
-    sources: list[Source]  # the best first
+    sources: list[Source]
 
 
 def find(
-    session: Session, generation: Generation, queries: list[Asked], request: Request, every: bool
+    session: Session,
+    generation: Generation,
+    queries: list[Asked],
+    request: Request,
+    memory: Memory,
+    is_classmate: Callable[[Source], bool] | None = None,
+    spans: bool = True,
 ) -> Iterator[Found]:
-    """With ``every``, it finds every source and where its passages lie.
+    """It finds every source; and with ``spans``, where their passages lie in characters.
 
-    Otherwise it finds only enough sources to explain all the copied words, which is what a summary needs.
+    With ``is_classmate`` it finds only enough sources to explain all the shared words, which is what a summary needs.
+    A classmate explains none, since another document that has the same words is to be credited first.
     """
     request.check(generation)
     settings = generation.settings
     min_words = settings.min_words or 0
     template = request.template_rules(settings)
-    texts = [asked.text for asked in queries]
-    words = tokens_of(texts, word_unit(texts), settings.rules)
-    is_short = words.sizes < min_words
-    holders_of_short = _holders(session, generation, words.keep(is_short.repeat(words.sizes)))
-    cache = DocumentCache(session, generation, request.conditions, spans=every, remembers=len(queries) > 1)
+    words = [words_of([asked.text], settings.rules) for asked in queries]
+    is_short = np.array([len(own.tokens.values) < min_words for own in words])
+    # A short file of a submission, such as a note that says "see above", is no answer by itself.
+    is_looked_for_whole = is_short & np.array([asked.submission is None for asked in queries])
+    tokens = Ragged.stack([own.tokens for own in words])
+    holders_of_short = _holders(session, generation, tokens.keep(is_looked_for_whole.repeat(tokens.sizes)))
+    cache = DocumentCache(session, generation, request.conditions, spans, memory if len(queries) > 1 else None)
+    for asked, own in zip(queries, words, strict=True):
+        if asked.except_id is not None:
+            cache.note_query(asked.except_id, asked.text, own)
 
     for row, asked in enumerate(queries):
-        query = Query(asked.text, min_words, settings.rules, request.max_gap, or_whole=True)
+        query = Query(asked.text, min_words, settings.rules, request.max_gap, or_whole=True, words=words[row])
         if template:
             query.hide_template(template)
         if request.ignore_quotes:
             query.hide_quotations()
-        check = _Check(cache, asked, query, bridges=request.max_gap > 0, needs_spans=every)
+        check = _Check(cache, asked, query, bridges=request.max_gap > 0, needs_spans=spans)
         if is_short[row]:
             sources = check.read(np.array(holders_of_short.get(row, []), np.int64))
-        elif every or request.max_sources or request.min_containment:
+        elif is_classmate is None or request.max_sources or request.min_containment:
             sources = check.read_all()
         else:
-            sources = check.read_what_adds()
+            sources = check.read_what_adds(is_classmate)
         if request.max_sources:
             sources = check.without_common_text(sources, request.max_sources)
-        yield Found(query, sorted(sources, key=lambda source: (-source.evidence.containment, source.ordinal)))
+        yield Found(query, sources)
 
 
 class _Check:
@@ -132,7 +156,7 @@ class _Check:
         hits.sift()
         return self.read(hits.sketches[hits.candidates])
 
-    def read_what_adds(self) -> list[Source]:
+    def read_what_adds(self, is_classmate: Callable[[Source], bool]) -> list[Source]:
         """In turns, the most promising candidates first. One whose hits all lie in explained words is never read."""
         hits = Hits(self._cache, self._query, self._asked.scope, self._bridges)
         sources = []
@@ -145,7 +169,8 @@ class _Check:
             best = hits.best(_FIRST_READ * 4**turn, for_each_gram=turn > 0)
             for source in self.read(hits.sketches[best]):
                 sources.append(source)
-                is_explained[source.evidence.words] = True
+                if not is_classmate(source):
+                    is_explained[source.evidence.words] = True
             hits.forget(best, is_explained)
         return sources
 
@@ -163,14 +188,14 @@ class _Check:
         """The documents of these sketches that share a passage with the query. Copies of one text are read once."""
         copies: dict[bytes, list[CachedDocument]] = {}
         for document in self._cache.documents(distinct(sketches), self._asked.scope):
-            if document.id != self._asked.except_id:
+            if not self._asked.is_own(document):
                 copies.setdefault(document.digest, []).append(document)
 
         sources = []
         for documents, words in self._cache.read([same[0] for same in copies.values()]):
             for row, evidence in self._query.evidence(words, self._needs_spans):
                 same = copies[documents[row].digest]
-                sources += [Source(copy.id, copy.ordinal, copy.sketch, evidence) for copy in same]
+                sources += [Source(copy.id, copy.ordinal, copy.sketch, copy.submission, evidence) for copy in same]
         return sources
 
 

@@ -49,9 +49,9 @@ from lshdb.settings import Options, Settings
 from lshdb.sketch.arrays.ragged import NOTHING, Bools, distinct
 from lshdb.sketch.joins.graph import Edges
 from lshdb.sketch.shingles import Sets, Unit
-from lshdb.sources import manifests
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Fields, Reject
+from lshdb.sources.folders import manifests
 from lshdb.spelling import option
 from lshdb.spool import Spool
 

@@ -1,4 +1,4 @@
-"""What one call of ``clean`` is to do with its rows. The tasks are given this."""
+"""What one call of ``clean`` or ``find`` is to do with its rows. The tasks are given this."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,12 @@ class Method(NamedTuple):
     files: Files | None  # It says how to read them, and not which. None for tables in memory.
     settings: Settings
     keep: Keep
-    has_benchmark: bool
-    least_share: float  # of a benchmark's record, that a row must hold to be dropped for it
     skips_bad: bool
-    merges_copies: bool  # whether one of several exact copies may stand for the others
-    annotates: bool
-    cuts_paragraphs: bool
+    has_benchmark: bool = False
+    least_share: float = 0  # of a benchmark's record, that a row must hold to be dropped for it
+    merges_copies: bool = True  # whether one of several exact copies may stand for the others
+    annotates: bool = False
+    cuts_paragraphs: bool = False
 
     @property
     def compares_rows(self) -> bool:

@@ -21,7 +21,7 @@ from lshdb.sketch.shingles import Unit
 from lshdb.sources import encodings
 from lshdb.sources.fields import Placed
 from lshdb.sources.files import Files, compression_of
-from lshdb.sources.folders import File
+from lshdb.sources.folders.listing import File
 from lshdb.sources.spans import Span
 from lshdb.sources.tables import parquet
 
@@ -112,13 +112,13 @@ def _cut(shards: Shards, part: Part, span_work: int, workers: int) -> list[Part]
 
 
 def _can_be_cut(source: Files, file: File, kind: str) -> bool:
-    """It must be neither compressed nor in another encoding than UTF-8, so that any line can be read by itself.
+    """It must be neither compressed, nor in a zip, nor in another encoding than UTF-8, so that any line can be read.
 
     It must also get as far as its first record. A file that fails before that may be skipped, and then only as a whole.
     """
     with file.open() as stream:
         encoding = encodings.of_file(stream.peek(3), source.encoding) if kind == "jsonl" else None
-        if compression_of(stream) or encoding not in (None, encodings.UTF_8):
+        if not stream.seekable() or compression_of(stream) or encoding not in (None, encodings.UTF_8):
             return False
     first: list[Placed] = []
 

@@ -75,7 +75,7 @@ class Request:
         settings = self._settings(remembering)
         sources = given.as_rows(self.sources, self.text_field, settings.holds_text, self.output_dir is not None)
         self._check_options(settings)
-        folder, listing, work_dir = (_as_path(path) for path in (self.output_dir, self.output, self.work_dir))
+        folder, listing, work_dir = (as_path(path) for path in (self.output_dir, self.output, self.work_dir))
 
         text_fields = given.fields_of(sources)
         keys = [*settings.scope, *keep.keys]
@@ -110,7 +110,8 @@ class Request:
         with (
             remembering.open(self.options, shards, folder, method, listing) if remembering else nullcontext() as memory
         ):
-            result = Cleaning(shards, method, against, memory, self.skip_bad, reporter).run(folder, workers, work_dir)
+            cleaning = Cleaning(shards, method, against, self.skip_bad, reporter, memory=memory)
+            result = cleaning.run(folder, workers, work_dir)
         if listing is not None:
             save(listing, Dropped._fields, result.dropped, format)
         return result
@@ -132,16 +133,21 @@ class Request:
     def _settings(self, remembering: Remembering | None) -> Settings:
         """Those by which rows are judged. ``options`` is changed to match, for making a collection."""
         options = self.options
-        options["template"] = read_templates(options.get("template"), options.get("unit"))
-        settings = remembering.stored_settings() if remembering else None
-        if settings is None:
-            if options.get("unit") == "code" and options.get("names") is None:
-                options["names"] = True  # Without them, short programs that do different things are alike.
-            settings = resolve(options)
+        settings = settings_for_files(options, remembering.stored_settings() if remembering else None)
         if remembering and settings.unit == "code" and not settings.language:
             raise UsageError(f"A remembered row does not tell its language. Give {option('language')}.")
         return settings
 
 
-def _as_path(path: Path) -> str | None:
+def settings_for_files(options: Options, stored: Settings | None = None) -> Settings:
+    """``options`` is changed to match: it gets the templates' texts, and the defaults that are special to files."""
+    options["template"] = read_templates(options.get("template"), options.get("unit"))
+    if stored:
+        return stored
+    if options.get("unit") == "code" and options.get("names") is None:
+        options["names"] = True  # Without them, short programs that do different things are alike.
+    return resolve(options)
+
+
+def as_path(path: Path) -> str | None:
     return None if path is None else storage.as_path(path)

@@ -21,10 +21,11 @@ from lshdb.output.atomic import identity
 from lshdb.records.entries import Origin
 from lshdb.records.paths import plain_name
 from lshdb.sketch.shingles import Unit
-from lshdb.sources import kinds, manifests
+from lshdb.sources import kinds
 from lshdb.sources.base import Source
 from lshdb.sources.files import Files, is_table
-from lshdb.sources.folders import File
+from lshdb.sources.folders import manifests
+from lshdb.sources.folders.listing import File, is_folder
 from lshdb.sources.frames import Table
 from lshdb.sources.tables import parquet
 from lshdb.spelling import option
@@ -77,7 +78,9 @@ class Shards:
             raise UsageError(
                 "The sources lie in different kinds of store, so their outputs cannot be named. Give one kind."
             )
-        folders = [path if storage.is_folder(path) else os.path.dirname(path) for path in source.paths]
+        folders = [
+            path if is_folder(path, source.enters_zips(unit)) else os.path.dirname(path) for path in source.paths
+        ]
         root = os.path.commonpath(list(map(_tidied, folders or ["."]))).rstrip("/") + "/"
         by_name = {_tidied(file.location).removeprefix(root): (file, kind) for file, kind in files}
         self.all = [Shard(file, kind, name, label=file.path) for name, (file, kind) in by_name.items()]

@@ -173,6 +173,7 @@ class Load:
             self._generation = commit.generation
             self._are_mostly_changes = 2 * commit.unchanged < commit.records
             self._writer_is_idle = not self._are_mostly_changes
+            self._snapshots.added += commit.added * self._will_write
             self.totals.added += commit.added
             self.totals.updated += commit.updated
             self.totals.unchanged += commit.unchanged

@@ -29,12 +29,12 @@ Progress = Callable[[int, float | None], None]
 """Called with the number of documents done, and the fraction of the work if that is known."""
 
 
-def as_source(documents: Any, ids: str | None = None) -> Source:
+def as_source(documents: Any, ids: str | None = None, submissions: bool = False) -> Source:
     """For anything that ``add`` takes. ``ids`` is the rule for ids that come twice."""
     source: Source
     if isinstance(documents, list):
         source = Table(documents, USUAL_FIELDS)
-    elif isinstance(documents, os.PathLike):
+    elif isinstance(documents, os.PathLike) or (submissions and isinstance(documents, str)):
         from lshdb.sources.files import read
 
         source = read(documents)
@@ -42,6 +42,8 @@ def as_source(documents: Any, ids: str | None = None) -> Source:
         source = documents
     else:
         source = read_table(documents)
+    if submissions:
+        source = source.as_submissions()
     return source.with_ids(ids) if ids else source
 
 

@@ -20,7 +20,7 @@ from lshdb.sketch.shingles import Unit
 from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
 from lshdb.sources.files import Files, is_table
-from lshdb.sources.folders import File
+from lshdb.sources.folders.listing import File
 
 _Listed = list[tuple[File, str]]  # files, with their kinds
 

@@ -2,7 +2,7 @@
 
 from lshdb.formats import split_extension
 from lshdb.sketch.shingles import Unit
-from lshdb.sources.folders import File
+from lshdb.sources.folders.listing import File
 
 WORK_OF_A_SMALL_TASK = 2 << 20  # Sending a task and its result costs a few percent of this.
 _WORK_OF_OPENING = 8 << 10

@@ -12,6 +12,7 @@ import numpy as np
 
 from lshdb.index.generations import Generation
 from lshdb.index.search.all_pairs import check_comparable
+from lshdb.jobs.tuning.lengths import why_too_short
 from lshdb.jobs.tuning.sampling import IdPair, Side, known_pairs, sampled_sides
 from lshdb.postgres.session import Session
 from lshdb.results import Trial, Tuning
@@ -32,7 +33,6 @@ _SHINGLINGS: dict[str, dict[str, tuple[int, ...]]] = {
     "code": {"code": (3, 5, 8)},
     "byte": {"byte": (4, 8, 16)},
 }
-_FEW_SHINGLES = 10
 _QUERIES = 4000  # Without known pairs, only so many documents of the sample are searched for.
 _NEARLY_ALL = 0.95
 
@@ -40,19 +40,27 @@ _NEARLY_ALL = 0.95
 def tune(
     session: Session,
     generations: list[Generation],
-    threshold: float | None,
+    asked: Options,
     truth: Iterable[tuple[Any, Any]] | None,
     most: int,
 ) -> Tuning:
-    """For one collection, or for the pairs between two. ``most`` is the size of each one's sample."""
+    """For one collection, or for the pairs between two. ``most`` is the size of each one's sample.
+
+    ``asked`` may have a threshold, and bands with rows, to try beside the usual ones.
+    """
     current = generations[0].settings
+    threshold = asked.get("threshold")
     is_across = len(generations) > 1
     shinglings = _shinglings(generations, has_truth=truth is not None)
     all_pairs = [] if truth is None else known_pairs(session, generations[0], generations[-1], truth)
     one_to_one = is_across and _are_one_to_one(all_pairs)
     sides, pairs = sampled_sides(session, generations, all_pairs, most)
     copies = np.concatenate([side.copies for side in sides])
-    bandings = _bandings(current, threshold, has_pairs=bool(pairs))
+    has_own_bands = (asked.get("bands"), asked.get("rows")) != (None, None)
+    bandings = _bandings(current, None if has_own_bands else threshold, has_pairs=bool(pairs))
+    if has_own_bands:
+        own = resolve(asked, current)
+        bandings = dict(sorted({**bandings, own.threshold: own.banding}.items()))
 
     trials = []
     for settings in shinglings:
@@ -74,6 +82,8 @@ def tune(
     else:
         wanted, advice = _from_the_length(current, median_shingles)
         wanted["threshold"] = threshold
+    if has_own_bands and (wanted["threshold"] or current.threshold) == own.threshold:
+        wanted |= {"bands": own.bands, "rows": own.rows}
     return Tuning(len(copies), queries, median_shingles, trials, advice, _command(generations, wanted))
 
 
@@ -108,9 +118,9 @@ def _from_the_best(best: Trial, is_whole: bool, one_to_one: bool) -> tuple[Optio
 
 
 def _from_the_length(current: Settings, shingles: int) -> tuple[Options, list[str]]:
-    if not (current.unit == "word" and 0 < shingles < _FEW_SHINGLES):
+    why = why_too_short(current, shingles)
+    if not why:
         return {}, []
-    why = f"The texts are very short (a median of {shingles} shingles), so one changed word or space hides a match."
     if current.store_text:
         return {"unit": "char"}, [f"{why} Character shingles suit them better: {option('unit', 'char')}."]
     return {}, [f"{why} Load them into a collection with {option('unit', 'char')}."]
@@ -162,6 +172,9 @@ def _command(generations: list[Generation], wanted: Options) -> str:
         value = wanted.get(name)
         if value and any(getattr(resolve(changes, side.settings), name) != value for side in generations):
             changes[name] = value
+    banding = wanted.get("bands"), wanted.get("rows")
+    if all(banding) and any(resolve(changes, side.settings).banding != banding for side in generations):
+        changes["bands"], changes["rows"] = banding
 
     # Collections with different word rules cannot be compared, and any rebuild moves one to the latest rules.
     rules_differ = len({side.settings.word_rules for side in generations}) > 1

@@ -32,7 +32,7 @@ class Side(NamedTuple):
 
 def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey, settings: Settings) -> None:
     def shown(pairs: list[tuple[float, list[Document]]]) -> list[tuple[float, list[Side]]]:
-        return [(similarity, _sides(two, settings)) for similarity, two in pairs[:_PAIRS]]
+        return [(similarity, sides_of(two, settings)) for similarity, two in pairs[:_PAIRS]]
 
     sizes: Counter[str] = Counter()
     for size, count in survey.cluster_sizes.items():
@@ -42,13 +42,14 @@ def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey, s
         "overview.html",
         title=f"Near-duplicates in {stats.name}",
         stats=stats,
+        settings=settings,
         sampled=survey.sampled,
         histogram=[*((f"{low:.3g}", count) for low, count in survey.histogram), ("same", survey.identical)],
         curve=[(step / 100, Banding(stats.bands, stats.rows).probability(step / 100)) for step in range(101)],
         sizes=[(label, sizes[label]) for _, label in _SIZE_CLASSES],
         has_text=settings.store_text and settings.unit != "byte",
         clusters=[
-            (family, [(member, _sides([member.document, member.match], settings)) for member in family.members])
+            (family, [(member, sides_of([member.document, member.match], settings)) for member in family.members])
             for family in survey.families[:_CLUSTERS]
         ],
         pairs=[
@@ -61,7 +62,7 @@ def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey, s
             (
                 "below",
                 "Just below the threshold",
-                "From a sample: alike, and yet both are kept.",
+                "From a sample: alike, and yet neither is dropped for the other.",
                 shown(survey.near_misses),
             ),
             ("closest", "Closest pairs", "Identical sets aside.", shown(survey.closest)),
@@ -69,7 +70,7 @@ def write_overview(file: str | os.PathLike[str], stats: Stats, survey: Survey, s
     )
 
 
-def _sides(documents: list[Document], settings: Settings) -> list[Side]:
+def sides_of(documents: list[Document], settings: Settings) -> list[Side]:
     a, b = (document.text for document in documents)
     marked: tuple[list[Piece], list[Piece]] = [], []
     if isinstance(a, str) and isinstance(b, str):

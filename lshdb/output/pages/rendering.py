@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lshdb.output.atomic import atomic_file
-from lshdb.output.terminal import harmless
+from lshdb.output.terminal import counted, harmless, similarity_text
 
 _LINE_BREAK = re.compile("\r\n?|[\f\v\x85]")
 # Those scripts that tell their language, which a browser needs for fonts, line breaks and speech.
@@ -28,16 +28,17 @@ def write_page(file: str | os.PathLike[str], template: str, **values: Any) -> No
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["grouped"] = "{:,}".format
-    environment.filters["percent"] = "{:.1%}".format
-    environment.filters |= {"counted": _counted, "language": _language, "folder_and_name": _folder_and_name}
+    environment.filters |= {
+        "grouped": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "similarity": similarity_text,
+        "counted": counted,
+        "language": _language,
+        "folder_and_name": _folder_and_name,
+    }
     with atomic_file(file) as stream:
         for piece in environment.get_template(template).generate(**values):
             stream.write(harmless(_LINE_BREAK.sub("\n", piece)).encode())
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _language(text: str) -> str:

@@ -221,6 +221,11 @@ class PrivateServer:
         if machine.has_little_shared_memory():
             options += " -c dynamic_shared_memory_type=sysv"
         self._run(control, "start", "-l", self._data / "server.log", "-o", options, *self._control)
+        is_usual = self.folder == PrivateServer().folder and not os.environ.get("LSHDB_DB")
+        stop = "lshdb server stop" + ("" if is_usual else f" --db {shlex.quote(str(self.folder))}")
+        logging.getLogger("lshdb").info(
+            "Started a private PostgreSQL server, which keeps running. To stop it: %s", stop
+        )
 
     def _alive(self) -> bool:
         return self._run(machine.programs_for(self._data) / "pg_ctl", "status", "-D", self._data, check=False)

@@ -72,7 +72,9 @@ CREATE TABLE lshdb.generations (
     names boolean NOT NULL DEFAULT false,
     role text[] NOT NULL DEFAULT '{}',
     -- A restored database gives the same ids out again. So a client says by this which generation it means.
-    token uuid NOT NULL DEFAULT gen_random_uuid()
+    token uuid NOT NULL DEFAULT gen_random_uuid(),
+    -- If all that it holds came from a load that failed: which one that was. jobs/first_load.py describes it.
+    failed_load text
 ) WITH (fillfactor = 20);  -- Its rows are updated very often, and the free space keeps their new versions on the same page.
 -- A name opens exactly one generation.
 CREATE UNIQUE INDEX generations_live ON lshdb.generations (collection) WHERE state = 'live';

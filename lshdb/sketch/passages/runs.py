@@ -56,6 +56,12 @@ class Evidence:
         return distinct(ranges(self.runs[:, 1], self.runs[:, 2] - self.runs[:, 1]))
 
     @property
+    def bounds(self) -> tuple[Array, Array]:
+        """For each passage, its first word in the query and the word after its last. Both rise."""
+        starts, counts = groups_of(self.runs[:, 0])
+        return self.runs[starts, 1], self.runs[starts + counts - 1, 2]
+
+    @property
     def passages(self) -> list[list[int]]:
         """Each one's start and end in the query and in the source."""
         found: dict[int, list[int]] = {}
@@ -68,16 +74,29 @@ class Query:
     """A text prepared for comparison with many sources. A word that is *hidden* matches nothing, and does not count."""
 
     def __init__(
-        self, text: str, min_words: int, rules: Rules | None = None, max_gap: int = USUAL_GAP, or_whole: bool = False
+        self,
+        text: str,
+        min_words: int,
+        rules: Rules | None = None,
+        max_gap: int = USUAL_GAP,
+        or_whole: bool = False,
+        words: Texts | None = None,
     ) -> None:
-        """With ``or_whole``, a text that is shorter than ``min_words`` is looked for whole."""
-        self.text, self._rules = text, rules or default_rules()
-        self._words = words_of([text], self._rules)
-        self.tokens, self._reach = self._words.tokens.values, offsets_of(self._words.lengths())
-        self.hidden, self._shortest = np.zeros(len(self.tokens), bool), min_words * WHOLE_WORD
+        """With ``or_whole``, a text shorter than ``min_words`` is looked for whole. ``words`` are its own, if known."""
+        self.text = text
+        self._rules = rules or default_rules()
+        self._words = words or words_of([text], self._rules)
+        self.tokens = self._words.tokens.values.copy()  # Hiding a word changes its token.
+        self.hidden = np.zeros(len(self.tokens), bool)
+        # These two are in sixths of a word: the text's length up to each word, and that of the shortest passage.
+        self._reach = offsets_of(self._words.lengths())
+        self._shortest = min_words * WHOLE_WORD
         if or_whole and len(self.tokens):
-            min_words, self._shortest = min(min_words, len(self.tokens)), min(self._shortest, int(self._reach[-1]))
-        self._min_words, self._max_gap, self._grams = min_words, max_gap, dict[int, Grams]()
+            min_words = min(min_words, len(self.tokens))
+            self._shortest = min(self._shortest, int(self._reach[-1]))
+        self._min_words = min_words
+        self._max_gap = max_gap
+        self._grams: dict[int, Grams] = {}  # by their size
         self._seed = min(min_words, max(_SHORTEST_SEED, min_words * 3 // 8)) if max_gap else min_words
 
     @property
@@ -92,6 +111,10 @@ class Query:
     def ends_of_long_runs(self) -> Array:
         """For each word, the end of the shortest run from it that is a passage; past the text if there is none."""
         return self._reach.searchsorted(self._reach[:-1] + self._shortest)
+
+    def lengths_in_passages(self) -> Array:
+        """For each word, how much of a shortest passage it is."""
+        return np.diff(self._reach) / self._shortest
 
     def hide(self, which: Array) -> None:
         self.hidden |= which

@@ -101,7 +101,7 @@ class Shared:
         rank += (lowest - first)[group]
         at, source = self._query.places[first[group] + rank], self._source[groups][group]
         source_at = self._places[self._starts[groups][group] + (rank + attempt) % self._theirs[groups][group]]
-        order = np.lexsort((at, source_at - at))
+        order = ((source_at - at) << 32 | at).argsort()  # by diagonal, and then along it
         at, source_at, source = at[order], source_at[order], source[order]
         begins = (
             is_group_start(source_at - at) | is_group_start(at - np.arange(len(at))) | is_group_start(source)

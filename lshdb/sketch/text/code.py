@@ -8,11 +8,9 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from lshdb.errors import needing_extra
-
 Token = tuple[str, int, int]  # with its start and end in the text
 
-_NAME = "\x02"
+ANY_NAME = "\x02"
 _LABEL = "#!language "
 # Optional in many languages, and placed by taste.
 _LAYOUT = frozenset("{};")
@@ -76,9 +74,9 @@ def labelled(text: str, language: str) -> str:
 
 @cache
 def language_named(name: str) -> str | None:
-    with needing_extra("code"):
-        from pygments.lexers import find_lexer_class_by_name
-        from pygments.util import ClassNotFound
+    from pygments.lexers import find_lexer_class_by_name
+    from pygments.util import ClassNotFound
+
     try:
         return str(find_lexer_class_by_name(name).aliases[0])
     except ClassNotFound:
@@ -93,24 +91,23 @@ def _pygments_choice(path: str) -> str | None:
 
 @cache
 def _language_of(name: str) -> str | None:
-    with needing_extra("code"):
-        from pygments.lexers import find_lexer_class_for_filename
+    from pygments.lexers import find_lexer_class_for_filename
+
     lexer = find_lexer_class_for_filename(name)
     return str(lexer.aliases[0]) if lexer and lexer.aliases else None
 
 
 @cache
 def _lexer(language: str) -> Any:
-    with needing_extra("code"):
-        from pygments.lexers import get_lexer_by_name
+    from pygments.lexers import get_lexer_by_name
+
     return get_lexer_by_name(language)
 
 
 def lex(code: Code, rules: Mapping[str, Any]) -> list[Token]:
     """The tokens under these word rules. A literal stays as it is, since it carries meaning."""
-    from pygments.token import Comment, Name, String
-
-    names_count, reads_macros = "names" in rules, "macros" in rules
+    names_count = "names" in rules
+    reads_macros = "macros" in rules
     language = code.language
     if code.path and "commonest_language" not in rules:
         language = _pygments_choice(code.path) or language
@@ -119,25 +116,39 @@ def lex(code: Code, rules: Mapping[str, Any]) -> list[Token]:
     in_string = False
     for start, kind, value in _lexer(language).get_tokens_unprocessed(text):
         end = start + len(value)
-        # Any string in triple quotes that begins a line is called documentation. That is so only at a block's start.
-        is_argument = value.endswith(('"""', "'''")) and tokens and tokens[-1][0] != ":"
-        is_comment = kind in Comment and kind not in (Comment.Preproc, Comment.PreprocFile)
-        if is_comment or (kind in String.Doc and not is_argument):
-            in_string = False
-        elif kind in String and in_string:  # lexers cut a string at its quotes and escapes
+        role = _role_of(kind)
+        if role == "documentation":
+            # Any string in triple quotes that begins a line is called so. It is that only at the start of a block.
+            is_argument = value.endswith(('"""', "'''")) and tokens and tokens[-1][0] != ":"
+            role = "string" if is_argument else "comment"
+        was_in_string = in_string
+        in_string = role == "string"
+        if in_string and was_in_string:  # Lexers cut a string at its quotes and escapes.
             tokens[-1] = (tokens[-1][0] + value, tokens[-1][1], end)
-        elif in_string := kind in String:
+        elif in_string:
             tokens.append((value, start, end))
-        elif (
-            kind in Name and kind not in (Name.Tag, Name.Decorator) and not (kind is Name.Builtin and text[end] == "(")
-        ):
-            tokens.append((value if names_count else _NAME, start, end))
-        elif kind is Comment.Preproc and reads_macros:
+        elif role == "name" or (role == "built-in" and text[end] != "("):
+            tokens.append((value if names_count else ANY_NAME, start, end))
+        elif role == "directive" and reads_macros:
             tokens += _directive(text, start, end, tokens[-1][0] if tokens else "", names_count)
-        else:
+        elif role != "comment" and not value.isspace():
             found = _WORD_OR_SIGN.finditer(text, start, end)
             tokens += [(word[0].lower(), *word.span()) for word in found if word[0] not in _LAYOUT]
     return [(token.replace("'", '"'), start, min(end, len(code))) for token, start, end in tokens]
+
+
+@cache
+def _role_of(kind: Any) -> str:
+    """What one of Pygments's many types of token is to ``lex``."""
+    from pygments.token import Comment, Name, String
+
+    if kind in Comment:
+        return {Comment.Preproc: "directive", Comment.PreprocFile: "other"}.get(kind, "comment")
+    if kind in String:
+        return "documentation" if kind in String.Doc else "string"
+    if kind in Name and kind not in (Name.Tag, Name.Decorator):
+        return "built-in" if kind is Name.Builtin else "name"
+    return "other"
 
 
 def _for_a_lexer(code: str) -> str:
@@ -154,7 +165,7 @@ def _directive(text: str, start: int, end: int, previous: str, names_count: bool
     for found in _WORD_OR_SIGN.finditer(text, start, end):
         word = found[0]
         if word.isidentifier() and previous != "#":
-            yield (word if names_count else _NAME, *found.span())
+            yield (word if names_count else ANY_NAME, *found.span())
         elif word not in _LAYOUT and word != "\\":  # a backslash only continues the line
             yield (word.lower(), *found.span())
         previous = word

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,17 @@ class Texts:
         words = Ragged.from_sizes(layout.points[layout.in_word], sizes)
         return words.take(self._places) if self._rules.template else words
 
+    @property
+    def had_words(self) -> bool:
+        """Whether there was any, before a template's were left out."""
+        return len(self._layout.starts) > 0
+
+    def strings(self) -> list[str]:
+        """Each word as it counts."""
+        letters = self.letters()
+        joined = "".join(map(chr, letters.values.tolist()))
+        return [joined[start:end] for start, end in pairwise(letters.offsets.tolist())]
+
     def spans(self, rows: Array, first: Array, last: Array) -> tuple[Array, Array]:
         """From word ``first`` to word ``last``, as offsets into the original texts. ``rows`` must be sorted."""
         first, last, word_starts, in_word = (
@@ -89,7 +101,11 @@ class Programs(Texts):
         lexed = [code.lex(text, rules.data) for text in texts]
         tokens = [token for found in lexed for token in found]
         self._spans = np.array([token[1:] for token in tokens], np.int64).reshape(-1, 2)
-        self._leave_out_template(Ragged.from_sizes(hash_strings([token[0] for token in tokens]), list(map(len, lexed))))
+        self._strings = [token[0] for token in tokens]
+        self._leave_out_template(Ragged.from_sizes(hash_strings(self._strings), list(map(len, lexed))))
+
+    def strings(self) -> list[str]:
+        return [self._strings[place].replace(code.ANY_NAME, "NAME") for place in self._places.tolist()]
 
     def lengths(self) -> Array:
         return np.full(len(self._places), WHOLE_WORD)

@@ -18,7 +18,7 @@ _NOTES = {"footnoteReference": "footnote", "endnoteReference": "endnote"}
 
 def read_docx(source: Input) -> str:
     with damaged(source, "a docx document"):
-        archive = Archive(source, "docx")
+        archive = Archive(source)
         document = Part.main(archive, "document")
         reader = _Docx(document)
         body = reader.text(document.root, document)

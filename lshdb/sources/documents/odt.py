@@ -16,7 +16,7 @@ _CHARACTERS = {"s": " ", "tab": "\t", "line-break": "\n"}
 
 def read_odt(source: Input) -> str:
     with damaged(source, "an odt document"):
-        archive = Archive(source, "odt")
+        archive = Archive(source)
         content = archive.parse("content.xml")
         styles = [archive.parse("styles.xml")] if "styles.xml" in archive else []
         reader = _Odt(archive, [*styles, content])

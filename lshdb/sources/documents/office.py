@@ -15,7 +15,6 @@ from urllib.parse import unquote
 from zipfile import ZipFile
 
 from lshdb import limits
-from lshdb.errors import needing_extra
 from lshdb.sources.containers import check_unpacked_size, damaged, is_picture, read_part, unreadable_part
 from lshdb.sources.documents.plain import read_binary
 from lshdb.sources.text import Input
@@ -30,9 +29,9 @@ _MATH = {"num": " {}/", "den": "{} ", "sup": "^{} ", "sub": "_{} ", "d": "({})",
 class Archive:
     """A zip of XML files, as docx, pptx and odt are. Its names are found in any letter case."""
 
-    def __init__(self, source: Input, extra: str) -> None:
-        with needing_extra(extra):
-            from lxml import etree
+    def __init__(self, source: Input) -> None:
+        from lxml import etree
+
         self.source, self._etree = source, etree
         source.stream = io.BytesIO(read_binary(source, limits.CONTAINER_BYTES))
         check_unpacked_size(source, lambda name: True)
@@ -138,7 +137,7 @@ class Reader:
 def read_cells(source: Input) -> str:
     """Every cell of a workbook that is a part of another document."""
     with damaged(source, "an xlsx workbook"):
-        book, lines = Part.main(Archive(source, "docx"), "workbook"), []
+        book, lines = Part.main(Archive(source), "workbook"), []
         shared = [_typed_text(item) for part in book.linked("sharedStrings") for item in part.root.iter("{*}si")]
         for sheet in book.linked("worksheet"):
             for cell in sheet.root.iter("{*}c"):

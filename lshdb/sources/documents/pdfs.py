@@ -7,7 +7,6 @@ from ctypes import POINTER, c_ushort, cast, create_string_buffer
 from typing import Any
 
 from lshdb import limits
-from lshdb.errors import needing_extra
 from lshdb.records.contents import too_large
 from lshdb.sources import kinds
 from lshdb.sources.containers import WORDS_IN_A_STAMP, damaged, read_part, word_count
@@ -21,8 +20,8 @@ _WORDS_IN_A_COVER = 300
 
 
 def read_pdf(source: Input) -> str:
-    with needing_extra("pdf"):
-        import pypdfium2
+    import pypdfium2
+
     pages, typed, scans, size = [], [], 0, 0
     with _pdfium, damaged(source, "a PDF"):
         try:

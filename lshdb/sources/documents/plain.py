@@ -43,15 +43,20 @@ def read_text(source: Input) -> str:
     text = data.decode(source.encoding, "surrogateescape")
     del data
     if len(_CONTROLS.findall(text, 0, _SAMPLE)) > max(2, min(len(text), _SAMPLE) // 100) or text.startswith("%PDF-"):
-        problem = (
-            "this is a binary file, or text in another encoding. "
-            f"Leave it out with {option('glob')} or {option('skip_bad', True)}, or name its {option('encoding')}. "
-            f"{option('unit', 'byte')} compares a file's container, and not its text: for that, convert it first"
-        )
-        raise source.origin.error(None, problem)
+        raise source.origin.error(None, _binary_problem(source))
     if not is_decoded(text):
         raise source.origin.error(None, source.misencoded())
     return text
+
+
+def _binary_problem(source: Input) -> str:
+    problem = f"this is a binary file, or text in another encoding. If it is text, name its {option('encoding')}."
+    if source.is_skipped_if_bad:
+        return problem
+    return (
+        f"{problem} Otherwise leave it out with {option('glob')} or {option('skip_bad', True)}. "
+        f"{option('unit', 'byte')} compares a file's container, and not its text: for that, convert it first"
+    )
 
 
 def read_unknown(source: Input) -> str:

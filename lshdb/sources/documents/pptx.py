@@ -11,7 +11,7 @@ _SHAPES = ("sp", "grpSp", "graphicFrame", "pic")
 
 def read_pptx(source: Input) -> str:
     with damaged(source, "a pptx presentation"):
-        archive = Archive(source, "pptx")
+        archive = Archive(source)
         presentation, reader = Part.main(archive, "presentation"), _Slides()
         slides, backgrounds = list[str](), dict[str, Part]()
         for listed in presentation.root.iterfind("{*}sldIdLst/{*}sldId"):

@@ -14,7 +14,6 @@ from typing import Any
 
 import webencodings
 
-from lshdb.errors import needing_extra
 from lshdb.sources.containers import word_count
 from lshdb.sources.documents.plain import decoded, read_binary
 from lshdb.sources.text import Input
@@ -96,15 +95,15 @@ def _declared_charset(data: bytes) -> str | None:
 
 
 def _parser() -> Any:
-    with needing_extra("html"):
-        from selectolax.lexbor import LexborHTMLParser
+    from selectolax.lexbor import LexborHTMLParser
+
     return LexborHTMLParser
 
 
 def _parse(markup: str) -> Any:
     if markup.startswith("<?xml") or "www.w3.org/1999/xhtml" in markup[:2048]:
-        with needing_extra("html"):
-            from lxml import etree
+        from lxml import etree
+
         # To an HTML parser, <script/> opens a script that swallows the page. One that is not well-formed is HTML.
         with suppress(etree.XMLSyntaxError):
             tree = etree.fromstring(markup.encode(), etree.XMLParser(encoding="utf-8", resolve_entities=False))

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, pairwise, starmap
-from typing import Any, BinaryIO
+from typing import Any
 
 from lshdb import limits
 from lshdb.errors import BadRecordError, UsageError, needing_extra
@@ -56,7 +56,7 @@ def _within(wanted: Span, stored: Iterable[Any], row: int) -> Iterator[Any]:
 def read_arrow(source: Input) -> Iterator[Placed]:
     """Arrow's file format, which is also Feather's; or its stream format, as Hugging Face saves a data set."""
     with damaged(source, "an Arrow file"):
-        schema, stored = open_arrow(source.stream)
+        schema, stored = open_arrow(source)
         if columns := _needed_columns(source, schema):
             stored = (batch.select(columns) for batch in stored)
         yield from enumerate(chain.from_iterable(map(batch_records, stored)), 1)
@@ -84,9 +84,10 @@ def open_parquet(source: Input) -> Any:
     return in_microseconds if has_far_years else file
 
 
-def open_arrow(stream: BinaryIO) -> tuple[Any, Iterable[Any]]:
-    with needing_extra("parquet"):
+def open_arrow(source: Input) -> tuple[Any, Iterable[Any]]:
+    with needing_extra("parquet", source.origin.name):
         from pyarrow import feather, ipc
+    stream = source.stream
     stream.seek(0)
     start = stream.read(6)
     stream.seek(0)
@@ -146,7 +147,7 @@ def schema_to_write(source: Input, kind: str) -> Any:
     """The columns of a file whose records are to be written, with those of others, to one Parquet file."""
     with damaged(source, "a Parquet or Arrow file"):
         if kind == "arrow":
-            return open_arrow(source.stream)[0].remove_metadata()
+            return open_arrow(source)[0].remove_metadata()
         file = open_parquet(source)
         _refuse_other_types(source, file, {})
         return file.schema_arrow.remove_metadata()
@@ -167,7 +168,7 @@ def shared_schema(schemas: list[Any]) -> Any:
 
 
 def _open(source: Input, **options: Any) -> Any:
-    with needing_extra("parquet"):
+    with needing_extra("parquet", source.origin.name):
         from pyarrow.parquet import ParquetFile
     return ParquetFile(source.stream, buffer_size=1 << 20, pre_buffer=False, **options)
 

@@ -22,7 +22,7 @@ _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff])_")
 
 def read_xlsx(source: Input) -> Iterator[Placed]:
     """The one sheet that has the text column."""
-    with needing_extra("xlsx"):
+    with needing_extra("xlsx", source.origin.name):
         import openpyxl
     with damaged(source, "an xlsx workbook"):
         check_unpacked_size(source, lambda name: "worksheets/" not in name)
@@ -36,7 +36,7 @@ def read_xlsx(source: Input) -> Iterator[Placed]:
 
 def read_any_workbook(source: Input) -> Iterator[Placed]:
     """Whatever a spreadsheet program saves: also .ods, .xls and Strict Open XML. A whole sheet is held in memory."""
-    with needing_extra("xlsx"):
+    with needing_extra("xlsx", source.origin.name):
         from python_calamine import CalamineWorkbook
     with damaged(source, "a workbook"):
         if zipfile.is_zipfile(source.stream):
@@ -46,7 +46,7 @@ def read_any_workbook(source: Input) -> Iterator[Placed]:
 
     @cache
     def rows(title: str) -> list[list[Any]]:
-        return book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        return book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
 
     yield from _records(source, "a workbook", {title: partial(rows, title) for title in book.sheet_names})
 

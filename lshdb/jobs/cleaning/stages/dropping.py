@@ -27,6 +27,21 @@ _PLACE = [("row", "i8"), ("line", "i8"), ("lines", "i4"), ("reason", "u1")]
 # By the reason, the cause is the number of a row that stays, of a remembered row, or of a benchmark's record.
 DROP = np.dtype([*_PLACE, ("cause", "i8"), ("similarity", "f8"), ("start", "i4"), ("end", "i4"), ("checksum", "u4")])
 NOTE = np.dtype([*_PLACE, ("cluster", "i8"), ("size", "i8")])  # A cluster is known by its first row.
+# A row that is not alone in its cluster, for ``find``. Its ``keeper`` is the row that stays for it, or itself.
+MEMBER = np.dtype(
+    [
+        ("row", "i8"),
+        ("cluster", "i8"),
+        ("size", "i4"),
+        ("keeper", "i8"),
+        ("similarity", "f8"),
+        ("segment", "i4"),
+        ("id_start", "i8"),
+        ("id_size", "i4"),
+        ("opening_start", "i8"),
+        ("opening_size", "i2"),
+    ]
+)
 _ROWS_IN_A_PAGE = 2048
 
 
@@ -77,7 +92,7 @@ def list_drops(
         notes = _Notes(notes_file, layout.first_row)
         emptied = _EmptiedRows()
         for number in (segments.table["piece"] == piece).nonzero()[0].tolist():
-            decided = _Decided(segments, number, judged, layout)
+            decided = Decided(segments, number, judged, layout)
             page, rows = decided.listed()
             pages.write(emptied.marked(page, rows["paragraphs"]) if of_paragraphs else page)
             if annotates:
@@ -101,7 +116,7 @@ def read_pages(file: str) -> Iterator[Any]:
             yield pickle.load(stream)
 
 
-class _Decided:
+class Decided:
     """One segment's ``ROW``s, with a ``DROP`` for each. That of a row that stays has the reason ``KEPT``."""
 
     def __init__(self, segments: Segments, number: int, judged: Verdicts, layout: Layout) -> None:
@@ -161,6 +176,23 @@ class _Decided:
         notes["cluster"][has_node] = verdicts["cluster"]
         notes["size"][has_node] = verdicts["size"]
         return notes
+
+    def members(self) -> Array:
+        """A ``MEMBER`` for each row that has a near-duplicate."""
+        notes = self.notes()
+        is_member = notes["size"] > 1
+        rows = self._rows[is_member]
+        members = np.zeros(len(rows), MEMBER)
+        for name in ("row", "cluster", "size"):
+            members[name] = notes[name][is_member]
+        members["keeper"] = self._drops["cause"][is_member]
+        members["similarity"] = self._drops["similarity"][is_member]
+        members["segment"] = self._number
+        for name in ("id_start", "id_size"):
+            members[name] = rows[name]
+        for name in ("opening_start", "opening_size"):
+            members[name] = self._nodes[name][rows["node"]]
+        return members
 
     def largest_cluster(self) -> list[Cluster]:
         """The largest of two or more rows that begins in this segment, if there is one."""

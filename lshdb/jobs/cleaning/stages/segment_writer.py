@@ -24,7 +24,7 @@ from lshdb.sketch.sketches import digests
 
 _MOST_POSTINGS = 1 << 21
 _MOST_BYTES_OF_VALUES = 16 << 20
-_CHARACTERS_OF_AN_OPENING = 60
+CHARACTERS_OF_AN_OPENING = 60
 _POSTINGS_IN_A_SLOT = 256  # of the directory, on average
 
 
@@ -202,5 +202,5 @@ def _store(file: BinaryIO, texts: Sequence[str]) -> tuple[Int64s, Int64s]:
 def _opening(content: Any) -> str:
     """Of a text, or of a set of items. Bytes have none."""
     if isinstance(content, str):
-        return content[:_CHARACTERS_OF_AN_OPENING]
-    return "" if isinstance(content, bytes) else ", ".join(islice(content, 10))[:_CHARACTERS_OF_AN_OPENING]
+        return content[:CHARACTERS_OF_AN_OPENING]
+    return "" if isinstance(content, bytes) else ", ".join(islice(content, 10))[:CHARACTERS_OF_AN_OPENING]

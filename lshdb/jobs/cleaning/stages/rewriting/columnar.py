@@ -142,11 +142,11 @@ def _row_groups(source: Input, file: Any, editor: BatchEditor) -> Iterator[Any]:
                 waiting_bytes = 0
 
 
-def write_arrow(stream: BinaryIO, output: BinaryIO, editor: BatchEditor) -> None:
+def write_arrow(source: Input, output: BinaryIO, editor: BatchEditor) -> None:
     from pyarrow import ArrowInvalid, feather, ipc
 
-    start = stream.read(1 << 20)
-    schema, batches = parquet.open_arrow(stream)
+    start = source.stream.read(1 << 20)
+    schema, batches = parquet.open_arrow(source)
     schema = editor.schema(schema)
     if start.startswith(b"FEA1"):  # the first version of Feather
         from pyarrow import concat_tables

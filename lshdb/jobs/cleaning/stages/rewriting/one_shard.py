@@ -80,7 +80,7 @@ class Rewrite:
             if kind == "parquet":
                 columnar.write_parquet(source, output, editor, self._pour)
             else:
-                columnar.write_arrow(source.stream, output, editor)
+                columnar.write_arrow(source, output, editor)
             return
         codec = source.known_encoding = lines.exact_codec(source)
         if kind == "json":

@@ -20,8 +20,8 @@ from lshdb.jobs.cleaning.stages.rewriting.edits import ClusterNames, Edits, Piec
 from lshdb.jobs.cleaning.stages.rewriting.one_shard import Rewrite, make_folder_of
 from lshdb.jobs.tasks.running import Done, Runner, Task
 from lshdb.output.atomic import atomic_file, remove_draft
-from lshdb.sources import manifests
 from lshdb.sources.files import Files
+from lshdb.sources.folders import manifests
 
 _Written = dict[str, storage.Facts | None]  # how each output stood when it had been written
 _CLUSTER_NAMES = "cluster-names"

@@ -103,16 +103,6 @@ def facts(path: str, afresh: bool = True) -> Facts | None:
     return None
 
 
-def is_folder(path: str) -> bool:
-    found = facts(path)
-    return found is not None and found.is_folder
-
-
-def is_file(path: str) -> bool:
-    found = facts(path)
-    return found is not None and found.size is not None
-
-
 def walk(path: str) -> Iterator[tuple[str, list[str], list[str]]]:
     """As ``os.walk`` from the top down: a folder that the caller takes out of the list is not entered."""
 
@@ -133,26 +123,15 @@ def walk(path: str) -> Iterator[tuple[str, list[str], list[str]]]:
         yield from walk(os.path.join(path, folder))
 
 
-def names_in(folder: str, afresh: bool = False) -> list[str]:
-    """None at all if it is no folder, or may not be listed."""
-    with suppress(LshdbError):
-        found = facts(folder, afresh)
-        if found and found.is_folder:
-            _, folders, files = next(walk(folder))
-            return folders + files
-    return []
-
-
-def read_bytes(path: str, most: int = -1) -> bytes:
-    with io.BufferedReader(RemoteFile(path)) if is_url(path) else open(path, "rb") as stream:
-        return stream.read(most)
+def open_raw(path: str) -> io.RawIOBase:
+    return _RemoteFile(path) if is_url(path) else io.FileIO(path)
 
 
 def remove(path: str) -> None:
     """If it is there."""
     if not is_url(path):
         Path(path).unlink(missing_ok=True)
-    elif is_file(path):
+    elif (found := facts(path)) and not found.is_folder:
         with _reaching(path) as (store, name):
             store.rm_file(name)
 
@@ -177,7 +156,7 @@ def upload(local_file: IO[bytes], url: str) -> None:
         store.put_file(f"/dev/fd/{local_file.fileno()}", name)
 
 
-class RemoteFile(io.RawIOBase):
+class _RemoteFile(io.RawIOBase):
     """A failure of the store is raised as lshdb's own error, so that no reader takes it for a damaged file."""
 
     def __init__(self, url: str) -> None:

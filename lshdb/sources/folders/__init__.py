@@ -1,0 +1,1 @@
+"""Which files a folder or a zip stands for. Start with ``listing``."""
