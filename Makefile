@@ -6,6 +6,7 @@ WORKERS := -n $(if $(LSHDB_TEST_DB),0,auto --maxprocesses 4 --dist worksteal)
 .PHONY: demo test test-lowest soak lint bench
 
 demo: .venv/installed-all
+	$(BIN)/lshdb find examples/reports
 	scripts/require.sh postgresql
 	$(BIN)/lshdb sync demo examples/news.jsonl
 	$(BIN)/lshdb pairs demo

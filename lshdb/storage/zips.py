@@ -1,4 +1,4 @@
-"""A zip file, seen as a folder. ``class.zip/ann/essay.txt`` is a file in it, and ``class.zip/`` is its top.
+"""A zip file, seen as a folder. ``class.zip/student-1/essay.txt`` is a file in it, and ``class.zip/`` is its top.
 
 Nothing is unpacked into the file system under a name that the zip gives. A zip inside another is copied to an
 anonymous temporary file, since its directory lies at its end.
