@@ -94,28 +94,28 @@ class Database:
         """
         from lshdb.jobs import first_load
 
-        attempt = first_load.Attempt.of(source)
         options["template"] = read_templates(options.get("template"), options.get("unit"))
-        own_documents = None if name in self else 0  # None if the collection has seen other writes
-        if attempt and own_documents is None:
+        documents_before: int | None = 0  # that an earlier try left; None if the collection has seen other writes
+        if name in self:
             generation = self[name]._snapshots.generation
             with self._connections.session() as session:
-                own_documents = first_load.take_up(session, generation, attempt, options)
+                documents_before = first_load.take_up(session, generation, source, options)
         collection = self.create(name, exist_ok=True, **options)
         try:
             return write(collection)
         except LshdbError:
-            if own_documents is None:
+            if documents_before is None:
                 raise
-            with suppress(LshdbError):  # The first error is the one to report.
+            # The first error is the one to report. The note fails too if the collection was empty, and so has gone.
+            with suppress(LshdbError):
                 self.drop(name, if_unused=True)
                 with self._connections.session() as session:
-                    first_load.note_failure(session, collection._snapshots, attempt, own_documents)
+                    first_load.note_failure(session, collection._snapshots, source, documents_before)
             raise
 
     def __getitem__(self, name: str) -> Collection:
         """An existing collection, or a ``NotFoundError``."""
-        with self._connections.session() as session:
+        with self._connections.session() as session, session.transactions.looking_up():
             if not migrating.is_set_up(session):
                 raise generations.missing(None, name)
             return Collection(self._connections, generations.live(session, check_name(name)))
@@ -130,7 +130,7 @@ class Database:
 
     def list(self) -> builtins.list[CollectionInfo]:
         """Each collection's name, size and settings, in name order."""
-        with self._connections.session() as session:
+        with self._connections.session() as session, session.transactions.looking_up():
             found = generations.find(session) if migrating.is_set_up(session) else []
         return [
             CollectionInfo(g.name, g.documents, *(getattr(g.settings, name) for name in CollectionInfo._fields[2:]))

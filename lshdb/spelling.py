@@ -7,6 +7,7 @@
 ('--ids last', 'lshdb rebuild --passages')
 """
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -46,6 +47,8 @@ def option(name: str, value: object = None) -> str:
     return either(f"{name}={value!r}", flag if value is True else f"{flag} {value}")
 
 
-def command(name: str, **options: object) -> str:
+def command(name: str, collection: str | None = None, **options: object) -> str:
+    """In Python it is a method of the collection, so only the command line names that."""
     given = [option(*pair) for pair in options.items()]
-    return either(f"{name}({', '.join(given)})", " ".join(["lshdb", name, *given]))
+    named = [shlex.quote(collection)] if collection else []
+    return either(f"{name}({', '.join(given)})", " ".join(["lshdb", name, *named, *given]))

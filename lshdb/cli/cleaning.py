@@ -141,6 +141,8 @@ def clean(
     elif output.to_stdout:
         output.rows(Dropped._fields, result.dropped)
     _summarise(result, how["annotate"], how["paragraphs"])
+    if not (output.to_stdout or how["output_dir"]):
+        say(f"{output.file} lists what would be dropped. To write the cleaned files, give --output-dir.", one_line=True)
 
 
 def _for_people(row: Dropped) -> tuple[str, str, str, float | None]:

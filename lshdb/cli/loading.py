@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
@@ -325,8 +326,10 @@ def export(collection: str, where: tuple[str, ...], output: Output) -> None:
 
 
 def _load(name: str, source: Source | None, write: Callable[[Collection], T], settings: dict[str, Any]) -> T:
-    """A table of one item a row says by itself what kind of collection it needs."""
     db = database()
+    if source and os.path.isfile(name) and os.path.splitext(name)[1] and name not in db:
+        raise click.UsageError(f"{name} is a file. The collection's name comes first, and then the sources.")
+    # A table of one item a row says by itself what kind of collection it needs.
     if source and source.fields.item and not (name in db and db[name].settings.unit == "item"):
         settings["unit"] = settings["unit"] or "item"
         settings["weighted"] = settings["weighted"] or bool(source.fields.weight)

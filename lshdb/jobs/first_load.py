@@ -3,7 +3,8 @@
 What it has stored stays, so that the same command can go on once the bad record is mended. But the correction may be
 another option, such as ``--unit byte`` or ``--ids by-file``, and then the collection's settings or ids would be wrong.
 So the collection gets a note of the failed load. If the same files come again with other options, and nothing else has
-been written since, the collection is dropped and made afresh. All that it held came from those files.
+been written since, the collection is dropped and made afresh. All that it held came from those files, and none of them
+has changed or gone, so nothing is lost.
 
 As with any collection, a setting that a command leaves out is no disagreement.
 """
@@ -12,7 +13,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from xxhash import xxh3_64_hexdigest
 
@@ -26,34 +27,39 @@ from lshdb.postgres.session import Session
 from lshdb.settings import Options, Settings, check_agreement, resolve
 from lshdb.sources.base import Source
 from lshdb.sources.files import Files
+from lshdb.sources.folders.listing import expand
 
 
-class Attempt(NamedTuple):
-    """Digests of which files are loaded, and of how they are read."""
+class _Note(NamedTuple):
+    """It is stored as one line."""
 
-    paths: str
-    reading: str
+    files: str  # a digest of which files there were, with their sizes and times
+    reading: str  # a digest of the options by which they were read
+    collection: str  # its state, which changes with every write
 
     @classmethod
-    def of(cls, source: Source | None) -> Attempt | None:
-        """None unless the source is files that can be read again."""
-        if not isinstance(source, Files) or not all(map(_can_be_read_again, source.paths)):
-            return None
-        return cls(_digest(sorted(map(storage.real, source.paths))), _digest(replace(source, paths=[])))
+    def of(cls, source: Files, lock: Lock) -> _Note:
+        listed = (file for path in source.paths for file in expand(path, glob=(), enters_zips=False))
+        files = sorted(repr((storage.real(file.location), file.size, file.version)) for file in listed)
+        state = (lock.next_ordinal, lock.documents, lock.generation.follow)
+        return cls(_digest(files), _digest(replace(source, paths=[])), _digest(state))
 
 
-def take_up(session: Session, generation: Generation, attempt: Attempt, options: Options) -> int | None:
+def take_up(session: Session, generation: Generation, source: Source | None, options: Options) -> int | None:
     """If the collection has only what a failed load of these files left: how many documents stay of that."""
-    if generations.failed_load(session, generation) is None:
+    if not _can_be_read_again(source) or generations.failed_load(session, generation) is None:
         return None
     with generations.locked(session, generation) as lock:
-        paths, _, rest = (generations.failed_load(session, generation) or "").partition(" ")
-        reading, _, state = rest.partition(" ")
-        if paths != attempt.paths or state != _state(lock) or reviews.has_any(session, generation):
+        line = generations.failed_load(session, generation)
+        if line is None or reviews.has_any(session, generation):
+            return None
+        then = _Note(*line.split())
+        now = _Note.of(source, lock)
+        if then.files != now.files or then.collection != now.collection:
             return None
         generations.note_failed_load(lock, None)
         settings = _corrected(generation.settings, options)
-        if (settings, reading) == (generation.settings, attempt.reading):
+        if settings == generation.settings and then.reading == now.reading:
             return lock.documents
         generations.retire(session, lock.generation)
         generations.create(session, generation.name, settings)
@@ -72,20 +78,15 @@ def _corrected(stored: Settings, options: Options) -> Settings:
     return stored
 
 
-def note_failure(session: Session, snapshots: Snapshots, attempt: Attempt | None, documents_before: int) -> None:
+def note_failure(session: Session, snapshots: Snapshots, source: Source | None, documents_before: int) -> None:
     """No note is made if another writer has added documents meanwhile."""
     with generations.locked(session, snapshots.generation) as lock:
-        if attempt and lock.documents == documents_before + snapshots.added:
-            generations.note_failed_load(lock, " ".join([*attempt, _state(lock)]))
+        if _can_be_read_again(source) and lock.documents == documents_before + snapshots.added:
+            generations.note_failed_load(lock, " ".join(_Note.of(source, lock)))
 
 
-def _state(lock: Lock) -> str:
-    """It changes with every write."""
-    return f"{lock.next_ordinal} {lock.documents} {lock.generation.follow}"
-
-
-def _can_be_read_again(path: str) -> bool:
-    return storage.is_file(path) or storage.is_folder(path)
+def _can_be_read_again(source: Source | None) -> TypeGuard[Files]:
+    return isinstance(source, Files) and all(storage.is_file(path) or storage.is_folder(path) for path in source.paths)
 
 
 def _digest(value: object) -> str:

@@ -76,6 +76,10 @@ class Transactions:
             with suppress(errors.DeadlockDetected), self.writing():
                 return executor.call(statement, values)
 
+    def looking_up(self) -> AbstractContextManager[None]:
+        """For finding out which collections there are, which leaves no transaction open that was not open before."""
+        return nullcontext()
+
     def enclosed(self) -> AbstractContextManager[None]:
         """For a read that needs ``settings``, which last only inside a transaction."""
         return self.reading()

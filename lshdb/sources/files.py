@@ -30,7 +30,7 @@ from lshdb.sources.base import Source, stop
 from lshdb.sources.documents import docx, mail, notebooks, odt, office, pdfs, plain, pptx, web_pages
 from lshdb.sources.fields import Fields, Placed, Reject
 from lshdb.sources.folders import submissions
-from lshdb.sources.folders.listing import STANDARD_INPUT, File, expand
+from lshdb.sources.folders.listing import STANDARD_INPUT, File, expand, is_folder, originals_first
 from lshdb.sources.spans import Span, lines_of
 from lshdb.sources.tables import delimited, json_files, lines, parquet, workbooks
 from lshdb.sources.text import Input
@@ -212,6 +212,8 @@ class Files(Source):
             if self.has_submissions:
                 names, found = submissions.among(path, found)
                 self._submissions += names
+            else:
+                found = originals_first(found)
             files = [(file, self._format(file, unit)) for file in found]
             data = [(file, kind) for file, kind in files if self.glob or not file.is_companion()]
             if 2 * sum(kind in _TABLES for _, kind in data) >= max(len(data), 1) and len(data) < len(files):
@@ -395,6 +397,8 @@ def read_document(path: str | os.PathLike[str], *, unit: Unit = "word", encoding
     """The content of one file as one document, even if its name suggests a table: a query for ``search``."""
     if storage.is_folder(storage.as_path(path)):
         raise UsageError(f"{path} is a folder, and one file is needed here.")
+    if is_folder(storage.as_path(path), enters_zips=unit != "byte"):
+        raise UsageError(f"{path} is a zip, and one file is needed here. Name one in it, as {path}/FILE.")
     kind = kinds.of_name(os.fspath(path))
     if unit == "byte":
         kind = "binary"

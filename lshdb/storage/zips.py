@@ -12,6 +12,7 @@ import re
 import shutil
 import stat
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -32,7 +33,7 @@ _KEPT_OPEN = 4  # Files are read in the order of their names, so only the latest
 
 
 class BadZipError(Exception):
-    """Its message says why a zip cannot be read as a folder, and what to do."""
+    """Its message says why a zip cannot be read as a folder. The listing catches it, and makes that a bad record."""
 
 
 class TooLargeError(BadZipError):
@@ -90,7 +91,8 @@ class Archive:
     def open(self, name: str) -> io.RawIOBase:
         if name not in self.files:
             raise FileNotFoundError("it is no longer in its zip")
-        return _Member(self, self._zip.open(self.files[name]))
+        with _as_failed_read():
+            return _Member(self, self._zip.open(self.files[name]))
 
 
 class Inside(NamedTuple):
@@ -188,6 +190,15 @@ def _as_bad_zip() -> Iterator[None]:
         raise BadZipError(f"cannot be read as a zip ({reason}). Check that the file is whole") from error
 
 
+@contextmanager
+def _as_failed_read() -> Iterator[None]:
+    """Damage to one file of a zip is like a bad spot on a disk."""
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise OSError(str(error)) from error
+
+
 class _Member(io.RawIOBase):
     """It does not seek, since going back would unpack the file again from its beginning."""
 
@@ -202,6 +213,7 @@ class _Member(io.RawIOBase):
         return self._stream.tell()
 
     def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
+        with _as_failed_read():
+            data = self._stream.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)

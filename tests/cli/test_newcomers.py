@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -75,6 +76,15 @@ def test_what_it_stored_is_dropped_only_if_nothing_else_is_lost(db, sql, run, fa
     command = ["sync", "--dry-run"] if since == "dry run" else ["add"]
     run(*command, "files", "other.txt" if since == "other files" else "in", "--unit", "byte", status=2)
     assert len(db["files"]) == before > 0
+
+
+@pytest.mark.parametrize("since", ["moved", "replaced"])
+def test_nor_if_a_file_that_it_came_from_has_gone(db, run, failed, since):
+    os.remove("in/a.txt")
+    if since == "replaced":
+        write_files({"in/a.txt": "the next day's text"})
+    run("add", "files", "in", "--unit", "byte", status=2)
+    assert [document.text for document in db["files"]] == [sentence(1)]
 
 
 def test_nor_if_another_writer_came_while_it_ran(db, run):
@@ -154,3 +164,14 @@ def test_features_survive_a_cast_to_float32(db, run):
     assert lshdb.signature(files["a"], features=True) == features[0].tolist()
     run("signatures", "files", "--features", "-o", "features.npz")
     assert (np.load("features.npz")["signature"] == features).all()
+
+
+def test_a_file_is_not_taken_for_the_collections_name(db, run):
+    write_files({"a.txt": sentence(1), "b.txt": sentence(2)})
+    assert "name comes first" in run("add", "a.txt", "b.txt", status=2).err
+    assert not db.list()
+
+
+def test_a_list_of_dropped_rows_is_not_taken_for_the_cleaned_data(run):
+    write_files({"a.txt": sentence(1)})
+    assert "give --output-dir" in run("clean", "a.txt", "-o", "cleaned.csv").err

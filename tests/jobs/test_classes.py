@@ -106,3 +106,32 @@ def test_every_program_in_a_folder_of_starter_code_is_a_template(run):
     run("add", "all", "class", "--submissions", "--passages", "--unit", "code")
     assert len(rows(run, "--from", "class", "--submissions", "--by-source")) == 2
     assert rows(run, "--from", "class", "--submissions", "--by-source", "--template", "starter") == []
+
+
+def test_a_zips_only_folder_is_the_class_whatever_its_name(run):
+    write_files({"Essays/al.txt": SOURCE, "Essays/bo.txt": SOURCE})
+    shutil.make_archive("download", "zip", ".", "Essays")
+    run("add", "all", "download.zip", "--submissions", "--passages")
+    assert [row[1] for row in rows(run, "--from", "download.zip", "--submissions", "--summary")] == ["copied"] * 2
+
+
+def test_a_class_that_was_added_as_one_submission_is_told_so_and_can_still_be_checked(run):
+    write_files({"in/Essays/al.txt": SOURCE, "in/Essays/bo.txt": SOURCE})
+    assert "in/Essays is the only submission" in run("add", "all", "in", "--submissions", "--passages").err
+    assert [row[1] for row in rows(run, "--from", "in/Essays", "--submissions", "--summary")] == ["copied"] * 2
+
+
+def test_a_class_that_is_not_stored_does_not_pass_for_clean_in_silence(run):
+    write_files({"book.txt": sentence("book", 50), "in/al.txt": SOURCE, "in/bo.txt": SOURCE})
+    run("add", "all", "book.txt", "--passages")
+    check = ("passages", "all", "--from", "in", "--submissions", "--summary")
+    assert "does not hold under these paths: 2" in run(*check).err
+    run("add", "all", "in", "--submissions")
+    assert "does not hold" not in run(*check).err
+
+
+def test_a_submission_that_the_pattern_leaves_nothing_of_is_still_listed(run):
+    write_files({"in/al/essay.txt": SOURCE, "in/bo.md": SOURCE})
+    run("add", "all", "in", "--submissions", "--passages", "--glob", "*.txt")
+    listed = rows(run, "--from", "in", "--submissions", "--summary", "--glob", "*.txt")
+    assert [row[:2] for row in listed] == [["in/al", "clean"], ["in/bo.md", "empty"]]

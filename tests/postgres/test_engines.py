@@ -1,7 +1,7 @@
 """An engine's connections stay the engine's, and a pooler's clients stay apart."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
@@ -163,3 +163,16 @@ def test_the_role_that_an_engines_event_sets_holds(empty_url, scope, message):
         with pytest.raises(lshdb.LshdbError, match=message):
             lshdb.connect(engine)["texts"].remove("a")
         assert "a" in db["texts"]
+
+
+def test_opening_a_collection_leaves_no_transaction_that_would_swallow_the_callers_own(db, url):
+    db.create("tickets")
+    with closing(psycopg.connect(url)) as connection:
+        joined = lshdb.connect(connection)
+        assert "other" not in joined
+        tickets = joined["tickets"]
+        with connection.transaction():
+            tickets.add({"committed": "one text"})
+        tickets.add({"left open": "another text"})
+        joined["tickets"]
+    assert [document.id for document in db["tickets"]] == ["committed"]

@@ -104,6 +104,10 @@ def test_sync_keeps_the_documents_of_a_zip_that_has_become_unreadable(db):
     assert collection.sync(Path("in")).added == 2
     Path("in/a.zip").write_bytes(data[:-9])
     assert (collection.sync(Path("in"), skip_bad=True).spared, len(collection)) == (1, 2)
+    Path("in/a.zip").unlink()
+    Path("in/a.zip").symlink_to("unmounted.zip")
+    assert (collection.sync(Path("in"), skip_bad=True).spared, len(collection)) == (1, 2)
+    Path("in/a.zip").unlink()
     Path("in/a.zip").write_bytes(zipped({"one.txt": "changed"}))
     assert collection.sync(Path("in")).updated == 1
 
@@ -128,3 +132,41 @@ def test_a_zipped_lake_table_is_refused_like_a_folder_of_one():
     Path("lake.zip").write_bytes(zipped({"t/a.jsonl": '{"text": "deleted"}', "t/_delta_log/0.json": "{}"}))
     with pytest.raises(lshdb.UsageError, match="Delta Lake"):
         texts("lake.zip")
+
+
+def test_a_zip_is_not_compared_by_its_first_file(run):
+    Path("a.zip").write_bytes(zipped({"0-task.txt": "the task", "essay.txt": "one"}))
+    Path("b.zip").write_bytes(zipped({"0-task.txt": "the task", "essay.txt": "two"}))
+    assert "a.zip is a zip" in run("compare", "a.zip", "b.zip", status=2).err
+    assert run("compare", "a.zip/essay.txt", "b.zip/essay.txt").lines[1].startswith("0.0,")
+
+
+def test_a_file_is_kept_before_its_backup_in_a_zip_and_before_a_link_to_it():
+    Path("in/reports").mkdir(parents=True)
+    Path("in/reports/plan.txt").write_text(sentence(1))
+    Path("in/backup.zip").write_bytes(zipped({"plan.txt": sentence(1)}))
+    Path("in/link.txt").symlink_to("reports/plan.txt")
+    found = lshdb.find("in")
+    assert (found.duplicates, [row.file for row in found if row.kept]) == (2, ["in/reports/plan.txt"])
+
+
+def test_clean_deletes_from_its_output_folder_only_a_copy_of_what_it_drops(caplog):
+    Path("notes.zip").write_bytes(zipped(dict.fromkeys(["a.txt", "copy.txt", "notes.txt"], sentence(1))))
+    Path("out").mkdir()
+    Path("out/copy.txt").write_text(sentence(1))
+    Path("out/notes.txt").write_text("my own notes")
+    lshdb.clean("notes.zip", "out")
+    assert sorted(os.listdir("out")) == ["a.txt", "notes.txt"]
+    assert Path("out/notes.txt").read_text() == "my own notes"
+    assert "out/notes.txt is no copy of it" in caplog.text
+
+
+def test_clean_goes_past_what_it_can_neither_read_nor_copy(caplog):
+    damaged = bytearray(zipped({"a.txt": sentence(1, 200), "b.txt": sentence(2)}))
+    damaged[60] ^= 0xFF
+    Path("in").mkdir()
+    Path("in/a.zip").write_bytes(damaged)
+    Path("in/link.txt").symlink_to("gone.txt")
+    lshdb.clean("in", "out", skip_bad=True)
+    assert [str(path) for path in Path("out").rglob("*.txt")] == ["out/a.zip/b.txt"]
+    assert caplog.text.count("could not be copied") == 2

@@ -131,7 +131,7 @@ def column_types(session: Session, follow: Follow) -> dict[str, str]:
         if field not in types:
             raise LshdbError(
                 f'{follow.table} no longer has a column "{field}". Follow it again, with {option("table")} '
-                "and the new name."
+                "and the new name. Repeat the filter and the other fields too, since they are all replaced."
             )
     if not is_readable(session, follow):
         raise DatabaseError(

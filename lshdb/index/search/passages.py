@@ -51,7 +51,7 @@ class Request(NamedTuple):
         if not generation.settings.passages:
             raise UsageError(
                 f'The collection "{generation.name}" does not index passages. '
-                f"Add them with {command('rebuild', passages=True)}."
+                f"Add them with {command('rebuild', generation.name, passages=True)}."
             )
         if not 0 <= self.min_containment <= 1:
             raise UsageError(f"{option('min_containment')} is a share from 0 to 1, not {self.min_containment}.")
@@ -75,10 +75,11 @@ class Asked(NamedTuple):
         """Whether that is this text, or another file of its submission."""
         if self.except_id is None:
             return False
-        if self.submission and document.id.startswith(f"{self.submission}/"):
+        if document.id == self.except_id:
             return True
-        submission = document.submission
-        return document.id == self.except_id or bool(submission and self.except_id.startswith(f"{submission}/"))
+        if self.submission:  # How the class is divided now counts, and not how it was when it was added.
+            return document.id.startswith(f"{self.submission}/")
+        return bool(document.submission and self.except_id.startswith(f"{document.submission}/"))
 
 
 class Source(NamedTuple):

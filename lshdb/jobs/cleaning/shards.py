@@ -123,17 +123,14 @@ class Shards:
 
     def digest(self, shard: Shard, unit: Unit) -> str:
         """It changes with the shard's content."""
-        digest = xxh3_64()
         if shard.file:
-            with shard.file.open() as stream:
-                while piece := stream.read(1 << 20):
-                    digest.update(piece)
-        elif shard.table and not shard.table.may_stall:
-            fields = replace(self.fields, metadata_keys=None)
-            for entry in fields.entries(shard.table.origin, shard.table.records(), unit, lambda _: None):
-                digest.update(b"%d:%b%b" % (len(entry.body), entry.body, entry.metadata))
-        else:
+            return shard.file.digest()
+        if not shard.table or shard.table.may_stall:
             raise UsageError(f"With {option('collection')} the rows are read again. Give a list or a table.")
+        digest = xxh3_64()
+        fields = replace(self.fields, metadata_keys=None)
+        for entry in fields.entries(shard.table.origin, shard.table.records(), unit, lambda _: None):
+            digest.update(b"%d:%b%b" % (len(entry.body), entry.body, entry.metadata))
         return digest.hexdigest()
 
     def check_readable(self, work_dir: str | None, is_read_again: bool) -> None:
@@ -158,7 +155,8 @@ class Shards:
             shard.obstacle = _obstacle(self.files, shard.file, shard.kind, annotates, cuts)
             # A file that the user has named is never skipped, but one that was found in a folder may be.
             if shard.obstacle and not (skips_bad and shard.file.folder):
-                raise UsageError(shard.obstacle)
+                advice = f" With {option('skip_bad', True)} it is copied as it is." if shard.file.folder else ""
+                raise UsageError(shard.obstacle + advice)
         try:
             storage.make_folder(folder)
         except OSError as error:

@@ -87,12 +87,12 @@ def _essay(work: Work, snapshots: Snapshots) -> Essay:
     texts = snapshots.attempt(reading.records, list(ids)) if ids else []
     by_id = {record.id: record.text or "" for record in texts}
     files = [_shown(work, file, turns, by_id) for file, turns in zip(work.files, work.turns, strict=True)]
-    weak_count = int((~work.counts).sum()) if work.has_least_share else 0
+    weak_count = int((~work.is_counted).sum()) if work.has_least_share else 0
     return Essay(work.label, work.words, work.share, work.is_short, list(work.credited()), weak_count, files)
 
 
 def _shown(work: Work, file: File, turns: list[Turn], texts: dict[str, str]) -> Shown:
-    counts = work.counts[file.origins]
+    counts = work.is_counted[file.origins]
     is_classmate = work.is_classmate[file.origins]
 
     def cited(place: int) -> Cited:

@@ -7,6 +7,7 @@ first is checked. They wait in a temporary file.
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Set
 from functools import cached_property
@@ -57,38 +58,38 @@ class Work:
         self.has_least_share = least > 0
         shared_words = np.sum([file.matches.words_by(file.origins, len(origins)) for file in files], axis=0)
         self._shares = shared_words / max(self.words, 1)
-        self.counts = self._shares >= least  # for each origin
+        self.is_counted = self._shares >= least  # for each origin
 
     def against(self, classmate: str) -> Work:
         """The same work, as if it had no other classmate."""
         alone = Work(self.label, self.files, self.origins, least=0, min_words=0)
         is_chosen = np.array([origin.name == classmate for origin in self.origins], bool)
-        alone.counts = self.counts & (is_chosen | ~self.is_classmate)
+        alone.is_counted = self.is_counted & (is_chosen | ~self.is_classmate)
         return alone
 
     def shares_of_classmates(self) -> dict[str, float]:
         """What each has, beyond what the documents outside the class have. Less than a passage is nothing."""
-        is_outside = self.counts & ~self.is_classmate
+        is_outside = self.is_counted & ~self.is_classmate
         words = np.zeros(len(self.origins), np.int64)
         for file in self.files:
             words += file.matches.words_by(file.origins, len(self.origins), beyond=is_outside[file.origins])
-        chosen = (self.counts & self.is_classmate & (words >= self._min_words)).nonzero()[0].tolist()
+        chosen = (self.is_counted & self.is_classmate & (words >= self._min_words)).nonzero()[0].tolist()
         return {self.origins[number].name: int(words[number]) / self.words for number in chosen}
 
     @property
     def share(self) -> float:
         """Of its words, those that any source has."""
-        return sum(file.matches.words(self.counts[file.origins]) for file in self.files) / max(self.words, 1)
+        return sum(file.matches.words(self.is_counted[file.origins]) for file in self.files) / max(self.words, 1)
 
     def shares(self) -> dict[Origin, float]:
         """What each origin has, whoever is credited with it."""
         shares = self._shares.tolist()
-        return {self.origins[number]: shares[number] for number in self.counts.nonzero()[0].tolist()}
+        return {self.origins[number]: shares[number] for number in self.is_counted.nonzero()[0].tolist()}
 
     @cached_property
     def turns(self) -> list[list[Turn]]:
         """For each file, its credited sources."""
-        tiers = [self.counts & ~self.is_classmate, self.counts & self.is_classmate]
+        tiers = [self.is_counted & ~self.is_classmate, self.is_counted & self.is_classmate]
         return [list(file.matches.credit([tier[file.origins] for tier in tiers])) for file in self.files]
 
     def credited(self) -> list[Origin]:
@@ -121,6 +122,19 @@ class Class:
                 if asked.except_id is not None:
                     self._work_of[asked.except_id] = asked.submission or label
         self._submissions = texts.source.submissions()
+        if texts.are_submissions:
+            self._warn_unless_stored()
+
+    def _warn_unless_stored(self) -> None:
+        """Classmates are found through the collection, so a class that it lacks would seem to share nothing."""
+        missing = set(self._work_of.values()) - self.stored()
+        if missing:
+            logging.getLogger("lshdb").warning(
+                "Submissions that the collection does not hold under these paths: %s, such as %s. No other is compared "
+                "with them, and a copy under another path is found as their source. Add them first.",
+                len(missing),
+                min(missing),
+            )
 
     def works(self, only_what_adds: bool = False, spans: bool = False, only: Set[str] | None = None) -> Iterator[Work]:
         """Those that have a text, or ``only`` those with these labels.

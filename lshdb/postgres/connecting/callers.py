@@ -59,6 +59,21 @@ class CallersTransaction(Transactions):
     def reading(self, snapshot: str | None = None) -> AbstractContextManager[None]:
         return nullcontext()
 
+    @contextmanager
+    def looking_up(self) -> Iterator[None]:
+        """An application opens its collection once, at its start, and does not think of that as a query.
+
+        If the transaction that this begins stayed open, psycopg would take the application's ``transaction()`` blocks
+        for savepoints, and none of them would commit.
+        """
+        executor = self._executor
+        with executor.turns:
+            was_idle = executor.idle
+            with self._undone_by("ROLLBACK") if was_idle else nullcontext():
+                yield
+            if was_idle and not executor.idle:
+                executor.script("COMMIT")
+
     def enclosed(self) -> AbstractContextManager[None]:
         return self.writing()
 

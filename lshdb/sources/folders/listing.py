@@ -8,6 +8,8 @@ from itertools import filterfalse
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from xxhash import xxh3_64
+
 from lshdb import storage
 from lshdb.errors import NotFoundError
 from lshdb.formats import TABLE_FORMATS
@@ -66,6 +68,14 @@ class File(NamedTuple):
         name = _below(self.folder, self.path) if self.folder else ""
         return bool(_BOOKKEEPING.search(name) or (_NOTE.search(name) and kinds.of_name(name) not in TABLE_FORMATS))
 
+    def digest(self) -> str:
+        """Of its bytes, as they are stored."""
+        digest = xxh3_64()
+        with self.open() as stream:
+            while piece := stream.read(1 << 20):
+                digest.update(piece)
+        return digest.hexdigest()
+
     def open(self) -> io.BufferedReader:
         is_local = not (storage.is_url(self.location) or self.is_in_a_zip)
         return io.BufferedReader(_NotShrinking(self) if is_local else storage.open_raw(self.location), 1 << 16)
@@ -104,6 +114,14 @@ def expand(path: str, glob: Sequence[str], enters_zips: bool = True) -> list[Fil
     return found
 
 
+def originals_first(files: list[File]) -> list[File]:
+    """The first of several copies is the one that is kept. That should be neither a backup in a zip nor a link."""
+    links = {file.location for file in files if os.path.islink(file.location)}
+    targets = {storage.real(file.location) for file in files if file.location not in links} if links else set()
+    second_names = {link for link in links if storage.real(link) in targets}
+    return sorted(files, key=lambda file: file.location in second_names or file.is_in_a_zip)
+
+
 class _Listing:
     """Of one named folder. With ``takes_all`` the patterns are not asked, since a zip has matched one as a whole."""
 
@@ -125,7 +143,7 @@ class _Listing:
             for name in names:
                 file = prefix + name
                 is_chosen = takes_all or self._matches(file)
-                if self._enters_zips and zips.has_zip_name(name) and storage.is_file(file):
+                if self._enters_zips and zips.has_zip_name(name):
                     found += self.of_zip(file, takes_all=is_chosen)
                 elif is_chosen:
                     # A pipe is left out. A link that leads nowhere is listed, so that it is reported and its
@@ -138,10 +156,11 @@ class _Listing:
 
     def of_zip(self, path: str, takes_all: bool) -> list[File]:
         """One that cannot be read is listed itself, with its problem. The limits count the zips inside it too."""
-        is_outermost = not self._unpacked_files
+        is_outermost = not self._unpacked_files  # Otherwise a zip around this one is being counted.
         try:
             top = zips.locate(f"{path}/")
-            assert top
+            if top is None:
+                raise zips.BadZipError("it is a link that leads nowhere, or a pipe. Mend it, or move it away")
             self._unpacked_bytes += top.archive.size
             self._unpacked_files += len(top.archive.files)
             zips.check_limits(self._unpacked_bytes, self._unpacked_files, top.archive.depth)

@@ -9,20 +9,26 @@ import os
 
 from lshdb import storage
 from lshdb.sources.folders.listing import File, is_folder, is_hidden
-from lshdb.storage import zips
 
 KEY = "submission"  # in the metadata of a stored file
 
 
 def among(path: str, files: list[File]) -> tuple[list[str], list[File]]:
     """The submissions of a named path, empty ones included; and its listed files, each with the one that it is in."""
-    if not is_folder(path, enters_zips=True) or any(file.location == storage.absolute(path) for file in files):
+    # A zip that cannot be read is listed itself, and not the files in it.
+    is_listed_itself = any(file.location == storage.absolute(path) for file in files)
+    if is_listed_itself or not is_folder(path, enters_zips=True):
         return [storage.real(path)], [file._replace(submission=storage.real(path)) for file in files]
     top = _top_of(path)
     prefix = storage.absolute(top)
     names = [file.location.removeprefix(prefix).partition("/")[0] for file in files]
-    folders = [name for name in _entries(top) if is_folder(top + name, enters_zips=True)]
-    real = {name: storage.real(top + name) for name in sorted({*names, *folders})}
+    real = {name: storage.real(top + name) for name in sorted({*names, *_entries(top)})}
+    if len(real) == 1 and len(files) > 1:
+        logging.getLogger("lshdb").warning(
+            "%s is the only submission, so its %s files are not compared with each other. If it is the class, name it.",
+            storage.shown(top + min(real)),
+            len(files),
+        )
     placed = [file._replace(submission=real[name]) for file, name in zip(files, names, strict=True)]
     return list(real.values()), placed
 
@@ -34,10 +40,6 @@ def _top_of(path: str) -> str:
     if storage.is_folder(path) or len(entries) != 1 or not storage.is_folder(top + entries[0]):
         return top
     inner = f"{top}{entries[0]}/"
-    is_named_alike = f"{entries[0]}.zip".casefold() == os.path.basename(path).casefold()
-    holders = [name for name in _entries(inner) if zips.has_zip_name(name) or storage.is_folder(inner + name)]
-    if not (is_named_alike or len(holders) > 1):
-        return top
     logging.getLogger("lshdb").info("Each entry of %s is taken for one submission.", storage.shown(inner))
     return inner
 

@@ -19,6 +19,7 @@ from lshdb.output.atomic import atomic_file
 from lshdb.records.entries import Origin
 from lshdb.sketch.arrays.ragged import ranges
 from lshdb.sources.files import Files, compression_of, is_table
+from lshdb.sources.folders.listing import File
 from lshdb.sources.tables import delimited
 from lshdb.sources.tables.json_files import json_values
 from lshdb.sources.text import Input
@@ -46,12 +47,27 @@ class Rewrite:
         # A table without rows still gets the new columns, but a file that was skipped is only copied.
         self._annotates = edits.annotates and not shard.was_skipped
 
-    def to(self, target: str) -> None:
-        """A file that is one document is left out if it is dropped."""
+    def to(self, target: str) -> str | None:
+        """A file that is one document is left out if it is dropped. This returns a warning, if there is one."""
         shard = self._shard
         if self._first_edit and self._first_edit.is_dropped and not is_table(shard.kind):
-            storage.remove(target)  # of an earlier run
-            return
+            return self._remove_earlier_copy(target)
+        if shard.was_skipped and not _can_be_read(self._file):
+            return f"{shard.label} could not be copied, so the output lacks it."
+        self._copy_with_edits(target)
+        return None
+
+    def _remove_earlier_copy(self, target: str) -> str | None:
+        """Any other file of that name may be the user's own."""
+        if not storage.is_file(target):
+            return None
+        if File.at(target).digest() != self._file.digest():
+            return f"{self._shard.label} was dropped. {storage.shown(target)} is no copy of it, and was left as it is."
+        storage.remove(target)
+        return None
+
+    def _copy_with_edits(self, target: str) -> None:
+        shard = self._shard
         make_folder_of(target)
         confirm_unchanged(self._file)
         changes = (self._first_edit is not None and not shard.was_skipped) or (
@@ -124,6 +140,15 @@ class Rewrite:
                 self._report(self._files.bytes_read)
         finally:
             writing.result()
+
+
+def _can_be_read(file: File) -> bool:
+    """A link may lead nowhere, and a file in a zip may be damaged."""
+    try:
+        file.digest()
+    except OSError:
+        return False
+    return True
 
 
 def make_folder_of(target: str) -> None:

@@ -1,12 +1,13 @@
 """The tasks that write a data set's shards again, and the files that describe it as a whole."""
 
 import json
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
@@ -23,8 +24,12 @@ from lshdb.output.atomic import atomic_file, remove_draft
 from lshdb.sources.files import Files
 from lshdb.sources.folders import manifests
 
-_Written = dict[str, storage.Facts | None]  # how each output stood when it had been written
 _CLUSTER_NAMES = "cluster-names"
+
+
+class _Written(NamedTuple):
+    outputs: dict[str, storage.Facts | None]  # how each stood when it had been written
+    warnings: list[str]
 
 
 def write_all(
@@ -63,15 +68,19 @@ def write_all(
         still_holds=_are_as_written,
         here=shards.are_only_here,
     )
-    outputs = [next(filter(written.get, written), None) for written in results]
-    _confirm_visible(next(filter(None, outputs), None))
+    an_output = None
+    for written in results:
+        an_output = an_output or next(filter(written.outputs.get, written.outputs), None)
+        for warning in written.warnings:
+            logging.getLogger("lshdb").warning("%s", warning)
+    _confirm_visible(an_output)
 
 
 def write(
     task: Task, files: Files, shards: list[Shard], edit_files: list[PieceFiles], folder: str, has_spare_core: bool
 ) -> _Written:
     edits = Edits(edit_files, task.folder.load(_CLUSTER_NAMES) if edit_files[0].notes else None)
-    written: _Written = {}
+    written = _Written({}, [])
     size = max(_size_of(shards), 1)
     size_done = 0
     for shard in shards:
@@ -81,10 +90,12 @@ def write(
 
         target = os.path.join(folder, shard.name)
         try:
-            Rewrite(replace(files), shard, edits, report, has_spare_core).to(target)
+            warning = Rewrite(replace(files), shard, edits, report, has_spare_core).to(target)
         except paragraphs.CannotCut as error:
             raise LshdbError(f"{shard.label}: {error}") from None
-        written[target] = storage.facts(target)
+        written.outputs[target] = storage.facts(target)
+        if warning:
+            written.warnings.append(warning)
         size_done += _size_of([shard])
         task.report(Done(0, size_done / size))
     return written
@@ -109,7 +120,7 @@ def _confirm_visible(output: str | None) -> None:
 
 def _are_as_written(written: _Written) -> bool:
     """An output of an earlier run may have been deleted or changed since."""
-    return all(storage.facts(target) == facts for target, facts in written.items())
+    return all(storage.facts(target) == facts for target, facts in written.outputs.items())
 
 
 def write_manifests(shards: Shards, digest: str, annotates: bool, folder: str) -> None:
