@@ -36,6 +36,8 @@ def test_the_candidates_are_the_documents_that_agree_on_a_band(db, sql, packed, 
 
 
 def test_one_documents_bands_and_candidates_read_few_pages(db, sql, distributed):
+    if distributed:
+        pytest.skip("Citus does not count its workers' pages.")
     db.create("others").add(oracle.texts(900, seed=1))
     texts = db.create("texts")
     for start in range(0, 9000, 900):  # Each load is too small to be followed by an ANALYZE.
@@ -44,5 +46,4 @@ def test_one_documents_bands_and_candidates_read_few_pages(db, sql, distributed)
     for statement in (BANDS, CANDIDATES):
         assert sql(statement)  # This also reads the catalogs, which would count below.
         plan = sql(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}")[0][0][0]["Plan"]
-        # Citus does not count its workers' pages.
-        assert distributed or plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 300
+        assert plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 300

@@ -50,15 +50,17 @@ COMMENT ON VIEW lshdb.bands IS
 COMMENT ON COLUMN lshdb.bands.hash IS '15 bits of the generation, then 48 of the band''s number and values.';
 COMMENT ON COLUMN lshdb.bands.sketch IS 'Joins to documents.sketch.';
 
--- The outer join acts as an inner one. But it makes Citus fetch the wanted documents to the coordinator, where the function can run.
+-- The outer joins act as inner ones. But they make Citus fetch the wanted documents to the coordinator, where the function can run.
+-- The coalesce keeps the planner from turning them into inner joins before Citus sees them.
 CREATE OR REPLACE VIEW lshdb.candidates AS
 SELECT g.collection, r.id, c.other COLLATE "C" AS other, c.shared_bands
 FROM lshdb.generations g
 LEFT JOIN lshdb.records r ON r.generation = g.id
-CROSS JOIN LATERAL lshdb._sharing_bands(g.id, g.rows, r.sketch) AS c
-WHERE g.state = 'live' AND c.other <> r.id;
+LEFT JOIN LATERAL lshdb._sharing_bands(g.id, g.rows, r.sketch) AS c ON true
+WHERE g.state = 'live' AND coalesce(c.other <> r.id, false);
 COMMENT ON VIEW lshdb.candidates IS 'The join across bands: each document with every other that shares a band. Give a condition on id.';
 
+-- These too are outer joins for the sake of Citus, which refuses an inner join of documents that may lie on different workers.
 CREATE OR REPLACE VIEW lshdb.reviews AS
 SELECT v.collection,
        CASE WHEN a.ordinal < b.ordinal THEN v.id_a ELSE v.id_b END AS id_a,
@@ -66,6 +68,7 @@ SELECT v.collection,
        v.verdict, v.reviewed_by, v.reviewed_at
 FROM lshdb.verdicts v
 JOIN lshdb.generations g ON g.collection = v.collection AND g.state = 'live'
-JOIN lshdb.records a ON a.id = v.id_a AND a.generation = g.id
-JOIN lshdb.records b ON b.id = v.id_b AND b.generation = g.id;
+LEFT JOIN lshdb.records a ON a.id = v.id_a AND a.generation = g.id
+LEFT JOIN lshdb.records b ON b.id = v.id_b AND b.generation = g.id
+WHERE coalesce(a.id <> b.id, false);
 COMMENT ON VIEW lshdb.reviews IS 'The verdicts on pairs of stored documents. id_a is the older one, as in lshdb.pairs.';
