@@ -11,6 +11,9 @@ from benchmarks.distance import five_milliseconds_away
 from benchmarks.harness import bench, process, table
 
 _COMMANDS = [
+    "find {path}",
+    "find {path} -o {path}.html",
+    "clean {path} --output-dir {path}.cleaned",
     "add corpus {path}",
     "add gate {path} --skip-duplicates",
     "sync corpus {path}",
@@ -23,9 +26,13 @@ _COMMANDS = [
     "pairs corpus --against gate",
     "pairs corpus --one-to-one",
     "pairs corpus --top 3",
+    "pairs corpus --since now-1d",
+    "pairs corpus --with-text -o {path}.xlsx",
+    "review corpus {path}.xlsx",
     "clusters corpus",
     "dedup corpus",
     "signatures corpus",
+    "signatures corpus --features",
     "export corpus",
     "stats corpus",
     "tune corpus",

@@ -1,6 +1,7 @@
 """Each small call through Python, asyncio, SQL and the command line, near the server and away from it."""
 
 import asyncio
+import json
 import random
 import statistics
 from functools import partial
@@ -20,18 +21,41 @@ _CALLS = {
     "add": (lambda c, key, text: c.add([(key, text)]), "lshdb.add('c', %(key)s::text, %(text)s::text)", "add c {file}"),
     "search": (lambda c, key, text: c.search(text), "lshdb.search('c', %(text)s::text)", "search c --file {file}"),
     "search by id": (lambda c, key, text: c.similar_to(key), "lshdb.similar_to('c', %(key)s)", "search c --id {key}"),
-    "top 10": (lambda c, key, text: c.similar_to(key, top=10), None, "search c --id {key} --top 10"),
+    "top 10": (
+        lambda c, key, text: c.search(text, top=10),
+        "lshdb.search('c', %(text)s::text, top => 10)",
+        "search c --file {file} --top 10",
+    ),
+    "containment": (
+        lambda c, key, text: c.search(text, measure="containment"),
+        "lshdb.search('c', %(text)s::text, measure => 'containment')",
+        "search c --file {file} --measure containment",
+    ),
     "get": (
         lambda c, key, text: c.get([key]),
         "lshdb.documents WHERE collection = 'c' AND id = %(key)s",
         "get c {key}",
     ),
-    "update": (lambda c, key, text: c.update(key, {"seen": 1}), None, "update c {key} --set seen=1"),
+    "update": (
+        lambda c, key, text: c.update(key, {"seen": 1}),
+        "lshdb.update('c', %(key)s::text, jsonb_build_object('seen', 1))",
+        "update c {key} --set seen=1",
+    ),
+    "review": (
+        lambda c, key, text: c.review([(key, "other", "different")]),
+        "lshdb.review('c', %(key)s::text, 'other', 'different')",
+        "review c {verdicts}",
+    ),
     "remove": (lambda c, key, text: c.remove(key), "lshdb.remove('c', %(key)s::text)", "remove c {key}"),
     "gate": (
         lambda c, key, text: c.add([(key, text)], skip_duplicates=True),
         "lshdb.add('c', %(key)s::text, %(text)s::text, skip_duplicates => true)",
         "add c {file} --skip-duplicates",
+    ),
+    "gate over 30 days": (
+        lambda c, key, text: c.add([(f"{key} again", text)], skip_duplicates=True, where="@added>now-30d"),
+        "lshdb.add('c', %(key)s || ' again', %(text)s::text, '{}', true, since => now() - interval '30 days')",
+        "add c {again} --skip-duplicates --where @added>now-30d",
     ),
 }
 
@@ -48,7 +72,7 @@ def main(file, stored, threshold):
     with bench() as run, five_milliseconds_away(run.url) as far:
         collection = run.db.create("c", threshold=threshold)
         collection.add(corpora.natural(stored, 40))
-        collection.add(texts[1000:21_000])
+        collection.add([*texts[1000:21_000], ("other", "the other side of each verdict")])
         run.settle()
         for url in (run.url, far):
             for interface in (_python, _asyncio, _sql, partial(_commands, run._replace(url=url))):
@@ -90,14 +114,19 @@ def _sql(url, documents):
     with psycopg.connect(url, autocommit=True) as connection:
 
         def run(call, key, text):
-            return call[1] and connection.execute(f"SELECT * FROM {call[1]}", {"key": key, "text": text}).fetchall()
+            return connection.execute(f"SELECT * FROM {call[1]}", {"key": key, "text": text}).fetchall()
 
-        return {name: _CALLS[name][1] and median for name, median in _medians(documents, run).items()}
+        return _medians(documents, run)
 
 
 def _commands(run, url, documents):
     def command(call, key, text):
-        file = corpora.write(run.folder / "one.jsonl", [(key, text)])
-        run.command(*(word.format(file=file, key=key) for word in call[2].split()))
+        files = {
+            "file": corpora.write(run.folder / "one.jsonl", [(key, text)]),
+            "again": corpora.write(run.folder / "again.jsonl", [(f"{key} again", text)]),
+            "verdicts": run.folder / "verdicts.jsonl",
+        }
+        files["verdicts"].write_text(json.dumps({"id_a": key, "id_b": "other", "verdict": "different"}))
+        run.command(*(word.format(key=key, **files) for word in call[2].split()))
 
     return _medians(documents[:3], command)
