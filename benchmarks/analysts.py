@@ -55,29 +55,27 @@ def main(documents):
         table(f"{documents:,} documents of about 50 words", ["query", "ms"], rows)
 
 
-_BANDS = """SELECT b.hash FROM lshdb.documents d JOIN lshdb.bands b USING (sketch)
-WHERE d.collection = 'news' AND d.id = %s"""
-_CANDIDATES = "SELECT other, shared_bands FROM lshdb.candidates WHERE collection = 'news' AND id = %s"
+_BANDS = "SELECT hash FROM lshdb.documents JOIN lshdb.bands USING (sketch) WHERE collection = 'grown' AND id = %s"
+_BAND_JOINS = {
+    "its bands": _BANDS,
+    "its candidates": "SELECT other, shared_bands FROM lshdb.candidates WHERE collection = 'grown' AND id = %s",
+    "the same by a join on id": """SELECT other FROM unnest(ARRAY[%s]) AS wanted (id) JOIN lshdb.candidates USING (id)
+        WHERE collection = 'grown'""",
+    "the same through lshdb.bucket": f"""WITH own AS MATERIALIZED ({_BANDS}), shared AS MATERIALIZED (
+            SELECT sketch, count(*) FROM own, lshdb.bucket('grown', own.hash) AS bucket (sketch) GROUP BY sketch
+        ) SELECT id, count FROM shared JOIN lshdb.documents USING (sketch)""",
+}
 
 
-@click.command("band-join")
-@click.option("--documents", default=8_000_000)
-def band_join(documents):
-    """One document's bands and candidates, beside other collections, straight after the load."""
-    with bench() as run:
-        for name, count, seed in [("before", 100_000, 2), ("news", documents, 1), ("after", 100_000, 3)]:
-            run.db.create(name).add(corpora.natural(count, 40, seed, copies=0.1))
-        time_band_join(run.url, documents)
-
-
-def time_band_join(url, documents):
-    ids = [f"1-{number}" for number in random.Random(0).sample(range(documents), 1000)]
-    with psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection:  # Each is planned anew.
+def time_band_joins(run, ids):
+    """For ``growth``, beside another collection. Each id is asked for once, and each statement is planned anew."""
+    run.db.create("other").add(corpora.natural(100_000, 40))
+    with psycopg.connect(run.url, autocommit=True, prepare_threshold=None) as connection:
         rows = [
-            (name, median_ms(lambda key, query=query: connection.execute(query, [key]).fetchall(), some))
-            for name, query, some in [("bands", _BANDS, ids[:500]), ("candidates", _CANDIDATES, ids[500:])]
+            (name, median_ms(lambda key, query=query: connection.execute(query, [key]).fetchall(), islice(ids, 300)))
+            for name, query in _BAND_JOINS.items()
         ]
-    table(f"One of {documents:,} documents", ["view", "median ms"], rows)
+    table("One document", ["query", "median ms"], rows)
 
 
 @click.command("reviews")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks import corpora
+from benchmarks import analysts, corpora, unattended
 from benchmarks.harness import bench, median_ms, table, timed
 
 _WORDS = 40
@@ -55,7 +55,7 @@ def _searching(collection, texts):
 @click.option("--shared-buffers", help="Such as 128MB.  [default: the private server's]")
 @click.option("--corpus", type=click.Path(path_type=Path), help="A folder that keeps the texts for the next run.")
 def main(millions, shared_buffers, corpus):
-    """A million documents at a time; then small batches, searches and reports on all of them."""
+    """A million documents at a time; then small batches, searches, joins and reports on all of them."""
     from benchmarks import systems
 
     with bench() as run:
@@ -73,6 +73,7 @@ def main(millions, shared_buffers, corpus):
             click.echo(rows[-1], err=True)
         columns = ["million", "added/s", "times datasketch", "WAL, B", "disk, B", "peak MB"]
         table(f"Loads; datasketch + Redis added {peer_rate:,.0f} a second", columns, rows)
+        analysts.time_band_joins(run, (key for key, _ in islice(corpora.read(file(0)), 0, None, 20)))
         run.settle()
         grown = run.db["grown"]
         texts = (text for _, text in islice(corpora.read(file(millions // 2)), 0, None, 20))
@@ -98,3 +99,4 @@ def main(millions, shared_buffers, corpus):
             ["search, ms", "at its worst", "200,000 more, added/s", "times datasketch", "batches of 1,000, added/s"],
             [[at_rest, worst, rate, rate / peer_rate, batches]],
         )
+        unattended.time_health(run)

@@ -119,23 +119,19 @@ def expiry(members):
     table("Milliseconds for each", ["cluster", "the first hundred", "all the others, in one transaction"], rows)
 
 
-@click.command("health")
-@click.option("--documents", default=8_000_000, show_default=True)
-def health(documents):
-    """Query lshdb.health for a large collection, beside one whose follower is 200,000 changes behind."""
-    with bench() as run:
-        run.db.create("texts").add(corpora.natural(documents, _WORDS))
-        run.db.sql("CREATE TABLE notes (id integer, text text)")
-        run.db.create("notes").follow("notes", once=True)
-        run.db.sql("INSERT INTO notes SELECT n, 'a note' FROM generate_series(1, 200000) n")
-        rows = []
-        with standby_of(run.url) as host:
-            for place, url in (("primary", run.url), ("standby", make_conninfo(run.url, host=host))):
-                with psycopg.connect(url, autocommit=True) as connection:
-                    query = partial(connection.execute, prepare=False)
-                    first = median_ms(query, ["TABLE lshdb.health"])
-                    rows.append([place, first, median_ms(query, ["TABLE lshdb.health"] * 50)])
-        table("lshdb.health, ms", ["", "on a new connection", "later"], rows)
+def time_health(run):
+    """For ``growth``: lshdb.health, with another collection whose follower is 200,000 changes behind."""
+    run.db.sql("CREATE TABLE notes (id integer, text text)")
+    run.db.create("notes").follow("notes", once=True)
+    run.db.sql("INSERT INTO notes SELECT n, 'a note' FROM generate_series(1, 200000) n")
+    rows = []
+    with standby_of(run.url) as host:
+        for place, url in (("primary", run.url), ("standby", make_conninfo(run.url, host=host))):
+            with psycopg.connect(url, autocommit=True) as connection:
+                query = partial(connection.execute, prepare=False)
+                first = median_ms(query, ["TABLE lshdb.health"])
+                rows.append([place, first, median_ms(query, ["TABLE lshdb.health"] * 50)])
+    table("lshdb.health, ms", ["", "on a new connection", "later"], rows)
 
 
 @click.command("transactions")
