@@ -5,7 +5,7 @@ PATH="$PATH:/usr/sbin"
 
 present() {
     case $1 in
-        postgresql) .venv/bin/python -c 'from lshdb.postgres.connecting.programs import newest; newest()' ;;
+        postgresql) .venv/bin/python -c 'from lshdb.postgres.connecting.machine import newest_programs; newest_programs()' ;;
         venv) "${PYTHON:-python3}" -c 'import ensurepip' ;;
         redis) command -v redis-server ;;
         chromium) [ -n "${LSHDB_TEST_BROWSER:-}" ] || command -v chromium || command -v chromium-browser || command -v google-chrome ;;

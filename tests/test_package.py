@@ -114,3 +114,9 @@ print(lshdb.__file__, len(list(news.pairs())))"""
     command = [sys.executable, "-c", program, empty_url, ROOT / "examples" / "news.jsonl"]
     done = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
     assert done.stdout.split() == [str(tmp_path / "lshdb" / "__init__.py"), "6"]
+
+
+def test_make_installs_no_postgresql_where_there_is_one(tmp_path):
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    check = subprocess.run([ROOT / "scripts/require.sh", "postgresql"], cwd=tmp_path, capture_output=True, text=True)
+    assert (check.returncode, check.stdout) == (0, "")
