@@ -119,6 +119,7 @@ def test_a_stale_snapshot_cannot_write(url, db):
     with psycopg.connect(url) as connection:
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         lent = lshdb.connect(connection)["texts"]
+        connection.execute("SELECT 1")  # The first statement takes the snapshot.
         texts.add({"a": sentence(1)})
         with pytest.raises(lshdb.DatabaseError, match="Retry the transaction"):
             lent.add({"b": sentence(1)}, skip_duplicates=True)

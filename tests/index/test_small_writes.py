@@ -227,6 +227,7 @@ def test_no_write_overlooks_one_that_its_snapshot_misses(url, db, earlier, later
     with psycopg.connect(url) as connection:
         connection.isolation_level = IsolationLevel.REPEATABLE_READ
         lent = lshdb.connect(connection)["texts"]
+        connection.execute("SELECT 1")  # The first statement takes the snapshot.
         texts.add({f"a{number}": sentence(number) for number in range(earlier)})
         with pytest.raises(lshdb.DatabaseError, match="Retry the transaction"):
             lent.add({f"b{number}": sentence(number) for number in range(later)})
