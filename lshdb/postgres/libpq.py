@@ -35,10 +35,12 @@ class OwnConnection(psycopg.Connection[Any]):
             self._cut()
 
     def _ask_to_cancel(self) -> None:
+        """It asks twice, since the server loses a request that arrives just as a try for a lock runs out."""
         # Before libpq 17 a cancellation has no timeout, and would itself hang on a dead link.
         if psycopg.capabilities.has_cancel_safe():
             with suppress(psycopg.Error):
-                super().cancel_safe(timeout=ANSWER_SECONDS)
+                for _ in range(2):
+                    super().cancel_safe(timeout=ANSWER_SECONDS)
 
     def _cut(self) -> None:
         with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as link:

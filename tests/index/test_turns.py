@@ -121,6 +121,19 @@ def test_a_statement_timeout_ends_a_batchs_wait(url, db):
             in_time(lambda: hasty["texts"].add(oracle.texts(17)))
 
 
+def test_a_statement_timeout_that_the_server_has_lost_still_ends_the_wait(url, db):
+    db.create("texts")
+    lose_it_and_wait = """DO $$ BEGIN
+        BEGIN PERFORM pg_sleep(30); EXCEPTION WHEN query_canceled THEN NULL; END;
+        PERFORM lshdb._lock_collection('texts', NULL, NULL);
+    END $$"""
+    limits = "-c statement_timeout=500 -c lock_timeout=5s"
+    with psycopg.connect(url) as stuck, psycopg.connect(url, options=limits, autocommit=True) as hasty:
+        stuck.execute(ADD, ["stuck", "words"])
+        with pytest.raises(psycopg.errors.QueryCanceled, match="statement timeout"):
+            hasty.execute(lose_it_and_wait)
+
+
 @pytest.mark.parametrize(("own_batches", "stands_back"), [(3, False), (4, True)])
 def test_a_large_load_stands_back_for_another_without_holding_the_collection(url, db, own_batches, stands_back):
     texts = db.create("texts")

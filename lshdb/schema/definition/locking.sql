@@ -34,28 +34,33 @@ RETURN lshdb._milliseconds() + nullif(date_part('epoch', current_setting('lock_t
 COMMENT ON FUNCTION lshdb._lock_deadline IS 'Internal: when a wait that begins now reaches the lock_timeout; or NULL.';
 
 -- The timeout starts again for each transaction that shares the row. So beside a stream of those, a long try never ends.
+--
+-- PostgreSQL has one flag for the lock_timeout, the statement_timeout and a cancellation, so it can confuse them in two
+-- ways. If the lock_timeout strikes just as one sharer ends, it is reported as a cancellation. If another cause strikes
+-- together with the lock_timeout, that cause is not reported at all. The clock tells which it was.
 CREATE OR REPLACE FUNCTION lshdb._try_collection(generation integer, milliseconds bigint) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE AS $$
 DECLARE
     usual text := current_setting('lock_timeout');
     runs_out timestamptz := clock_timestamp() + make_interval(secs => milliseconds / 1000.0);
 BEGIN
-    PERFORM set_config('lock_timeout', greatest(milliseconds, 1)::text, true);
-    PERFORM FROM lshdb.generations g WHERE g.id = generation FOR NO KEY UPDATE;
-    PERFORM set_config('lock_timeout', usual, true);
-    RETURN true;
-EXCEPTION
-    WHEN lock_not_available THEN
-        RETURN false;
-    -- If the timeout strikes just as one sharer ends, PostgreSQL has forgotten its cause by the wait for the next, and
-    -- reports that a user has cancelled. A cancellation before the timeout is real, and so is the statement_timeout.
-    WHEN query_canceled THEN
-        IF clock_timestamp() < runs_out
-            OR clock_timestamp() >= statement_timestamp() + nullif(current_setting('statement_timeout')::interval, '0')
-        THEN
-            RAISE;
-        END IF;
-        RETURN false;
+    BEGIN
+        PERFORM set_config('lock_timeout', greatest(milliseconds, 1)::text, true);
+        PERFORM FROM lshdb.generations g WHERE g.id = generation FOR NO KEY UPDATE;
+        PERFORM set_config('lock_timeout', usual, true);
+        RETURN true;
+    EXCEPTION
+        WHEN lock_not_available THEN
+            NULL;
+        WHEN query_canceled THEN
+            IF clock_timestamp() < runs_out THEN
+                RAISE;
+            END IF;
+    END;
+    IF clock_timestamp() >= statement_timestamp() + nullif(current_setting('statement_timeout')::interval, '0') THEN
+        RAISE query_canceled USING MESSAGE = 'canceling statement due to statement timeout';
+    END IF;
+    RETURN false;
 END $$;
 COMMENT ON FUNCTION lshdb._try_collection IS 'Internal: waits so long for a collection''s lock. Returns whether it has it.';
 
