@@ -120,3 +120,12 @@ def test_make_installs_no_postgresql_where_there_is_one(tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     check = subprocess.run([ROOT / "scripts/require.sh", "postgresql"], cwd=tmp_path, capture_output=True, text=True)
     assert (check.returncode, check.stdout) == (0, "")
+
+
+def test_a_query_does_not_wait_for_the_file_readers_to_be_imported():
+    program = "import sys, lshdb.cli, lshdb.database; print(*sys.modules)"
+    imported = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "lshdb.collection" in imported
+    assert "lshdb.sources.files" not in imported

@@ -12,7 +12,6 @@ from typing import Any
 
 from lshdb.errors import BadRecordError
 from lshdb.index.write.batches import LARGEST_BATCH, byte_budget
-from lshdb.jobs.tasks.documents import read_by
 from lshdb.jobs.tasks.workers import Workers
 from lshdb.records.contents import as_code
 from lshdb.records.entries import Entry
@@ -86,7 +85,11 @@ class Reader:
         workers: int | None = 1,
     ) -> None:
         self.workers = Workers(workers)  # A load enters this, and so ends any processes that were started.
-        self.source = read_by(self.workers, source)
+        self.source = source
+        if source.from_files:
+            from lshdb.jobs.tasks.documents import read_by  # Importing the file readers takes a tenth of a command.
+
+            self.source = read_by(self.workers, source)
         self.settings = settings
         self.skip_bad = skip_bad
         self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
