@@ -39,6 +39,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Records are many objects and hardly any cycles. Looking for those as often as usual slows a load of chats by 12%.
     gc.set_threshold(200_000)
+    # While the thread that writes waits for the GIL, the server has nothing to do. With Python's usual turns of 5 ms, a
+    # load of a million short texts takes 11% longer.
+    sys.setswitchinterval(0.0001)
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which hold no text
     status = run(sys.argv[1:])
     gc.freeze()  # spares the collection at exit, which is a tenth of a short command
