@@ -458,7 +458,8 @@ class Collection:
     def review(self, rows: Any) -> ReviewResult:
         """Store verdicts on pairs, all or none: "same", "different", or None to withdraw one.
 
-        ``rows`` are ``(id_a, id_b, verdict)``, or records, a data frame or a file with those three fields.
+        ``rows`` are ``(id_a, id_b, verdict)``, or records, a data frame or a file with those three fields. In
+        the rows of ``pairs``, which have a similarity or the texts, an empty verdict changes nothing.
         """
         from lshdb.jobs import reviewing
 

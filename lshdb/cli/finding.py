@@ -113,7 +113,8 @@ def review(collection: str, table: str, output: Output, **how: Any) -> None:
     """Store verdicts on pairs: same or different.
 
     FILE is a table with the columns id_a, id_b and verdict. A pair that is judged different is listed no more, and
-    neither document is dropped for the other. An empty verdict withdraws an earlier one.
+    neither document is dropped for the other. In a listing by pairs, an empty verdict changes nothing. In a table
+    of only those three columns, it withdraws the earlier one.
     """
     output.record(stored(collection).review(lshdb.read(table, **how)))
 

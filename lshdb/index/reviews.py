@@ -22,7 +22,6 @@ from lshdb.index.ownership import Owners
 from lshdb.postgres import waiting
 from lshdb.postgres.session import Session
 from lshdb.postgres.statements import Statements
-from lshdb.results import Pair
 from lshdb.sketch.arrays.ragged import Int64s, Ragged, is_group_start
 
 SQL = Statements(__file__)
@@ -67,8 +66,9 @@ def without_different(different: Different, rows: Iterator[_Row]) -> Iterator[_R
     return (row for row in rows if row[1] not in different.get(row[0], ()))
 
 
-def of_pairs(session: Session, generation: Generation, pairs: Sequence[Pair]) -> list[str | None]:
-    verdicts = on(session, generation, list({pair.id_a for pair in pairs}))
+def of_pairs(session: Session, generation: Generation, pairs: Sequence[tuple[Any, ...]]) -> list[str | None]:
+    """The verdict on each. A pair begins with its two ids."""
+    verdicts = on(session, generation, list({pair[0] for pair in pairs}))
     by_pair = {(verdict.id, verdict.other): verdict.verdict for verdict in verdicts}
     return [by_pair.get(pair[:2]) for pair in pairs]
 

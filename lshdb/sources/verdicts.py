@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lshdb.errors import BadRecordError
@@ -18,6 +19,7 @@ from lshdb.spelling import option
 
 COLUMNS = ("id_a", "id_b", "verdict")
 VERDICTS = ("same", "different")
+_COLUMNS_OF_A_LISTING = {plain_name(name) for name in ("similarity", "text_a", "text_b")}
 _FIELDS = Fields(texts=COLUMNS, ids="ignore", metadata_keys=())
 _WORKBOOKS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
 
@@ -26,6 +28,7 @@ class Row(NamedTuple):
     id_a: str
     id_b: str
     verdict: str  # empty for none
+    is_listed: bool  # whether it comes from a listing by ``pairs``, which has a row for a pair that nobody has judged
     origin: Origin
     number: int
 
@@ -38,11 +41,16 @@ def read_verdicts(table: Any) -> Iterator[Row]:
         try:
             first, second, verdict = _cells(record)
             if first and second and first != second:
-                yield Row(first, second, verdict, origin, number)
+                yield Row(first, second, verdict, _is_of_a_listing(tuple(record)), origin, number)
             elif verdict:
                 raise BadRecordError("a verdict needs the ids of two documents. Fill in id_a and id_b")
         except BadRecordError as error:
             raise origin.error(number, error) from None
+
+
+@lru_cache(1)
+def _is_of_a_listing(columns: tuple[Any, ...]) -> bool:
+    return not _COLUMNS_OF_A_LISTING.isdisjoint(map(plain_name, columns))
 
 
 def _of_files(source: Files) -> Iterator[tuple[Origin, int, Any]]:

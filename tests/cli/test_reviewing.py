@@ -136,6 +136,19 @@ def test_an_empty_verdict_withdraws_an_earlier_one_and_says_so(run, bills, sql):
         bills.review([("007", "=A1")])
 
 
+@pytest.mark.parametrize("dropped_columns", [[], ["text_a", "text_b"], ["similarity"]])
+def test_two_reviewers_each_fill_in_a_part_of_their_own_copy(run, bills, sql, dropped_columns):
+    listing = pandas.DataFrame(sorted(bills.pairs(with_text=True))).drop(columns=dropped_columns)
+    listing.assign(verdict=["different", None]).to_csv("first.csv", index=False, quoting=csv.QUOTE_ALL)
+    listing.assign(verdict=[None, "same"]).to_csv("second.csv", index=False, quoting=csv.QUOTE_ALL)
+    assert run("review", "bills", "first.csv").err == ""
+    second = run("review", "bills", "second.csv")
+    assert second.lines[1] == "1,0,0"
+    assert 'The earlier verdict stays on "007" and "=A1"' in second.err
+    assert bills.review(listing) == (0, 0, 0)
+    assert verdicts(sql) == [("007", "=A1", "different"), ("8", " 9", "same")]
+
+
 def test_more_pairs_than_a_workbook_holds_are_refused_and_leave_no_file(run, bills, monkeypatch):
     monkeypatch.setattr("lshdb.output.workbooks.MOST_ROWS", 2)
     assert "Write .csv" in run("pairs", "bills", "-o", "review.xlsx", status=1).err
