@@ -322,6 +322,13 @@ def count_workers(load, *arguments, **options):
     return max(counts)
 
 
+def test_a_huge_document_is_not_copied_to_a_worker(db, monkeypatch):
+    monkeypatch.setattr("lshdb.jobs.pipeline.read._FIRST_PAGE", 20)
+    monkeypatch.setattr("lshdb.jobs.pipeline.sketch_queue._MOST_BYTES_TO_SEND", 1000)
+    rows = [(number, sentence(number, 300)) for number in range(40)]
+    assert count_workers(db.create("texts").add, rows, workers=2) == 0
+
+
 def test_short_texts_start_no_worker(db):
     rows = [(number, sentence(number, 20)) for number in range(3000)]
     assert count_workers(db.create("texts").add, rows, workers=2) == 0

@@ -18,6 +18,8 @@ from lshdb.sketch.arrays.ragged import Ragged, slices
 from lshdb.sketch.shingles import Sets
 
 _LEAST_WORK_OF_A_TEXT = 1 << 10  # on average, in a page that is worth sending
+# A longer document stays here. Its copies on the way to a worker and back would take hundreds of megabytes.
+_MOST_BYTES_TO_SEND = 16 << 20
 # Words are quick to shingle. On two cores, which the server shares, sending them makes a load 5% slower.
 # And four workers shingle them faster than one connection can write them.
 _WORKERS_FOR_WORDS = range(3, 5)
@@ -54,7 +56,10 @@ class SketchQueue:
         return has_enough or holds_up_others or all(task.done() for task in first.tasks)
 
     def _send(self, page: Page, settings: Settings) -> list[Future[Any]]:
-        works = [sizes.work_of_text(len(body), settings.form) for body in page.batch.column("body")]
+        lengths = list(map(len, page.batch.column("body")))
+        if max(lengths, default=0) > _MOST_BYTES_TO_SEND:
+            return []
+        works = [sizes.work_of_text(length, settings.form) for length in lengths]
         if sum(works) < max(len(works) * _LEAST_WORK_OF_A_TEXT, sizes.WORK_OF_A_SMALL_TASK if page.is_small else 1):
             return []
         self._work_seen += sum(works)
