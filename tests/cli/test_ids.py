@@ -152,3 +152,27 @@ def test_a_short_query_is_looked_for_whole(run, db):
         ("han", "quiz", "1.0"),
     ]
     assert [passage.id for passage in db["train"].passages("planet has")] == ["quiz", "other"]
+
+
+@pytest.mark.parametrize("command", ["add", "sync"])
+def test_a_tenants_file_does_not_replace_another_tenants_documents(run, db, command):
+    Path("acme.csv").write_text("id,tenant,text\n1,acme,my parcel has not come yet\n2,acme,\n")
+    Path("beta.csv").write_text("id,tenant,text\n2,beta,hello\n1,beta,my parcel has not come at all\n")
+    run("add", "tickets", "acme.csv", "--scope", "tenant")
+    assert 'beta.csv, line 3: the id "1" is that of a document in' in run(command, "tickets", "beta.csv", status=1).err
+    assert db["tickets"].get("1")[0].metadata == {"tenant": "acme"}
+
+    Path("moved.csv").write_text("id,tenant,text\n1,gamma,my parcel has not come yet\n2,gamma,hello\n")
+    run(command, "tickets", "moved.csv")
+    assert db["tickets"].get("1")[0].metadata == {"tenant": "gamma"}
+    run(command, "tickets", "beta.csv", "--ids", "last")
+    assert db["tickets"].get("1")[0].metadata == {"tenant": "beta"}
+
+
+def test_an_essay_that_may_be_its_own_source_is_named_once(run, db):
+    Path("essays.csv").write_text(f"id,text\ns1,{sentence(1)}\ns2,{sentence(2)}\n")
+    run("add", "plain", "essays.csv", "--passages")
+    assert run("passages", "plain", "--from", "essays.csv", "--summary").err.count("--ids by-file") == 1
+    run("add", "known", "essays.csv", "--passages", "--ids", "by-file")
+    checked = run("passages", "known", "--from", "essays.csv", "--summary", "--ids", "by-file")
+    assert (checked.err, checked.out.count(",clean,")) == ("", 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from lshdb.sources.base import Source
 from lshdb.sources.fields import Reject
 from lshdb.sources.files import Files
 from lshdb.sources.folders import submissions
+from lshdb.spelling import option
 
 
 class Text(NamedTuple):
@@ -31,6 +33,7 @@ class Texts:
         self.request = request
         self.are_submissions = isinstance(source, Files) and source.has_submissions
         self._skip_own_id = skip_own_id
+        self._has_warned = False
         self._given_scope = given_scope(request.conditions, snapshots.generation.settings.scope)
 
     def read(self, skip_bad: bool | Reject) -> Iterator[list[Text]]:
@@ -50,7 +53,22 @@ class Texts:
             with self.snapshots.take() as (session, generation):
                 asked = [text.asked for text in page]
                 found = passages.find(session, generation, asked, self.request, memory, is_classmate, spans)
-                yield from zip(page, found, strict=True)
+                for text, own in zip(page, found, strict=True):
+                    self._warn_if_it_finds_itself(text, own)
+                    yield text, own
+
+    def _warn_if_it_finds_itself(self, text: Text, found: Found) -> None:
+        """A plain id cannot tell a text from a copy in another table that counts its rows alike, so both are listed."""
+        if self._has_warned or text.asked.except_id is not None:
+            return
+        if any(source.id == text.label and source.evidence.containment == 1 for source in found.sources):
+            self._has_warned = True
+            logging.getLogger("lshdb").warning(
+                'All of "%s" was found in the stored document with the same id. If that is this very text, add and '
+                "check the table with %s, so that no text counts as its own source.",
+                text.label,
+                option("ids", "by-file"),
+            )
 
     def _asked(self, entry: Entry) -> Asked:
         keys = self.snapshots.generation.settings.scope

@@ -4,7 +4,7 @@ A guard sees each page's changes before they are written. It cannot always tell 
 any guard is in doubt, the load holds its changes back and writes nothing. A guard refuses a load by raising an error.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lshdb.postgres.session import Session
 from lshdb.records.entries import Entry
 from lshdb.sketch.arrays.ragged import Ragged, slices
 from lshdb.sketch.joins.jaccard import overlap
+from lshdb.sketch.shingles import Sets
 from lshdb.sources.base import Source
 from lshdb.spelling import option
 
@@ -48,7 +49,7 @@ def guards_for(source: Source, generation: Generation) -> list[Guard]:
         return []
     if source.fields.ids == "last":  # The user has said that replacing is meant.
         return [CutRowGuard(source)]
-    return [CutRowGuard(source), MassReplacementGuard(source, generation)]
+    return [CutRowGuard(source), OtherScopeGuard(), MassReplacementGuard(source, generation)]
 
 
 class MassRemovalGuard(Guard):
@@ -136,6 +137,29 @@ class MassReplacementGuard(Guard):
         return 2 * (self._unrelated + more) > min(self._records + more, self._documents)
 
 
+class OtherScopeGuard(Guard):
+    """Refuses a record that has the id of another scope's document, as when two tenants both count from 1.
+
+    A record that has that document's text too only moves it, and loses nothing.
+    """
+
+    def observe(self, session: Session, page: Page, found: FoundIds) -> None:
+        if not found.generation.settings.scope:
+            return
+        for entries, old, new in _replacements(session, found.generation, found.changes):
+            if old.scopes is None:  # They are all blank.
+                continue
+            for row in ((old.scopes != new.scopes) & (old.shingles.sizes > 0)).nonzero()[0].tolist():
+                if not np.array_equal(old.shingles[row], new.shingles[row]):
+                    entry = entries[row]
+                    problem = (
+                        f'the id "{entry.id}" is that of a document in another scope, which has another text. All '
+                        f"scopes share the ids. To keep both, give {option('ids', 'by-file')}, or put the scope into "
+                        f"the id. If replacing is meant, give {option('ids', 'last')}"
+                    )
+                    raise entry.origin.error(entry.number, problem, entry.id)
+
+
 class CutRowGuard(Guard):
     """Refuses a table that is cut off in its last column.
 
@@ -166,20 +190,31 @@ def _is_start_of(entry: Entry, stored: reading.Record) -> bool:
     return any(isinstance(was, str) and was != now and was.startswith(str(now)) for was, now in cells)
 
 
-def _replaced_by_unrelated(session: Session, generation: Generation, changes: Changes) -> list[str]:
-    """The ids whose stored document shares nothing with its replacement. A blank document has nothing to lose."""
+def _replacements(
+    session: Session, generation: Generation, changes: Changes
+) -> Iterator[tuple[list[Entry], Sets, Sets]]:
+    """The records that replace a document, some at a time, with the stored sets and their own."""
     if not changes.replaced:
-        return []
-    settings = generation.settings
-    row_of = {key: row for row, key in enumerate(changes.changed.column("id"))}
-    new_sets = changes.changed.sets(settings).shingles
+        return
+    batch = changes.changed
+    row_of = {key: row for row, key in enumerate(batch.column("id"))}
+    new_sets = batch.sets(generation.settings)
     stored = reading.costs(session, generation, changes.replaced)
-
-    found = []
     for part in slices([cost for _, _, cost in stored], reading.PAGE_BYTES):
         ids, sketches, _ = zip(*stored[part], strict=True)
-        old = reading.sets(session, np.array(sketches)).shingles
-        new = new_sets.take(np.array([row_of[key] for key in ids]))
+        rows = [row_of[key] for key in ids]
+        entries = [batch.entries[row] for row in rows]
+        yield entries, reading.sets(session, np.array(sketches)), new_sets.take(np.array(rows))
+
+
+def _replaced_by_unrelated(session: Session, generation: Generation, changes: Changes) -> list[str]:
+    """The ids whose stored document shares nothing with its replacement. A blank document has nothing to lose."""
+    settings = generation.settings
+    found = []
+    for entries, old_sets, new_sets in _replacements(session, generation, changes):
+        ids = [entry.id for entry in entries]
+        old = old_sets.shingles
+        new = new_sets.shingles
         both = Ragged.stack([old, new])
         old_rows = np.arange(len(ids))
         new_rows = old_rows + len(ids)
