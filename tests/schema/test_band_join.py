@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+import psycopg
 import pytest
 
+import lshdb
 from tests import oracle
 
 BANDS = "SELECT hash FROM lshdb.documents JOIN lshdb.bands USING (sketch) WHERE collection = 'texts' AND id = 'd7'"
@@ -35,15 +37,16 @@ def test_the_candidates_are_the_documents_that_agree_on_a_band(db, sql, packed, 
     assert Counter((a, b) for a, ours in hashes for b, theirs in hashes if a != b and ours == theirs) == expected
 
 
-def test_one_documents_bands_and_candidates_read_few_pages(db, sql, distributed):
-    if distributed:
-        pytest.skip("Citus does not count its workers' pages.")
-    db.create("others").add(oracle.texts(900, seed=1))
-    texts = db.create("texts")
-    for start in range(0, 9000, 900):  # Each load is too small to be followed by an ANALYZE.
-        texts.add((f"filler {number}", oracle.sentence(number)) for number in range(start, start + 900))
-    texts.add(oracle.texts(20))
-    for statement in (BANDS, CANDIDATES):
-        assert sql(statement)  # This also reads the catalogs, which would count below.
-        plan = sql(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}")[0][0][0]["Plan"]
-        assert plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 300
+def test_one_documents_bands_and_candidates_read_few_pages(empty_url):
+    """The database is new, since a shared one has the planner's statistics of whichever test came before."""
+    with lshdb.connect(empty_url) as db, psycopg.connect(empty_url, autocommit=True) as analyst:
+        db.create("others").add(oracle.texts(900, seed=1))
+        texts = db.create("texts")
+        for start in range(0, 9000, 900):  # Each load is too small to be followed by an ANALYZE.
+            texts.add((f"filler {number}", oracle.sentence(number)) for number in range(start, start + 900))
+        texts.add(oracle.texts(20))
+        for statement in (BANDS, CANDIDATES):
+            assert analyst.execute(statement).fetchall()  # This also reads the catalogs, which would count below.
+            (explained,) = analyst.execute(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}").fetchone()
+            plan = explained[0]["Plan"]
+            assert plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 300
