@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each worker starts a server of its own. A given server may have room for only one.
 WORKERS := -n $(if $(LSHDB_TEST_DB),0,auto --maxprocesses 4 --dist worksteal)
 
-.PHONY: demo test test-lowest soak lint bench
+.PHONY: demo test test-lowest soak lint bench bytecode
 
 demo: .venv/installed-all
 	$(BIN)/lshdb find examples/reports
@@ -13,11 +13,11 @@ demo: .venv/installed-all
 	$(BIN)/lshdb clusters demo
 	@echo "Next: . $(BIN)/activate && lshdb --help.  To stop the database: lshdb server stop"
 
-test: .venv/installed-test
+test: .venv/installed-test bytecode
 	scripts/require.sh postgresql pgbouncer chromium
 	$(BIN)/pytest $(WORKERS) $(ARGS)
 
-test-lowest: .venv-lowest/installed
+test-lowest: .venv-lowest/installed bytecode
 	scripts/require.sh postgresql pgbouncer chromium
 	.venv-lowest/bin/pytest $(WORKERS) -m 'not slow' $(ARGS)
 
@@ -33,6 +33,10 @@ lint: .venv/installed-test
 bench: .venv/installed-bench
 	scripts/require.sh postgresql redis
 	$(BIN)/python -m benchmarks $(or $(ARGS),peers)
+
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile lshdb again.
+bytecode:
+	$(PYTHON) -m compileall -q lshdb
 
 .venv/installed-%: pyproject.toml
 	test -x $(BIN)/pip || (PYTHON=$(PYTHON) scripts/require.sh venv && $(PYTHON) -m venv .venv)

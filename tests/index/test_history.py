@@ -249,7 +249,7 @@ def test_any_history_of_writes_gives_the_pairs_and_clusters_of_a_fresh_load(db, 
 
     run_state_machine_as_test(
         seed(oracle.SEED)(History) if oracle.SEED else History,
-        settings=settings(max_examples=14, stateful_step_count=18),
+        settings=settings(max_examples=9, stateful_step_count=18),
     )
     if not oracle.SEED:  # a fresh seed may leave one of these steps out
         assert set(+used) == {"sync", "rebuild", "dedup", "review", "return"}

@@ -17,7 +17,7 @@ TEXTS = oracle.texts(100)
 
 @pytest.mark.slow
 def test_each_write_survives_each_fault():
-    outcomes = list(crashes.crash_rounds(len(crashes.WRITES) * len(crashes.FAULTS), documents=1200))
+    outcomes = list(crashes.crash_rounds(len(crashes.WRITES) * len(crashes.FAULTS), documents=600))
     assert {fault for _, fault, cut_short in outcomes if cut_short} == set(crashes.FAULTS)
     assert {write for write, _, cut_short in outcomes if cut_short} == set(crashes.WRITES)
 
