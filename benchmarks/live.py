@@ -97,17 +97,13 @@ def _cluster(run, documents):
         "a new member": [(f"new-{number}", f"{stem} m{number}") for number in range(count)],
         "a member's copy": [(f"copy-{number}", f"{stem} n{number}") for number in range(count)],
     }
-    rows = [
-        (
-            kind,
-            median_ms(
-                lambda document: texts.add([(f"gated-{document[0]}", f"{document[1]} g")], skip_duplicates=True), some
-            ),
-            median_ms(lambda document: texts.add([document]), some),
-            median_ms(lambda document: texts.remove(document[0]), some),
-        )
-        for kind, some in kinds.items()
-    ]
+    rows = []
+    for kind, some in kinds.items():
+        adding = median_ms(lambda document: texts.add([document]), some)
+        removing = median_ms(lambda document: texts.remove(document[0]), some)
+        # The gate comes last, since what it lets in would be a match for the plain adds.
+        gating = median_ms(lambda document: texts.add([document], skip_duplicates=True), some)
+        rows.append((kind, gating, adding, removing))
     stored = [f"member-{number}" for number in generator.choice(100_000, count, replace=False)]
     rows.append(("a loaded member", None, None, median_ms(texts.remove, stored)))
     rows.append(("the oldest member", None, None, median_ms(texts.remove, [f"member-{at}" for at in range(5)])))
