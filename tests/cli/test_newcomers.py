@@ -40,7 +40,7 @@ def test_a_folder_or_a_guessed_command_points_to_find(run):
     Path("my reports").mkdir()
     assert "lshdb find 'my reports'" in run("my reports", status=2).err
     assert "lshdb find FOLDER" in run("duplicates", status=2).err
-    assert "pairs" in run("pair", status=2).err
+    assert "No such command 'pair'" in run("pair", status=2).err
 
 
 @pytest.fixture
