@@ -246,7 +246,8 @@ def relay(url):
 @pytest.mark.parametrize("obstacle", ["lock", "dead link"])
 @pytest.mark.parametrize("call", ["search('text')", "search_many(['text'] * 1000)", "get('a')"])
 def test_ctrl_c_ends_a_read_that_waits(empty_url, obstacle, call):
-    program = f"""import sys, lshdb
+    program = f"""import signal, sys, lshdb
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with Ctrl-C ignored.
 texts = lshdb.connect(sys.argv[1])["texts"]
 texts.{call}
 input("ready\\n")
