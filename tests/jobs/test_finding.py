@@ -67,6 +67,7 @@ def test_the_versions_of_a_report_are_one_group_on_a_narrow_terminal(monkeypatch
         {"in/notes.txt": sentence("notes"), "in/a.jpg": picture, "in/b.jpg": picture, "in/c.jpg": picture[::-1]}
     )
     write_files({"in/budget.csv": "item,cost\npens,3\n"})
+    # A dumb terminal gets no progress bar, whose control characters would count as a line's width on a slow machine.
     status, shown = examples.on_terminal(["lshdb", "find", str(Path("in").resolve())], COLUMNS="80", TERM="dumb")
     lines = shown.splitlines()
     assert (status, max(map(len, lines)) <= 80, str(Path.cwd()) in shown) == (0, True, False)
